@@ -1,0 +1,34 @@
+PYTHON ?= python3
+DEMO_ARGS ?=
+
+# Beside a sourced ROS 2, use its rclpy and keep the NumPy series that it was built against.
+ifdef ROS_DISTRO
+VENV ?= .venv-$(ROS_DISTRO)
+VENV_FLAGS = --system-site-packages
+PACKAGES = -e '.[dev]' "$$($(PYTHON) -c 'import numpy; print(f"numpy=={numpy.__version__[0]}.*")')"
+else
+VENV ?= .venv
+PACKAGES = -e '.[dev,ros]'
+endif
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
+
+# A sourced ROS 2 brings pytest plugins that only work with its own, older pytest.
+test: $(VENV)/.installed
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest
+
+lint: $(VENV)/.installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/.installed: setup.py package.xml
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	touch $(VENV)/COLCON_IGNORE
+	@echo "Installing into $(VENV). This takes a minute or two, once."
+	$(VENV)/bin/python -m pip install --quiet $(PACKAGES)
+	touch $@

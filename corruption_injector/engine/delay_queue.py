@@ -1,0 +1,43 @@
+"""Messages that wait for their release time."""
+
+import heapq
+from dataclasses import dataclass, field
+
+from ..messages.packet import Packet
+from .ledger import Record
+
+MAX_QUEUED_BYTES = 512 << 20
+
+
+@dataclass(order=True, frozen=True)
+class Waiting:
+    release: int
+    sequence: int
+    packet: Packet = field(compare=False)
+    record: Record = field(compare=False)
+
+
+class DelayQueue:
+    def __init__(self, max_bytes: int = MAX_QUEUED_BYTES) -> None:
+        self.max_bytes = max_bytes
+        self._heap: list[Waiting] = []
+        self._bytes = 0
+
+    def has_room_for(self, data: bytes) -> bool:
+        return self._bytes + len(data) <= self.max_bytes
+
+    def add(self, waiting: Waiting) -> None:
+        heapq.heappush(self._heap, waiting)
+        self._bytes += len(waiting.packet.data)
+
+    @property
+    def next_release(self) -> int | None:
+        return self._heap[0].release if self._heap else None
+
+    def take(self, until: float) -> list[Waiting]:
+        """Remove those due by `until`, earliest first."""
+        due = []
+        while self._heap and self._heap[0].release <= until:
+            due.append(heapq.heappop(self._heap))
+            self._bytes -= len(due[-1].packet.data)
+        return due

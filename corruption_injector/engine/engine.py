@@ -1,0 +1,222 @@
+"""The engine that both drivers run."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import RLock
+from typing import NamedTuple
+
+from ..durations import SECOND, to_nanoseconds
+from ..messages.packet import Packet, Stream, absolute_topic
+from ..scenario.model import FaultSpec, Scenario
+from ..scenario.timeline import Timeline
+from .delay_queue import DelayQueue, Waiting
+from .ledger import Outcome, Record
+from .planning import Planner, Step
+from .stack import FaultStack, Result
+from .static_tf import StaticTf, lasting_steps
+from .tally import Tally
+
+
+class Output(NamedTuple):
+    stream: Stream  # the input that it belongs to
+    data: bytes
+    time: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """A message with its faults chosen. Choosing is quick and happens on arrival; running may be slow."""
+
+    packet: Packet
+    steps: tuple[Step, ...]
+    repeat: int
+    received: int
+    clock_jumps: int
+
+
+@dataclass
+class _Channel:
+    stack: FaultStack
+    last_stamp: int | None = None
+    repeat: int = -1
+    static_tf: StaticTf | None = None
+
+
+class Engine:
+    """`run` may be called from one worker thread per topic; everything else from the driver's own thread.
+
+    Times are readings of the driver's clock in nanoseconds, or None while that clock has not started.
+    """
+
+    def __init__(self, scenario: Scenario, on_record: Callable[[Record], None]) -> None:
+        self.tally = Tally()
+        self.timeline = Timeline()
+        self.delayed = DelayQueue()
+        self._planner = Planner(scenario)
+        self._on_record = on_record
+        self._channels: dict[Stream, _Channel] = {}
+        self._sequence = 0
+        self._lock = RLock()
+
+    @property
+    def scenario(self) -> Scenario:
+        return self._planner.scenario
+
+    def process(self, stream: Stream, data: bytes, now: int | None) -> list[Output]:
+        """Everything that is due by `now`, and then this message."""
+        return [*self.tick(now), *self.run(self.admit(stream, data, now))]
+
+    def admit(self, stream: Stream, data: bytes, now: int | None) -> Job:
+        self._advance(now)
+        channel, packet = self._channel(stream), Packet(stream, data)
+        stamp = packet.stamp
+        channel.repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
+        channel.last_stamp = stamp
+        steps = self._planner.steps(stream, stamp, channel.repeat, self.timeline.elapsed)
+        if channel.static_tf:
+            channel.static_tf.remember(data, steps, self.timeline.elapsed)
+        return Job(packet, steps, channel.repeat, self._now, self.timeline.jumps)
+
+    def run(self, job: Job) -> list[Output]:
+        stream = job.packet.stream
+        if not job.steps:
+            return [Output(stream, job.packet.data, job.received)]
+        result = self._channels[stream].stack.apply(job.packet, job.steps, job.clock_jumps)
+        return self._settle(job, result)
+
+    def shed(self, job: Job, cause: str) -> None:
+        """Record a message that the driver had no time or room for."""
+        entries = [step.entry("shed") for step in job.steps]
+        self._record(job, Result(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed")
+
+    def tick(self, now: int | None) -> list[Output]:
+        """Delayed messages that are due, and static transforms whose faults have changed."""
+        self._advance(now)
+        outputs = self.release(self._now)
+        for channel in self._channels.values():
+            if static := channel.static_tf:
+                steps = self._planner.steps(static.stream, None, 0, self.timeline.elapsed)
+                if static.is_out_of_date(steps, self.timeline.elapsed):
+                    outputs += self._resend(static, lasting_steps(steps))
+        return outputs
+
+    def release(self, until: float = math.inf) -> list[Output]:
+        with self._lock:
+            return [Output(due.packet.stream, due.packet.data, due.release) for due in self.delayed.take(until)]
+
+    def stop(self) -> list[Output]:
+        """Give up on delayed messages, and put static transforms right."""
+        self._abandon_delayed("shed", "the injector stopped")
+        statics = [channel.static_tf for channel in self._channels.values() if channel.static_tf]
+        return [output for static in statics for output in self._resend(static, ())]
+
+    def replace_scenario(self, scenario: Scenario) -> None:
+        with self._lock:
+            self._planner.replace(scenario, self.timeline.elapsed)
+        for stream, channel in self._channels.items():
+            if full_scale := scenario.intensity_max.get(absolute_topic(stream.topic)):
+                channel.stack.intensity.full_scale = full_scale
+
+    def never_applied(self) -> list[FaultSpec]:
+        with self._lock:
+            return [spec for spec in self.scenario.faults if not (spec.is_off or self.tally.has_applied(spec.id))]
+
+    def has_started(self, spec: FaultSpec, seconds_ago: float = 0) -> bool:
+        return self._planner.age(spec, self.timeline.elapsed) >= to_nanoseconds(spec.start + seconds_ago)
+
+    def why_not_applied(self, spec: FaultSpec) -> str:
+        if not self.has_started(spec):
+            ran = self._planner.age(spec, self.timeline.elapsed) / SECOND
+            cause = f"it starts at {spec.start:g}s, and the run lasted {ran:.1f}s"
+        elif spec.id in self.tally.by_fault:
+            cause = self.tally.describe(spec.id)
+        else:
+            cause = "no message that it can change arrived while it was on"
+        return f"'{spec.id}' never applied: {cause}"
+
+    @property
+    def _now(self) -> int:
+        return self.timeline.clock or 0
+
+    def _channel(self, stream: Stream) -> _Channel:
+        if stream not in self._channels:
+            stack = FaultStack(self.scenario.intensity_max.get(absolute_topic(stream.topic)))
+            self._channels[stream] = _Channel(stack, static_tf=StaticTf(stream) if stream.is_static_tf else None)
+        return self._channels[stream]
+
+    def _advance(self, now: int | None) -> None:
+        with self._lock:
+            if self.timeline.advance(now):
+                self._abandon_delayed("dropped", "the clock jumped back")
+                for channel in self._channels.values():
+                    channel.repeat = -1
+
+    def _settle(self, job: Job, result: Result) -> list[Output]:
+        """Record what the faults did, and send the message on: now, later or never."""
+        packet = result.packet
+        with self._lock:
+            if packet and packet.delay and not self.delayed.has_room_for(packet.data):
+                self.shed(job, f"delayed messages fill the limit of {self.delayed.max_bytes >> 20} MiB")
+                return []
+            if result.entries:
+                record = self._record(job, result, result.outcome)
+            if packet is None:
+                return []
+            if not packet.delay:
+                return [Output(packet.stream, packet.data, job.received)]
+            waiting = Waiting(job.received + packet.delay, record.sequence, packet, record)
+            if job.clock_jumps == self.timeline.jumps:
+                self.delayed.add(waiting)
+            else:
+                self._amend(record, "dropped", "the clock jumped back")
+            return []
+
+    def _resend(self, static: StaticTf, steps: tuple[Step, ...]) -> list[Output]:
+        static.mark_sent(steps, self.timeline.elapsed)
+        if (packet := static.merged()) is None:
+            return []
+        job = Job(packet, steps, 0, self._now, self.timeline.jumps)
+        result = self._channels[static.stream].stack.apply(packet, steps, job.clock_jumps)
+        if result.entries:
+            return self._settle(job, result)
+        if not static.is_faulted:
+            return []
+        self._record(job, result, "applied")  # no faults: the clean transforms are back
+        return [Output(static.stream, packet.data, job.received)]
+
+    def _record(self, job: Job, result: Result, outcome: Outcome) -> Record:
+        stream, packet = job.packet.stream, result.packet
+        if static := self._channels[stream].static_tf:
+            static.is_faulted = bool(result.entries)
+        return self._append(
+            Record(
+                topic=stream.topic,
+                input_stamp=job.packet.stamp,
+                output_stamp=packet.stamp if packet else None,
+                repeat=job.repeat,
+                received=job.received,
+                released=job.received + packet.delay if packet else None,
+                outcome=outcome,
+                reason=result.reason,
+                latched=stream.is_static_tf,
+                faults=result.entries,
+            )
+        )
+
+    def _abandon_delayed(self, outcome: Outcome, cause: str) -> None:
+        with self._lock:
+            for waiting in self.delayed.take(math.inf):
+                self._amend(waiting.record, outcome, cause)
+
+    def _amend(self, record: Record, outcome: Outcome, cause: str) -> None:
+        reason = f"a delayed message on {record.topic} was never released: {cause}"
+        changes = {"outcome": outcome, "reason": reason, "released": None, "output_stamp": None}
+        self._append(record.model_copy(update={**changes, "amends": record.sequence}))
+
+    def _append(self, record: Record) -> Record:
+        with self._lock:
+            record.sequence, self._sequence = self._sequence, self._sequence + 1
+            self.tally.add(record)
+            self._on_record(record)
+        return record

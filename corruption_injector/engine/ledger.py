@@ -1,0 +1,91 @@
+"""The record of what was injected, and when."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal, TextIO
+
+from pydantic import BaseModel
+
+from ..errors import InputError
+from ..files import require_path
+from ..messages.versioned import VersionedJson
+
+LEDGER_TOPIC = "/injector/ledger"
+LEDGER_FILE = "ledger.jsonl"
+
+Outcome = Literal["applied", "dropped", "skipped", "failed", "shed"]
+
+
+class FaultEntry(BaseModel):
+    """What one fault did to one message."""
+
+    id: str
+    type: str
+    episode: int
+    severity: float
+    params: dict[str, Any]
+    key: str
+    episode_key: str
+    outcome: Outcome
+    spared: bool = False  # skipped by its own draw, as a lossy link lets some messages pass
+    draw: dict[str, Any] = {}
+
+
+class Record(VersionedJson):
+    """Times are integer nanoseconds. `received` and `released` are on the driver's clock."""
+
+    sequence: int = 0
+    topic: str
+    input_stamp: int | None
+    output_stamp: int | None
+    repeat: int  # how many messages just before this one had the same stamp
+    received: int
+    released: int | None
+    outcome: Outcome
+    reason: str | None = None  # set when the message did not get what the scenario asked for
+    latched: bool = False  # static tf: holds until the next such record
+    amends: int | None = None  # the sequence number of a delayed message that was never released
+    faults: list[FaultEntry]
+
+    @property
+    def is_trouble(self) -> bool:
+        """Whether the injector, not a fault, decided the message's fate."""
+        return self.reason is not None and self.outcome != "dropped"
+
+
+class LedgerFile:
+    """Append-only, and flushed line by line, so that it opens after a kill. Made on the first record."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file: TextIO | None = None
+
+    def open(self) -> TextIO:
+        if self._file is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("w", encoding="utf-8", buffering=1)
+        return self._file
+
+    def append(self, record: Record) -> None:
+        self.open().write(record.model_dump_json() + "\n")
+
+    def __enter__(self) -> "LedgerFile":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._file is not None:
+            self._file.close()
+
+
+def read_ledger(path: Path) -> Iterator[Record]:
+    """A last line that a kill cut short is passed over."""
+    require_path(path, "ledger")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    yield Record.from_json(line)
+            except InputError as error:
+                if line.endswith("\n"):
+                    raise InputError(f"{path}, line {number}: {error}.") from error

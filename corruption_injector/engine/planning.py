@@ -1,0 +1,74 @@
+"""Which faults hit a message, how hard, and with which keys."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..faults.context import draw_key, unit_draw
+from ..faults.params import Params
+from ..messages.packet import Stream, absolute_topic
+from ..scenario.model import FaultSpec, Scenario
+from .ledger import FaultEntry, Outcome
+
+
+@dataclass(frozen=True)
+class Step:
+    """One fault, resolved for one message."""
+
+    spec: FaultSpec
+    origin: int  # the schedule time at which the fault was set
+    episode: int
+    severity: float
+    params: Params
+    key: str
+    episode_key: str
+
+    def entry(self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None) -> FaultEntry:
+        return FaultEntry(
+            id=self.spec.id,
+            type=self.spec.type,
+            episode=self.episode,
+            severity=self.severity,
+            params=self.params.model_dump(),
+            key=self.key,
+            episode_key=self.episode_key,
+            outcome=outcome,
+            spared=spared,
+            draw=draw or {},
+        )
+
+
+class Planner:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self._origins = dict.fromkeys((spec.id for spec in scenario.faults), 0)
+        self._targeting: dict[Stream, list[FaultSpec]] = {}
+
+    def replace(self, scenario: Scenario, elapsed: int) -> None:
+        """New and changed faults count their schedules from now. The others carry on."""
+        self._origins = {
+            spec.id: self._origins[spec.id] if spec in self.scenario.faults else elapsed for spec in scenario.faults
+        }
+        self.scenario, self._targeting = scenario, {}
+
+    def age(self, spec: FaultSpec, elapsed: int) -> int:
+        return elapsed - self._origins[spec.id]
+
+    def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
+        if stream not in self._targeting:
+            self._targeting[stream] = [spec for spec in self.scenario.faults if spec.targets(stream)]
+        steps = (self._step(spec, stream, stamp, repeat, elapsed) for spec in self._targeting[stream])
+        return tuple(step for step in steps if step is not None)
+
+    def _step(self, spec: FaultSpec, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> Step | None:
+        phase = spec.phase(self.age(spec, elapsed))
+        if phase is None or spec.severity == 0:
+            return None
+        key = draw_key(self.scenario.seed, spec.id, absolute_topic(stream.topic), stamp, repeat)
+        episode_key = draw_key(self.scenario.seed, spec.id, phase.episode)
+        # Static tf is one lasting state rather than a run of messages, so it is hit by the episode.
+        if unit_draw(draw_key(episode_key if stream.is_static_tf else key, "hit")) >= spec.probability:
+            return None
+        params = spec.fault.params.at(spec.severity, spec.params, phase.ramp)
+        if not params.has_effect:
+            return None
+        return Step(spec, self._origins[spec.id], phase.episode, spec.severity * phase.ramp, params, key, episode_key)

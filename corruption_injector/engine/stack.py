@@ -1,0 +1,85 @@
+"""Runs one topic's messages through their faults, in file order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..faults.context import Context, IntensityScale, Verdict
+from ..messages.cdr import DecodeError
+from ..messages.content import DepthImageError, UnsupportedContentError
+from ..messages.packet import Packet
+from .draft import Draft
+from .ledger import FaultEntry, Outcome
+from .planning import Step
+
+
+@dataclass(frozen=True)
+class Result:
+    packet: Packet | None  # None: lost
+    entries: list[FaultEntry]  # empty if no fault concerned itself with the message
+    reason: str | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        outcomes = {entry.outcome for entry in self.entries}
+        by_weight: tuple[Outcome, ...] = ("failed", "dropped", "applied")
+        return next((outcome for outcome in by_weight if outcome in outcomes), "skipped")
+
+
+class FaultStack:
+    """Holds what faults remember about one topic. Not thread-safe: a topic has one worker."""
+
+    def __init__(self, intensity_max: float | None) -> None:
+        self.intensity = IntensityScale(intensity_max)
+        self._memories: dict[str, tuple[Any, dict[Any, Any]]] = {}
+
+    def apply(self, packet: Packet, steps: Sequence[Step], clock_jumps: int) -> Result:
+        """If any fault raises or cannot apply, the message comes back as it arrived."""
+        draft, entries = Draft(packet), []
+        try:
+            for step in steps:
+                if entry := self._apply_one(draft, step, packet, clock_jumps):
+                    entries.append(entry)
+                    if entry.outcome == "dropped":
+                        return Result(None, entries)
+            return Result(draft.packet(), entries)
+        except UnsupportedContentError as error:
+            return _untouched(packet, steps, step, "skipped", f"cannot apply: {error}")
+        except DecodeError as error:
+            return _untouched(packet, steps, step, "failed", f"failed: {error}")
+        except Exception as error:  # a defect in one fault must not take the robot's sensor away
+            return _untouched(packet, steps, step, "failed", f"raised {type(error).__name__}: {error}")
+
+    def _apply_one(self, draft: Draft, step: Step, packet: Packet, clock_jumps: int) -> FaultEntry | None:
+        fault = step.spec.fault
+        kind = fault.kind_for(packet.stream.msgtype)
+        if kind is None:
+            suits = " or ".join(fault.applies_to)
+            raise UnsupportedContentError(f"it works on {suits} topics, and this is {packet.stream.msgtype}")
+        try:
+            message = draft.take(kind)
+        except DepthImageError:
+            if step.spec.exact_topic is None:
+                return None  # only the encoding shows that an image topic is no camera
+            raise
+        context = Context(step.key, step.episode_key, self.intensity, self._memory(step, clock_jumps))
+        answer = fault.handlers[kind](message, step.params, context)
+        if answer is Verdict.UNTOUCHED:
+            return None
+        if answer is Verdict.SPARED:
+            return step.entry("skipped", spared=True, draw=context.draw)
+        if answer is Verdict.LOST:
+            return step.entry("dropped", draw=context.draw)
+        draft.put(answer)
+        return step.entry("applied", draw=context.draw)
+
+    def _memory(self, step: Step, clock_jumps: int) -> dict[Any, Any]:
+        lifetime = (step.spec, step.origin, step.episode, clock_jumps)
+        if step.spec.id not in self._memories or self._memories[step.spec.id][0] != lifetime:
+            self._memories[step.spec.id] = lifetime, {}
+        return self._memories[step.spec.id][1]
+
+
+def _untouched(packet: Packet, steps: Sequence[Step], culprit: Step, outcome: Outcome, cause: str) -> Result:
+    entries = [step.entry(outcome if step is culprit else "skipped") for step in steps]
+    return Result(packet, entries, f"'{culprit.spec.id}' on {packet.stream.topic} {cause}")

@@ -1,0 +1,54 @@
+"""Static transforms are sent once, so a fault that comes, changes or goes has to send them again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..durations import MILLISECOND
+from ..messages.cdr import DecodeError
+from ..messages.packet import Packet, Stream
+from ..messages.transforms import Edge, Transforms
+from .planning import Step
+
+RAMP_INTERVAL = 100 * MILLISECOND
+
+
+class StaticTf:
+    """The clean edges of every publisher on one topic, and the faults that they were last sent with."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.is_faulted = False
+        self._edges: dict[str, Edge] = {}
+        self._sent_with: tuple[list[Any], list[Any]] | None = None
+        self._sent_at = 0
+
+    def remember(self, data: bytes, steps: Sequence[Step], elapsed: int) -> None:
+        with suppress(DecodeError):  # forwarded as it is; a fault on it reports the damage
+            arriving = {edge.child: edge for edge in Transforms.decode(data).edges}
+            if self._edges.keys() <= arriving.keys():
+                self.mark_sent(steps, elapsed)
+            self._edges.update(arriving)
+
+    def merged(self) -> Packet | None:
+        return Packet(self.stream, Transforms(tuple(self._edges.values())).encode()) if self._edges else None
+
+    def is_out_of_date(self, steps: Sequence[Step], elapsed: int) -> bool:
+        if self._sent_with is None:
+            return False
+        episodes, strengths = _state(steps)
+        is_ramp_step_due = elapsed - self._sent_at >= RAMP_INTERVAL
+        return episodes != self._sent_with[0] or (strengths != self._sent_with[1] and is_ramp_step_due)
+
+    def mark_sent(self, steps: Sequence[Step], elapsed: int) -> None:
+        self._sent_with, self._sent_at = _state(steps), elapsed
+
+
+def _state(steps: Sequence[Step]) -> tuple[list[Any], list[Any]]:
+    lasting = lasting_steps(steps)
+    return [(step.spec, step.episode_key) for step in lasting], [step.params for step in lasting]
+
+
+def lasting_steps(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Those that change the transforms. Timing faults act only on messages that really arrive."""
+    return tuple(step for step in steps if Transforms in step.spec.fault.handlers)

@@ -1,0 +1,61 @@
+"""What a fault is handed beside its message, and what it may answer instead of one."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from ..geometry.transform import Floats
+from ..messages.points import infer_intensity_max
+
+KEY_BYTES = 16
+
+
+class Verdict(Enum):
+    LOST = auto()  # the message never arrives
+    SPARED = auto()  # it went through the fault, and the draw let it pass
+    UNTOUCHED = auto()  # it is none of the fault's business
+
+
+def draw_key(*scope: str | int | None) -> str:
+    """The same scope gives the same key on any machine, whatever was drawn before."""
+    return blake2b(json.dumps(scope).encode(), digest_size=KEY_BYTES).hexdigest()
+
+
+def unit_draw(key: str) -> float:
+    """A number in [0, 1) that the key decides."""
+    return int(key[:13], 16) / 16**13
+
+
+@dataclass
+class IntensityScale:
+    """One stream's full-scale intensity: given by the user, or else fixed by its first lit cloud."""
+
+    full_scale: float | None = None
+
+    def fix(self, intensity: Floats) -> float | None:
+        self.full_scale = self.full_scale or infer_intensity_max(intensity)
+        return self.full_scale
+
+
+@dataclass
+class Context:
+    key: str  # for this message
+    episode_key: str  # for what persists, or is shared between sensors
+    intensity: IntensityScale = field(default_factory=IntensityScale)
+    memory: dict[Any, Any] = field(default_factory=dict)  # this fault's, on this topic, for this episode
+    draw: dict[str, Any] = field(default_factory=dict)  # what the fault picked, for the ledger
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(int(self.key, 16))
+
+    def episode_rng(self, subject: str) -> np.random.Generator:
+        """Gives the same numbers all episode for one subject, such as a frame or a track id."""
+        return np.random.default_rng(int(draw_key(self.episode_key, subject), 16))

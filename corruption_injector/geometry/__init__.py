@@ -1,0 +1,1 @@
+"""Rigid transforms, the tf tree, boxes and camera projection."""

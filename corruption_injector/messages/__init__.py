@@ -1,0 +1,1 @@
+"""Plain data for each message type, and its CDR codec."""

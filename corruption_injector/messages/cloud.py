@@ -1,0 +1,98 @@
+"""sensor_msgs/PointCloud2, viewed through its own layout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import cdr, types
+from .cdr import DecodeError, Header
+
+_NUMPY_CODES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
+_DATATYPES = {code: datatype for datatype, code in _NUMPY_CODES.items()}
+
+
+class Field(NamedTuple):
+    name: str
+    offset: int
+    datatype: int
+    length: int
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    header: Header
+    height: int
+    width: int
+    fields: tuple[Field, ...]
+    is_bigendian: bool
+    point_step: int
+    row_step: int
+    data: NDArray[np.uint8]
+    is_dense: bool
+
+    @classmethod
+    def decode(cls, data: bytes) -> Cloud:
+        wire = cdr.deserialize(data, types.POINT_CLOUD)
+        packed_row = wire.width * wire.point_step
+        # Some producers leave row_step at 0, or stale after filtering, in clouds of one row.
+        row_step = wire.row_step if wire.height > 1 and wire.row_step else packed_row
+        if row_step < packed_row or wire.data.size < wire.height * row_step:
+            raise DecodeError(
+                f"the cloud declares {wire.height}x{wire.width} points of {wire.point_step} bytes in rows of "
+                f"{row_step}, but holds {wire.data.size} bytes"
+            )
+        fields = tuple(Field(field.name, field.offset, field.datatype, field.count) for field in wire.fields)
+        layout = (fields, bool(wire.is_bigendian), wire.point_step, row_step)
+        return cls(Header.from_wire(wire.header), wire.height, wire.width, *layout, wire.data, wire.is_dense)
+
+    @classmethod
+    def from_records(cls, header: Header, records: NDArray[np.void]) -> Cloud:
+        """A flat cloud from a little-endian structured array."""
+        fields = tuple(
+            Field(name, offset, _DATATYPES[dtype.str[1:]], 1)
+            for name, (dtype, offset, *_) in (records.dtype.fields or {}).items()
+        )
+        data = np.ascontiguousarray(records).view(np.uint8)
+        is_dense = all(np.isfinite(records[axis]).all() for axis in "xyz")
+        return cls(header, 1, len(records), fields, False, records.itemsize, data.size, data, is_dense)
+
+    def encode(self) -> bytes:
+        fields = [cdr.build("sensor_msgs/msg/PointField", *field) for field in self.fields]
+        layout = (fields, self.is_bigendian, self.point_step, self.row_step)
+        wire = cdr.build(
+            types.POINT_CLOUD, self.header.to_wire(), self.height, self.width, *layout, cdr.NO_BYTES, self.is_dense
+        )
+        return cdr.serialize_with_payload(wire, self.data, bytes_after=1)
+
+    @property
+    def is_organised(self) -> bool:
+        return self.height > 1
+
+    def column(self, *names: str) -> NDArray[Any] | None:
+        """A (height, width) view of the first of these fields that the cloud has, in any letter case."""
+        field = next((field for name in names for field in self.fields if field.name.lower() == name), None)
+        if field is None:
+            return None
+        if field.datatype not in _NUMPY_CODES:
+            raise DecodeError(f"the cloud's field '{field.name}' has the unknown datatype {field.datatype}")
+        dtype = np.dtype((">" if self.is_bigendian else "<") + _NUMPY_CODES[field.datatype])
+        if field.offset + dtype.itemsize > self.point_step:
+            raise DecodeError(f"the cloud's field '{field.name}' lies outside its {self.point_step}-byte point")
+        if not self.height * self.width:
+            return np.zeros((self.height, self.width), dtype)
+        strides = (self.row_step, self.point_step)
+        return np.ndarray((self.height, self.width), dtype, self.data.data, field.offset, strides)
+
+    def copy(self) -> Cloud:
+        """The same cloud, with columns that can be written."""
+        return replace(self, data=self.data.copy())
+
+    def select(self, keep: NDArray[np.bool_]) -> Cloud:
+        """The chosen points of a flat cloud, with their padding and unknown fields."""
+        points = self.data[: self.row_step].view(np.dtype((np.void, self.point_step)))
+        data = np.compress(keep, points).view(np.uint8)
+        return replace(self, width=data.size // self.point_step, row_step=data.size, data=data)

@@ -1,0 +1,72 @@
+"""sensor_msgs/CompressedImage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from . import cdr, types
+from .cdr import DecodeError, Header
+from .content import DepthImageError, UnsupportedContentError
+from .image import DEPTH_ENCODINGS, Picture
+
+# `format` may be a bare word or empty, so the codec is read from the data.
+_SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}
+JPEG_QUALITY = 95
+
+
+@dataclass(frozen=True, eq=False)
+class CompressedImage:
+    header: Header
+    format: str
+    data: NDArray[np.uint8]
+
+    @classmethod
+    def decode(cls, data: bytes) -> CompressedImage:
+        wire = cdr.deserialize(data, types.COMPRESSED_IMAGE)
+        return cls(Header.from_wire(wire.header), wire.format, wire.data)
+
+    def encode(self) -> bytes:
+        wire = cdr.build(types.COMPRESSED_IMAGE, self.header.to_wire(), self.format, cdr.NO_BYTES)
+        return cdr.serialize_with_payload(wire, self.data)
+
+    def picture(self) -> Picture:
+        return Picture.from_channels(self._channels, self._order)
+
+    def with_picture(self, picture: Picture) -> CompressedImage:
+        channels = self._channels.copy()
+        picture.store(channels, self._order)
+        options = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if self._extension == ".jpg" else []
+        _, data = cv2.imencode(self._extension, channels, options)
+        return replace(self, data=data.ravel())
+
+    @property
+    def _extension(self) -> str:
+        for signature, extension in _SIGNATURES.items():
+            if self.data[: len(signature)].tobytes() == signature:
+                return extension
+        raise UnsupportedContentError(f"the image (format '{self.format}') is neither JPEG nor PNG")
+
+    @property
+    def _order(self) -> str:
+        if self._channels.shape[2] == 1:
+            return "m"
+        return "rgb" if "compressed rgb" in self.format else "bgr"
+
+    @cached_property
+    def _channels(self) -> NDArray[Any]:
+        encoding = self.format.partition(";")[0].strip()
+        if "compressedDepth" in self.format or encoding in DEPTH_ENCODINGS:
+            raise DepthImageError(f"'{self.format}' is a depth image")
+        if encoding.startswith("bayer"):
+            raise UnsupportedContentError(f"the encoding '{encoding}' is not supported")
+        codec = self._extension
+        channels = cv2.imdecode(self.data, cv2.IMREAD_UNCHANGED)
+        if channels is None:
+            raise DecodeError(f"the {codec} data is damaged")
+        return np.atleast_3d(channels)

@@ -1,0 +1,36 @@
+"""What vision_msgs cannot say about labels. It travels on `<labels topic>/meta`, under the same stamp."""
+
+from pydantic import BaseModel
+
+from .versioned import VersionedJson
+
+META_SUFFIX = "/meta"
+Row = tuple[float, float, float, float]
+
+
+class CameraView(BaseModel):
+    """Only what this camera sees is labelled."""
+
+    projection: tuple[Row, Row, Row]  # from the labels' frame to pixels
+    width: int
+    height: int
+
+
+class ObjectMeta(BaseModel):
+    """None means unknown."""
+
+    id: str
+    points: int | None = None
+    velocity: tuple[float, float, float] | None = None  # over the ground, along the axes of the labels' frame
+    occlusion: int | None = None
+    truncation: float | None = None
+    alpha: float | None = None
+    image_box: Row | None = None  # left, top, right, bottom
+
+
+class LabelMeta(VersionedJson):
+    stamp: int
+    source_frame: str  # the frame's name in its data set
+    view: CameraView | None = None  # None: labelled all round
+    dont_care: list[Row] = []  # image boxes in that view
+    objects: list[ObjectMeta]  # in the labels' order

@@ -1,0 +1,65 @@
+"""A message of any type, still serialised."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass, replace
+
+from ..durations import SECOND
+from . import types
+from .transforms import Transforms
+
+_ENCAPSULATION_BYTES = 4
+
+
+def absolute_topic(name: str) -> str:
+    return name if name.startswith("/") else f"/{name}"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A topic and what it carries."""
+
+    topic: str
+    msgtype: str
+    has_header: bool
+
+    @classmethod
+    def of(cls, topic: str, msgtype: str) -> Stream:
+        """For a standard type, whose definition is known."""
+        return cls(topic, msgtype, types.starts_with_header(msgtype))
+
+    @property
+    def is_tf(self) -> bool:
+        return self.msgtype == types.TF_MESSAGE
+
+    @property
+    def is_static_tf(self) -> bool:
+        return self.is_tf and self.topic.endswith("tf_static")
+
+
+@dataclass(frozen=True)
+class Packet:
+    stream: Stream
+    data: bytes
+    delay: int = 0  # nanoseconds to hold it back
+
+    @property
+    def stamp(self) -> int | None:
+        """The header's stamp (for tf, the first edge's), read without decoding. None if it has none."""
+        offset = _ENCAPSULATION_BYTES + (4 if self.stream.is_tf else 0)
+        if not (self.stream.has_header or self.stream.is_tf) or len(self.data) < offset + 8:
+            return None
+        seconds, nanoseconds = struct.unpack_from(self._stamp_format, self.data, offset)
+        return int(seconds * SECOND + nanoseconds)
+
+    def restamped(self, stamp: int) -> Packet:
+        if self.stream.is_tf:
+            return replace(self, data=Transforms.decode(self.data).restamped(stamp).encode())
+        packed = struct.pack(self._stamp_format, *divmod(stamp, SECOND))
+        rest = memoryview(self.data)[_ENCAPSULATION_BYTES + len(packed) :]
+        return replace(self, data=b"".join([self.data[:_ENCAPSULATION_BYTES], packed, rest]))
+
+    @property
+    def _stamp_format(self) -> str:
+        return "<iI" if self.data[1] & 1 else ">iI"

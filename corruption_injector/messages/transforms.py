@@ -1,0 +1,65 @@
+"""tf2_msgs/TFMessage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..geometry.transform import Transform
+from . import cdr, types
+from .cdr import Header
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Keeps the numbers as sent, so that an edge which no fault touches is re-encoded exactly."""
+
+    header: Header  # its frame is the parent
+    child: str
+    translation: tuple[float, ...]
+    quaternion: tuple[float, ...]  # x, y, z, w
+
+    @classmethod
+    def of(cls, header: Header, child: str, transform: Transform) -> Edge:
+        return cls(header, child, tuple(transform.translation.tolist()), tuple(transform.quaternion.tolist()))
+
+    @property
+    def transform(self) -> Transform:
+        if not (np.isfinite(self.translation + self.quaternion).all() and np.linalg.norm(self.quaternion) > 0):
+            raise cdr.DecodeError(f"the transform of '{self.child}' has a NaN or a zero quaternion")
+        return Transform.from_rotation(Rotation.from_quat(self.quaternion), self.translation)
+
+
+@dataclass(frozen=True)
+class Transforms:
+    edges: tuple[Edge, ...]
+
+    @classmethod
+    def decode(cls, data: bytes) -> Transforms:
+        edges = []
+        for stamped in cdr.deserialize(data, types.TF_MESSAGE).transforms:
+            shift, turn = stamped.transform.translation, stamped.transform.rotation
+            numbers = (shift.x, shift.y, shift.z), (turn.x, turn.y, turn.z, turn.w)
+            edges.append(Edge(Header.from_wire(stamped.header), stamped.child_frame_id, *numbers))
+        return cls(tuple(edges))
+
+    def encode(self) -> bytes:
+        stamped = [
+            cdr.build(
+                "geometry_msgs/msg/TransformStamped",
+                edge.header.to_wire(),
+                edge.child,
+                cdr.build(
+                    "geometry_msgs/msg/Transform",
+                    cdr.build("geometry_msgs/msg/Vector3", *edge.translation),
+                    cdr.build("geometry_msgs/msg/Quaternion", *edge.quaternion),
+                ),
+            )
+            for edge in self.edges
+        ]
+        return cdr.serialize(cdr.build(types.TF_MESSAGE, stamped))
+
+    def restamped(self, stamp: int) -> Transforms:
+        return Transforms(tuple(replace(edge, header=replace(edge.header, stamp=stamp)) for edge in self.edges))

@@ -1,0 +1,52 @@
+"""Message type names, and the definitions that neither rosbags nor the ROS wheels ship."""
+
+from functools import cache
+
+from rosbags.interfaces import Nodetype
+from rosbags.interfaces.typing import Typesdict
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOCK = "rosgraph_msgs/msg/Clock"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+DETECTIONS_2D = "vision_msgs/msg/Detection2DArray"
+DETECTIONS_3D = "vision_msgs/msg/Detection3DArray"
+HEADER = "std_msgs/msg/Header"
+IMAGE = "sensor_msgs/msg/Image"
+POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
+STRING = "std_msgs/msg/String"
+TF_MESSAGE = "tf2_msgs/msg/TFMessage"
+
+_DETECTION = "std_msgs/Header header; ObjectHypothesisWithPose[] results; {box} bbox; string id"
+_FIELDS = {
+    TF_MESSAGE: "geometry_msgs/TransformStamped[] transforms",
+    # vision_msgs 4, as in Humble and later.
+    "vision_msgs/msg/Point2D": "float64 x; float64 y",
+    "vision_msgs/msg/Pose2D": "Point2D position; float64 theta",
+    "vision_msgs/msg/BoundingBox2D": "Pose2D center; float64 size_x; float64 size_y",
+    "vision_msgs/msg/BoundingBox3D": "geometry_msgs/Pose center; geometry_msgs/Vector3 size",
+    "vision_msgs/msg/ObjectHypothesis": "string class_id; float64 score",
+    "vision_msgs/msg/ObjectHypothesisWithPose": (
+        "ObjectHypothesis hypothesis; geometry_msgs/PoseWithCovariance pose"
+    ),
+    "vision_msgs/msg/Detection2D": _DETECTION.format(box="BoundingBox2D"),
+    "vision_msgs/msg/Detection3D": _DETECTION.format(box="BoundingBox3D"),
+    DETECTIONS_2D: "std_msgs/Header header; Detection2D[] detections",
+    DETECTIONS_3D: "std_msgs/Header header; Detection3D[] detections",
+}
+DEFINITIONS = {name: fields.replace("; ", "\n") + "\n" for name, fields in _FIELDS.items()}
+
+
+@cache
+def typestore() -> Typestore:
+    store = get_typestore(Stores.ROS2_JAZZY)
+    for name, definition in DEFINITIONS.items():
+        store.register(get_types_from_msg(definition, name))
+    return store
+
+
+def starts_with_header(msgtype: str, definitions: Typesdict | None = None) -> bool:
+    """Whether a stamp lies at the start of the type's bytes. False for a type without a definition."""
+    _, fields = (definitions or typestore().fielddefs).get(msgtype, ([], []))
+    return bool(fields) and fields[0][1] == (Nodetype.NAME, HEADER)

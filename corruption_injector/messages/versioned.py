@@ -1,0 +1,34 @@
+"""Versioned JSON, as stored in files and sent in std_msgs/String."""
+
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from . import cdr
+
+Self = TypeVar("Self", bound="VersionedJson")
+
+
+class VersionedJson(BaseModel):
+    """Unknown keys are ignored, so that a version can gain keys without breaking its readers."""
+
+    version: Literal[1] = 1
+
+    @classmethod
+    def from_json(cls: type[Self], text: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if problem["loc"] == ("version",):
+                cause = f"it has version {problem['input']}, and this release reads version 1. Upgrade sensor_faults"
+            else:
+                cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
+            raise cdr.DecodeError(f"not a valid {cls.__name__}: {cause}") from error
+
+    @classmethod
+    def decode(cls: type[Self], data: bytes) -> Self:
+        return cls.from_json(cdr.decode_string(data))
+
+    def encode(self) -> bytes:
+        return cdr.encode_string(self.model_dump_json())

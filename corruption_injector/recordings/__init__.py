@@ -1,0 +1,1 @@
+"""Bags, KITTI and the synthetic drive."""

@@ -1,0 +1,1 @@
+"""KITTI's raw, tracking and object layouts."""

@@ -1,0 +1,111 @@
+"""KITTI's label rows and tracklets, as boxes in the LiDAR's frame."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...errors import InputError
+from ...files import read_text
+from ...geometry.transform import Floats, Transform
+from ...messages.label_meta import ObjectMeta
+from .calibration import Calibration
+from .text import Row, read_rows
+
+OBJECT_COLUMNS = 15
+_CLASS_NAMES = {"person": "person_sitting", "person (sitting)": "person_sitting"}
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    name: str
+    pose: Transform  # of the box's centre
+    size: Floats  # length, width, height
+    meta: ObjectMeta
+
+
+@dataclass
+class FrameLabels:
+    objects: list[Label] = field(default_factory=list)
+    dont_care: list[tuple[float, float, float, float]] = field(default_factory=list)
+
+
+def read_object_labels(path: Path, calibration: Calibration) -> FrameLabels:
+    labels = FrameLabels()
+    for row in read_rows(path, "label file"):
+        row.expect_length(OBJECT_COLUMNS, OBJECT_COLUMNS + 1)
+        # The frames are unrelated, so no id may look like a track across them.
+        _add_row(labels, row, 0, f"{path.stem}-{len(labels.objects)}", calibration)
+    return labels
+
+
+def read_tracking_labels(path: Path, calibration: Calibration) -> defaultdict[int, FrameLabels]:
+    frames: defaultdict[int, FrameLabels] = defaultdict(FrameLabels)
+    for row in read_rows(path, "label file"):
+        row.expect_length(OBJECT_COLUMNS + 2, OBJECT_COLUMNS + 3)
+        _add_row(frames[row.whole_number(0)], row, 2, str(row.whole_number(1)), calibration)
+    return frames
+
+
+def read_tracklets(path: Path) -> defaultdict[int, FrameLabels]:
+    frames: defaultdict[int, FrameLabels] = defaultdict(FrameLabels)
+    try:
+        tracklets = ElementTree.fromstring(read_text(path, "tracklet file").lstrip()).find("tracklets")
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error}). Download it again.") from error
+    if tracklets is None:
+        raise InputError(f"{path}: it has no <tracklets> element. Is it a KITTI tracklet file?")
+    for track_id, tracklet in enumerate(tracklets.iterfind("item")):
+        first_frame, *size = _numbers(path, tracklet, "first_frame", "l", "w", "h")
+        name = _class_name(tracklet.findtext("objectType", ""))
+        for frame, pose in enumerate(tracklet.iterfind("poses/item"), start=int(first_frame)):
+            x, y, bottom, *angles, occlusion = _numbers(path, pose, "tx", "ty", "tz", "rx", "ry", "rz", "occlusion")
+            centre = Transform.from_rotation(Rotation.from_euler("xyz", angles), (x, y, bottom + size[2] / 2))
+            meta = ObjectMeta(id=str(track_id), occlusion=int(occlusion) if 0 <= occlusion <= 2 else None)
+            frames[frame].objects.append(Label(name, centre, np.array(size), meta))
+    return frames
+
+
+def _add_row(labels: FrameLabels, row: Row, first: int, object_id: str, calibration: Calibration) -> None:
+    name = _class_name(row.words[first])
+    truncation, _, alpha, left, top, right, bottom, height, width, length, x, y, z, heading = row.numbers(
+        first + 1, first + OBJECT_COLUMNS
+    )
+    if name == "dontcare":
+        labels.dont_care.append((left, top, right, bottom))
+        return
+    if min(height, width, length) <= 0:
+        raise row.error("a box's height, width and length should be above zero.")
+    # The row gives the bottom centre in camera axes (x right, y down, z forward), and a turn about y.
+    forward, up = np.array([np.cos(heading), 0, -np.sin(heading)]), np.array([0.0, -1, 0])
+    in_camera = Transform(np.column_stack([forward, np.cross(up, forward), up]), np.array([x, y - height / 2, z]))
+    meta = ObjectMeta(
+        id=object_id,
+        occlusion=row.whole_number(first + 2),
+        truncation=truncation,
+        alpha=alpha,
+        image_box=(left, top, right, bottom),
+    )
+    pose = calibration.rectified_from_lidar.inverse() @ in_camera
+    labels.objects.append(Label(name, pose, np.array([length, width, height]), meta))
+
+
+def _class_name(text: str) -> str:
+    name = text.strip().strip("\"'").lower()
+    return _CLASS_NAMES.get(name, name)
+
+
+def _numbers(path: Path, element: ElementTree.Element, *tags: str) -> list[float]:
+    numbers = []
+    for tag in tags:
+        text = element.findtext(tag)
+        try:
+            numbers.append(float(text or ""))
+        except ValueError:
+            numbers.append(np.nan)
+        if not np.isfinite(numbers[-1]):
+            raise InputError(f"{path}: <{tag}> should hold a number, but {f'holds {text!r}' if text else 'is missing'}.")
+    return numbers

@@ -1,0 +1,160 @@
+"""Recognises KITTI's three folder layouts, and lists the frames that are really there."""
+
+import calendar
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from pathlib import Path
+
+from ...durations import SECOND
+from ...errors import InputError, suggest
+from ...files import require_path
+from .calibration import CAMERA_NUMBERS, read_calibration, read_raw_calibration
+from .labels import read_object_labels, read_tracking_labels, read_tracklets
+from .oxts import pose_from_oxts
+from .recording import Frame, KittiRecording, Stamped
+from .text import Row, read_rows
+
+# The object and tracking sets have no times. Their frames are put at 10 Hz from 2011-09-26 00:00 UTC.
+NOMINAL_START = 1_316_995_200 * SECOND
+NOMINAL_PERIOD = SECOND // 10
+
+Files = dict[int, Path]
+
+
+def open_kitti(source: Path, sequence: str | None = None) -> KittiRecording:
+    """`sequence` picks a tracking sequence or a raw drive where the folder holds several."""
+    require_path(source, "folder")
+    if drives := _raw_drives(source):
+        return _raw(drives[_choose(source, drives, sequence)])
+    for root in (source, source / "training", source / "testing"):
+        if sequences := {path.name for part in ("velodyne", "image_02") for path in _subfolders(root / part)}:
+            return _tracking(root, _choose(source, sequences, sequence))
+        if (root / "velodyne").is_dir() or (root / "image_2").is_dir():
+            if sequence is not None:
+                raise InputError(f"'{source}' is the KITTI object set, which has no sequences. Drop --sequence.")
+            return _object(root)
+    raise InputError(
+        f"'{source}' is not a KITTI folder. Name a raw drive (with velodyne_points/), "
+        "or the tracking or object set (with training/velodyne/)."
+    )
+
+
+def _object(root: Path) -> KittiRecording:
+    scans = _numbered(root / "velodyne", ".bin")
+    images = {side: _numbered(root / f"image_{number}", ".png") for side, number in CAMERA_NUMBERS.items()}
+    label_files = _numbered(root / "label_2", ".txt")
+    frames = []
+    for position, (number, name) in enumerate(_frame_names(root, scans, images).items()):
+        stamp = NOMINAL_START + position * NOMINAL_PERIOD
+        calibration = read_calibration(root / "calib" / f"{name}.txt")
+        labels = read_object_labels(label_files[number], calibration) if number in label_files else None
+        frames.append(Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None))
+    return KittiRecording("KITTI object set", frames, has_fixed_mounts=False)
+
+
+def _tracking(root: Path, sequence: str) -> KittiRecording:
+    scans = _numbered(root / "velodyne" / sequence, ".bin")
+    images = {side: _numbered(root / f"image_0{n}" / sequence, ".png") for side, n in CAMERA_NUMBERS.items()}
+    calibration = read_calibration(root / "calib" / f"{sequence}.txt")
+    label_path, oxts_path = (root / part / f"{sequence}.txt" for part in ("label_02", "oxts"))
+    tracks = read_tracking_labels(label_path, calibration) if label_path.exists() else None
+    oxts = read_rows(oxts_path, "oxts file") if oxts_path.exists() else []
+    frames = []
+    for number, name in _frame_names(root, scans, images).items():
+        stamp = NOMINAL_START + number * NOMINAL_PERIOD
+        labels = None if tracks is None else tracks[number]
+        pose = Stamped(stamp, pose_from_oxts(oxts[number], oxts[0])) if number < len(oxts) else None
+        frames.append(Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, pose))
+    return KittiRecording(f"KITTI tracking sequence {sequence}", frames, has_fixed_mounts=True)
+
+
+def _raw(drive: Path) -> KittiRecording:
+    scans = _stamped_files(drive / "velodyne_points", ".bin")
+    images = {side: _stamped_files(drive / f"image_0{n}", ".png") for side, n in CAMERA_NUMBERS.items()}
+    oxts = {number: _first_row(file) for number, file in _stamped_files(drive / "oxts", ".txt").items()}
+    has_own_calibration = (drive / "calib_cam_to_cam.txt").exists()
+    calibration = read_raw_calibration(drive if has_own_calibration else drive.resolve().parent)
+    tracklet_path = drive / "tracklet_labels.xml"
+    tracks = read_tracklets(tracklet_path) if tracklet_path.exists() else None
+    frames = []
+    for number in _frame_numbers(drive, scans, *images.values()):
+        scan = scans.get(number)
+        shots = {side: files[number] for side, files in images.items() if number in files}
+        lead = scan or next(iter(shots.values()))
+        labels = None if tracks is None else tracks[number]
+        fix = oxts.get(number)
+        pose = Stamped(fix.stamp, pose_from_oxts(fix.value, oxts[min(oxts)].value)) if fix else None
+        frames.append(Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, pose))
+    return KittiRecording(f"KITTI raw drive {drive.resolve().name}", frames, has_fixed_mounts=True)
+
+
+def _raw_drives(source: Path) -> dict[str, Path]:
+    """The source itself, or drives one or two folders down."""
+    children = _subfolders(source)
+    for level in ([source], children, [path for child in children for path in _subfolders(child)]):
+        drives = [path for path in level if any((path / part / "data").is_dir() for part in ("velodyne_points", "image_02"))]
+        if drives:
+            return {drive.resolve().name: drive for drive in drives}
+    return {}
+
+
+def _choose(source: Path, names: Collection[str], wanted: str | None) -> str:
+    """By full name, or by number: 3 picks `0003` and `2011_09_26_drive_0003_sync`."""
+    matches = [name for name in names if wanted in (None, name) or str(wanted).zfill(4) in name.split("_")]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"'{source}' holds several recordings, so add --sequence NAME. {suggest('', matches)}")
+    raise InputError(f"'{source}' has no sequence '{wanted}'. {suggest(str(wanted), names)}")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+
+
+def _numbered(folder: Path, suffix: str) -> Files:
+    return {int(path.stem): path for path in folder.glob("*") if path.suffix.lower() == suffix and path.stem.isdecimal()}
+
+
+def _frame_numbers(root: Path, *sensors: Mapping[int, object]) -> list[int]:
+    if numbers := sorted({number for files in sensors for number in files}):
+        return numbers
+    raise InputError(f"'{root}' has no numbered .bin scans or .png images. Is the download unpacked?")
+
+
+def _frame_names(root: Path, scans: Files, images: dict[str, Files]) -> dict[int, str]:
+    any_file = {**images["right"], **images["left"], **scans}
+    return {number: any_file[number].stem for number in _frame_numbers(root, any_file)}
+
+
+def _at(images: dict[str, Files], number: int, stamp: int) -> dict[str, Stamped[Path]]:
+    return {side: Stamped(stamp, files[number]) for side, files in images.items() if number in files}
+
+
+def _first_row(file: Stamped[Path]) -> Stamped[Row]:
+    rows = read_rows(file.value, "oxts file")
+    return Stamped(file.stamp, rows[0] if rows else Row(file.value, 1, []))
+
+
+def _stamped_files(sensor: Path, suffix: str) -> dict[int, Stamped[Path]]:
+    if not (files := _numbered(sensor / "data", suffix)):
+        return {}
+    rows: list[Row] = []
+    for row in read_rows(sensor / "timestamps.txt", "timestamp file", keep_blank=True):
+        # KITTI leaves a blank line for a frame that it lost. Any other blank line is an editor's.
+        if row.words or len(rows) not in files:
+            rows.append(row)
+    if max(files) >= len(rows):
+        raise InputError(f"{sensor / 'timestamps.txt'}: it has no line for frame {max(files)}. Download it again.")
+    return {number: Stamped(_parse_time(rows[number]), path) for number, path in files.items()}
+
+
+def _parse_time(row: Row) -> int:
+    """Read as UTC, so that a bag does not depend on the machine's time zone."""
+    text = " ".join(row.words)
+    whole, _, fraction = text.replace("T", " ").removesuffix("Z").partition(".")
+    try:
+        seconds = calendar.timegm(datetime.strptime(whole, "%Y-%m-%d %H:%M:%S").timetuple())
+        return seconds * SECOND + int(fraction.ljust(9, "0")[:9])
+    except ValueError as error:
+        raise row.error(f"'{text}' is not a time such as 2011-09-26 13:02:25.961661696.") from error

@@ -1,0 +1,1 @@
+"""A labelled drive down a street, generated from a seed."""

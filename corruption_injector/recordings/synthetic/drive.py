@@ -1,0 +1,87 @@
+"""The synthetic drive's messages."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ...durations import SECOND
+from ...geometry.boxes import Boxes
+from ...geometry.camera import BODY_FROM_OPTICAL
+from ...geometry.transform import Transform
+from ...messages.cdr import Header
+from ...messages.label_meta import LabelMeta, ObjectMeta
+from ...messages.objects import Objects
+from .. import rig
+from ..topic import Message
+from . import sensors
+from .street import Actor, Street, ego_pose
+
+FRAME_RATE = 10
+START = 1_700_000_000 * SECOND
+LABEL_RANGE = 80.0
+MAX_THREADS = 8
+
+
+class SyntheticDrive:
+    def __init__(self, seed: int, seconds: float) -> None:
+        self._seed = seed
+        self._length = max(1, round(seconds * FRAME_RATE))
+        self._street = Street(seed, seconds)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def frames(self) -> Iterator[list[Message]]:
+        threads = min(os.cpu_count() or 1, MAX_THREADS)
+        yield self.frame(0)  # on this thread, where Ctrl-C can interrupt the kernels' first compilation
+        with ThreadPoolExecutor(threads) as pool:
+            # In batches, so that rendering cannot run far ahead of writing.
+            for first in range(1, len(self), 4 * threads):
+                yield from pool.map(self.frame, range(first, min(first + 4 * threads, len(self))))
+
+    def frame(self, index: int) -> list[Message]:
+        seconds, stamp = index / FRAME_RATE, START + index * SECOND // FRAME_RATE
+        x, y, yaw = ego_pose(seconds)
+        vehicle = Transform.from_yaw(yaw, (x, y, 0))
+        actors = self._street.actors_near(x, seconds)
+        groups = [*(actor.solids(seconds) for actor in actors), self._street.scenery_near(x)]
+        solids = np.concatenate(groups)
+
+        points, sources = sensors.scan(solids, vehicle @ sensors.LIDAR_MOUNT, np.random.default_rng([self._seed, index]))
+        owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        point_counts = np.bincount(owners[sources], minlength=len(groups))[:-1].tolist()
+
+        messages = [_mounts(stamp)] if index == 0 else []
+        messages.append(rig.tf_message(stamp, [(rig.MAP_FRAME, rig.BASE_FRAME, vehicle)]))
+        messages += _labels(index, stamp, vehicle, actors, point_counts)
+        messages.append(rig.cloud_message(stamp, points))
+        for side, mount in sensors.CAMERA_MOUNTS.items():
+            messages += rig.camera_messages(side, stamp, sensors.photograph(solids, vehicle @ mount), sensors.INTRINSICS)
+        return messages
+
+
+def _mounts(stamp: int) -> Message:
+    links = [(rig.BASE_FRAME, rig.LIDAR_FRAME, sensors.LIDAR_MOUNT)]
+    for side, mount in sensors.CAMERA_MOUNTS.items():
+        links.append((rig.BASE_FRAME, rig.camera_frame(side), mount @ BODY_FROM_OPTICAL))
+    return rig.tf_message(stamp, links, static=True)
+
+
+def _labels(
+    index: int, stamp: int, vehicle: Transform, actors: Sequence[Actor], point_counts: Sequence[int]
+) -> list[Message]:
+    """All round the vehicle and in its frame, hidden objects included: they have no points."""
+    from_map = vehicle.inverse()
+    rows, names, metas = [], [], []
+    for actor, count in zip(actors, point_counts, strict=True):
+        x, y, bottom = actor.position(index / FRAME_RATE)
+        if abs(x - vehicle.translation[0]) < LABEL_RANGE:
+            rows.append((x, y, bottom + actor.prop.size[2] / 2, *actor.prop.size, actor.yaw))
+            names.append(actor.name)
+            velocity = (from_map.rotation[:, 0] * actor.speed).tolist()
+            metas.append(ObjectMeta(id=actor.id, points=count, velocity=velocity))
+    boxes = Boxes.upright(rows).transformed(from_map)
+    labels = Objects.labels(Header(stamp, rig.BASE_FRAME), boxes, names, [meta.id for meta in metas])
+    return rig.label_messages(labels, LabelMeta(stamp=stamp, source_frame=str(index), objects=metas))

@@ -1,0 +1,52 @@
+"""A recorded topic and its messages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
+
+from ..messages.packet import Stream
+
+_NO_LIMIT = QosTime(0, 0)
+
+
+@dataclass(frozen=True)
+class Topic:
+    stream: Stream
+    qos: tuple[Qos, ...]  # one for each recorded publisher
+    definition: str = ""
+    type_hash: str = ""
+
+    @classmethod
+    def standard(cls, name: str, msgtype: str) -> Topic:
+        """Offered reliably, which suits any subscriber. Static tf is latched."""
+        stream = Stream.of(name, msgtype)
+        durability = QosDurability.TRANSIENT_LOCAL if stream.is_static_tf else QosDurability.VOLATILE
+        delivery = (QosHistory.KEEP_LAST, 10, QosReliability.RELIABLE, durability)
+        return cls(stream, (Qos(*delivery, _NO_LIMIT, _NO_LIMIT, QosLiveliness.AUTOMATIC, _NO_LIMIT, False),))
+
+    @property
+    def name(self) -> str:
+        return self.stream.topic
+
+    @property
+    def msgtype(self) -> str:
+        return self.stream.msgtype
+
+    @property
+    def is_reliable(self) -> bool:
+        return not any(qos.reliability == QosReliability.BEST_EFFORT for qos in self.qos)
+
+    @property
+    def is_latched(self) -> bool:
+        """Static tf is latched whatever was recorded, since listeners never match a volatile one."""
+        latched = [qos.durability == QosDurability.TRANSIENT_LOCAL for qos in self.qos]
+        return self.stream.is_static_tf or (bool(latched) and all(latched))
+
+
+class Message(NamedTuple):
+    topic: Topic
+    time: int  # log time, in nanoseconds
+    data: bytes

@@ -1,0 +1,1 @@
+"""Ray casting and shading of simple solids."""

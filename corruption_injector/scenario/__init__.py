@@ -1,0 +1,1 @@
+"""What to inject, where and when."""

@@ -1,0 +1,68 @@
+"""Scenarios from files and from the command line, with errors that name the cause."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..errors import InputError, suggest
+from ..faults.params import explain
+from ..files import read_text
+from .document import MAX_BYTES, Document
+from .model import FaultSpec, Scenario
+
+_EXAMPLE = "faults: [{type: fog, severity: 3}]"
+
+
+def load_scenario(path: Path) -> Scenario:
+    return parse_scenario(read_text(path, "scenario file", MAX_BYTES), origin=str(path))
+
+
+def parse_scenario(text: str, origin: str = "scenario") -> Scenario:
+    document = Document(text, origin)
+    if not isinstance(document.content, dict):
+        raise document.error((), f"It needs a list under the key 'faults', such as {_EXAMPLE}")
+    try:
+        return Scenario.model_validate(document.content)
+    except ValidationError as error:
+        problem = _first_cause(error)
+        raise document.error(problem["loc"], _explain(problem)) from error
+
+
+def scenario_from_flags(flags: Sequence[str]) -> Scenario:
+    """From `NAME[:SEVERITY][@TOPIC]` strings."""
+    faults = [_fault_from_flag(flag) for flag in flags]
+    try:
+        return Scenario(faults=faults)
+    except ValidationError as error:
+        raise InputError("The same --fault is given twice. Remove one.") from error
+
+
+def _fault_from_flag(flag: str) -> FaultSpec:
+    head, at_sign, topic = flag.partition("@")
+    name, colon, severity = head.partition(":")
+    fields = {"type": name, **({"severity": severity} if colon else {}), **({"topic": topic} if at_sign else {})}
+    try:
+        return FaultSpec.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"--fault {flag}: {_explain(_first_cause(error))}") from error
+
+
+def _first_cause(error: ValidationError) -> Mapping[str, Any]:
+    # A misspelt key is also a missing one, and the misspelling is the cause.
+    return min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    location = problem["loc"]
+    if problem["type"] == "extra_forbidden":
+        keys = FaultSpec.model_fields if len(location) > 1 else Scenario.model_fields
+        where = " A fault's own parameters go under 'params'." if len(location) > 1 else ""
+        hint = suggest(location[-1], keys)
+        return f"Unknown key '{location[-1]}'. {hint}{'' if hint.startswith('Did') else where}"
+    if problem["type"] == "missing":
+        return f"The key '{location[-1]}' is missing. A scenario looks like {_EXAMPLE}"
+    if problem["type"] == "model_type":
+        return f"Each fault should be a mapping, such as {{type: fog}}, not {problem['input']!r}."
+    return explain(problem).removeprefix("type: ").removeprefix("params: ").removeprefix("faults: ")

@@ -1,0 +1,126 @@
+"""The scenario's schema."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from ..errors import InputError
+from ..faults.context import draw_key
+from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY
+from ..faults.registry import Fault, find_fault
+from ..messages.label_meta import META_SUFFIX
+from ..messages.packet import Packet, Stream, absolute_topic
+from .schedule import Schedule
+
+VERSION = 1
+SCENARIO_FILE = "scenario.yaml"
+
+# Losing these would spoil the test rather than the sensors, so they are only faulted by their exact name.
+_REFERENCE_SUFFIXES = ("/clock", "/rosout", "/parameter_events", "/labels", META_SUFFIX, "/ledger", "/metrics")
+
+
+def _topic_pattern(text: str) -> str:
+    return text if text.startswith("*") else absolute_topic(text)
+
+
+TopicPattern = Annotated[str, Field(min_length=1), AfterValidator(_topic_pattern)]
+
+
+class FaultSpec(Schedule):
+    id: str = Field("", description="Names the fault in the ledger, and keys its randomness")
+    type: str
+    severity: float = Field(DEFAULT_SEVERITY, ge=0, le=MAX_SEVERITY)
+    topic: TopicPattern | None = Field(None, description="A name or a glob. Unset: every topic it can apply to")
+    params: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("type")
+    @classmethod
+    def _known_fault(cls, name: str) -> str:
+        return find_fault(name).name
+
+    @field_validator("params")
+    @classmethod
+    def _valid_params(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        return find_fault(info.data["type"]).params.checked(params) if "type" in info.data else params
+
+    @property
+    def fault(self) -> Fault:
+        return find_fault(self.type)
+
+    @property
+    def exact_topic(self) -> str | None:
+        return None if self.topic is None or set("*?[") & set(self.topic) else self.topic
+
+    @property
+    def is_off(self) -> bool:
+        """Whether it was asked to do nothing."""
+        return not (self.severity and self.probability and self.fault.params.at(self.severity, self.params).has_effect)
+
+    def targets(self, stream: Stream) -> bool:
+        """A topic named exactly is a target even if its type is wrong, so that the mistake is reported."""
+        topic = absolute_topic(stream.topic)
+        if self.exact_topic is not None:
+            return topic == self.exact_topic
+        kind = self.fault.kind_for(stream.msgtype)
+        if kind is None or topic.endswith(_REFERENCE_SUFFIXES):
+            return False
+        if self.topic is None:
+            # Static transforms are sent once, so losing or holding them back breaks a stack for good.
+            return not (kind is Packet and stream.is_static_tf)
+        return fnmatchcase(topic, self.topic)
+
+
+class Scenario(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: int = VERSION
+    seed: int = 0
+    intensity_max: dict[Annotated[str, AfterValidator(absolute_topic)], Annotated[float, Field(gt=0)]] = Field(
+        default_factory=dict, description="Full-scale LiDAR intensity by topic, where it should not be inferred"
+    )
+    faults: list[FaultSpec]
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != VERSION:
+            raise InputError(f"This release reads version {VERSION}, not {version}. Upgrade sensor_faults.")
+        return version
+
+    @field_validator("faults")
+    @classmethod
+    def _with_ids(cls, faults: list[FaultSpec]) -> list[FaultSpec]:
+        named = [spec.model_copy(update={"id": spec.id or _default_id(spec, faults)}) for spec in faults]
+        for name, count in Counter(spec.id for spec in named).items():
+            if count > 1:
+                raise InputError(f"{count} faults have the id '{name}'. Give each an id of its own.")
+        return named
+
+    def targets(self, stream: Stream) -> bool:
+        return any(spec.targets(stream) for spec in self.faults)
+
+    def to_yaml(self) -> str:
+        content = {"version": self.version, "seed": self.seed, **self.model_dump(exclude_defaults=True)}
+        for entry, spec in zip(content["faults"], self.faults, strict=True):
+            entry["severity"] = spec.severity
+        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def _default_id(spec: FaultSpec, faults: Sequence[FaultSpec]) -> str:
+    """The shortest description that tells the fault from the others, whatever their order."""
+    rivals = [other for other in faults if other is not spec and other.type == spec.type and not other.id]
+    name = spec.type
+    if rivals and spec.topic:
+        name += f"@{spec.topic}"
+    rivals = [other for other in rivals if other.topic == spec.topic]
+    if any(other.start != spec.start for other in rivals):
+        name += f"@{spec.start:g}s"
+    if any(other.start == spec.start for other in rivals):
+        name += f"#{draw_key(spec.model_dump_json())[:6]}"
+    return name

@@ -1,0 +1,42 @@
+"""When a fault is on."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ..durations import to_nanoseconds
+from ..errors import InputError
+from ..faults.params import Seconds
+
+
+class Phase(NamedTuple):
+    episode: int
+    ramp: float  # 0 to 1
+
+
+class Schedule(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+
+    start: Seconds = Field(0.0, description="When the first episode begins")
+    duration: Seconds | None = Field(None, gt=0, description="The length of an episode. Unset: no end")
+    every: Seconds | None = Field(None, gt=0, description="From the start of one episode to that of the next")
+    ramp: Seconds = Field(0.0, description="How long each episode takes to reach full strength")
+    probability: float = Field(1.0, ge=0, le=1, description="The chance that a message in an episode is hit")
+
+    @model_validator(mode="after")
+    def _episodes_fit(self) -> "Schedule":
+        if self.every is not None and self.duration is None:
+            raise InputError("'every' needs a 'duration', the length of each episode.")
+        if self.every is not None and self.duration is not None and self.duration > self.every:
+            raise InputError(f"duration ({self.duration:g}s) is longer than every ({self.every:g}s). Shorten it.")
+        return self
+
+    def phase(self, elapsed: int) -> Phase | None:
+        """Where the schedule stands `elapsed` nanoseconds in, or None while the fault is off."""
+        since_start = elapsed - to_nanoseconds(self.start)
+        if since_start < 0:
+            return None
+        episode, age = divmod(since_start, to_nanoseconds(self.every)) if self.every else (0, since_start)
+        if self.duration is not None and age >= to_nanoseconds(self.duration):
+            return None
+        return Phase(episode, min(1.0, age / to_nanoseconds(self.ramp)) if self.ramp else 1.0)
