@@ -9,7 +9,16 @@ SECOND = 1_000_000_000
 MILLISECOND = 1_000_000
 MAX_SECONDS = 1e9
 
-_SECONDS_PER_UNIT = {"": 1.0, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
+_SECONDS_PER_UNIT = {
+    "": 1.0,
+    "ns": 1e-9,
+    "us": 1e-6,
+    "ms": 1e-3,
+    "s": 1.0,
+    "sec": 1.0,
+    "min": 60.0,
+    "h": 3600.0,
+}
 _NUMBER_AND_UNIT = re.compile(r"(.*?)\s*([a-z]*)", re.DOTALL)
 
 
@@ -22,7 +31,9 @@ def parse_seconds(value: object) -> float:
     except (KeyError, ValueError):
         seconds = math.nan
     if not 0 <= seconds <= MAX_SECONDS:
-        raise InputError(f"'{value}' is not a duration. Write zero or more seconds, such as 0.5, 500ms or 2min.")
+        raise InputError(
+            f"'{value}' is not a duration. Write zero or more seconds, such as 0.5, 500ms or 2min."
+        )
     return round(seconds, 9)
 
 

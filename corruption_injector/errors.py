@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad input or usage. The message names the cause and, where there is one, the likely fix."""
 
 
+class RosUnavailableError(InputError):
+    """Live work was asked for, and rclpy or a message package cannot be had."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them."""
     known = sorted(set(choices))

@@ -12,6 +12,11 @@ from pathlib import Path
 from .errors import InputError
 
 
+def user_folder(variable: str, default: str) -> Path:
+    """Our folder under one of the XDG base folders."""
+    return Path(os.environ.get(variable) or Path.home() / default, "sensor_faults")
+
+
 def require_path(path: Path, what: str) -> None:
     if not path.exists():
         siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -28,7 +33,9 @@ def read_text(path: Path, what: str, max_bytes: int = 256 << 20) -> str:
     with path.open("rb") as file:
         raw = file.read(max_bytes + 1)
     if len(raw) > max_bytes:
-        raise InputError(f"The {what} '{path}' is over the limit of {max_bytes >> 10} KiB. Is it the right file?")
+        raise InputError(
+            f"The {what} '{path}' is over the limit of {max_bytes >> 10} KiB. Is it the right file?"
+        )
     is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
@@ -55,6 +62,13 @@ def check_output_folder(target: Path, *, marker: str, force: bool, inputs: Seque
             f"'{target}' is not an earlier output (it has no {marker}), so --force will not replace it. "
             "Choose another path."
         )
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Readers see the old text or the new, never a part."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
 
 
 @contextmanager

@@ -1,0 +1,9 @@
+"""The injector's verbs. Each parses, calls the library and prints; heavy imports wait until it runs."""
+
+from .convert import convert
+from .corrupt import corrupt
+from .inject import inject
+from .list_faults import list_faults
+from .play import play
+
+VERBS = (list_faults, convert, corrupt, inject, play)

@@ -88,7 +88,9 @@ class Engine:
     def shed(self, job: Job, cause: str) -> None:
         """Record a message that the driver had no time or room for."""
         entries = [step.entry("shed") for step in job.steps]
-        self._record(job, Result(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed")
+        self._record(
+            job, Result(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed"
+        )
 
     def tick(self, now: int | None) -> list[Output]:
         """Delayed messages that are due, and static transforms whose faults have changed."""
@@ -120,7 +122,9 @@ class Engine:
 
     def never_applied(self) -> list[FaultSpec]:
         with self._lock:
-            return [spec for spec in self.scenario.faults if not (spec.is_off or self.tally.has_applied(spec.id))]
+            return [
+                spec for spec in self.scenario.faults if not (spec.is_off or self.tally.has_applied(spec.id))
+            ]
 
     def has_started(self, spec: FaultSpec, seconds_ago: float = 0) -> bool:
         return self._planner.age(spec, self.timeline.elapsed) >= to_nanoseconds(spec.start + seconds_ago)
@@ -142,7 +146,9 @@ class Engine:
     def _channel(self, stream: Stream) -> _Channel:
         if stream not in self._channels:
             stack = FaultStack(self.scenario.intensity_max.get(absolute_topic(stream.topic)))
-            self._channels[stream] = _Channel(stack, static_tf=StaticTf(stream) if stream.is_static_tf else None)
+            self._channels[stream] = _Channel(
+                stack, static_tf=StaticTf(stream) if stream.is_static_tf else None
+            )
         return self._channels[stream]
 
     def _advance(self, now: int | None) -> None:

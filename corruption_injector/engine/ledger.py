@@ -1,6 +1,7 @@
 """The record of what was injected, and when."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, TextIO
@@ -60,6 +61,16 @@ class LedgerFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file: TextIO | None = None
+
+    def check_writable(self, *, force: bool, inputs: Sequence[Path]) -> None:
+        """Find out before the run, not at its first fault."""
+        if self.path.is_dir() or self.path.resolve() in [source.resolve() for source in inputs]:
+            raise InputError(f"The ledger '{self.path}' is a folder or an input. Name a new file.")
+        if self.path.exists() and not force:
+            raise InputError(f"The ledger '{self.path}' already exists. Choose another path, or add --force.")
+        nearest = next(path for path in (self.path, *self.path.resolve().parents) if path.exists())
+        if not os.access(nearest, os.W_OK) or (nearest != self.path and not nearest.is_dir()):
+            raise InputError(f"Cannot write the ledger '{self.path}'. Choose another path with --ledger.")
 
     def open(self) -> TextIO:
         if self._file is None:

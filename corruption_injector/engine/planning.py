@@ -22,7 +22,9 @@ class Step:
     key: str
     episode_key: str
 
-    def entry(self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None) -> FaultEntry:
+    def entry(
+        self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None
+    ) -> FaultEntry:
         return FaultEntry(
             id=self.spec.id,
             type=self.spec.type,
@@ -46,7 +48,8 @@ class Planner:
     def replace(self, scenario: Scenario, elapsed: int) -> None:
         """New and changed faults count their schedules from now. The others carry on."""
         self._origins = {
-            spec.id: self._origins[spec.id] if spec in self.scenario.faults else elapsed for spec in scenario.faults
+            spec.id: self._origins[spec.id] if spec in self.scenario.faults else elapsed
+            for spec in scenario.faults
         }
         self.scenario, self._targeting = scenario, {}
 
@@ -59,7 +62,9 @@ class Planner:
         steps = (self._step(spec, stream, stamp, repeat, elapsed) for spec in self._targeting[stream])
         return tuple(step for step in steps if step is not None)
 
-    def _step(self, spec: FaultSpec, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> Step | None:
+    def _step(
+        self, spec: FaultSpec, stream: Stream, stamp: int | None, repeat: int, elapsed: int
+    ) -> Step | None:
         phase = spec.phase(self.age(spec, elapsed))
         if phase is None or spec.severity == 0:
             return None
@@ -71,4 +76,6 @@ class Planner:
         params = spec.fault.params.at(spec.severity, spec.params, phase.ramp)
         if not params.has_effect:
             return None
-        return Step(spec, self._origins[spec.id], phase.episode, spec.severity * phase.ramp, params, key, episode_key)
+        return Step(
+            spec, self._origins[spec.id], phase.episode, spec.severity * phase.ramp, params, key, episode_key
+        )

@@ -20,7 +20,9 @@ Self = TypeVar("Self", bound="Params")
 def graded(*levels: float, unit: str, about: str, most: float) -> Any:
     """A parameter that severity sets. `levels` are its values at severities 1 to 5; at 0 it is zero."""
     assert len(levels) == MAX_SEVERITY
-    return Field(0.0, ge=0, le=most, description=about, json_schema_extra={"unit": unit, "levels": list(levels)})
+    return Field(
+        0.0, ge=0, le=most, description=about, json_schema_extra={"unit": unit, "levels": list(levels)}
+    )
 
 
 def setting(default: Any, *, about: str, unit: str = "", **bounds: Any) -> Any:

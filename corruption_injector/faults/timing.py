@@ -17,7 +17,9 @@ class Delay(Params):
     """Delivers messages late, with their stamps unchanged."""
 
     latency: Seconds = graded(0.05, 0.1, 0.2, 0.4, 0.8, unit="s", most=600, about="Mean delay")
-    jitter: Seconds = graded(0, 0, 0, 0, 0, unit="s", most=600, about="Each delay varies by up to this, either way")
+    jitter: Seconds = graded(
+        0, 0, 0, 0, 0, unit="s", most=600, about="Each delay varies by up to this, either way"
+    )
 
 
 @fault("delay", Delay, on=Packet)
@@ -42,8 +44,8 @@ class StuckFrame(Params):
     """Repeats the episode's first message in place of those that follow."""
 
     fraction: float = graded(1, 1, 1, 1, 1, unit="", most=1, about="Chance that a message repeats the last")
-    stamps: Annotated[Literal["fresh", "old"], BeforeValidator(lambda word: str(word).strip().lower())] = setting(
-        "fresh", about="fresh: repeats carry current stamps. old: they keep the held message's"
+    stamps: Annotated[Literal["fresh", "old"], BeforeValidator(lambda word: str(word).strip().lower())] = (
+        setting("fresh", about="fresh: repeats carry current stamps. old: they keep the held message's")
     )
 
 

@@ -48,7 +48,10 @@ class Fog(Params):
     def implied_by(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
         if (visibility := overrides.get("visibility_m")) is None:
             return {}
-        return {"alpha": EXTINCTION_TIMES_VISIBILITY / visibility, "beta": BACKSCATTER_TIMES_VISIBILITY / visibility}
+        return {
+            "alpha": EXTINCTION_TIMES_VISIBILITY / visibility,
+            "beta": BACKSCATTER_TIMES_VISIBILITY / visibility,
+        }
 
 
 @fault("fog", Fog, on=Points)

@@ -64,7 +64,13 @@ class Cloud:
         fields = [cdr.build("sensor_msgs/msg/PointField", *field) for field in self.fields]
         layout = (fields, self.is_bigendian, self.point_step, self.row_step)
         wire = cdr.build(
-            types.POINT_CLOUD, self.header.to_wire(), self.height, self.width, *layout, cdr.NO_BYTES, self.is_dense
+            types.POINT_CLOUD,
+            self.header.to_wire(),
+            self.height,
+            self.width,
+            *layout,
+            cdr.NO_BYTES,
+            self.is_dense,
         )
         return cdr.serialize_with_payload(wire, self.data, bytes_after=1)
 

@@ -115,7 +115,11 @@ def _store(column: NDArray[Any], where: slice | NDArray[Any], values: Floats) ->
 
 def _follow_moved_points(cloud: Cloud, before: Points, after: Points) -> None:
     """Update range and angle fields by the change alone, so each keeps its driver's unit and origin."""
-    distance, azimuth, elevation = cloud.column(*RANGE_NAMES), cloud.column("azimuth"), cloud.column("elevation")
+    distance, azimuth, elevation = (
+        cloud.column(*RANGE_NAMES),
+        cloud.column("azimuth"),
+        cloud.column("elevation"),
+    )
     if distance is None and azimuth is None and elevation is None:
         return
     old = before.xyz[np.searchsorted(before.source, after.source)]

@@ -44,7 +44,9 @@ class Bag:
             raise _unreadable(self.path, error) from error
 
     def get(self, name: str) -> Topic | None:
-        return next((topic for topic in self.topics if absolute_topic(topic.name) == absolute_topic(name)), None)
+        return next(
+            (topic for topic in self.topics if absolute_topic(topic.name) == absolute_topic(name)), None
+        )
 
     def find(self, name: str, msgtype: str | None = None) -> Topic:
         topic = self.get(name)

@@ -1,6 +1,7 @@
 """Writes bags that appear whole or not at all."""
 
 import re
+import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +11,12 @@ from typing import Final
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import Writer
 
+from ..engine.ledger import LEDGER_FILE
 from ..errors import InputError
 from ..files import check_output_folder, staged_folder
 from ..messages import types
-from .bag_reader import METADATA_FILE
+from ..scenario.model import SCENARIO_FILE
+from .bag_reader import METADATA_FILE, Bag
 from .sqlite_paths import URI_CHARACTERS, uri_safe
 from .topic import Message, Topic
 
@@ -34,6 +37,12 @@ class BagWriter:
 
     def write(self, message: Message) -> None:
         self._writer.write(self.add(message.topic), message.time, message.data)
+
+    def copy_notes(self, source: Bag) -> None:
+        """Carry over a corrupted bag's scenario and ledger files."""
+        for name in (SCENARIO_FILE, LEDGER_FILE):
+            if (source.path / name).is_file():
+                shutil.copyfile(source.path / name, self.folder / name)
 
     def add(self, topic: Topic) -> Connection:
         key = topic.name, topic.msgtype

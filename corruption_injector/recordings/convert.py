@@ -13,6 +13,8 @@ class Recording(Protocol):
     def __len__(self) -> int:
         """The number of frames."""
 
+    def describe(self) -> str: ...
+
     def frames(self) -> Iterable[list[Message]]: ...
 
 

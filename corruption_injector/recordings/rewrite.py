@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..durations import SECOND
 from ..engine.engine import Engine, Output
 from ..engine.ledger import LEDGER_FILE, LEDGER_TOPIC, LedgerFile, Record
 from ..errors import InputError
@@ -30,11 +31,17 @@ def corrupt_bag(
         check_clean(bag)
         check_targets(bag, scenario, keep_going=keep_going)
         topics = {topic.stream: topic for topic in bag.topics}
-        with create_bag(target, force=force, inputs=[source]) as out, LedgerFile(out.folder / LEDGER_FILE) as ledger:
+        with (
+            create_bag(target, force=force, inputs=[source]) as out,
+            LedgerFile(out.folder / LEDGER_FILE) as ledger,
+        ):
 
             def keep(record: Record) -> None:
                 if record.is_trouble and not keep_going:
-                    raise trouble_error(record, "Add --keep-going to leave such messages as they are")
+                    raise InputError(
+                        f"{record.reason}, at log time {record.received / SECOND:.3f}. "
+                        "Add --keep-going to record such messages and go on."
+                    )
                 ledger.append(record)
                 out.write(Message(ledger_topic, record.received, record.encode()))
 
@@ -59,7 +66,3 @@ def check_clean(bag: Bag) -> None:
             f"'{bag.path}' already holds injected faults ({LEDGER_TOPIC}). "
             "Start from the clean bag, and list all the faults in one scenario."
         )
-
-
-def trouble_error(record: Record, fix: str) -> InputError:
-    return InputError(f"{record.reason}, at log time {record.received / 1e9:.3f}. {fix}.")

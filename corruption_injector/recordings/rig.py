@@ -47,7 +47,9 @@ def camera_messages(side: str, stamp: int, rgb: NDArray[np.uint8], intrinsics: F
 
 def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Message:
     edges = tuple(Edge.of(Header(stamp, parent), child, transform) for parent, child, transform in links)
-    return Message(_topic("/tf_static" if static else "/tf", types.TF_MESSAGE), stamp, Transforms(edges).encode())
+    return Message(
+        _topic("/tf_static" if static else "/tf", types.TF_MESSAGE), stamp, Transforms(edges).encode()
+    )
 
 
 def label_messages(labels: Objects, meta: LabelMeta) -> list[Message]:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 
+from ..durations import SECOND
+from ..errors import InputError
 from ..messages.packet import Stream
 
 _NO_LIMIT = QosTime(0, 0)
@@ -50,3 +54,11 @@ class Message(NamedTuple):
     topic: Topic
     time: int  # log time, in nanoseconds
     data: bytes
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Say which message it was that could not be used."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.topic.name}, at log time {self.time / SECOND:.3f}: {error}.") from error

@@ -43,7 +43,9 @@ def _road(body: Any, point: Triple, blur: float) -> Surface:
     if (across < 0.07 and along % 9 < 4) or abs(across - LANE_WIDTH) < 0.06:
         return ROAD_PAINT
     spot = (along, point[1], 0.0)
-    return _tinted(body, 1 + 0.2 * _grain((along / 4, point[1], 0.0), 0.7, blur) + 0.35 * _grain(spot, 0.09, blur))
+    return _tinted(
+        body, 1 + 0.2 * _grain((along / 4, point[1], 0.0), 0.7, blur) + 0.35 * _grain(spot, 0.09, blur)
+    )
 
 
 @kernel

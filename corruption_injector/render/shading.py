@@ -71,7 +71,11 @@ def _shade(
             light = 0.66 + 0.1 * nz + 0.42 * max(0.0, world_x * SUN[0] + world_y * SUN[1] + nz * SUN[2])
             if z < GROUND_TOP:
                 light *= _daylight(shadows, x, y)
-            _mix(colour[column, row], (red * light, green * light, blue * light), 1 / (1 + (reach / HAZE_DISTANCE) ** 2))
+            _mix(
+                colour[column, row],
+                (red * light, green * light, blue * light),
+                1 / (1 + (reach / HAZE_DISTANCE) ** 2),
+            )
             echo[column, row], is_glass[column, row] = reflectance * (0.6 + 0.4 * facing), glass
     return colour, echo, is_glass
 
@@ -82,7 +86,10 @@ def _shadows_along(casters: Any, origin: Floats, ray_x: float, ray_y: float) -> 
     shadows, count = np.empty((len(casters), 5)), 0
     for caster in casters:
         # Casters stand along the street, so a shadow ignores their yaw.
-        x, y = caster.centre[0] - SUN[0] * caster.centre[2] / 2, caster.centre[1] - SUN[1] * caster.centre[2] / 2
+        x, y = (
+            caster.centre[0] - SUN[0] * caster.centre[2] / 2,
+            caster.centre[1] - SUN[1] * caster.centre[2] / 2,
+        )
         sideways = abs((y - origin[1]) * ray_x - (x - origin[0]) * ray_y)
         if sideways < 1.3 * (caster.half[0] * abs(ray_y) + caster.half[1] * abs(ray_x)):
             shadows[count] = x, y, caster.half[0], caster.half[1], caster.shadow
@@ -94,7 +101,10 @@ def _shadows_along(casters: Any, origin: Floats, ray_x: float, ray_y: float) -> 
 def _daylight(shadows: Floats, x: float, y: float) -> float:
     light = 1.0
     for shadow in range(len(shadows)):
-        along, across = (x - shadows[shadow, 0]) / shadows[shadow, 2], (y - shadows[shadow, 1]) / shadows[shadow, 3]
+        along, across = (
+            (x - shadows[shadow, 0]) / shadows[shadow, 2],
+            (y - shadows[shadow, 1]) / shadows[shadow, 3],
+        )
         light *= 1 - shadows[shadow, 4] * min(max(1.5 - 0.65 * (along**4 + across**4), 0.0), 1.0)
     return light
 

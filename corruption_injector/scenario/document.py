@@ -59,7 +59,9 @@ class Document:
     def _plain(self, node: yaml.Node, path: KeyPath) -> Any:
         self._lines.setdefault(path, node.start_mark.line)
         if len(path) > MAX_DEPTH or len(self._lines) > MAX_VALUES:
-            raise self._error_at(None, f"It expands past the limit of {MAX_VALUES} values or {MAX_DEPTH} levels.")
+            raise self._error_at(
+                None, f"It expands past the limit of {MAX_VALUES} values or {MAX_DEPTH} levels."
+            )
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

@@ -42,7 +42,11 @@ def scenario_from_flags(flags: Sequence[str]) -> Scenario:
 def _fault_from_flag(flag: str) -> FaultSpec:
     head, at_sign, topic = flag.partition("@")
     name, colon, severity = head.partition(":")
-    fields = {"type": name, **({"severity": severity} if colon else {}), **({"topic": topic} if at_sign else {})}
+    fields = {
+        "type": name,
+        **({"severity": severity} if colon else {}),
+        **({"topic": topic} if at_sign else {}),
+    }
     try:
         return FaultSpec.model_validate(fields)
     except ValidationError as error:

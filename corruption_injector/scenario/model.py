@@ -60,7 +60,9 @@ class FaultSpec(Schedule):
     @property
     def is_off(self) -> bool:
         """Whether it was asked to do nothing."""
-        return not (self.severity and self.probability and self.fault.params.at(self.severity, self.params).has_effect)
+        return not (
+            self.severity and self.probability and self.fault.params.at(self.severity, self.params).has_effect
+        )
 
     def targets(self, stream: Stream) -> bool:
         """A topic named exactly is a target even if its type is wrong, so that the mistake is reported."""

@@ -28,7 +28,9 @@ class Schedule(BaseModel):
         if self.every is not None and self.duration is None:
             raise InputError("'every' needs a 'duration', the length of each episode.")
         if self.every is not None and self.duration is not None and self.duration > self.every:
-            raise InputError(f"duration ({self.duration:g}s) is longer than every ({self.every:g}s). Shorten it.")
+            raise InputError(
+                f"duration ({self.duration:g}s) is longer than every ({self.every:g}s). Shorten it."
+            )
         return self
 
     def phase(self, elapsed: int) -> Phase | None:

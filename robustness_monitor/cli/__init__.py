@@ -1,0 +1,69 @@
+"""The `sensor-faults` command."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from corruption_injector.cli import VERBS
+from corruption_injector.errors import InputError, suggest
+
+from .demo import demo
+from .detect import detect
+from .monitor import monitor
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands and not ctx.resilient_parsing:
+            raise InputError(f"Unknown command '{cmd_name}'. {suggest(cmd_name, self.commands)}")
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_Verbs,
+    commands=[demo, *VERBS, detect, monitor],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="sensor_faults")
+def command() -> None:
+    """Inject faults into ROS 2 sensor topics and bags, and score what they do to a detector.
+
+    Live commands pass everything from --ros-args on to ROS.
+    """
+
+
+def main() -> NoReturn:
+    # These then unwind as Ctrl-C does, which removes partial outputs and stops child processes.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Expected failures become one line and an exit status."""
+    split = arguments.index("--ros-args") if "--ros-args" in arguments else len(arguments)
+    own, for_ros = list(arguments[:split]), list(arguments[split:])
+    try:
+        return command.main(own or ["--help"], "sensor-faults", standalone_mode=False, obj=for_ros) or 0
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        return INTERRUPTED
+    except click.UsageError as error:
+        problem = (
+            f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'sensor-faults'} --help`."
+        )
+    except InputError as error:
+        problem = str(error)
+    except OSError as error:
+        place = f" '{error.filename}'" if error.filename else ""
+        problem = f"Cannot read or write{place}: {error.strerror or error}."
+    click.echo(f"Error: {problem}", err=True)
+    return BAD_INPUT

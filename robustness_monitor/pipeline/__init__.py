@@ -1,0 +1,1 @@
+"""The scoring loop behind the monitor node and offline runs. Its clock is handed in."""

@@ -1,0 +1,1 @@
+"""The ROS 2 edge: the detector and monitor nodes, and the demo's processes."""

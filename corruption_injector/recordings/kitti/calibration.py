@@ -28,7 +28,9 @@ class Calibration:
         return self.projections[side] @ self.rectified_from_lidar.matrix
 
     def links(self) -> list[rig.Link]:
-        links = [(rig.BASE_FRAME, rig.LIDAR_FRAME, self.lidar_from_imu.inverse())] if self.lidar_from_imu else []
+        links = (
+            [(rig.BASE_FRAME, rig.LIDAR_FRAME, self.lidar_from_imu.inverse())] if self.lidar_from_imu else []
+        )
         for side, projection in self.projections.items():
             # KITTI folds each camera's offset into its projection matrix. In ROS it belongs in tf.
             camera_from_rectified = Transform(np.eye(3), np.linalg.solve(projection[:, :3], projection[:, 3]))

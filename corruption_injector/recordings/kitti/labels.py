@@ -62,7 +62,9 @@ def read_tracklets(path: Path) -> defaultdict[int, FrameLabels]:
         first_frame, *size = _numbers(path, tracklet, "first_frame", "l", "w", "h")
         name = _class_name(tracklet.findtext("objectType", ""))
         for frame, pose in enumerate(tracklet.iterfind("poses/item"), start=int(first_frame)):
-            x, y, bottom, *angles, occlusion = _numbers(path, pose, "tx", "ty", "tz", "rx", "ry", "rz", "occlusion")
+            x, y, bottom, *angles, occlusion = _numbers(
+                path, pose, "tx", "ty", "tz", "rx", "ry", "rz", "occlusion"
+            )
             centre = Transform.from_rotation(Rotation.from_euler("xyz", angles), (x, y, bottom + size[2] / 2))
             meta = ObjectMeta(id=str(track_id), occlusion=int(occlusion) if 0 <= occlusion <= 2 else None)
             frames[frame].objects.append(Label(name, centre, np.array(size), meta))
@@ -81,7 +83,9 @@ def _add_row(labels: FrameLabels, row: Row, first: int, object_id: str, calibrat
         raise row.error("a box's height, width and length should be above zero.")
     # The row gives the bottom centre in camera axes (x right, y down, z forward), and a turn about y.
     forward, up = np.array([np.cos(heading), 0, -np.sin(heading)]), np.array([0.0, -1, 0])
-    in_camera = Transform(np.column_stack([forward, np.cross(up, forward), up]), np.array([x, y - height / 2, z]))
+    in_camera = Transform(
+        np.column_stack([forward, np.cross(up, forward), up]), np.array([x, y - height / 2, z])
+    )
     meta = ObjectMeta(
         id=object_id,
         occlusion=row.whole_number(first + 2),
@@ -107,5 +111,7 @@ def _numbers(path: Path, element: ElementTree.Element, *tags: str) -> list[float
         except ValueError:
             numbers.append(np.nan)
         if not np.isfinite(numbers[-1]):
-            raise InputError(f"{path}: <{tag}> should hold a number, but {f'holds {text!r}' if text else 'is missing'}.")
+            raise InputError(
+                f"{path}: <{tag}> should hold a number, but {f'holds {text!r}' if text else 'is missing'}."
+            )
     return numbers

@@ -31,7 +31,9 @@ def open_kitti(source: Path, sequence: str | None = None) -> KittiRecording:
             return _tracking(root, _choose(source, sequences, sequence))
         if (root / "velodyne").is_dir() or (root / "image_2").is_dir():
             if sequence is not None:
-                raise InputError(f"'{source}' is the KITTI object set, which has no sequences. Drop --sequence.")
+                raise InputError(
+                    f"'{source}' is the KITTI object set, which has no sequences. Drop --sequence."
+                )
             return _object(root)
     raise InputError(
         f"'{source}' is not a KITTI folder. Name a raw drive (with velodyne_points/), "
@@ -48,7 +50,9 @@ def _object(root: Path) -> KittiRecording:
         stamp = NOMINAL_START + position * NOMINAL_PERIOD
         calibration = read_calibration(root / "calib" / f"{name}.txt")
         labels = read_object_labels(label_files[number], calibration) if number in label_files else None
-        frames.append(Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None))
+        frames.append(
+            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None)
+        )
     return KittiRecording("KITTI object set", frames, has_fixed_mounts=False)
 
 
@@ -64,7 +68,9 @@ def _tracking(root: Path, sequence: str) -> KittiRecording:
         stamp = NOMINAL_START + number * NOMINAL_PERIOD
         labels = None if tracks is None else tracks[number]
         pose = Stamped(stamp, pose_from_oxts(oxts[number], oxts[0])) if number < len(oxts) else None
-        frames.append(Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, pose))
+        frames.append(
+            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, pose)
+        )
     return KittiRecording(f"KITTI tracking sequence {sequence}", frames, has_fixed_mounts=True)
 
 
@@ -84,7 +90,9 @@ def _raw(drive: Path) -> KittiRecording:
         labels = None if tracks is None else tracks[number]
         fix = oxts.get(number)
         pose = Stamped(fix.stamp, pose_from_oxts(fix.value, oxts[min(oxts)].value)) if fix else None
-        frames.append(Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, pose))
+        frames.append(
+            Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, pose)
+        )
     return KittiRecording(f"KITTI raw drive {drive.resolve().name}", frames, has_fixed_mounts=True)
 
 
@@ -92,7 +100,11 @@ def _raw_drives(source: Path) -> dict[str, Path]:
     """The source itself, or drives one or two folders down."""
     children = _subfolders(source)
     for level in ([source], children, [path for child in children for path in _subfolders(child)]):
-        drives = [path for path in level if any((path / part / "data").is_dir() for part in ("velodyne_points", "image_02"))]
+        drives = [
+            path
+            for path in level
+            if any((path / part / "data").is_dir() for part in ("velodyne_points", "image_02"))
+        ]
         if drives:
             return {drive.resolve().name: drive for drive in drives}
     return {}
@@ -113,7 +125,11 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _numbered(folder: Path, suffix: str) -> Files:
-    return {int(path.stem): path for path in folder.glob("*") if path.suffix.lower() == suffix and path.stem.isdecimal()}
+    return {
+        int(path.stem): path
+        for path in folder.glob("*")
+        if path.suffix.lower() == suffix and path.stem.isdecimal()
+    }
 
 
 def _frame_numbers(root: Path, *sensors: Mapping[int, object]) -> list[int]:
@@ -145,7 +161,9 @@ def _stamped_files(sensor: Path, suffix: str) -> dict[int, Stamped[Path]]:
         if row.words or len(rows) not in files:
             rows.append(row)
     if max(files) >= len(rows):
-        raise InputError(f"{sensor / 'timestamps.txt'}: it has no line for frame {max(files)}. Download it again.")
+        raise InputError(
+            f"{sensor / 'timestamps.txt'}: it has no line for frame {max(files)}. Download it again."
+        )
     return {number: Stamped(_parse_time(rows[number]), path) for number, path in files.items()}
 
 

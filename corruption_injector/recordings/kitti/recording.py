@@ -45,29 +45,31 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class KittiRecording:
-    description: str
+    title: str
     frame_list: list[Frame]
     has_fixed_mounts: bool  # false for the object set, whose frames come from different days
 
     def __len__(self) -> int:
         return len(self.frame_list)
 
-    def contents(self) -> dict[str, int]:
-        """How many frames have each part."""
-        return {
+    def describe(self) -> str:
+        counts = {
             "scans": sum(frame.scan is not None for frame in self.frame_list),
             "left images": sum("left" in frame.images for frame in self.frame_list),
             "right images": sum("right" in frame.images for frame in self.frame_list),
             "labelled frames": sum(frame.labels is not None for frame in self.frame_list),
             "poses": sum(frame.pose is not None for frame in self.frame_list),
         }
+        return ", ".join([self.title, *(f"{count or 'no'} {part}" for part, count in counts.items())])
 
     def frames(self) -> Iterator[list[Message]]:
         for index, frame in enumerate(self.frame_list):
             messages = _frame_messages(frame)
             if index == 0 or not self.has_fixed_mounts:
                 earliest = min(message.time for message in messages)
-                messages.insert(0, rig.tf_message(earliest, frame.calibration.links(), static=self.has_fixed_mounts))
+                messages.insert(
+                    0, rig.tf_message(earliest, frame.calibration.links(), static=self.has_fixed_mounts)
+                )
             yield messages
 
 
@@ -83,11 +85,15 @@ def _frame_messages(frame: Frame) -> list[Message]:
     if scan is not None:
         messages.append(rig.cloud_message(frame.stamp, scan.ravel().view(POINT)))
     for side, picture in pictures.items():
-        messages += rig.camera_messages(side, frame.images[side].stamp, picture, frame.calibration.intrinsics(side))
+        messages += rig.camera_messages(
+            side, frame.images[side].stamp, picture, frame.calibration.intrinsics(side)
+        )
     return messages
 
 
-def _label_messages(frame: Frame, labels: FrameLabels, scan: Floats | None, shape: tuple[int, ...]) -> list[Message]:
+def _label_messages(
+    frame: Frame, labels: FrameLabels, scan: Floats | None, shape: tuple[int, ...]
+) -> list[Message]:
     boxes = Boxes(
         np.array([label.pose.translation for label in labels.objects]).reshape(-1, 3),
         np.array([label.size for label in labels.objects]).reshape(-1, 3),

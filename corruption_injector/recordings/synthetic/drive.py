@@ -33,6 +33,9 @@ class SyntheticDrive:
     def __len__(self) -> int:
         return self._length
 
+    def describe(self) -> str:
+        return f"synthetic drive {self._seed}, {len(self)} frames"
+
     def frames(self) -> Iterator[list[Message]]:
         threads = min(os.cpu_count() or 1, MAX_THREADS)
         yield self.frame(0)  # on this thread, where Ctrl-C can interrupt the kernels' first compilation
@@ -49,7 +52,9 @@ class SyntheticDrive:
         groups = [*(actor.solids(seconds) for actor in actors), self._street.scenery_near(x)]
         solids = np.concatenate(groups)
 
-        points, sources = sensors.scan(solids, vehicle @ sensors.LIDAR_MOUNT, np.random.default_rng([self._seed, index]))
+        points, sources = sensors.scan(
+            solids, vehicle @ sensors.LIDAR_MOUNT, np.random.default_rng([self._seed, index])
+        )
         owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         point_counts = np.bincount(owners[sources], minlength=len(groups))[:-1].tolist()
 
@@ -58,7 +63,9 @@ class SyntheticDrive:
         messages += _labels(index, stamp, vehicle, actors, point_counts)
         messages.append(rig.cloud_message(stamp, points))
         for side, mount in sensors.CAMERA_MOUNTS.items():
-            messages += rig.camera_messages(side, stamp, sensors.photograph(solids, vehicle @ mount), sensors.INTRINSICS)
+            messages += rig.camera_messages(
+                side, stamp, sensors.photograph(solids, vehicle @ mount), sensors.INTRINSICS
+            )
         return messages
 
 

@@ -37,7 +37,10 @@ def car(rng: Generator) -> Prop:
     length, width, height = rng.uniform(*lengths), rng.uniform(1.68, 1.86), rng.uniform(*heights)
     paint, waist, clearance = _pick(rng, PAINTS), 0.62 * height, 0.22
     shine = 0.05 + 0.3 * float(np.mean(paint))
-    body_size, cabin_size = (length, width, waist - clearance), (cabin_length * length, 0.94 * width, height - waist)
+    body_size, cabin_size = (
+        (length, width, waist - clearance),
+        (cabin_length * length, 0.94 * width, height - waist),
+    )
     parts = [
         solid(Shape.BLOCK, (0, 0, clearance), body_size, paint, material=Material.BODYWORK,
               reflectance=shine, taper=(0.96, 0.94, -0.015), shadow=0.65),
@@ -51,7 +54,11 @@ def car(rng: Generator) -> Prop:
 
 
 def pedestrian(rng: Generator) -> Prop:
-    height, coat, trousers = rng.uniform(1.55, 1.9), _pick(rng, PAINTS), rng.uniform(0.08, 0.3) * np.array([1, 1.1, 1.5])
+    height, coat, trousers = (
+        rng.uniform(1.55, 1.9),
+        _pick(rng, PAINTS),
+        rng.uniform(0.08, 0.3) * np.array([1, 1.1, 1.5]),
+    )
     hips, shoulders = 0.48 * height, 0.85 * height
     parts = [
         solid(Shape.COLUMN, (0, 0, hips), (0.26, 0.4, shoulders - hips), coat, shadow=0.3),
@@ -66,9 +73,13 @@ def pedestrian(rng: Generator) -> Prop:
 def building(rng: Generator, length: float, depth: float) -> Solids:
     height = 3.1 * int(rng.integers(2, 6)) + 0.4
     wall = (np.array(_pick(rng, WALLS)) * rng.uniform(0.88, 1.05)).tolist()
-    walls = solid(Shape.BLOCK, (0, 0, 0), (length, depth, height), wall, material=Material.FACADE, reflectance=0.4)
+    walls = solid(
+        Shape.BLOCK, (0, 0, 0), (length, depth, height), wall, material=Material.FACADE, reflectance=0.4
+    )
     roof_size = (length + 0.3, depth + 0.6, rng.uniform(1.5, 3))
-    return np.concatenate([walls, solid(Shape.BLOCK, (0, 0, height), roof_size, (0.4, 0.24, 0.2), taper=(1, 0.02, 0))])
+    return np.concatenate(
+        [walls, solid(Shape.BLOCK, (0, 0, height), roof_size, (0.4, 0.24, 0.2), taper=(1, 0.02, 0))]
+    )
 
 
 def tree(rng: Generator) -> Solids:
@@ -85,7 +96,9 @@ def hedge(rng: Generator) -> Solids:
 
 
 def bush(rng: Generator) -> Solids:
-    return _leaves(rng, Shape.BALL, (0, 0, -0.25), (rng.uniform(1, 2.2), 1.2, rng.uniform(1.1, 1.9)), shadow=0.3)
+    return _leaves(
+        rng, Shape.BALL, (0, 0, -0.25), (rng.uniform(1, 2.2), 1.2, rng.uniform(1.1, 1.9)), shadow=0.3
+    )
 
 
 def street_lamp(rng: Generator) -> Solids:

@@ -41,7 +41,10 @@ def scan(solids: Solids, pose: Transform, rng: Generator) -> tuple[NDArray[np.vo
     depth_in_leaves = rng.exponential(0.15, len(source)) * (solids["material"] == Material.FOLIAGE)[source]
     distance = view.distance[firing, ring] + rng.normal(0, RANGE_SIGMA, len(source)) + depth_in_leaves
     points = np.empty(len(source), LIDAR_POINT)
-    points["x"], points["y"] = distance * np.cos(_LIDAR_AZIMUTHS)[firing], distance * np.sin(_LIDAR_AZIMUTHS)[firing]
+    points["x"], points["y"] = (
+        distance * np.cos(_LIDAR_AZIMUTHS)[firing],
+        distance * np.sin(_LIDAR_AZIMUTHS)[firing],
+    )
     points["z"], points["ring"] = distance * _LIDAR_SLOPES[0, ring], ring
     points["intensity"] = np.clip(view.echo[firing, ring] + rng.normal(0, 0.015, len(source)), 0.01, 1)
     return points, source

@@ -92,7 +92,10 @@ class Street:
     def _parked(self, rng: Generator, side: int) -> Iterator[Actor]:
         for index, x in enumerate(self._spots(rng, 5.8, 7.2)):
             if rng.random() < 0.45:
-                start, yaw = (x, side * PARKING + rng.uniform(-0.15, 0.15), 0), rng.normal(math.pi * (side > 0), 0.025)
+                start, yaw = (
+                    (x, side * PARKING + rng.uniform(-0.15, 0.15), 0),
+                    rng.normal(math.pi * (side > 0), 0.025),
+                )
                 yield Actor(f"parked-{_side_name(side)}-{index}", "car", props.car(rng), start, yaw, 0)
 
     def _pedestrians(self, rng: Generator, side: int) -> Iterator[Actor]:
@@ -100,7 +103,14 @@ class Street:
             heading = int(rng.choice((-1, 1)))
             start = (x, side * (KERB + 2.1) + 0.42 * heading, KERB_HEIGHT)
             walker = props.pedestrian(rng)
-            yield Actor(f"walker-{_side_name(side)}-{index}", "pedestrian", walker, start, math.pi * (heading < 0), 1.3 * heading)
+            yield Actor(
+                f"walker-{_side_name(side)}-{index}",
+                "pedestrian",
+                walker,
+                start,
+                math.pi * (heading < 0),
+                1.3 * heading,
+            )
 
     def _buildings(self, rng: Generator, side: int) -> Iterator[Solids]:
         x, depth = BEHIND, 11.0
@@ -111,7 +121,12 @@ class Street:
             x += length + (rng.uniform(3, 9) if rng.random() < 0.25 else 0)
 
     def _clutter(
-        self, rng: Generator, side: int, offset: float, makers: tuple[props.Maker, ...], gaps: tuple[float, float]
+        self,
+        rng: Generator,
+        side: int,
+        offset: float,
+        makers: tuple[props.Maker, ...],
+        gaps: tuple[float, float],
     ) -> Iterator[Solids]:
         for x in self._spots(rng, *gaps):
             make = makers[rng.integers(len(makers))]

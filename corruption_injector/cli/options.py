@@ -1,0 +1,92 @@
+"""Options that several verbs share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..durations import parse_seconds
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..scenario.model import Scenario
+
+Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+class Seconds(click.ParamType):
+    name = "duration"
+
+    def __init__(self, least: float = 0.001) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = parse_seconds(value)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+        if seconds < self._least:
+            self.fail(f"{value} is too short. The least is {self._least:g}s.", param, ctx)
+        return seconds
+
+
+class Number(click.FloatRange):
+    """A range that NaN and infinity cannot slip through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def options(*decorators: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:
+    def decorate(verb: Verb) -> Verb:
+        for decorator in reversed(decorators):
+            verb = decorator(verb)
+        return verb
+
+    return decorate
+
+
+force_option = click.option("--force", is_flag=True, help="Replace an earlier output.")
+
+scenario_options = options(
+    click.option("--scenario", "scenario_path", type=PATH, metavar="FILE", help="A scenario file."),
+    click.option(
+        "--fault",
+        "fault_flags",
+        multiple=True,
+        metavar="NAME[:SEVERITY][@TOPIC]",
+        help="An always-on fault. Repeat it to stack several.",
+    ),
+    click.option("--seed", type=int, help="Use this seed instead of the scenario's (default 0)."),
+)
+
+node_options = options(
+    click.option("--use-sim-time", is_flag=True, help="Follow /clock, as when a bag is played."),
+    click.option("--wait", is_flag=True, help="Wait for a missing topic even if its name looks misspelt."),
+)
+
+
+def read_scenario(path: Path | None, fault_flags: Sequence[str], seed: int | None) -> Scenario:
+    from ..scenario.loading import load_scenario, scenario_from_flags
+
+    if path is not None and fault_flags:
+        raise InputError("Use --scenario or --fault, not both. Add the fault to the scenario file.")
+    scenario = scenario_from_flags(fault_flags) if path is None else load_scenario(path)
+    return scenario if seed is None else scenario.model_copy(update={"seed": seed})
+
+
+def ros_arguments(use_sim_time: bool = False) -> list[str]:
+    """Whatever followed --ros-args on the command line."""
+    given = click.get_current_context().obj or []
+    return [*(["--ros-args", "-p", "use_sim_time:=true", "--"] if use_sim_time else []), *given]

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from ..durations import to_nanoseconds
+from .options import PATH, Number, Seconds, ros_arguments
+
+
+@click.command()
+@click.argument("path", metavar="BAG", type=PATH)
+@click.option("--rate", type=Number(min=0, min_open=True), default=1.0, help="2 plays twice as fast.")
+@click.option("--loop", is_flag=True, help="Start again at the end. /clock jumps back.")
+@click.option("--seconds", type=Seconds(), help="Stop after this much bag time, loops included.")
+@click.option("--wait-for", multiple=True, metavar="TOPIC", help="Start once this topic has a subscriber.")
+def play(path: Path, rate: float, loop: bool, seconds: float | None, wait_for: tuple[str, ...]) -> None:
+    """Publish a bag's messages, with /clock and the recorded QoS."""
+    from ..messages.packet import absolute_topic
+    from ..recordings.bag_reader import open_bag
+    from ..ros.runtime import require_rclpy
+
+    with open_bag(path) as bag:
+        require_rclpy()
+        from ..ros.node import running
+        from ..ros.player import PlayerNode
+
+        with running(lambda: PlayerNode(bag), ros_arguments()) as node:
+            node.wait_for_subscribers([absolute_topic(topic) for topic in wait_for])
+            node.play(rate=rate, loop=loop, limit=None if seconds is None else to_nanoseconds(seconds))

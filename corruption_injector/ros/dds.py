@@ -1,0 +1,110 @@
+"""DDS settings, passed through the environment. With the defaults, large best-effort messages vanish."""
+
+import random
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import RosUnavailableError
+from ..files import replace_text, user_folder
+
+SEGMENT_BYTES = 64 << 20
+PRIVATE_DOMAINS = range(32, 100)  # higher ones overlap Linux's ephemeral ports
+
+_FAST_DDS_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+# Settings that could lead traffic off this machine.
+_REMOTE_VARIABLES = (*_FAST_DDS_VARIABLES, "CYCLONEDDS_URI", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER")
+_LOOPBACK_ONLY = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
+_FAST_DDS_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>roomy_shm</transport_id>
+      <type>SHM</type>
+      <segment_size>{segment}</segment_size>
+    </transport_descriptor>
+    <transport_descriptor>
+      <transport_id>plain_udp</transport_id>
+      <type>UDPv4</type>{interfaces}
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="sensor_faults" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>roomy_shm</transport_id>
+        <transport_id>plain_udp</transport_id>
+      </userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>
+    </rtps>
+  </participant>
+</profiles>
+"""
+# `max` takes what the kernel allows. `min` would refuse to start below it.
+_CYCLONE_SETTINGS = '<Internal><SocketReceiveBufferSize max="16MB"/></Internal>'
+
+
+def large_message_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables to add. A vendor that the user has configured is left alone."""
+    settings = {}
+    if not any(environment.get(name) for name in _FAST_DDS_VARIABLES):
+        settings[_FAST_DDS_VARIABLES[0]] = str(_fast_dds_profile(_is_local(environment)))
+    if not environment.get("CYCLONEDDS_URI"):
+        settings["CYCLONEDDS_URI"] = _CYCLONE_SETTINGS
+    return settings
+
+
+@contextmanager
+def private_domain(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """A copy of `environment` for a DDS domain that nothing here uses, and that stays on loopback."""
+    private = {name: value for name, value in environment.items() if name not in _REMOTE_VARIABLES}
+    if environment.get("ROS_DISTRO") == "humble":
+        private["ROS_LOCALHOST_ONLY"] = "1"
+    else:
+        private.pop("ROS_LOCALHOST_ONLY", None)
+        private["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    for domain in random.sample(PRIVATE_DOMAINS, len(PRIVATE_DOMAINS)):
+        if str(domain) != environment.get("ROS_DOMAIN_ID") and _is_quiet(domain):
+            with _claim(domain) as is_ours:
+                if is_ours:
+                    yield {**private, **large_message_settings(private), "ROS_DOMAIN_ID": str(domain)}
+                    return
+    raise RosUnavailableError("Every DDS domain id that could be used is busy.")
+
+
+def _is_local(environment: Mapping[str, str]) -> bool:
+    is_limited = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE", "").upper() in ("LOCALHOST", "OFF")
+    return environment.get("ROS_LOCALHOST_ONLY") == "1" or (
+        is_limited and not environment.get("ROS_STATIC_PEERS")
+    )
+
+
+def _fast_dds_profile(is_local: bool) -> Path:
+    path = user_folder("XDG_CACHE_HOME", ".cache") / f"fastdds-{'loopback' if is_local else 'network'}.xml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_text(path, _FAST_DDS_PROFILE.format(segment=SEGMENT_BYTES, interfaces=_LOOPBACK_ONLY * is_local))
+    return path
+
+
+def _is_quiet(domain: int) -> bool:
+    """Whether the ports that the domain's first few participants would hold are free."""
+    first_port = 7400 + 250 * domain
+    try:
+        for port in (first_port, *range(first_port + 10, first_port + 30)):
+            with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+                probe.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _claim(domain: int) -> Iterator[bool]:
+    """Keeps two runs that start together from picking the same domain."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as token:
+        try:
+            token.bind(("127.0.0.1", 7400 + 250 * domain + 249))
+        except OSError:
+            yield False
+        else:
+            yield True

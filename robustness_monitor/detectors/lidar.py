@@ -1,0 +1,98 @@
+"""The detector's main path. It expects a level sensor at the cloud's origin, with z up."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.transform import Floats
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.objects import Objects
+from corruption_injector.messages.points import Points, read_points
+
+from .box_fit import fit_outlines
+from .candidates import MIN_SCORE, Candidates, without_overlaps
+from .cars import find_cars
+from .clusters import find_clusters
+from .ground import REACH, Ground
+from .people import find_people
+from .rays import Beams, Evidence, gather_evidence, sort_beams
+
+MIN_RANGE = 2.0  # nearer returns come from the vehicle itself
+MAX_RISE = 30.0
+LOWEST, HIGHEST = 0.25, 2.3  # the heights at which points are clustered, under most branches
+MAX_CANDIDATES = 500
+TILT_SIGMA = 0.03
+
+
+def detect_message(data: bytes) -> bytes:
+    """A serialised PointCloud2 in, a serialised Detection3DArray out."""
+    cloud = Cloud.decode(data)
+    return detect(cloud.header, read_points(cloud)).encode()
+
+
+def detect(header: Header, points: Points) -> Objects:
+    points = points.select(_is_in_reach(points.xyz))
+    if not len(points):
+        return Objects.labels(header, Boxes.upright([]), (), ())
+    xyz = points.xyz.astype(np.float32, copy=False)
+
+    ground = Ground(xyz)
+    heights = xyz[:, 2] - ground.under(xyz)
+    standing = np.flatnonzero((heights > LOWEST) & (heights < HIGHEST))
+    standing_xyz = xyz.take(standing, axis=0)
+    outlines = fit_outlines(
+        standing_xyz, heights[standing], _is_dark(points)[standing], *find_clusters(standing_xyz)
+    )
+
+    examine = partial(_examine, sort_beams(xyz, heights), ground)
+    found = zip(find_cars(outlines, examine), find_people(outlines, examine), strict=True)
+    candidates = Candidates(*map(np.concatenate, found))
+    best = np.argsort(-candidates.scores, kind="stable")[:MAX_CANDIDATES]
+    return _objects(
+        header, without_overlaps(candidates.select(best[candidates.scores[best] >= MIN_SCORE])), ground
+    )
+
+
+def warm_up() -> None:
+    """Compile the kernels before the first live scan."""
+    xyz = np.random.default_rng(0).uniform((5, 0, -2), (9, 2, 0), (500, 3)).astype(np.float32)
+    detect(Header(0, ""), Points.returns_among(xyz, None)).encode()
+
+
+def _is_in_reach(xyz: Floats) -> NDArray[np.bool_]:
+    with np.errstate(over="ignore"):
+        squared = xyz[:, 0] ** 2 + xyz[:, 1] ** 2
+    return (squared > MIN_RANGE**2) & (squared < (REACH - 0.5) ** 2) & (np.abs(xyz[:, 2]) < MAX_RISE)
+
+
+def _is_dark(points: Points) -> NDArray[np.bool_]:
+    """Glossy paint and glass return less than most things. Relative, since sensors share no scale."""
+    if points.intensity is None:
+        return np.zeros(len(points), dtype=bool)
+    return points.intensity < 0.5 * np.median(points.intensity[::16])
+
+
+def _examine(beams: Beams, ground: Ground, footprints: Floats) -> Evidence:
+    return gather_evidence(*beams, np.insert(footprints, 2, _ground_at(ground, footprints), axis=1))
+
+
+def _ground_at(ground: Ground, footprints: Floats) -> Floats:
+    return ground.under(footprints[:, :3].astype(np.float32, order="C"))
+
+
+def _objects(header: Header, found: Candidates, ground: Ground) -> Objects:
+    x, y, length, width, yaw = found.footprints.T
+    z = _ground_at(ground, found.footprints) + found.heights / 2
+    # A box's front cannot be told from its back, so headings are given within 90 degrees of forward.
+    heading = (yaw + np.pi / 2) % np.pi - np.pi / 2
+    boxes = Boxes.upright(np.column_stack([x, y, z, length, width, found.heights, heading]))
+
+    covariances = np.zeros((len(boxes), 6, 6))
+    spread = boxes.rotations * found.sigmas[:, None, :3]
+    covariances[:, :3, :3] = spread @ spread.transpose(0, 2, 1)
+    covariances[:, 3, 3] = covariances[:, 4, 4] = TILT_SIGMA**2
+    covariances[:, 5, 5] = found.sigmas[:, 3] ** 2
+    return Objects(header, boxes, tuple(found.classes.tolist()), found.scores, ("",) * len(boxes), covariances)
