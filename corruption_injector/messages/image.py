@@ -16,7 +16,11 @@ from .content import DepthImageError, UnsupportedContentError
 # The channel order and bytes per channel of each encoding. OpenCV's own names mean BGR.
 _LAYOUTS = {
     **{f"{order}{8 * size}": (order, size) for order in ("rgb", "bgr", "rgba", "bgra") for size in (1, 2)},
-    "mono8": ("m", 1), "mono16": ("m", 2), "8UC1": ("m", 1), "8UC3": ("bgr", 1), "8UC4": ("bgra", 1),
+    "mono8": ("m", 1),
+    "mono16": ("m", 2),
+    "8UC1": ("m", 1),
+    "8UC3": ("bgr", 1),
+    "8UC4": ("bgra", 1),
 }
 DEPTH_ENCODINGS = ("16UC1", "32FC1", "64FC1")
 

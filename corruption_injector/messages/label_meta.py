@@ -32,5 +32,5 @@ class LabelMeta(VersionedJson):
     stamp: int
     source_frame: str  # the frame's name in its data set
     view: CameraView | None = None  # None: labelled all round
-    dont_care: list[Row] = []  # image boxes in that view
+    dont_care: tuple[Row, ...] = ()  # image boxes in that view
     objects: list[ObjectMeta]  # in the labels' order

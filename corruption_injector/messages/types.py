@@ -46,6 +46,12 @@ def typestore() -> Typestore:
     return store
 
 
+def warm_up_codecs() -> None:
+    """rosbags generates a type's codec on first use, which would stall a live frame."""
+    for name in (CLOCK, COMPRESSED_IMAGE, DETECTIONS_3D, IMAGE, POINT_CLOUD, STRING, TF_MESSAGE):
+        typestore().get_msgdef(name)
+
+
 def starts_with_header(msgtype: str, definitions: Typesdict | None = None) -> bool:
     """Whether a stamp lies at the start of the type's bytes. False for a type without a definition."""
     _, fields = (definitions or typestore().fielddefs).get(msgtype, ([], []))

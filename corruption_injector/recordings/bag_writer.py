@@ -67,8 +67,11 @@ def create_bag(path: Path, *, force: bool = False, inputs: Sequence[Path] = ()) 
     # The storage file is named after the folder that it is written in.
     name = re.sub(f"[{URI_CHARACTERS}]", "_", path.resolve().name)
     try:
-        with staged_folder(path, name) as folder, uri_safe(folder.parent) as stage:
-            with Writer(stage / name, version=METADATA_VERSION) as writer:
-                yield BagWriter(writer)
+        with (
+            staged_folder(path, name) as folder,
+            uri_safe(folder.parent) as stage,
+            Writer(stage / name, version=METADATA_VERSION) as writer,
+        ):
+            yield BagWriter(writer)
     except sqlite3.Error as error:
         raise InputError(f"Cannot write '{path}': {error}. Nothing was kept.") from error

@@ -28,7 +28,7 @@ def _no_target(bag: Bag, spec: FaultSpec) -> str:
     if spec.topic is None or not suitable:
         return f"'{spec.id}' works on {kinds} topics, and '{bag.path}' has none. See `sensor-faults list`."
     if spec.exact_topic is None:
-        return f"'{spec.id}': no topic that it can apply to matches '{spec.topic}'. {suggest(spec.topic, suitable)}"
+        return f"'{spec.id}': no suitable topic matches '{spec.topic}'. {suggest(spec.topic, suitable)}"
     msgtype = bag.find(spec.topic).msgtype
     return f"'{spec.id}' works on {kinds} topics, but {spec.topic} is {msgtype}. {suggest('', suitable)}"
 

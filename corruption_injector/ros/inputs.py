@@ -28,7 +28,7 @@ class Input:
         on_connect: Callable[[str, Delivery], None] = lambda msgtype, delivery: None,
         is_optional: bool = False,
     ) -> None:
-        """`on_connect` gets the type and QoS before the first message, and whenever the publishers change them."""
+        """`on_connect` gets the type and QoS before the first message, and whenever the QoS changes."""
         check_topic_name(topic)
         self.topic, self.is_optional = topic, is_optional
         self.has_publisher = False
@@ -98,8 +98,8 @@ class Inputs:
                 each.connected_at is not None and now - each.connected_at > STARVED_AFTER and each.has_publisher
             ):
                 self._node.warn(
-                    f"{each.topic} has a publisher, but nothing has arrived. If its messages are large and best "
-                    "effort, DDS is losing them: see 'Large messages' in docs/live.md."
+                    f"{each.topic} has a publisher, but nothing has arrived. If its messages are large and "
+                    "best effort, DDS is losing them: see 'Large messages' in docs/live.md."
                 )
         return True
 

@@ -1,5 +1,6 @@
 """What our nodes share: one single-threaded executor, a clock reading, and an orderly stop."""
 
+import gc
 import os
 import signal
 import time
@@ -16,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_full_topic_name import validate_full_topic_name
 
 from ..errors import InputError
+from ..messages.types import warm_up_codecs
 from .dds import large_message_settings
 
 POLL_PERIOD = 0.05
@@ -75,7 +77,9 @@ def running(create: Callable[[], SomeNode], ros_arguments: Sequence[str]) -> Ite
     except RuntimeError as error:
         raise InputError(f"ROS 2 did not start: {error}. Check --ros-args and ROS_DOMAIN_ID.") from error
     try:
+        warm_up_codecs()
         node = create()
+        gc.freeze()  # a full collection of what Numba and SciPy import would stall a frame
         stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         before = [signal.signal(number, lambda *_: node.stop_requested.set()) for number in stop_signals]
         try:

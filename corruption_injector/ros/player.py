@@ -22,7 +22,7 @@ from .runtime import message_class
 SETTLE_TIME = 1.5
 MAX_SETTLE_TIME = 10.0
 CLOCK_LEAD = 0.1
-FLUSH_SECONDS = 1.0
+FLUSH_SECONDS = 0.5
 
 
 class PlayerNode(PolledNode):
@@ -74,8 +74,9 @@ class PlayerNode(PolledNode):
                 last_clock = cue.clock
             if cue.message:
                 self._topic_publishers[cue.message.topic].publish(cue.message.data)
+        give_up = time.monotonic() + FLUSH_SECONDS
         for publisher in self._topic_publishers.values():
-            publisher.wait_for_all_acked(Duration(seconds=FLUSH_SECONDS))
+            publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
 
     def _advertise(self, topic: Topic) -> Any:
         name = absolute_topic(topic.name)

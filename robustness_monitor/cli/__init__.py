@@ -1,5 +1,6 @@
 """The `sensor-faults` command."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,9 @@ def main() -> NoReturn:
     # These then unwind as Ctrl-C does, which removes partial outputs and stops child processes.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # Nodes run side by side, and these libraries' idle threads spin on cores that the others need.
+    for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(variable, "1")
     sys.exit(run(sys.argv[1:]))
 
 

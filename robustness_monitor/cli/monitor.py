@@ -81,10 +81,12 @@ def _monitor_live(settings: Settings, as_json: bool, use_sim_time: bool, wait: b
 
     from ..ros.monitor import MonitorNode
 
-    with nullcontext(_print_json) if as_json else live_table() as show:
-        with running(lambda: MonitorNode(settings, show, wait=wait), ros_arguments(use_sim_time)) as node:
-            node.spin()
-            return node.finish()
+    with (
+        nullcontext(_print_json) if as_json else live_table() as show,
+        running(lambda: MonitorNode(settings, show, wait=wait), ros_arguments(use_sim_time)) as node,
+    ):
+        node.spin()
+        return node.finish()
 
 
 def _print_json(report: Report) -> None:

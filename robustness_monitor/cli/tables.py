@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from corruption_injector.engine.tally import Tally
     from corruption_injector.scenario.model import Scenario
 
-    from ..pipeline.report import Figures, Report
+    from ..pipeline.report import Report
 
 BAR_WIDTH = 10
 _STYLES = {"clean": "green", "faulted": "red", "recovered": "green"}
@@ -95,7 +95,7 @@ def _table(title: str, first: str, *numeric: str) -> Table:
 
 
 def _status(report: Report) -> str:
-    window: Figures | None = report.window
+    window = next((entry.window for entry in report.conditions if entry.name == report.current), None)
     if window is None:
         return f"{report.elapsed:5.1f}s  no recent frames."
     return (

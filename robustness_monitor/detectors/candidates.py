@@ -25,7 +25,10 @@ class Candidates(NamedTuple):
     sigmas: Floats  # rows of standard deviations: along, across, up, yaw
 
     def select(self, chosen: NDArray[np.intp]) -> "Candidates":
-        return Candidates(*(column[chosen] for column in self))  # type: ignore[arg-type]
+        return Candidates._make(column[chosen] for column in self)
+
+    def joined(self, other: "Candidates") -> "Candidates":
+        return Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
 def outside(values: Floats, low: float | Floats, high: float | Floats, step: float) -> Floats:

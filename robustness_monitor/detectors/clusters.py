@@ -36,7 +36,9 @@ def find_clusters(xyz: Floats) -> Clusters:
     for bridged in BRIDGED_CELLS:
         grown = cv2.dilate(occupied, np.ones((bridged + 1, bridged + 1), np.uint8))
         count, components = cv2.connectedComponents(grown, connectivity=8)
-        new_members, new_sizes = _new_clusters(xyz, components.ravel()[cells], count, finer_size)
+        new_members, new_sizes = _new_clusters(
+            xyz, components.ravel()[cells].astype(np.int32, copy=False), count, finer_size
+        )
         members.append(new_members)
         sizes.append(new_sizes)
     return Clusters(np.concatenate(members), np.concatenate([[0], *sizes]).cumsum())

@@ -48,8 +48,7 @@ def detect(header: Header, points: Points) -> Objects:
     )
 
     examine = partial(_examine, sort_beams(xyz, heights), ground)
-    found = zip(find_cars(outlines, examine), find_people(outlines, examine), strict=True)
-    candidates = Candidates(*map(np.concatenate, found))
+    candidates = find_cars(outlines, examine).joined(find_people(outlines, examine))
     best = np.argsort(-candidates.scores, kind="stable")[:MAX_CANDIDATES]
     return _objects(
         header, without_overlaps(candidates.select(best[candidates.scores[best] >= MIN_SCORE])), ground

@@ -72,7 +72,7 @@ def run_live(
 
 def _new_reports(file: TextIO) -> list[Report]:
     """The whole lines written since the last call."""
-    reports = []
+    reports: list[Report] = []
     while True:
         position, line = file.tell(), file.readline()
         if not line.endswith("\n"):

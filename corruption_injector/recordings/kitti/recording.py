@@ -105,7 +105,7 @@ def _label_messages(
         stamp=frame.stamp,
         source_frame=frame.name,
         view=CameraView(projection=projection, width=shape[1], height=shape[0]),
-        dont_care=labels.dont_care,
+        dont_care=tuple(labels.dont_care),
         objects=[
             label.meta.model_copy(update={"points": count})
             for label, count in zip(labels.objects, counts, strict=True)
