@@ -11,7 +11,7 @@ VENV ?= .venv
 PACKAGES = -e '.[dev,ros]'
 endif
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-install
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
@@ -25,6 +25,10 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Checks the last commit, not the working tree.
+test-install:
+	PYTHON=$(PYTHON) .ci/check-install
 
 $(VENV)/.installed: setup.py package.xml
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)

@@ -32,6 +32,10 @@ class FaultEntry(BaseModel):
     spared: bool = False  # skipped by its own draw, as a lossy link lets some messages pass
     draw: dict[str, Any] = {}
 
+    @property
+    def was_in_force(self) -> bool:
+        return self.outcome in ("applied", "dropped") or self.spared
+
 
 class Record(VersionedJson):
     """Times are integer nanoseconds. `received` and `released` are on the driver's clock."""

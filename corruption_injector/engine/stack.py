@@ -66,8 +66,8 @@ class FaultStack:
         answer = fault.handlers[kind](message, step.params, context)
         if answer is Verdict.UNTOUCHED:
             return None
-        if answer is Verdict.SPARED:
-            return step.entry("skipped", spared=True, draw=context.draw)
+        if answer is Verdict.SPARED or answer is Verdict.OBSERVED:
+            return step.entry("skipped", spared=answer is Verdict.SPARED, draw=context.draw)
         if answer is Verdict.LOST:
             return step.entry("dropped", draw=context.draw)
         draft.put(answer)

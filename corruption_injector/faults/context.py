@@ -20,6 +20,7 @@ KEY_BYTES = 16
 class Verdict(Enum):
     LOST = auto()  # the message never arrives
     SPARED = auto()  # it went through the fault, and the draw let it pass
+    OBSERVED = auto()  # it passes clean, but later messages depend on it, so the ledger must list it
     UNTOUCHED = auto()  # it is none of the fault's business
 
 

@@ -56,7 +56,7 @@ def stuck_frame(packet: Packet, params: StuckFrame, context: Context) -> Packet 
     held: Packet | None = context.memory.get(sender)
     if held is None or context.rng.random() >= params.fraction:
         context.memory[sender] = packet
-        return Verdict.UNTOUCHED if held is None else Verdict.SPARED
+        return Verdict.OBSERVED if held is None else Verdict.SPARED
     context.draw["held_stamp"] = held.stamp
     repeat, stamp = replace(packet, data=held.data), packet.stamp
     if params.stamps == "fresh" and stamp is not None and held.stamp is not None:

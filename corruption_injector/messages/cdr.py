@@ -37,7 +37,7 @@ def build(msgtype: str, *fields: Any, **named_fields: Any) -> Any:
 
 
 def deserialize(data: bytes, msgtype: str) -> Any:
-    """Numeric arrays in the result are views of `data`, not copies."""
+    """Numeric arrays in the result are views of `data`, unless a big-endian machine serialised it."""
     try:
         return types.typestore().deserialize_cdr(memoryview(data), msgtype)
     except (SerdeError, AssertionError, IndexError) as error:

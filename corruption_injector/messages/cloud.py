@@ -39,7 +39,8 @@ class Cloud:
         wire = cdr.deserialize(data, types.POINT_CLOUD)
         packed_row = wire.width * wire.point_step
         # Some producers leave row_step at 0, or stale after filtering, in clouds of one row.
-        row_step = wire.row_step if wire.height > 1 and wire.row_step else packed_row
+        is_trusted = wire.row_step and (wire.height > 1 or packed_row < wire.row_step == wire.data.size)
+        row_step = wire.row_step if is_trusted else packed_row
         if row_step < packed_row or wire.data.size < wire.height * row_step:
             raise DecodeError(
                 f"the cloud declares {wire.height}x{wire.width} points of {wire.point_step} bytes in rows of "
@@ -47,7 +48,8 @@ class Cloud:
             )
         fields = tuple(Field(field.name, field.offset, field.datatype, field.count) for field in wire.fields)
         layout = (fields, bool(wire.is_bigendian), wire.point_step, row_step)
-        return cls(Header.from_wire(wire.header), wire.height, wire.width, *layout, wire.data, wire.is_dense)
+        rows = wire.data[: wire.height * row_step]
+        return cls(Header.from_wire(wire.header), wire.height, wire.width, *layout, rows, wire.is_dense)
 
     @classmethod
     def from_records(cls, header: Header, records: NDArray[np.void]) -> Cloud:
@@ -99,6 +101,6 @@ class Cloud:
 
     def select(self, keep: NDArray[np.bool_]) -> Cloud:
         """The chosen points of a flat cloud, with their padding and unknown fields."""
-        points = self.data[: self.row_step].view(np.dtype((np.void, self.point_step)))
+        points = self.data[: self.width * self.point_step].view(np.dtype((np.void, self.point_step)))
         data = np.compress(keep, points).view(np.uint8)
         return replace(self, width=data.size // self.point_step, row_step=data.size, data=data)

@@ -103,4 +103,4 @@ class Image:
 
 
 def _swap_red_and_blue(pixels: NDArray[Any]) -> NDArray[Any]:
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(np.require(pixels, requirements="A"), cv2.COLOR_BGR2RGB)

@@ -1,6 +1,7 @@
 """Raw subscriptions that follow their topic's publishers, and say when nothing comes."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
@@ -15,6 +16,8 @@ GRAPH_PERIOD = 0.1
 DISCOVERY_TIME = 3.0
 STARVED_AFTER = 5.0
 MAX_TYPO_EDITS = 2
+# What tells siblings apart: the 2 of /lidar2, the fl of /cam_fl.
+_SENSOR_MARK = re.compile(r"\d+|(?<![a-z])[a-z]{1,2}(?![a-z])", re.IGNORECASE)
 
 
 class Input:
@@ -121,16 +124,10 @@ class Inputs:
 
 
 def likely_meant(name: str, others: Iterable[str]) -> str | None:
-    """A name that is a slip of the fingers away. Names that differ in a digit are sibling sensors."""
+    """A name that is a slip of the fingers away, and not that of a sibling sensor."""
     for other in sorted(others):
-        edits = [
-            (name[start:stop], other[other_start:other_stop])
-            for tag, start, stop, other_start, other_stop in SequenceMatcher(
-                None, name.lower(), other.lower()
-            ).get_opcodes()
-            if tag != "equal"
-        ]
-        has_digits = any(character.isdigit() for edit in edits for character in "".join(edit))
-        if not has_digits and sum(max(map(len, edit)) for edit in edits) <= MAX_TYPO_EDITS:
+        edits = SequenceMatcher(None, name.lower(), other.lower()).get_opcodes()
+        changed = sum(max(i2 - i1, j2 - j1) for tag, i1, i2, j1, j2 in edits if tag != "equal")
+        if changed <= MAX_TYPO_EDITS and _SENSOR_MARK.findall(name) == _SENSOR_MARK.findall(other):
             return other
     return None

@@ -78,6 +78,8 @@ class Document:
             key = key_node.value.strip() if path == ("intensity_max",) else key_node.value.strip().lower()
             if key in mapping:
                 raise self._error_at(line, f"The key '{key}' is given twice. Remove one.")
+            if value_node.value == "" and key != "params":
+                raise self._error_at(line, f"{key} has no value. Give it one, or remove it.")
             self._lines[(*path, key)] = line
             mapping[key] = self._plain(value_node, (*path, key))
         merged = mapping.pop("<<", None)

@@ -11,6 +11,7 @@ from .rays import Evidence
 
 LENGTH, WIDTH, HEIGHT = 4.0, 1.68, 1.45
 MAX_LENGTH, MAX_WIDTH = 6.2, 2.7
+SIDE_VIEW_LENGTH = 3.0
 MIN_TOP, MIN_SPAN = 0.6, 0.6
 # Whether the outline's longer side is the car's width, and whether the car extends away from the sensor
 # (1) or towards it (-1), as it may behind something else: lengthways, then sideways.
@@ -59,13 +60,18 @@ def _grown(outlines: Outlines, seen: Floats, yaw: Floats, directions: Floats) ->
 def _shape_odds(outlines: Outlines, seen: Floats) -> Floats:
     # The farther away, the wider apart the beams, and the more of the roof they can miss.
     least_top = 1.3 - 0.01 * distances(outlines)
+    # Seen from the side, a car shows little of its width. What tells it from a fence is its short roof.
+    is_side_view = seen[:, 0] > SIDE_VIEW_LENGTH
+    roof_share = outlines["high_span"] / outlines["length"]
+    least_width = np.where(is_side_view & (roof_share < 0.75), 0.3, 1.2)
     return (
         1.0
         + 0.8 * np.log(np.minimum(outlines["points"], 250) / 40)
         - outside(outlines["top"], least_top, 1.85, 0.12)
         - outside(outlines["bottom"], 0, 0.6, 0.3)
         - outside(seen[:, 0], 0, 5.0, 0.3)
-        - outside(seen[:, 1], 1.2, 2.0, 0.3)
+        - is_side_view * outside(roof_share, 0, 0.85, 0.1)
+        - outside(seen[:, 1], least_width, 2.0, 0.3)
         - outside(outlines["length"], 1.4, np.inf, 0.3)
         - outside(outlines["low_inset"], 0, 0.2, 0.1)
         + np.clip(outlines["high_inset"] - outlines["low_inset"], -0.1, 0.25) / 0.15

@@ -1,12 +1,12 @@
 """Which faults a frame was under, according to the ledger."""
 
 from collections import defaultdict, deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from corruption_injector.engine.ledger import Record
 from corruption_injector.messages.packet import absolute_topic
 
-from .inbox import MAX_ARRIVALS, Arrival, Inbox
+from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .settings import Settings
 
 
@@ -22,12 +22,12 @@ class Attribution:
         self.topics: set[str] = set()
         self._settings = settings
         self._next_sequence: int | None = None
-        self._stamped: Inbox[Record] = Inbox(settings.tolerance, settings.deadline)
+        self._stamped: Inbox[Record] = Inbox(settings.tolerance)
         self._latched: defaultdict[str, deque[Arrival[Record]]] = defaultdict(
             lambda: deque(maxlen=MAX_ARRIVALS)
         )
 
-    def add(self, record: Record, time: int, clock_jumps: int) -> None:
+    def add(self, record: Record, time: int) -> None:
         # A lower number than expected is a restarted injector or a looped bag, not a gap.
         if self._next_sequence is not None:
             self.gaps += max(record.sequence - self._next_sequence, 0)
@@ -36,19 +36,17 @@ class Attribution:
         self.topics.add(topic)
         if record.amends is not None or (self._settings.sensors and topic not in self._settings.sensors):
             return
-        arrival = Arrival(time, clock_jumps, record.input_stamp or record.received, record)
+        arrival = Arrival(time, record.input_stamp or record.received, record)
         if record.latched:
             self._latched[topic].append(arrival)
         else:
             self._stamped.add(arrival)
 
-    def blame(self, frame: Arrival[Any]) -> Blame:
-        nearest = {
-            arrival.value.topic: arrival.value for arrival in reversed(self._stamped.belonging_to(frame))
-        }
-        records = [*nearest.values(), *self._latched_at(frame.time)]
+    def blame(self, slot: Slot) -> Blame:
+        nearest = {arrival.value.topic: arrival.value for arrival in reversed(self._stamped.belonging_to(slot))}
+        records = [*nearest.values(), *self._latched_at(slot.time)]
         trouble = next((f"{record.outcome} on {record.topic}" for record in records if record.is_trouble), None)
-        faults = sorted({entry.id for record in records for entry in record.faults})
+        faults = sorted({entry.id for record in records for entry in record.faults if entry.was_in_force})
         return Blame(tuple(faults), trouble, any(map(self._withholds, nearest.values())))
 
     def forget_before(self, time: int) -> None:

@@ -1,9 +1,8 @@
-"""Recent messages, looked up by stamp and by when they arrived. A looped bag repeats its stamps."""
+"""Recent messages, looked up by stamp and by when they arrived, since a looped bag repeats its stamps."""
 
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
 
@@ -14,14 +13,22 @@ MAX_ARRIVALS = 5000
 @dataclass(frozen=True, eq=False)
 class Arrival(Generic[Value]):
     time: int  # schedule time, which never jumps
-    clock_jumps: int
     stamp: int
     value: Value
 
 
+class Slot(NamedTuple):
+    """A frame's stamp, and the span of arrival times that can belong to it."""
+
+    stamp: int
+    time: int
+    opens: int
+    closes: float
+
+
 class Inbox(Generic[Value]):
-    def __init__(self, tolerance: int, deadline: int) -> None:
-        self._tolerance, self._deadline = tolerance, deadline
+    def __init__(self, tolerance: int) -> None:
+        self._tolerance = tolerance
         self._arrivals: deque[Arrival[Value]] = deque(maxlen=MAX_ARRIVALS)
 
     def add(self, arrival: Arrival[Value]) -> None:
@@ -34,16 +41,11 @@ class Inbox(Generic[Value]):
         while self._arrivals and self._arrivals[0].time < time:
             self._arrivals.popleft()
 
-    def belonging_to(self, frame: Arrival[Any]) -> list[Arrival[Value]]:
+    def belonging_to(self, slot: Slot) -> list[Arrival[Value]]:
         """Best first: by stamp, then by arrival."""
-        return sorted(
-            self._candidates(frame),
-            key=lambda arrival: (abs(arrival.stamp - frame.stamp), abs(arrival.time - frame.time)),
+        candidates = (
+            arrival
+            for arrival in self._arrivals
+            if slot.opens <= arrival.time < slot.closes and abs(arrival.stamp - slot.stamp) <= self._tolerance
         )
-
-    def _candidates(self, frame: Arrival[Any]) -> Iterator[Arrival[Value]]:
-        for arrival in self._arrivals:
-            lag = arrival.time - frame.time
-            is_same_pass = abs(lag) <= self._deadline or (lag > 0 and arrival.clock_jumps == frame.clock_jumps)
-            if is_same_pass and abs(arrival.stamp - frame.stamp) <= self._tolerance:
-                yield arrival
+        return sorted(candidates, key=lambda one: (abs(one.stamp - slot.stamp), abs(one.time - slot.time)))

@@ -1,5 +1,6 @@
 """Pairs detections with labels by a deadline, and scores each frame under the faults that it met."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,19 +17,22 @@ from corruption_injector.scenario.timeline import Timeline
 
 from ..scoring.matching import match_frame
 from .attribution import Attribution
-from .inbox import MAX_ARRIVALS, Arrival, Inbox
+from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .report import Delivery, Report
 from .scoreboard import Scoreboard
 from .settings import Role, Settings
 
 # After its deadline a frame waits this long for ledger records, and to tell late from lost.
 GRACE = 400 * MILLISECOND
+# Messages sent together on different topics can be heard this far out of order.
+REORDERING = 50 * MILLISECOND
 MAX_CLASSES_REMEMBERED = 100
 
 
 class _Frame(NamedTuple):
     labels: Objects
     tf: TfTree  # of the pass that it arrived in
+    is_repeat: bool  # a loop so short that the same stamp was still waiting
 
 
 class _LeftOutError(Exception):
@@ -41,8 +45,8 @@ class Monitor:
         self.timeline = Timeline()
         self._tf = TfTree()
         self._frames: deque[Arrival[_Frame]] = deque()
-        self._detections: Inbox[Objects] = Inbox(settings.tolerance, settings.deadline)
-        self._metas: Inbox[LabelMeta] = Inbox(0, settings.deadline)
+        self._detections: Inbox[Objects] = Inbox(settings.tolerance)
+        self._metas: Inbox[LabelMeta] = Inbox(0)
         self._has_metas = False
         self._label_classes: set[str] = set()
         self._attribution = Attribution(settings)
@@ -52,18 +56,18 @@ class Monitor:
     def feed(self, role: Role, data: bytes, clock: int | None) -> None:
         """Raises DecodeError for a message that cannot be read, and is then as if it never came."""
         self.advance(clock)
-        now = self.timeline.elapsed, self.timeline.jumps
+        now = self.timeline.elapsed
         if role is Role.LABELS:
             self._add_labels(Objects.decode(data))
         elif role is Role.DETECTIONS:
             detections = Objects.decode(data)
-            self._detections.add(Arrival(*now, detections.header.stamp, detections))
+            self._detections.add(Arrival(now, detections.header.stamp, detections))
         elif role is Role.META:
             meta = LabelMeta.decode(data)
-            self._metas.add(Arrival(*now, meta.stamp, meta))
+            self._metas.add(Arrival(now, meta.stamp, meta))
             self._has_metas = True
         elif role is Role.LEDGER:
-            self._attribution.add(Record.decode(data), *now)
+            self._attribution.add(Record.decode(data), now)
         else:
             self._add_transforms(Transforms.decode(data), is_static=role is Role.STATIC_TF)
 
@@ -108,9 +112,8 @@ class Monitor:
             self._left_out["the clock stood still"] += 1
         if len(self._label_classes) < MAX_CLASSES_REMEMBERED:
             self._label_classes.update(name.strip().lower() for name in labels.classes)
-        self._frames.append(
-            Arrival(self.timeline.elapsed, self.timeline.jumps, labels.header.stamp, _Frame(labels, self._tf))
-        )
+        frame = _Frame(labels, self._tf, any(other.stamp == labels.header.stamp for other in self._frames))
+        self._frames.append(Arrival(self.timeline.elapsed, labels.header.stamp, frame))
 
     def _add_transforms(self, transforms: Transforms, *, is_static: bool) -> None:
         for edge in transforms.edges:
@@ -120,35 +123,44 @@ class Monitor:
                 self._tf.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
 
     def _settle(self, frame: Arrival[_Frame]) -> None:
-        blame = self._attribution.blame(frame)
-        detections, delivery = self._answer(frame)
+        slot = self._slot(frame)
+        blame = self._attribution.blame(slot)
+        detections, delivery = self._answer(slot)
         if detections is None and blame.explains_silence:
             delivery = "injected"
         try:
             if blame.trouble:
                 raise _LeftOutError(blame.trouble)
             placed = None if detections is None else self._in_label_frame(detections, frame.value)
-            matches = match_frame(frame.value.labels, self._meta(frame), placed, self.settings.rules)
+            matches = match_frame(
+                frame.value.labels, self._meta(slot, frame.value.labels), placed, self.settings.rules
+            )
         except (_LeftOutError, NoTransformError) as cause:
             self._left_out[str(cause)] += 1
         else:
             self._scoreboard.add(frame.time, blame.faults, delivery, matches)
 
-    def _answer(self, frame: Arrival[_Frame]) -> tuple[Objects | None, Delivery]:
-        answers = [
-            answer for answer in self._detections.belonging_to(frame) if answer.clock_jumps >= frame.clock_jumps
-        ]
+    def _slot(self, frame: Arrival[_Frame]) -> Slot:
+        """Bounded so that, in a loop, no other pass's message is taken for this frame's."""
+        opens = frame.time - (REORDERING if frame.value.is_repeat else self.settings.deadline)
+        repeats = (later.time - REORDERING for later in self._frames if later.stamp == frame.stamp)
+        return Slot(
+            frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
+        )
+
+    def _answer(self, slot: Slot) -> tuple[Objects | None, Delivery]:
+        answers = self._detections.belonging_to(slot)
         for answer in answers:
-            if answer.time - frame.time <= self.settings.deadline:
+            if answer.time - slot.time <= self.settings.deadline:
                 self._detections.remove(answer)
                 return answer.value, "answered"
         return None, "late" if answers else "lost"
 
-    def _meta(self, frame: Arrival[_Frame]) -> LabelMeta | None:
+    def _meta(self, slot: Slot, labels: Objects) -> LabelMeta | None:
         if not self._has_metas:
             return None
-        for meta in self._metas.belonging_to(frame):
-            if len(meta.value.objects) == len(frame.value.labels):
+        for meta in self._metas.belonging_to(slot):
+            if len(meta.value.objects) == len(labels):
                 return meta.value
         raise _LeftOutError("their labels had no matching meta")
 

@@ -1,0 +1,57 @@
+import json
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from samples import shared
+
+from corruption_injector.recordings.convert import write_recording
+from corruption_injector.recordings.kitti.layouts import open_kitti
+from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from robustness_monitor.cli import run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.err
+        return self
+
+    def json(self):
+        return json.loads(self.ok().out)
+
+
+@pytest.fixture
+def cli(capfd):
+    def call(*arguments):
+        capfd.readouterr()
+        return Finished(run([str(argument) for argument in arguments]), *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def drive_bag(tmp_path_factory):
+    """Two seconds of the synthetic drive."""
+    path = tmp_path_factory.mktemp("bags") / "drive"
+    write_recording(SyntheticDrive(seed=1, seconds=2), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def kitti_bag(tmp_path_factory):
+    """Converts one of the sample layouts, once."""
+    folder = tmp_path_factory.mktemp("kitti")
+
+    def convert(layout):
+        if not (folder / layout).exists():
+            write_recording(open_kitti(shared(f"data/kitti_{layout}")), folder / layout)
+        return folder / layout
+
+    return convert

@@ -1,0 +1,108 @@
+import json
+from dataclasses import replace
+from itertools import pairwise
+
+import psutil
+import pytest
+from rosbags.interfaces import QosReliability
+from samples import LIDAR, MS, SECOND, TEXT, TF_STATIC, text_bytes, tf_bytes, write_bag
+
+from corruption_injector.messages import types
+from corruption_injector.recordings.topic import Topic
+from robustness_monitor.pipeline.report import Report
+
+qos = pytest.importorskip("rclpy.qos", reason="rclpy is not installed")
+
+
+def test_play_loops_with_a_clock_and_the_recorded_qos(peer, start, tmp_path):
+    chatter = Topic.standard(TEXT.topic, TEXT.msgtype)
+    lossy = replace(
+        Topic.standard("/lossy", TEXT.msgtype),
+        qos=(chatter.qos[0]._replace(reliability=QosReliability.BEST_EFFORT),),
+    )
+    unknown = replace(chatter, stream=replace(TEXT, topic="/odd", msgtype="no_such_msgs/msg/Odd"))
+    first = [
+        (TF_STATIC, 5 * SECOND, tf_bytes(("a", "b", 1.0))),
+        (lossy, 5 * SECOND, text_bytes("")),
+        (unknown, 5 * SECOND, b"x"),
+    ]
+    bag = write_bag(
+        tmp_path / "bag", first + [(chatter, 5 * SECOND + n * 100 * MS, text_bytes(str(n))) for n in range(3)]
+    )
+    heard, clock = (
+        peer.listen(TEXT.topic, TEXT.msgtype, raw=False),
+        peer.listen("/clock", types.CLOCK, raw=False),
+    )
+    player = start("play", bag, "--loop", "--rate", 2, "--wait-for", TEXT.topic)
+    peer.until(lambda: len(heard) >= 7 and len(clock) > 30)
+    assert [message.data for message in heard[:7]] == list("0120120")
+    readings = [message.clock.sec * SECOND + message.clock.nanosec for message in clock]
+    assert (min(readings), max(readings)) == (5 * SECOND, 5 * SECOND + 300 * MS)
+    assert any(later < earlier for earlier, later in pairwise(readings))
+    offered = {
+        name: peer.node.get_publishers_info_by_topic(name)[0].qos_profile for name in ("/lossy", "/tf_static")
+    }
+    assert offered["/lossy"].reliability == qos.ReliabilityPolicy.BEST_EFFORT
+    assert offered["/tf_static"].durability == qos.DurabilityPolicy.TRANSIENT_LOCAL
+    assert "no_such_msgs/msg/Odd is not installed" in player.err
+    assert player.interrupt() == 0
+
+
+def test_the_score_on_real_kitti_falls_under_a_fault_and_recovers(peer, start, kitti_bag, tmp_path):
+    bag = kitti_bag("tracking")
+    (tmp_path / "s.yaml").write_text("faults: [{type: stuck_frame, start: 1.55s, duration: 1.5s}]")
+    metrics = peer.listen("/monitor/metrics", types.STRING)
+    start("inject", "--scenario", tmp_path / "s.yaml", "--topic", LIDAR.topic, "--use-sim-time")
+    start("detect")
+    monitor = start("monitor", "--json", "--use-sim-time", "--deadline", "700ms")
+    chain = (LIDAR.topic, f"/faulted{LIDAR.topic}", "/detector/detections", "/labels")
+    player = start(
+        "play", bag, "--loop", "--rate=0.5", "--seconds=4.8", *(f"--wait-for={topic}" for topic in chain)
+    )
+    peer.until(lambda: player.process.poll() is not None)
+    peer.until(lambda: any("Nothing heard on /labels" in text for text in Report.decode(metrics[-1]).warnings))
+    assert Report.decode(metrics[-1]).window is None
+    assert any(Report.decode(data).current == "stuck_frame" for data in metrics)
+    assert (player.wait(), monitor.interrupt()) == (0, 0)
+
+    report = Report.from_json(monitor.out.splitlines()[-1])
+    clean, stuck, recovered = (entry.run for entry in report.conditions)
+    assert (clean.frames, stuck.frames, recovered.frames, report.ledger_gaps) == (17, 14, 17, 0)
+    assert stuck.ap < 0.5 < 0.9 < min(clean.ap, recovered.ap)
+
+
+def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_path):
+    demo = start("demo", "--bag", drive_bag, "--seconds", 5.4, "--out", tmp_path / "run")
+    assert demo.wait() == 0
+    assert "Running live" in demo.err
+    assert "never applied" not in demo.err
+    assert "AP per fault" in demo.out
+    runs = {
+        entry["name"]: entry["run"]
+        for entry in json.loads((tmp_path / "run/summary.json").read_text())["conditions"]
+    }
+    assert runs.keys() >= {"clean", "fog", "stuck_frame", "drop", "delay", "after delay"}
+    assert runs["delay"]["recall"] == 0 < runs["after delay"]["recall"]
+
+
+@pytest.mark.parametrize("how", ["interrupt", "kill"])
+def test_stopping_the_demo_leaves_no_process_behind(peer, start, drive_bag, tmp_path, how):
+    (tmp_path / "tmp").mkdir()
+    demo = start("demo", "--bag", drive_bag, "--seconds", 600, TMPDIR=str(tmp_path / "tmp"))
+    peer.until(lambda: "rolling AP" in demo.err)
+    children = psutil.Process(demo.process.pid).children(recursive=True)
+    assert len(children) == 4
+    if how == "interrupt":
+        assert demo.interrupt() == 130
+        assert not any(child.is_running() for child in children)
+        assert list((tmp_path / "tmp").iterdir()) == []
+    else:
+        demo.process.kill()
+        peer.until(lambda: not any(map(is_alive, children)))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from samples import ROOT
+
+import corruption_injector
+import robustness_monitor
+from corruption_injector.faults.registry import all_faults
+from robustness_monitor.cli import command
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("corupt", "Did you mean 'corrupt'?"),
+        ("corrupt BAG out", "No fault was given"),
+        ("corrupt BAG out --fault fgo", "Unknown fault 'fgo'"),
+        ("corrupt BAG out --fault gaussian_noise", "Did you mean 'gaussian_noise_lidar'?"),
+        ("corrupt BAG out --fault fog:6", "less than or equal to 5"),
+        ("corrupt BAG out --fault fog:thick", "severity is 'thick'"),
+        ("corrupt BAG out --fault fog --fault fog", "given twice"),
+        ("corrupt BAG out --fault fog@/lidar/pionts", "Did you mean '/lidar/points'?"),
+        ("corrupt BAG out --fault fog@/lidar/pionts --keep-going", "Did you mean '/lidar/points'?"),
+        ("corrupt BAG out --fault fog@/radar/*", "no suitable topic matches '/radar/*'"),
+        ("corrupt BAG out --fault fog@/tf", "/tf is tf2_msgs/msg/TFMessage"),
+        ("corrupt BAG out --fautl fog", "--fault"),
+        ("corrupt BAG out --scenario frame.yaml", "Did you mean 'camera_left'?"),
+        ("corrupt BAG out --scenario frame.yml", "Did you mean 'frame.yaml'?"),
+        ("corrupt BAG out --scenario frame.yaml --fault fog", "not both"),
+        ("corrupt BAG out --fault fog --seed x", "--seed"),
+        ("corrupt BAG taken --fault fog", "add --force"),
+        ("corrupt BAG frame.yaml/out --fault fog", "Cannot write"),
+        ("corrupt nowhere out --fault fog", "'nowhere' does not exist"),
+        ("corrupt taken out --fault fog", "no metadata.yaml"),
+        ("corrupt junk.db3 out --fault fog", "Cannot read the bag"),
+        ("convert taken out", "not a KITTI folder"),
+        ("convert nowhere out", "does not exist"),
+        ("convert synthetic taken", "add --force"),
+        ("convert synthetic out --seconds -1", "not a duration"),
+        ("detect BAG", "Name the bag to write"),
+        ("detect BAG out --topic /lidar/point", "Did you mean '/lidar/points'?"),
+        ("detect BAG out --topic /tf", "PointCloud2 topic is needed"),
+        ("monitor BAG", "sensor-faults detect"),
+        ("monitor BAG --detections /label", "Did you mean '/labels'?"),
+        ("monitor BAG --max-range nan", "not a finite number"),
+        ("play nowhere", "does not exist"),
+        ("play BAG --rate 0", "--rate"),
+        ("inject", "nothing to do"),
+        ("inject --topic /probe --fault fog@/prob", "Did you mean '/probe'?"),
+        ("inject --topic /a:=/a", "uses '/a' twice"),
+        ("inject --topic /a:=/c --topic /b:=/c", "uses '/c' twice"),
+        ("inject --fault fog --ledger junk.db3", "add --force"),
+        ("demo --bag nowhere --out out", "does not exist"),
+        ("demo --out taken", "add --force"),
+        ("demo --seconds 0", "too short"),
+    ],
+)
+def test_a_mistake_gets_one_line_status_2_and_no_output(
+    cli, drive_bag, tmp_path, monkeypatch, arguments, cause
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "junk.db3").write_text("junk")
+    (tmp_path / "frame.yaml").write_text("faults: [{type: spatial_misalignment, params: {frame: camera_lft}}]")
+    before = sorted(tmp_path.rglob("*"))
+    result = cli(*(drive_bag if word == "BAG" else word for word in arguments.split()))
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert cause in result.err
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_list_gives_every_parameter_with_its_unit(cli):
+    faults = {fault["name"]: fault for fault in cli("list", "--json").json()}
+    assert faults["fog"]["applies_to"] == ["cloud", "image"]
+    assert faults["fog"]["params"]["alpha"]["levels"] == [0.005, 0.01, 0.02, 0.03, 0.06]
+    assert "latency [s]: Mean delay. By severity: 0.05, 0.1, 0.2, 0.4, 0.8" in cli("list").ok().out
+
+
+def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
+    without_rclpy = "import sys; sys.modules['rclpy'] = None; from robustness_monitor.cli import main; main()"
+    arguments = ["demo", "--bag", drive_bag, "--seconds", "7.2", "--out", tmp_path / "run"]
+    result = subprocess.run([sys.executable, "-c", without_rclpy, *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "Running offline instead of over DDS" in result.stderr
+    assert "AP per fault" in result.stdout
+    ap = {
+        entry["name"]: entry["run"]["ap"]
+        for entry in json.loads((tmp_path / "run/summary.json").read_text())["conditions"]
+    }
+    for fault in ("fog", "stuck_frame", "drop", "delay"):
+        assert ap[fault] + 0.3 < min(ap["clean"], ap[f"after {fault}"]), fault
+
+
+def test_the_public_surface_is_what_was_promised():
+    """Entries may be added to the snapshot, but none may leave it."""
+    surface = {
+        "corruption_injector": sorted(corruption_injector.__all__),
+        "robustness_monitor": sorted(robustness_monitor.__all__),
+        "commands": {name: [param.opts[0] for param in verb.params] for name, verb in command.commands.items()},
+        "faults": {fault.name: list(fault.params.model_fields) for fault in all_faults()},
+    }
+    assert surface == json.loads((ROOT / "test/public_surface.json").read_text())
