@@ -7,7 +7,7 @@ import click
 from ..errors import InputError
 from ..files import user_folder
 from .options import PATH, force_option, node_options, read_scenario, ros_arguments, scenario_options
-from .terminal import note, print_tally
+from .terminal import note, print_tally, warn
 
 
 @click.command()
@@ -63,6 +63,8 @@ def inject(
         if ledger_path:
             ledger.open()  # an empty ledger is an answer too
     print_tally(node.engine)
+    for loss in node.losses():
+        warn(loss)
 
 
 def _new_ledger_path() -> Path:

@@ -71,6 +71,9 @@ class InjectorNode(PolledNode):
         for output in restored:
             self._relays[output.stream.topic].flush()
 
+    def losses(self) -> list[str]:
+        return self._inputs.losses()
+
     def _add_relay(self, source: str, target: str) -> None:
         self._relays[source] = Relay(self, self.engine, source, target, self._release_due)
         self._inputs.add(self._relays[source].input)

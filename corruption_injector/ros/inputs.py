@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from ..errors import InputError, suggest
@@ -12,9 +13,15 @@ from .node import PolledNode, check_topic_name
 from .qos import Delivery, depth_for
 from .runtime import message_class
 
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
 GRAPH_PERIOD = 0.1
 DISCOVERY_TIME = 3.0
 STARVED_AFTER = 5.0
+LARGE_MESSAGE_HINT = "If they are large and best effort, see 'Large messages' in docs/live.md."
 MAX_TYPO_EDITS = 2
 # What tells siblings apart: the 2 of /lidar2, the fl of /cam_fl.
 _SENSOR_MARK = re.compile(r"\d+|(?<![a-z])[a-z]{1,2}(?![a-z])", re.IGNORECASE)
@@ -35,6 +42,7 @@ class Input:
         check_topic_name(topic)
         self.topic, self.is_optional = topic, is_optional
         self.has_publisher = False
+        self.lost_in_transport = 0
         self.created = time.monotonic()
         self.connected_at: float | None = None
         self.heard_at: float | None = None
@@ -64,10 +72,18 @@ class Input:
             node.destroy_subscription(self._subscription)
         self._on_connect(msgtype, delivery)
         profile = delivery.profile(self._depth or depth_for(msgtype))
+        events = SubscriptionEventCallbacks(message_lost=partial(self._count_loss, node))
         self._subscription = node.create_subscription(
-            message_class(msgtype), self.topic, self._receive, profile, raw=True
+            message_class(msgtype), self.topic, self._receive, profile, raw=True, event_callbacks=events
         )
         self._delivery, self.connected_at = delivery, time.monotonic()
+
+    def _count_loss(self, node: PolledNode, loss: Any) -> None:
+        self.lost_in_transport += loss.total_count_change
+        node.warn(self.loss_warning(), (self.topic, "lost"))
+
+    def loss_warning(self) -> str:
+        return f"DDS, not a fault, lost {self.lost_in_transport} messages on {self.topic}. {LARGE_MESSAGE_HINT}"
 
     def _receive(self, data: bytes) -> None:
         self.heard_at = time.monotonic()
@@ -100,11 +116,11 @@ class Inputs:
             elif (
                 each.connected_at is not None and now - each.connected_at > STARVED_AFTER and each.has_publisher
             ):
-                self._node.warn(
-                    f"{each.topic} has a publisher, but nothing has arrived. If its messages are large and "
-                    "best effort, DDS is losing them: see 'Large messages' in docs/live.md."
-                )
+                self._node.warn(f"{each.topic} has a publisher, but no messages arrive. {LARGE_MESSAGE_HINT}")
         return True
+
+    def losses(self) -> list[str]:
+        return [each.loss_warning() for each in self._inputs if each.lost_in_transport]
 
     def published_topics(self) -> dict[str, str]:
         """The type of each topic in the graph that has a publisher."""

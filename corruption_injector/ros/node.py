@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from rclpy.validate_full_topic_name import validate_full_topic_name
 
 from ..errors import InputError
 from ..messages.types import warm_up_codecs
+from ..stop_signals import on_stop_signals
 from .dds import large_message_settings
 
 POLL_PERIOD = 0.05
@@ -80,14 +80,11 @@ def running(create: Callable[[], SomeNode], ros_arguments: Sequence[str]) -> Ite
         warm_up_codecs()
         node = create()
         gc.freeze()  # a full collection of what Numba and SciPy import would stall a frame
-        stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        before = [signal.signal(number, lambda *_: node.stop_requested.set()) for number in stop_signals]
-        try:
-            yield node
-        finally:
-            node.destroy_node()
-            for number, handler in zip(stop_signals, before, strict=True):
-                signal.signal(number, handler)
+        with on_stop_signals(lambda *_: node.stop_requested.set()):
+            try:
+                yield node
+            finally:
+                node.destroy_node()
     finally:
         rclpy.shutdown()
 

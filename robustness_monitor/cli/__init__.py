@@ -1,5 +1,6 @@
 """The `sensor-faults` command."""
 
+import io
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ import click
 
 from corruption_injector.cli import VERBS
 from corruption_injector.errors import InputError, suggest
+from corruption_injector.stop_signals import on_stop_signals
 
 from .demo import demo
 from .detect import detect
@@ -42,13 +44,14 @@ def command() -> None:
 
 
 def main() -> NoReturn:
-    # These then unwind as Ctrl-C does, which removes partial outputs and stops child processes.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     # Nodes run side by side, and these libraries' idle threads spin on cores that the others need.
     for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(variable, "1")
-    sys.exit(run(sys.argv[1:]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
+    # Every way of stopping unwinds as Ctrl-C does, which removes partial outputs and stops child processes.
+    with on_stop_signals(signal.default_int_handler):
+        sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:

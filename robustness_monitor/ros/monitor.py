@@ -71,7 +71,7 @@ class MonitorNode(PolledNode):
         return [f"Nothing heard on {topic} for over {SILENT_AFTER:g}s." for topic in silent]
 
     def _lasting_warnings(self) -> list[str]:
-        warnings = list(self._unreadable.values())
+        warnings = [*self._unreadable.values(), *self._inputs.losses()]
         ledger = self._by_role[Role.LEDGER]
         if ledger.connected_at is None and time.monotonic() - ledger.created > DISCOVERY_TIME:
             warnings.append(f"Nothing publishes {ledger.topic}, so every frame counts as clean.")
