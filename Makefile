@@ -1,14 +1,14 @@
 PYTHON ?= python3
 DEMO_ARGS ?=
 
-# Beside a sourced ROS 2, use its rclpy and keep the NumPy series that it was built against.
+# Beside a sourced ROS 2, use its rclpy instead of the wheels.
 ifdef ROS_DISTRO
 VENV ?= .venv-$(ROS_DISTRO)
 VENV_FLAGS = --system-site-packages
-PACKAGES = -e '.[dev]' "$$($(PYTHON) -c 'import numpy; print(f"numpy=={numpy.__version__[0]}.*")')"
+EXTRAS = dev
 else
 VENV ?= .venv
-PACKAGES = -e '.[dev,ros]'
+EXTRAS = dev,ros
 endif
 
 .PHONY: demo test lint test-install
@@ -34,5 +34,5 @@ $(VENV)/.installed: setup.py package.xml
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	touch $(VENV)/COLCON_IGNORE
 	@echo "Installing into $(VENV). This takes a minute or two, once."
-	$(VENV)/bin/python -m pip install --quiet $(PACKAGES)
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@

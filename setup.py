@@ -1,3 +1,4 @@
+import os
 from glob import glob
 from pathlib import Path
 from xml.etree import ElementTree
@@ -28,6 +29,9 @@ ROS_WHEELS = [
 ]
 WHERE_ROS_WHEELS_EXIST = "sys_platform == 'linux' and platform_machine == 'x86_64' and python_version < '3.14'"
 
+# Left to itself, pip replaces Humble's NumPy 1.21 with NumPy 2, which these distributions' binaries refuse.
+IS_BESIDE_NUMPY_1_ROS = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy", "kilted")
+
 setup(
     name=NAME,
     version=MANIFEST.findtext("version"),
@@ -46,7 +50,7 @@ setup(
     install_requires=[
         "click>=8.1",
         "numba>=0.59",
-        "numpy>=1.22",
+        "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
         "pydantic>=2.5",
         "pyyaml>=5.4",
         "rich>=13",
