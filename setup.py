@@ -51,10 +51,10 @@ setup(
         "click>=8.1",
         "numba>=0.59",
         "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
-        "pydantic>=2.5",
+        "pydantic>=2.9",
         "pyyaml>=5.4",
         "rich>=13",
-        "rosbags>=0.11,<0.12",
+        "rosbags>=0.11.9,<0.12",
         # Later releases of these two need NumPy 2, which breaks Humble's and Jazzy's binaries.
         "opencv-python-headless>=4.8,<4.12",
         "scipy>=1.10,<1.18",

@@ -1,6 +1,6 @@
 """The reference detector's car AP and speed.
 
-OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 python benchmarks/detector.py [--kitti FOLDER ...] [--nuscenes FOLDER]
+Set OPENBLAS_NUM_THREADS=1 and OPENCV_FOR_THREADS_NUM=1, as the command line does, to time one thread.
 """
 
 import argparse

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 from rich import progress
 from rich.console import Console
 
+from ..recordings.progress import Progress, no_progress
+
 if TYPE_CHECKING:
     from ..engine.engine import Engine
-    from ..recordings.progress import Progress
 
 Item = TypeVar("Item")
 
@@ -33,7 +34,10 @@ def warn(text: str) -> None:
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    with progress.Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
+    if not err.is_terminal:
+        yield no_progress
+        return
+    with progress.Progress(console=err, transient=True) as bar:
 
         def track(items: Iterable[Item], total: int) -> Iterator[Item]:
             task = bar.add_task(description, total=total)
