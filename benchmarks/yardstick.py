@@ -18,6 +18,6 @@ def median_ms(work: Callable[[], object], repeats: int = 9) -> float:
     return statistics.median(times) * 1e3
 
 
-def yardstick_ms() -> float:
+def yardstick_ms(repeats: int = 21) -> float:
     """Y: the time that NumPy takes to draw a million normal numbers."""
-    return median_ms(lambda: np.random.default_rng(0).standard_normal(1_000_000, dtype=np.float32), repeats=21)
+    return median_ms(lambda: np.random.default_rng(0).standard_normal(1_000_000, dtype=np.float32), repeats)

@@ -1,19 +1,31 @@
 """Sensor faults for arrays, bags and live ROS 2 topics."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
 
 if TYPE_CHECKING:
     from .faults.arrays import corrupt
+    from .faults.params import Params, graded
+    from .faults.registry import fault
+    from .messages.picture import Picture
+    from .messages.points import Points
 
-__all__ = ["InputError", "corrupt"]
+__all__ = ["InputError", "Params", "Picture", "Points", "corrupt", "fault", "graded"]
+
+# Loaded on first use, so that commands without faults do not pay for importing Numba.
+_MODULES = {
+    "Params": "faults.params",
+    "Picture": "messages.picture",
+    "Points": "messages.points",
+    "corrupt": "faults.arrays",
+    "fault": "faults.registry",
+    "graded": "faults.params",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that commands without faults do not pay for importing Numba.
-    if name == "corrupt":
-        from .faults.arrays import corrupt
-
-        return corrupt
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

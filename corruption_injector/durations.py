@@ -22,7 +22,7 @@ _SECONDS_PER_UNIT = {
 _NUMBER_AND_UNIT = re.compile(r"(.*?)\s*([a-z]*)", re.DOTALL)
 
 
-def parse_seconds(value: object) -> float:
+def parse_seconds(value: object, *, signed: bool = False) -> float:
     """Read `0.1`, `"100ms"` or `"2 min"` as seconds."""
     match = _NUMBER_AND_UNIT.fullmatch(str(value).strip().lower())
     assert match
@@ -30,7 +30,7 @@ def parse_seconds(value: object) -> float:
         seconds = float(match[1]) * _SECONDS_PER_UNIT[match[2]]
     except (KeyError, ValueError):
         seconds = math.nan
-    if not 0 <= seconds <= MAX_SECONDS:
+    if not -MAX_SECONDS * signed <= seconds <= MAX_SECONDS:
         raise InputError(
             f"'{value}' is not a duration. Write zero or more seconds, such as 0.5, 500ms or 2min."
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 MAX_CHOICES_SHOWN = 12
+MAX_GUESSES = 3
 
 
 class InputError(ValueError):
@@ -14,12 +15,19 @@ class RosUnavailableError(InputError):
     """Live work was asked for, and rclpy or a message package cannot be had."""
 
 
-def suggest(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or else lists them."""
+def did_you_mean(name: str, choices: Iterable[str]) -> str | None:
+    """A question that offers the likeliest choices, if any is close."""
     known = sorted(set(choices))
-    if close := get_close_matches(name, known, n=1, cutoff=0.7):
-        return f"Did you mean '{close[0]}'?"
+    scrambled = [choice for choice in known if sorted(choice) == sorted(name)]
+    completed = [choice for choice in known if len(name) > 3 and choice.startswith(name)]
+    close = (scrambled or completed or get_close_matches(name, known, n=1, cutoff=0.7))[:MAX_GUESSES]
+    return f"Did you mean {' or '.join(map(repr, close))}?" if close else None
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choices, or else lists them."""
+    known = sorted(set(choices))
     if not known:
         return "There are none to choose from."
     more = ", ..." if len(known) > MAX_CHOICES_SHOWN else "."
-    return f"Choose from: {', '.join(known[:MAX_CHOICES_SHOWN])}{more}"
+    return did_you_mean(name, known) or f"Choose from: {', '.join(known[:MAX_CHOICES_SHOWN])}{more}"

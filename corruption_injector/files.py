@@ -6,10 +6,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, did_you_mean
 
 
 def user_folder(variable: str, default: str) -> Path:
@@ -20,8 +19,7 @@ def user_folder(variable: str, default: str) -> Path:
 def require_path(path: Path, what: str) -> None:
     if not path.exists():
         siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-        close = get_close_matches(path.name, siblings, n=1, cutoff=0.7)
-        hint = f"Did you mean '{path.with_name(close[0])}'?" if close else "Check the path."
+        hint = did_you_mean(path.name, siblings) or "Check the path."
         raise InputError(f"The {what} '{path}' does not exist. {hint}")
 
 
@@ -64,11 +62,30 @@ def check_output_folder(target: Path, *, marker: str, force: bool, inputs: Seque
         )
 
 
-def replace_text(path: Path, text: str) -> None:
-    """Readers see the old text or the new, never a part."""
+def check_output_file(target: Path, what: str, *, force: bool, inputs: Sequence[Path] = ()) -> None:
+    """Find out before the work, not after it."""
+    if target.is_dir() or any(target.resolve().is_relative_to(source.resolve()) for source in inputs):
+        raise InputError(f"The {what} '{target}' is a folder, or part of an input. Name a new file.")
+    if target.exists() and not force:
+        raise InputError(f"The {what} '{target}' already exists. Choose another path, or add --force.")
+    nearest = next(path for path in (target, *target.resolve().parents) if path.exists())
+    if not os.access(nearest, os.W_OK) or (nearest != target and not nearest.is_dir()):
+        raise InputError(f"Cannot write the {what} '{target}'. Choose another path.")
+
+
+def replace_bytes(path: Path, data: bytes) -> None:
+    """Readers see the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def replace_text(path: Path, text: str) -> None:
+    replace_bytes(path, text.encode())
 
 
 @contextmanager

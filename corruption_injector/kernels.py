@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# glibc hands large freed blocks back to the system, and faulting them in again would double a frame's cost.
+# Once it has seen a block this large freed, it keeps smaller ones for reuse.
+np.empty(30 << 20, np.uint8)
+
 
 def kernel(function: Function) -> Function:
     """Compile with Numba, cached on disk and free of the GIL, so that other topics keep moving."""

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from corruption_injector.engine.engine import Engine
+from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Stream
 from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.recordings.bag_writer import create_bag
@@ -19,6 +22,9 @@ STORE = types.typestore()
 
 LIDAR = Stream.of("/lidar/points", types.POINT_CLOUD)
 CAMERA = Stream.of("/camera/left/image_raw", types.IMAGE)
+LASER = Stream.of("/scan", types.LASER_SCAN)
+LABELS = Stream.of("/labels", types.DETECTIONS_3D)
+INFO = Stream.of("/camera/left/camera_info", types.CAMERA_INFO)
 TEXT = Stream.of("/chatter", types.STRING)
 TF = Stream.of("/tf", types.TF_MESSAGE)
 TF_STATIC = Stream.of("/tf_static", types.TF_MESSAGE)
@@ -117,6 +123,20 @@ def image_bytes(pixels=None, encoding="rgb8", stamp=SECOND, row_padding=0):
     rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, row_padding)), constant_values=7)
     layout = (*pixels.shape[:2], encoding, int(pixels.dtype.byteorder == ">"), rows.shape[1])
     return to_bytes(wire(types.IMAGE, header(stamp, "camera"), *layout, rows.ravel()))
+
+
+def laser_bytes(ranges, intensities=(), stamp=SECOND):
+    """Beams from -90 to 90 degrees."""
+    angles = (-np.pi / 2, np.pi / 2, np.pi / (len(ranges) - 1))
+    limits = (0.0, 0.1, 0.2, 60.0)
+    return to_bytes(
+        wire(types.LASER_SCAN, header(stamp), *angles, *limits, np.float32(ranges), np.float32(intensities))
+    )
+
+
+def boxes_bytes(rows, stamp=SECOND, frame="lidar", ids=None, classes=None):
+    ids, classes = ids or [str(index) for index in range(len(rows))], classes or ["car"] * len(rows)
+    return Objects.labels(Header(stamp, frame), Boxes.upright(rows), classes, ids).encode()
 
 
 def text_bytes(text):

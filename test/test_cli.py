@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import cv2
 import pytest
 from samples import ROOT
 
@@ -17,7 +18,10 @@ from robustness_monitor.cli import command
         ("corupt", "Did you mean 'corrupt'?"),
         ("corrupt BAG out", "No fault was given"),
         ("corrupt BAG out --fault fgo", "Unknown fault 'fgo'"),
-        ("corrupt BAG out --fault gaussian_noise", "Did you mean 'gaussian_noise_lidar'?"),
+        (
+            "corrupt BAG out --fault gaussian_noise",
+            "Did you mean 'gaussian_noise_camera' or 'gaussian_noise_lidar'?",
+        ),
         ("corrupt BAG out --fault fog:6", "less than or equal to 5"),
         ("corrupt BAG out --fault fog:thick", "severity is 'thick'"),
         ("corrupt BAG out --fault fog --fault fog", "given twice"),
@@ -35,6 +39,12 @@ from robustness_monitor.cli import command
         ("corrupt nowhere out --fault fog", "'nowhere' does not exist"),
         ("corrupt taken out --fault fog", "no metadata.yaml"),
         ("corrupt junk.db3 out --fault fog", "Cannot read the bag"),
+        ("corrupt BAG out --scenario boxes.yaml", "'shear' needs /label. "),
+        ("corrupt BAG out --fault object_noise", "has no topic to work on"),
+        ("preview BAG out.gif", "should end in .png or .jpg"),
+        ("preview BAG out.png --fault delay", "changes nothing that one frame"),
+        ("preview BAG out.png --topic /tf", "Name a cloud, scan or image topic"),
+        ("preview BAG out.png --frame 20", "has 20 messages"),
         ("convert taken out", "not a KITTI folder"),
         ("convert nowhere out", "does not exist"),
         ("convert synthetic taken", "add --force"),
@@ -64,6 +74,7 @@ def test_a_mistake_gets_one_line_status_2_and_no_output(
     (tmp_path / "taken").mkdir()
     (tmp_path / "junk.db3").write_text("junk")
     (tmp_path / "frame.yaml").write_text("faults: [{type: spatial_misalignment, params: {frame: camera_lft}}]")
+    (tmp_path / "boxes.yaml").write_text("faults: [{type: shear, params: {boxes: /label}}]")
     before = sorted(tmp_path.rglob("*"))
     result = cli(*(drive_bag if word == "BAG" else word for word in arguments.split()))
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
@@ -73,9 +84,29 @@ def test_a_mistake_gets_one_line_status_2_and_no_output(
 
 def test_list_gives_every_parameter_with_its_unit(cli):
     faults = {fault["name"]: fault for fault in cli("list", "--json").json()}
-    assert faults["fog"]["applies_to"] == ["cloud", "image"]
+    assert faults["fog"]["applies_to"] == ["cloud", "scan", "image"]
     assert faults["fog"]["params"]["alpha"]["levels"] == [0.005, 0.01, 0.02, 0.03, 0.06]
     assert "latency [s]: Mean delay. By severity: 0.05, 0.1, 0.2, 0.4, 0.8" in cli("list").ok().out
+
+
+def test_preview_draws_a_row_per_fault_and_sensor(cli, drive_bag, tmp_path):
+    cli(
+        "preview", drive_bag, tmp_path / "sheet.png", "--fault", "fog", "--fault", "camouflage", "--frame", 3
+    ).ok()
+    sheet = cv2.imread(str(tmp_path / "sheet.png"))
+    assert sheet.shape[:2] == (24 + 3 * 24 + 180 + 2 * 106 + 4, 6 * 324 + 4)
+    clean, *foggy = (sheet[252:358, 4 + 324 * column :][:, :320] for column in range(6))
+    assert all(cv2.PSNR(clean, cell) < 20 for cell in foggy)
+    assert foggy[4].std() < foggy[0].std() < clean.std()
+
+
+def test_the_docs_describe_every_fault_as_the_registry_does():
+    text = (ROOT / "docs/faults.md").read_text()
+    assert [
+        fault.name
+        for fault in all_faults()
+        if f"| `{fault.name}` | {', '.join(fault.applies_to)} |" not in text
+    ] == []
 
 
 def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):

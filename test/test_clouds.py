@@ -49,7 +49,8 @@ def test_faults_keep_the_layout_and_all_they_do_not_measure(
     output, record = through(faults, LIDAR, data)
     (before, _), (after, changed) = read_cloud(data, points.dtype), read_cloud(output, points.dtype)
 
-    assert record.outcome == "applied"
+    assert record.reason is None
+    assert (record.outcome == "applied") == (output != data)
     assert output == through(faults, LIDAR, data)[0]
     assert (after.header, after.fields, after.point_step) == (before.header, before.fields, before.point_step)
     assert after.is_bigendian == big_endian

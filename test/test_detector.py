@@ -5,8 +5,8 @@ from samples import LAYOUTS, cloud_bytes, payloads, random_points, scan_bytes
 
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.points import read_points
 from corruption_injector.recordings.synthetic import props, sensors
 from corruption_injector.render.solids import Shape, placed, solid
 from robustness_monitor.detectors import box_fit, clusters, ground, rays

@@ -187,7 +187,8 @@ def test_a_loop_resets_held_frames_and_queues_while_schedule_time_counts_on():
 
 def test_a_message_still_in_its_worker_at_a_loop_is_not_released_into_the_next_pass():
     engine, records = engine_for("[{type: delay}]")
-    job = engine.admit(LIDAR, scan(0), SECOND)
+    engine.admit(LIDAR, scan(0), SECOND)
+    (job,) = engine.ready_jobs()
     engine.tick(0)
     assert engine.run(job) == engine.release() == []
     assert records[-1].outcome == "dropped"
@@ -204,7 +205,7 @@ def test_a_fault_that_raises_leaves_the_message_clean_and_says_so(monkeypatch):
 def test_a_fault_aimed_at_the_wrong_type_is_skipped_not_applied():
     engine, records = engine_for("[{type: fog, topic: /chatter}]")
     assert engine.process(TEXT, text_bytes("x"), 0)[0].data == text_bytes("x")
-    assert "works on cloud or image topics" in records[0].reason
+    assert "works on cloud or scan or image topics" in records[0].reason
     assert [engine.why_not_applied(spec) for spec in engine.never_applied()] == [
         "'fog' never applied: 1 skipped"
     ]

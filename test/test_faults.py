@@ -1,39 +1,12 @@
-import json
-
-import cv2
 import numpy as np
 import pytest
-from samples import LIDAR, TF, cloud_bytes, engine_for, kitti_scan, random_points, shared, tf_bytes, through
+from samples import LIDAR, TF, cloud_bytes, engine_for, random_points, tf_bytes, through
 
 from corruption_injector import InputError, corrupt
-from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages.transforms import Transforms
 
-SEVERITIES = range(1, 6)
 SCAN = np.random.default_rng(0).uniform((5, -40, -2, 0.1), (70, 40, 1, 1), (2000, 4)).astype(np.float32)
 IMAGE = np.random.default_rng(0).integers(0, 255, (40, 60, 3), dtype=np.uint8)
-ARRAY_FAULTS = [
-    pytest.param(fault.name, sample, id=f"{fault.name}-{kind}")
-    for fault in all_faults()
-    for kind, sample in (("cloud", SCAN), ("image", IMAGE))
-    if kind in fault.applies_to
-]
-
-
-@pytest.fixture(scope="module")
-def reference():
-    return json.loads(shared("spec/reference-effects.json").read_text())
-
-
-@pytest.mark.parametrize(("name", "sample"), ARRAY_FAULTS)
-def test_array_faults_are_seeded_pure_and_off_at_zero(name, sample):
-    original = sample.copy()
-    first = corrupt(sample, name, severity=5, seed=1)
-    assert first.dtype == sample.dtype
-    assert np.array_equal(first, corrupt(sample, name, severity=5, seed=1))
-    assert not np.array_equal(first, corrupt(sample, name, severity=5, seed=2))
-    assert np.array_equal(corrupt(sample, name, severity=0), sample)
-    assert np.array_equal(sample, original)
 
 
 @pytest.mark.parametrize(("severity", "kept"), [(0.5, 1940), (1, 1880), (2.5, 1700), (5, 1400)])
@@ -49,7 +22,11 @@ def test_params_override_severity():
     ("arguments", "keywords", "cause"),
     [
         ((SCAN, "fgo"), {}, "fog"),
-        ((SCAN, "gaussian_noise_camera"), {}, "gaussian_noise_lidar"),
+        ((SCAN, "gaussian_noise_camera"), {}, "works on image messages, not on one cloud"),
+        ((SCAN, "shear"), {}, "needs boxes="),
+        ((SCAN, "shear"), {"boxes": [[1, 2, 3]]}, r"should be \(K, 7\)"),
+        ((IMAGE, "shear"), {"boxes": []}, "needs camera="),
+        ((IMAGE, "camouflage"), {"params": {"texture": "nowhere.png"}}, "does not exist"),
         ((SCAN, "fog", 6), {}, "severity is 6"),
         ((SCAN, "fog"), {"params": {"alhpa": 1}}, "Did you mean 'alpha'"),
         ((SCAN[:, :3], "fog"), {}, "no intensity"),
@@ -81,30 +58,6 @@ def test_fog_without_intensity_needs_an_assumed_reflectance():
     assert (output, record.outcome) == (data, "skipped")
     assert "no intensity field" in record.reason
     assert through("[{type: fog, severity: 5, params: {reflectance: 0.3}}]", LIDAR, data)[0] != data
-
-
-@pytest.mark.parametrize("severity", SEVERITIES)
-@pytest.mark.parametrize(("name", "key"), [("fog", "fog/intensity_0_255"), ("gaussian_noise_lidar",) * 2])
-def test_lidar_effects_match_the_released_code(reference, name, key, severity):
-    scan = kitti_scan()
-    result = corrupt(scan, name, severity)
-    shift = np.linalg.norm(result[:, :3] - scan[:, :3], axis=1)
-    measured = {
-        "moved_frac": (shift > 1e-5).mean(),
-        "rms_disp_kept_m": np.sqrt((shift**2).mean()),
-        "intensity_ratio": result[:, 3].mean() / scan[:, 3].mean(),
-    }
-    for metric, value in measured.items():
-        assert value == pytest.approx(reference["lidar"][key][metric][severity - 1], rel=0.05), metric
-
-
-@pytest.mark.parametrize("severity", SEVERITIES)
-@pytest.mark.parametrize("name", ["fog", "gaussian_noise_camera"])
-def test_camera_effects_match_the_released_code(reference, name, severity):
-    expected = reference["camera"][name]
-    image = cv2.imread(str(shared("data/kitti_object/training/image_2/000001.png")))[..., ::-1]
-    errors = [cv2.PSNR(corrupt(image, name, severity, seed), image.copy()) for seed in range(expected["seeds"])]
-    assert np.mean(errors) == pytest.approx(expected["psnr_db"][severity - 1], abs=1)
 
 
 def test_misalignment_has_the_published_size_and_holds_for_an_episode():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -27,13 +29,86 @@ def test_padded_rows_are_viewed_without_a_copy():
     assert image.encode() == data
 
 
+def mosaic(pattern, dtype=np.uint8):
+    sites = np.array([colour == "r" for colour in pattern]).reshape(2, 2, 1)
+    return np.tile(sites * np.iinfo(dtype).max, (4, 4, 1)).astype(dtype)
+
+
+def planar(chroma, chroma_rows):
+    """An 8x8 image's luma plane, and then its chroma."""
+    message = STORE.deserialize_cdr(image_bytes(np.zeros((8, 8, 1), np.uint8)), types.IMAGE)
+    message.data = np.concatenate([np.full(64, 81), np.tile(chroma, 4 * chroma_rows)]).astype(np.uint8)
+    return message
+
+
+# Pure red, 8x8. In BT.601 that is Y 81, U 90, V 240.
+RED = {
+    "rgb8": np.full((8, 8, 3), (255, 0, 0), np.uint8),
+    "bgr8": np.full((8, 8, 3), (0, 0, 255), np.uint8),
+    "bgra8": np.full((8, 8, 4), (0, 0, 255, 9), np.uint8),
+    "rgba16": np.full((8, 8, 4), (65535, 0, 0, 9), ">u2"),
+    **{f"bayer_{pattern}8": mosaic(pattern) for pattern in ("rggb", "bggr", "gbrg", "grbg")},
+    "bayer_grbg16": mosaic("grbg", np.uint16),
+    **dict.fromkeys(("uyvy", "yuv422"), np.tile(np.uint8([(90, 81), (240, 81)]), (8, 4, 1))),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), np.tile(np.uint8([(81, 90), (81, 240)]), (8, 4, 1))),
+    "nv12": planar((90, 240), 4),
+    "nv21": planar((240, 90), 4),
+    "nv24": planar((90, 240), 16),
+}
+
+
+def red_image(encoding):
+    if isinstance(RED[encoding], np.ndarray):
+        return image_bytes(RED[encoding], encoding, row_padding=2)
+    return to_bytes(replace(RED[encoding], encoding=encoding))
+
+
+def as_rgb(data):
+    picture = Image.decode(data).picture()
+    return picture.pixels[..., :: -1 if picture.is_bgr else 1] / picture.white
+
+
+@pytest.mark.parametrize("encoding", RED)
+def test_red_stays_red_in_every_encoding(encoding):
+    data = red_image(encoding)
+    assert np.abs(as_rgb(data) - (1, 0, 0)).max() < 0.01
+    image = Image.decode(data)
+    assert image.with_picture(image.picture(), image.picture()).encode() == data
+    for fault in ("defocus", "darkness, params: {photons: 1e6, read_noise: 0}"):
+        output = through(f"[{{type: {fault}}}]", CAMERA, data)[0]
+        assert (len(output), Image.decode(output).encoding) == (len(data), encoding)
+        assert as_rgb(output)[..., 1:].max() < 0.02 < 0.3 < as_rgb(output)[..., 0].min()
+
+
+def test_black_in_yuv_is_not_zero_bytes():
+    output, _ = through("[{type: black_frame, severity: 5}]", CAMERA, red_image("uyvy"))
+    assert Image.decode(output).data[:4].tolist() == [128, 16, 128, 16]
+
+
+def test_a_local_fault_leaves_the_rest_of_a_yuv_image_exact():
+    pixels = np.random.default_rng(0).integers(0, 256, (200, 400, 2), dtype=np.uint8)
+    output, _ = through(
+        "[{type: strong_sunlight, params: {sun_size: 5, ghost: 0}}]", CAMERA, image_bytes(pixels, "yuyv")
+    )
+    assert 0 < np.mean(Image.decode(output).data != pixels.ravel()) < 0.03
+
+
 @pytest.mark.parametrize(
-    ("encoding", "red"), [("rgb8", [255, 0, 0]), ("bgr8", [0, 0, 255]), ("bgra8", [0, 0, 255, 9])]
+    "text", ["16UC1; compressedDepth png", "32FC1; compressedDepth", "16UC1; png compressed"]
 )
-def test_faults_see_red_as_red(encoding, red):
-    image = Image.decode(image_bytes(np.full((2, 2, len(red)), red, np.uint8), encoding))
-    assert image.picture().pixels[0, 0].tolist() == [255, 0, 0]
-    assert image.with_picture(image.picture()).channels()[0, 0].tolist() == red
+def test_compressed_depth_is_left_alone(text):
+    data = compressed_bytes(np.full((4, 4), 900, np.uint16), ".png", text)
+    assert through(NOISE, COMPRESSED, data) == (data, None)
+
+
+def test_a_compressed_mosaic_is_still_a_mosaic():
+    data = compressed_bytes(mosaic("rggb"), ".png", "bayer_rggb8; png compressed ")
+    output = CompressedImage.decode(
+        through("[{type: brightness, severity: 1}, {type: color_quantization}]", COMPRESSED, data)[0]
+    )
+    np.testing.assert_array_equal(
+        cv2.imdecode(output.data, cv2.IMREAD_UNCHANGED), mosaic("rggb")[..., 0] & 0xE0
+    )
 
 
 @pytest.mark.parametrize("fault", ["gaussian_noise_camera", "fog"])
@@ -59,8 +134,8 @@ def test_a_compressed_image_keeps_its_codec_and_format(extension, text):
     data = compressed_bytes(np.full((32, 32, 3), (0, 0, 200), np.uint8), extension, text)
     before, after = CompressedImage.decode(data), CompressedImage.decode(through(NOISE, COMPRESSED, data)[0])
     assert (after.format, after.data[:2].tolist()) == (text, before.data[:2].tolist())
-    assert after.picture().pixels.mean(axis=(0, 1)).argmax() == 0
-    assert after.picture().pixels[..., 0].std() > 15
+    assert after.picture().pixels.mean(axis=(0, 1)).argmax() == 2  # BGR
+    assert after.picture().pixels[..., 2].std() > 15
 
 
 def test_a_depth_image_is_no_target_unless_named():

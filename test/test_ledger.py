@@ -54,7 +54,18 @@ def test_clean_messages_and_the_ledger_alone_reproduce_a_run(tmp_path):
         for entry in record.faults:
             spec = FaultSpec(id=entry.id, type=entry.type)
             params = spec.fault.params(**entry.params)
-            steps.append(Step(spec, 0, entry.episode, entry.severity, params, entry.key, entry.episode_key))
+            steps.append(
+                Step(
+                    spec,
+                    spec.kind_for(LIDAR),
+                    0,
+                    entry.episode,
+                    entry.severity,
+                    params,
+                    entry.key,
+                    entry.episode_key,
+                )
+            )
         if packet := stack.apply(Packet(LIDAR, clean[record.input_stamp]), steps, clock_jumps=0).packet:
             rebuilt.append(packet.data)
     assert len(original) < 30

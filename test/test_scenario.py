@@ -1,9 +1,7 @@
 import pytest
-from samples import CAMERA, LIDAR, MS, ROOT, SECOND, TEXT, TF, TF_STATIC
+from samples import CAMERA, INFO, LABELS, LIDAR, MS, ROOT, SECOND, TEXT, TF, TF_STATIC
 
 from corruption_injector import InputError
-from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
 from corruption_injector.scenario.loading import load_scenario, parse_scenario, scenario_from_flags
 from corruption_injector.scenario.schedule import Schedule
 
@@ -112,18 +110,21 @@ def test_default_ids_do_not_depend_on_the_order():
 
 @pytest.mark.parametrize(
     ("milliseconds", "phase"),
-    [(999, None), (1000, (0, 0)), (1500, (0, 0.5)), (2999, (0, 1)), (3000, None), (6250, (1, 0.25))],
+    [
+        (999, None),
+        (1000, (0, 0, 0)),
+        (1500, (0, 0.5, 500 * MS)),
+        (2999, (0, 1, 1999 * MS)),
+        (3000, None),
+        (6250, (1, 0.25, 250 * MS)),
+    ],
 )
 def test_a_schedule_starts_ramps_ends_and_repeats(milliseconds, phase):
     assert Schedule(start=1, duration=2, every=5, ramp=1).phase(milliseconds * MS) == phase
 
 
 def test_a_bare_schedule_is_always_on():
-    assert Schedule().phase(0) == Schedule().phase(10**6 * SECOND) == (0, 1)
-
-
-LABELS = Stream.of("/labels", types.DETECTIONS_3D)
-INFO = Stream.of("/camera/left/camera_info", types.CAMERA_INFO)
+    assert Schedule().phase(10**6 * SECOND) == (0, 1, 10**6 * SECOND)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +136,12 @@ INFO = Stream.of("/camera/left/camera_info", types.CAMERA_INFO)
         ("type: drop", [LIDAR, CAMERA, INFO, TEXT, TF]),
         ("type: drop, topic: /labels", [LABELS]),
         ("type: spatial_misalignment", [TF, TF_STATIC]),
+        ("type: spatial_misalignment, params: {apply_to: data}", [LIDAR, CAMERA]),
+        ("type: temporal_misalignment", [LIDAR]),
+        ("type: stamp_offset", [LIDAR, CAMERA, INFO, TF]),
+        ("type: object_noise", []),
+        ("type: insert_obstacle, topic: /lidar/*", [LIDAR, LABELS]),
+        ("type: ghost_obstacle", [LIDAR, CAMERA]),
     ],
 )
 def test_which_topics_a_fault_targets(text, targets):

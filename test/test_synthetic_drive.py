@@ -7,10 +7,10 @@ import pytest
 from corruption_injector.geometry.camera import project
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.points import read_points
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 

@@ -5,5 +5,6 @@ from .corrupt import corrupt
 from .inject import inject
 from .list_faults import list_faults
 from .play import play
+from .preview import preview
 
-VERBS = (list_faults, convert, corrupt, inject, play)
+VERBS = (list_faults, preview, convert, corrupt, inject, play)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
-from ..files import user_folder
+from ..files import check_output_file, user_folder
 from .options import PATH, force_option, node_options, read_scenario, ros_arguments, scenario_options
 from .terminal import note, print_tally, warn
 
@@ -34,7 +34,7 @@ def inject(
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C."""
     from ..engine.ledger import LedgerFile
-    from ..messages.types import TF_MESSAGE
+    from ..messages.types import DETECTIONS_3D, TF_MESSAGE
     from ..ros.routes import check_scenario_fits, parse_routes
     from ..ros.runtime import message_class, require_rclpy
 
@@ -43,13 +43,18 @@ def inject(
     scenario, routes = read_scenario(scenario_path, fault_flags, seed), parse_routes(topic_flags)
     check_scenario_fits(scenario, routes)
     ledger = LedgerFile(ledger_path or _new_ledger_path())
-    ledger.check_writable(force=force, inputs=[scenario_path] if scenario_path else [])
+    check_output_file(ledger.path, "ledger", force=force, inputs=[scenario_path] if scenario_path else [])
     require_rclpy()
     from ..ros.injector import InjectorNode
     from ..ros.node import running
 
-    if not routes or any("tf" in topic for topic in routes):
-        message_class(TF_MESSAGE)  # may need generating, which must not hold up other topics later
+    note("Preparing the faults. The first run compiles their kernels, which takes a while.")
+
+    # These may need generating, which must not hold up other topics later.
+    if scenario.needs_world or not routes or any("tf" in topic for topic in routes):
+        message_class(TF_MESSAGE)
+    if scenario.needs_world or not routes:
+        message_class(DETECTIONS_3D)
 
     with (
         ledger,

@@ -8,31 +8,23 @@ from typing import NamedTuple
 
 from ..durations import SECOND, to_nanoseconds
 from ..messages.packet import Packet, Stream, absolute_topic
+from ..messages.types import LIDAR_TYPES
 from ..scenario.model import FaultSpec, Scenario
 from ..scenario.timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .ledger import Outcome, Record
-from .planning import Planner, Step
+from .planning import Job, Planner, Step
 from .stack import FaultStack, Result
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
+from .waiting_room import WaitingRoom
+from .world import World
 
 
 class Output(NamedTuple):
     stream: Stream  # the input that it belongs to
     data: bytes
     time: int
-
-
-@dataclass(frozen=True)
-class Job:
-    """A message with its faults chosen. Choosing is quick and happens on arrival; running may be slow."""
-
-    packet: Packet
-    steps: tuple[Step, ...]
-    repeat: int
-    received: int
-    clock_jumps: int
 
 
 @dataclass
@@ -55,6 +47,8 @@ class Engine:
         self.delayed = DelayQueue()
         self._planner = Planner(scenario)
         self._on_record = on_record
+        self._world = World()
+        self._waiting = WaitingRoom(self._world)
         self._channels: dict[Stream, _Channel] = {}
         self._sequence = 0
         self._lock = RLock()
@@ -64,10 +58,24 @@ class Engine:
         return self._planner.scenario
 
     def process(self, stream: Stream, data: bytes, now: int | None) -> list[Output]:
-        """Everything that is due by `now`, and then this message."""
-        return [*self.tick(now), *self.run(self.admit(stream, data, now))]
+        """For a driver with one thread that hears every topic: all that is due by `now`, then this message."""
+        outputs = self.tick(now)
+        self.observe(stream, data)
+        self.admit(stream, data, now)
+        return outputs + [output for job in self.ready_jobs() for output in self.run(job)]
 
-    def admit(self, stream: Stream, data: bytes, now: int | None) -> Job:
+    def drain(self) -> list[Output]:
+        """At the end of a bag: whatever still waits, for boxes or for its release time."""
+        return [output for job in self.ready_jobs(give_up=True) for output in self.run(job)] + self.release()
+
+    def observe(self, stream: Stream, data: bytes) -> None:
+        """Hear boxes, tf or CameraInfo, which faults on other topics may need."""
+        if self._planner.needs_world or stream.is_static_tf:
+            self._world.observe(Packet(stream, data))
+            self._waiting.notice_news()
+
+    def admit(self, stream: Stream, data: bytes, now: int | None) -> None:
+        """Choose the message's faults. It comes out of `ready_jobs`, at once unless they need something."""
         self._advance(now)
         channel, packet = self._channel(stream), Packet(stream, data)
         stamp = packet.stamp
@@ -76,7 +84,15 @@ class Engine:
         steps = self._planner.steps(stream, stamp, channel.repeat, self.timeline.elapsed)
         if channel.static_tf:
             channel.static_tf.remember(data, steps, self.timeline.elapsed)
-        return Job(packet, steps, channel.repeat, self._now, self.timeline.jumps)
+        if stream.msgtype in LIDAR_TYPES:
+            self.observe(stream, data)  # its frame is where obstacles are placed
+        self._waiting.add(
+            Job(packet, steps, channel.repeat, self._now, self.timeline.jumps), self.timeline.elapsed
+        )
+
+    def ready_jobs(self, *, give_up: bool = False) -> list[Job]:
+        """In each topic's own order."""
+        return self._waiting.take_ready(math.inf if give_up else self.timeline.elapsed)
 
     def run(self, job: Job) -> list[Output]:
         stream = job.packet.stream
@@ -98,17 +114,24 @@ class Engine:
         outputs = self.release(self._now)
         for channel in self._channels.values():
             if static := channel.static_tf:
-                steps = self._planner.steps(static.stream, None, 0, self.timeline.elapsed)
+                steps = self._planner.steps(static.stream, self._now, 0, self.timeline.elapsed)
                 if static.is_out_of_date(steps, self.timeline.elapsed):
                     outputs += self._resend(static, lasting_steps(steps))
         return outputs
 
     def release(self, until: float = math.inf) -> list[Output]:
         with self._lock:
-            return [Output(due.packet.stream, due.packet.data, due.release) for due in self.delayed.take(until)]
+            due = self.delayed.take(until)
+        return [
+            Output(each.packet.stream, each.packet.data, each.release)
+            for each in due
+            for _ in range(each.packet.copies)
+        ]
 
     def stop(self) -> list[Output]:
-        """Give up on delayed messages, and put static transforms right."""
+        """Give up on waiting messages, and put static transforms right."""
+        for job in self.ready_jobs(give_up=True):
+            self.shed(job, "the injector stopped")
         self._abandon_delayed("shed", "the injector stopped")
         statics = [channel.static_tf for channel in self._channels.values() if channel.static_tf]
         return [output for static in statics for output in self._resend(static, ())]
@@ -155,6 +178,8 @@ class Engine:
         with self._lock:
             if self.timeline.advance(now):
                 self._abandon_delayed("dropped", "the clock jumped back")
+                self._waiting.settle(math.inf)
+                self._world.restart()
                 for channel in self._channels.values():
                     channel.repeat = -1
 
@@ -170,7 +195,7 @@ class Engine:
             if packet is None:
                 return []
             if not packet.delay:
-                return [Output(packet.stream, packet.data, job.received)]
+                return [Output(packet.stream, packet.data, job.received)] * packet.copies
             waiting = Waiting(job.received + packet.delay, record.sequence, packet, record)
             if job.clock_jumps == self.timeline.jumps:
                 self.delayed.add(waiting)

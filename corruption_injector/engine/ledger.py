@@ -1,15 +1,16 @@
 """The record of what was injected, and when."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, TextIO
 
+import numpy as np
 from pydantic import BaseModel
 
 from ..errors import InputError
 from ..files import require_path
+from ..messages.objects import Objects
 from ..messages.versioned import VersionedJson
 
 LEDGER_TOPIC = "/injector/ledger"
@@ -18,12 +19,26 @@ LEDGER_FILE = "ledger.jsonl"
 Outcome = Literal["applied", "dropped", "skipped", "failed", "shed"]
 
 
+class BoxesUsed(BaseModel):
+    """What an object fault was given, in the frame of its message."""
+
+    stamp: int
+    ids: tuple[str, ...]
+    boxes: list[list[float]]  # centre x, y, z, length, width, height, and a quaternion x, y, z, w
+
+    @classmethod
+    def of(cls, objects: Objects) -> "BoxesUsed":
+        rows = np.hstack([objects.boxes.centers, objects.boxes.sizes, objects.boxes.quaternions])
+        return cls(stamp=objects.header.stamp, ids=objects.ids, boxes=rows.round(4).tolist())
+
+
 class FaultEntry(BaseModel):
     """What one fault did to one message."""
 
     id: str
     type: str
     episode: int
+    age: float = 0.0
     severity: float
     params: dict[str, Any]
     key: str
@@ -31,6 +46,7 @@ class FaultEntry(BaseModel):
     outcome: Outcome
     spared: bool = False  # skipped by its own draw, as a lossy link lets some messages pass
     draw: dict[str, Any] = {}
+    boxes: BoxesUsed | None = None
 
     @property
     def was_in_force(self) -> bool:
@@ -65,16 +81,6 @@ class LedgerFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file: TextIO | None = None
-
-    def check_writable(self, *, force: bool, inputs: Sequence[Path]) -> None:
-        """Find out before the run, not at its first fault."""
-        if self.path.is_dir() or self.path.resolve() in [source.resolve() for source in inputs]:
-            raise InputError(f"The ledger '{self.path}' is a folder or an input. Name a new file.")
-        if self.path.exists() and not force:
-            raise InputError(f"The ledger '{self.path}' already exists. Choose another path, or add --force.")
-        nearest = next(path for path in (self.path, *self.path.resolve().parents) if path.exists())
-        if not os.access(nearest, os.W_OK) or (nearest != self.path and not nearest.is_dir()):
-            raise InputError(f"Cannot write the ledger '{self.path}'. Choose another path with --ledger.")
 
     def open(self) -> TextIO:
         if self._file is None:

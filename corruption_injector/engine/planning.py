@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..durations import SECOND
 from ..faults.context import draw_key, unit_draw
 from ..faults.params import Params
-from ..messages.packet import Stream, absolute_topic
+from ..faults.surroundings import NOTHING, NOWHERE, Needs, Surroundings
+from ..messages.packet import Packet, Stream, absolute_topic
 from ..scenario.model import FaultSpec, Scenario
-from .ledger import FaultEntry, Outcome
+from .ledger import BoxesUsed, FaultEntry, Outcome
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,16 @@ class Step:
     """One fault, resolved for one message."""
 
     spec: FaultSpec
+    kind: type | None  # None: it was aimed at a topic that it cannot work on
     origin: int  # the schedule time at which the fault was set
     episode: int
     severity: float
     params: Params
     key: str
     episode_key: str
+    age: float = 0.0
+    needs: Needs = NOTHING
+    surroundings: Surroundings = NOWHERE
 
     def entry(
         self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None
@@ -30,20 +36,34 @@ class Step:
             type=self.spec.type,
             episode=self.episode,
             severity=self.severity,
-            params=self.params.model_dump(),
+            age=self.age,
+            params=self.params.model_dump(mode="json"),
             key=self.key,
             episode_key=self.episode_key,
             outcome=outcome,
             spared=spared,
             draw=draw or {},
+            boxes=None if self.surroundings.objects is None else BoxesUsed.of(self.surroundings.objects),
         )
+
+
+@dataclass(frozen=True)
+class Job:
+    """A message with its faults chosen. Choosing is quick and happens on arrival; running may be slow."""
+
+    packet: Packet
+    steps: tuple[Step, ...]
+    repeat: int
+    received: int
+    clock_jumps: int
 
 
 class Planner:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self._origins = dict.fromkeys((spec.id for spec in scenario.faults), 0)
-        self._targeting: dict[Stream, list[FaultSpec]] = {}
+        self._targeting: dict[Stream, list[tuple[FaultSpec, type | None]]] = {}
+        self.needs_world = scenario.needs_world
 
     def replace(self, scenario: Scenario, elapsed: int) -> None:
         """New and changed faults count their schedules from now. The others carry on."""
@@ -51,19 +71,21 @@ class Planner:
             spec.id: self._origins[spec.id] if spec in self.scenario.faults else elapsed
             for spec in scenario.faults
         }
-        self.scenario, self._targeting = scenario, {}
+        self.scenario, self._targeting, self.needs_world = scenario, {}, scenario.needs_world
 
     def age(self, spec: FaultSpec, elapsed: int) -> int:
         return elapsed - self._origins[spec.id]
 
     def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
         if stream not in self._targeting:
-            self._targeting[stream] = [spec for spec in self.scenario.faults if spec.targets(stream)]
-        steps = (self._step(spec, stream, stamp, repeat, elapsed) for spec in self._targeting[stream])
+            self._targeting[stream] = [
+                (spec, spec.kind_for(stream)) for spec in self.scenario.faults if spec.targets(stream)
+            ]
+        steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self._targeting[stream])
         return tuple(step for step in steps if step is not None)
 
     def _step(
-        self, spec: FaultSpec, stream: Stream, stamp: int | None, repeat: int, elapsed: int
+        self, spec: FaultSpec, kind: type | None, stream: Stream, stamp: int | None, repeat: int, elapsed: int
     ) -> Step | None:
         phase = spec.phase(self.age(spec, elapsed))
         if phase is None or spec.severity == 0:
@@ -77,5 +99,14 @@ class Planner:
         if not params.has_effect:
             return None
         return Step(
-            spec, self._origins[spec.id], phase.episode, spec.severity * phase.ramp, params, key, episode_key
+            spec,
+            kind,
+            self._origins[spec.id],
+            phase.episode,
+            spec.severity * phase.ramp,
+            params,
+            key,
+            episode_key,
+            age=phase.age / SECOND,
+            needs=params.needs(kind) if kind else NOTHING,
         )

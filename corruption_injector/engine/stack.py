@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..faults.context import Context, IntensityScale, Verdict
-from ..messages.cdr import DecodeError
+from ..messages.cdr import DecodeError, Header
 from ..messages.content import DepthImageError, UnsupportedContentError
-from ..messages.packet import Packet
-from .draft import Draft
+from ..messages.packet import Packet, absolute_topic
+from .draft import Draft, is_unchanged
 from .ledger import FaultEntry, Outcome
 from .planning import Step
 
@@ -51,22 +51,33 @@ class FaultStack:
             return _untouched(packet, steps, step, "failed", f"raised {type(error).__name__}: {error}")
 
     def _apply_one(self, draft: Draft, step: Step, packet: Packet, clock_jumps: int) -> FaultEntry | None:
-        fault = step.spec.fault
-        kind = fault.kind_for(packet.stream.msgtype)
+        kind = step.kind
         if kind is None:
-            suits = " or ".join(fault.applies_to)
-            raise UnsupportedContentError(f"it works on {suits} topics, and this is {packet.stream.msgtype}")
+            raise UnsupportedContentError(step.spec.why_unsuited(packet.stream))
         try:
             message = draft.take(kind)
         except DepthImageError:
             if step.spec.exact_topic is None:
                 return None  # only the encoding shows that an image topic is no camera
             raise
-        context = Context(step.key, step.episode_key, self.intensity, self._memory(step, clock_jumps))
-        answer = fault.handlers[kind](message, step.params, context)
+        context = Context(
+            step.key,
+            step.episode_key,
+            self.intensity,
+            self._memory(step, clock_jumps),
+            age=step.age,
+            topic=absolute_topic(packet.stream.topic),
+            header=Header(packet.stamp or 0, packet.frame_id or ""),
+            surroundings=step.surroundings,
+        )
+        answer = step.spec.fault.handlers[kind](message, step.params, context)
+        if not isinstance(answer, (Verdict, kind)):
+            raise TypeError(f"it returned {type(answer).__name__}, not {kind.__name__}")
+        if not isinstance(answer, Verdict) and is_unchanged(message, answer):
+            answer = Verdict.UNCHANGED
         if answer is Verdict.UNTOUCHED:
             return None
-        if answer is Verdict.SPARED or answer is Verdict.OBSERVED:
+        if answer is Verdict.SPARED or answer is Verdict.UNCHANGED:
             return step.entry("skipped", spared=answer is Verdict.SPARED, draw=context.draw)
         if answer is Verdict.LOST:
             return step.entry("dropped", draw=context.draw)

@@ -11,6 +11,7 @@ from ..messages.transforms import Edge, Transforms
 from .planning import Step
 
 RAMP_INTERVAL = 100 * MILLISECOND
+MOTION_INTERVAL = 20 * MILLISECOND
 
 
 class StaticTf:
@@ -37,6 +38,8 @@ class StaticTf:
         if self._sent_with is None:
             return False
         episodes, strengths = _state(steps)
+        if elapsed - self._sent_at >= MOTION_INTERVAL and any(params.varies_with_time for params in strengths):
+            return True
         is_ramp_step_due = elapsed - self._sent_at >= RAMP_INTERVAL
         return episodes != self._sent_with[0] or (strengths != self._sent_with[1] and is_ramp_step_due)
 
@@ -51,4 +54,4 @@ def _state(steps: Sequence[Step]) -> tuple[list[Any], list[Any]]:
 
 def lasting_steps(steps: Sequence[Step]) -> tuple[Step, ...]:
     """Those that change the transforms. Timing faults act only on messages that really arrive."""
-    return tuple(step for step in steps if Transforms in step.spec.fault.handlers)
+    return tuple(step for step in steps if step.kind is Transforms)

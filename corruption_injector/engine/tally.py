@@ -12,8 +12,10 @@ class Tally:
     def add(self, record: Record) -> None:
         if record.amends is None:
             for entry in record.faults:
-                if entry.was_in_force or record.is_trouble:
-                    self.by_fault[entry.id]["spared" if entry.spared else entry.outcome] += 1
+                is_unchanged = not (entry.was_in_force or record.is_trouble)
+                self.by_fault[entry.id][
+                    "unchanged" if is_unchanged else "spared" if entry.spared else entry.outcome
+                ] += 1
 
     def has_applied(self, fault_id: str) -> bool:
         counts = self.by_fault.get(fault_id, Counter())

@@ -1,5 +1,41 @@
 """The fault catalogue. Importing a family's module registers its faults."""
 
-from . import calibration, noise, sparsity, timing, weather
+from . import (
+    blur,
+    calibration,
+    camouflage,
+    clocks,
+    deformation,
+    exposure,
+    fog,
+    lens,
+    lidar_noise,
+    local,
+    object_lists,
+    obstacles,
+    pixel_noise,
+    precipitation,
+    sparsity,
+    timing,
+    wet_ground,
+)
 
-__all__ = ["calibration", "noise", "sparsity", "timing", "weather"]
+__all__ = [
+    "blur",
+    "calibration",
+    "camouflage",
+    "clocks",
+    "deformation",
+    "exposure",
+    "fog",
+    "lens",
+    "lidar_noise",
+    "local",
+    "object_lists",
+    "obstacles",
+    "pixel_noise",
+    "precipitation",
+    "sparsity",
+    "timing",
+    "wet_ground",
+]

@@ -12,15 +12,18 @@ from typing import Any
 import numpy as np
 
 from ..geometry.transform import Floats
+from ..messages.cdr import Header
 from ..messages.points import infer_intensity_max
+from .surroundings import NOWHERE, Surroundings
 
 KEY_BYTES = 16
+NO_HEADER = Header(0, "")
 
 
 class Verdict(Enum):
     LOST = auto()  # the message never arrives
     SPARED = auto()  # it went through the fault, and the draw let it pass
-    OBSERVED = auto()  # it passes clean, but later messages depend on it, so the ledger must list it
+    UNCHANGED = auto()  # it met the fault and is still clean: there was nothing to hit, or it is kept for later
     UNTOUCHED = auto()  # it is none of the fault's business
 
 
@@ -51,12 +54,20 @@ class Context:
     episode_key: str  # for what persists, or is shared between sensors
     intensity: IntensityScale = field(default_factory=IntensityScale)
     memory: dict[Any, Any] = field(default_factory=dict)  # this fault's, on this topic, for this episode
+    age: float = 0.0  # seconds into the episode
+    topic: str = ""
+    header: Header = NO_HEADER
+    surroundings: Surroundings = NOWHERE
     draw: dict[str, Any] = field(default_factory=dict)  # what the fault picked, for the ledger
 
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(int(self.key, 16))
 
-    def episode_rng(self, subject: str) -> np.random.Generator:
-        """Gives the same numbers all episode for one subject, such as a frame or a track id."""
-        return np.random.default_rng(int(draw_key(self.episode_key, subject), 16))
+    def episode_rng(self, *subject: str | int | None) -> np.random.Generator:
+        """Gives the same numbers all episode and on every topic for one subject, such as a frame or a track."""
+        return np.random.default_rng(int(draw_key(self.episode_key, *subject), 16))
+
+    def sensor_rng(self, *, redraw: bool = False) -> np.random.Generator:
+        """For what stays with one sensor all episode, or with `redraw`, for this message alone."""
+        return self.rng if redraw else self.episode_rng(self.topic)

@@ -1,7 +1,8 @@
 """A fault's parameters: declared once, with unit, bounds and the value at each severity."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -9,20 +10,30 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ..durations import parse_seconds
 from ..errors import InputError, suggest
+from ..messages.packet import Stream
+from .surroundings import NOTHING, Needs
 
 MAX_SEVERITY = 5
 DEFAULT_SEVERITY = 3
 
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+SignedSeconds = Annotated[float, BeforeValidator(partial(parse_seconds, signed=True))]
+Word = BeforeValidator(lambda word: str(word).strip().lower())
 Self = TypeVar("Self", bound="Params")
 
 
-def graded(*levels: float, unit: str, about: str, most: float) -> Any:
-    """A parameter that severity sets. `levels` are its values at severities 1 to 5; at 0 it is zero."""
-    assert len(levels) == MAX_SEVERITY
-    return Field(
-        0.0, ge=0, le=most, description=about, json_schema_extra={"unit": unit, "levels": list(levels)}
-    )
+def graded(*levels: float, about: str, most: float, unit: str = "", least: float = 0, rest: float = 0) -> Any:
+    """A strength that severity sets. `levels` are its values at severities 1 to 5, and `rest` at 0."""
+    if len(levels) != MAX_SEVERITY:
+        raise ValueError(f"graded() needs {MAX_SEVERITY} levels, not {len(levels)}")
+    extra: dict[str, Any] = {"unit": unit, "levels": list(levels), "rest": rest}
+    return Field(float(rest), ge=least, le=most, description=about, json_schema_extra=extra)
+
+
+def shaping(*levels: float, about: str, most: float, unit: str = "", least: float = 0) -> Any:
+    """Varies with severity too, but has no effect alone, and so does not fade below severity 1."""
+    extra: dict[str, Any] = {"unit": unit, "levels": list(levels)}
+    return Field(float(levels[0]), ge=least, le=most, description=about, json_schema_extra=extra)
 
 
 def setting(default: Any, *, about: str, unit: str = "", **bounds: Any) -> Any:
@@ -31,16 +42,18 @@ def setting(default: Any, *, about: str, unit: str = "", **bounds: Any) -> Any:
 
 
 class Params(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True, coerce_numbers_to_str=True
+    )
 
     @classmethod
-    def checked(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        """The user's values, parsed and within bounds."""
+    def checked(cls, overrides: Mapping[str, Any], folder: Path | None = None) -> dict[str, Any]:
+        """The user's values, parsed and within bounds. File names are relative to `folder`."""
         for name in overrides:
             if name not in cls.model_fields:
                 raise InputError(f"Unknown parameter '{name}'. {suggest(str(name), cls.model_fields)}")
         try:
-            parsed = cls.model_validate(dict(overrides))
+            parsed = cls.model_validate(dict(overrides), context={"folder": folder})
         except ValidationError as error:
             raise InputError(explain(error.errors()[0])) from error
         return parsed.model_dump(exclude_unset=True)
@@ -49,9 +62,12 @@ class Params(BaseModel):
     def at(cls: type[Self], severity: float, overrides: Mapping[str, Any], ramp: float = 1.0) -> Self:
         """The values at `severity` with checked `overrides` on top, both faded in by `ramp` (0 to 1)."""
         values = {**cls.implied_by(overrides), **overrides}
-        for name, levels in _levels(cls).items():
-            by_severity = np.interp(severity * ramp, range(MAX_SEVERITY + 1), [0, *levels])
-            values[name] = values[name] * ramp if name in values else float(by_severity)
+        for name, (levels, rest) in _levels(cls).items():
+            if name not in values:
+                curve = [levels[0] if rest is None else rest, *levels]
+                values[name] = float(np.interp(severity * ramp, range(MAX_SEVERITY + 1), curve))
+            elif rest is not None and ramp < 1:
+                values[name] = rest + (values[name] - rest) * ramp
         return cls.model_construct(**values)
 
     @classmethod
@@ -61,7 +77,27 @@ class Params(BaseModel):
 
     @property
     def has_effect(self) -> bool:
-        return any(getattr(self, name) for name in _levels(type(self)))
+        strengths = [
+            (getattr(self, name), rest) for name, (_, rest) in _levels(type(self)).items() if rest is not None
+        ]
+        return not strengths or any(value != rest for value, rest in strengths)
+
+    @property
+    def varies_with_time(self) -> bool:
+        """Whether static tf must be sent again and again under this fault."""
+        return False
+
+    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
+        """Whether a topic with a handler is a target. `is_chosen`: the user named or globbed it."""
+        return True
+
+    def companions(self) -> tuple[str, ...]:
+        """Topics that the fault must change along with those it is aimed at."""
+        return ()
+
+    def needs(self, kind: type) -> Needs:
+        """What the fault must know of the world, to work on this kind of message."""
+        return NOTHING
 
 
 def explain(problem: Mapping[str, Any]) -> str:
@@ -73,6 +109,10 @@ def explain(problem: Mapping[str, Any]) -> str:
 
 
 @cache
-def _levels(params: type[Params]) -> dict[str, list[float]]:
+def _levels(params: type[Params]) -> dict[str, tuple[list[float], float | None]]:
     properties = params.model_json_schema()["properties"]
-    return {name: schema["levels"] for name, schema in properties.items() if "levels" in schema}
+    return {
+        name: (schema["levels"], schema.get("rest"))
+        for name, schema in properties.items()
+        if "levels" in schema
+    }

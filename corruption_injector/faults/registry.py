@@ -1,31 +1,59 @@
-"""The registry that the engine, the scenario file and the command line all read."""
+"""The registry that the engine, the scenario file, the command line and the benchmarks all read."""
 
+import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-import numpy as np
-
-from ..errors import InputError, suggest
+from ..errors import InputError, did_you_mean
 from ..messages import types
-from ..messages.image import Picture
-from ..messages.packet import Packet
-from ..messages.points import Points
+from ..messages.camera_info import CameraInfo
+from ..messages.label_meta import META_SUFFIX, LabelMeta
+from ..messages.object_list import ObjectList
+from ..messages.packet import Packet, Stream
+from ..messages.picture import Picture
+from ..messages.points import PlanarPoints, Points
 from ..messages.transforms import Transforms
-from .context import Context, draw_key
-from .params import MAX_SEVERITY, Params
+from .context import Context
+from .params import Params
 
+ENTRY_POINT_GROUP = "sensor_faults.faults"
+
+Kind = type
 Handler = Callable[[Any, Any, Context], Any]
 SomeHandler = TypeVar("SomeHandler", bound=Handler)
 
 # What a fault can work on. One that takes a Packet needs no decoding, so it suits every type.
-KIND_NAMES: dict[type, str] = {Points: "cloud", Picture: "image", Transforms: "tf", Packet: "any"}
-KIND_OF_TYPE: dict[str, type] = {
+KIND_NAMES: dict[type, str] = {
+    Points: "cloud",
+    PlanarPoints: "scan",
+    Picture: "image",
+    CameraInfo: "camera_info",
+    Transforms: "tf",
+    ObjectList: "objects",
+    LabelMeta: "label_meta",
+    Packet: "any",
+}
+ANY_LIDAR = (Points, PlanarPoints)
+_KIND_OF_TYPE: dict[str, type] = {
     types.POINT_CLOUD: Points,
+    types.LASER_SCAN: PlanarPoints,
     types.IMAGE: Picture,
     types.COMPRESSED_IMAGE: Picture,
+    types.CAMERA_INFO: CameraInfo,
     types.TF_MESSAGE: Transforms,
+    types.DETECTIONS_2D: ObjectList,
+    types.DETECTIONS_3D: ObjectList,
 }
+
+
+def content_kind(stream: Stream) -> type | None:
+    """What a topic's messages decode to, if anything."""
+    is_meta = stream.msgtype == types.STRING and stream.topic.endswith(META_SUFFIX)
+    return LabelMeta if is_meta else _KIND_OF_TYPE.get(stream.msgtype)
 
 
 @dataclass(frozen=True)
@@ -40,11 +68,11 @@ class Fault:
 
     @property
     def applies_to(self) -> list[str]:
-        return [KIND_NAMES[kind] for kind in self.handlers]
+        return [name for kind, name in KIND_NAMES.items() if kind in self.handlers]
 
-    def kind_for(self, msgtype: str) -> type | None:
-        """The form in which this fault takes messages of a type, or None if it cannot."""
-        return next((kind for kind in (KIND_OF_TYPE.get(msgtype), Packet) if kind in self.handlers), None)
+    def kind_for(self, stream: Stream) -> type | None:
+        """The form in which this fault takes a topic's messages, or None if it cannot."""
+        return next((kind for kind in (content_kind(stream), Packet) if kind in self.handlers), None)
 
     def describe(self) -> dict[str, Any]:
         params = self.params.model_json_schema()["properties"]
@@ -54,38 +82,44 @@ class Fault:
 _FAULTS: dict[str, Fault] = {}
 
 
-def fault(name: str, params: type[Params], *, on: type) -> Callable[[SomeHandler], SomeHandler]:
+def fault(
+    name: str, params: type[Params], *, on: type | tuple[type, ...]
+) -> Callable[[SomeHandler], SomeHandler]:
     """Register `handler(message, params, context)`. A fault on two sensors has one handler for each."""
+    kinds = on if isinstance(on, tuple) else (on,)
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or not set(kinds) <= KIND_NAMES.keys():
+        raise ValueError(f"'{name}' needs a name in lower_snake_case, and `on` to be Points or Picture")
 
     def register(handler: SomeHandler) -> SomeHandler:
         entry = _FAULTS.setdefault(name, Fault(name, params))
-        if on in entry.handlers or entry.params is not params:
+        if entry.handlers.keys() & set(kinds) or entry.params is not params:
             raise ValueError(f"the fault '{name}' is already registered")
-        entry.handlers[on] = handler
+        entry.handlers.update(dict.fromkeys(kinds, handler))
         return handler
 
     return register
 
 
 def all_faults() -> list[Fault]:
+    _load_plugins()
     return [_FAULTS[name] for name in sorted(_FAULTS)]
 
 
 def find_fault(name: str) -> Fault:
+    _load_plugins()
     spelling = name.strip().lower()
     if spelling not in _FAULTS:
-        raise InputError(f"Unknown fault '{name}'. {suggest(spelling, _FAULTS)}")
+        hint = did_you_mean(spelling, _FAULTS) or "See `sensor-faults list`."
+        raise InputError(f"Unknown fault '{name}'. {hint}")
     return _FAULTS[spelling]
 
 
-def warm_up() -> None:
-    """Run every fault once on a tiny sample, so that no live frame waits for compilation."""
-    samples = [
-        Points(np.ones((4, 3), np.float32), np.ones(4, np.float32), np.arange(4)),
-        Picture(np.ones((8, 8, 3), np.uint8)),
-        Picture(np.ones((8, 8, 3), np.uint16)),
-    ]
-    for entry in all_faults():
-        for sample in samples:
-            if handler := entry.handlers.get(type(sample)):
-                handler(sample, entry.params.at(MAX_SEVERITY, {}), Context(draw_key(), draw_key()))
+@cache
+def _load_plugins() -> None:
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry_point.load()
+        except Exception as error:  # one broken package must not take the other faults with it
+            logging.getLogger(__name__).warning(
+                "The fault plugin '%s' did not load: %s: %s", entry_point.name, type(error).__name__, error
+            )

@@ -7,10 +7,19 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
 
 from .transform import Floats, Transform
 
 UNIT_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+# Corner numbers, anticlockwise from the lower left as seen from outside: four sides, top and bottom.
+FACES = np.array([(4, 6, 7, 5), (2, 0, 1, 3), (6, 2, 3, 7), (0, 4, 5, 1), (1, 5, 7, 3), (0, 2, 6, 4)])
+SIDES = FACES[:4]
+
+
+def faces_towards(viewpoint: Floats, polygons: Floats) -> NDArray[np.bool_]:
+    """Which of the polygons, (..., corners, 3) and anticlockwise from outside, show their outside."""
+    return np.linalg.det(polygons[..., :3, :] - viewpoint) < 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,11 @@ class Boxes:
     def yaws(self) -> Floats:
         return np.arctan2(self.rotations[:, 1, 0], self.rotations[:, 0, 0])
 
+    @property
+    def quaternions(self) -> Floats:
+        """Shape (K, 4), as x, y, z, w."""
+        return Rotation.from_matrix(self.rotations).as_quat() if len(self) else np.zeros((0, 4))
+
     def transformed(self, transform: Transform) -> Boxes:
         return Boxes(transform.apply(self.centers), self.sizes, transform.rotation @ self.rotations)
 
@@ -42,11 +56,17 @@ class Boxes:
         """Shape (K, 8, 3)."""
         return (UNIT_CORNERS * self.sizes[:, None]) @ self.rotations.transpose(0, 2, 1) + self.centers[:, None]
 
+    def members(self, points: Floats) -> list[NDArray[np.intp]]:
+        """The indices of the points inside each box. Where boxes overlap, a point is in each."""
+        x, y = (np.ascontiguousarray(points[:, axis]) for axis in range(2))
+        members = []
+        for center, size, rotation in zip(self.centers, self.sizes, self.rotations, strict=True):
+            # As Python floats, so that single-precision points are not widened.
+            (x0, y0, _), (x1, y1, _) = (center + np.outer((-1, 1), np.abs(rotation) @ size / 2 + 1e-3)).tolist()
+            near = np.flatnonzero((x >= x0) & (x <= x1) & (y >= y0) & (y <= y1))
+            along, across, up = np.abs(rotation.T @ (points.take(near, axis=0) - center).T) <= size[:, None] / 2
+            members.append(near[along & across & up])
+        return members
+
     def count_inside(self, points: Floats) -> NDArray[np.intp]:
-        counts = np.zeros(len(self), dtype=np.intp)
-        for index, (center, size, rotation) in enumerate(
-            zip(self.centers, self.sizes, self.rotations, strict=True)
-        ):
-            near = points[np.abs(points[:, 0] - center[0]) <= np.linalg.norm(size) / 2]
-            counts[index] = np.all(np.abs((near - center) @ rotation) <= size / 2, axis=1).sum()
-        return counts
+        return np.array([len(inside) for inside in self.members(points)], dtype=np.intp)

@@ -1,9 +1,12 @@
 """Pinhole projection."""
 
+import math
+
 import numpy as np
 
 from .transform import Floats, Transform
 
+NEAR = 0.1
 # An optical frame (x right, y down, z forward) seen from a body frame (x forward, y left, z up).
 BODY_FROM_OPTICAL = Transform(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 
@@ -13,3 +16,28 @@ def project(projection: Floats, points: Floats) -> Floats:
     homogeneous = points @ projection[:, :3].T + projection[:, 3]
     depth = homogeneous[..., 2:]
     return homogeneous[..., :2] / np.where(depth > 1e-6, depth, np.nan)
+
+
+def camera_centre(projection: Floats) -> Floats:
+    return -np.linalg.solve(projection[:, :3], projection[:, 3])
+
+
+def outline(projection: Floats, polygon: Floats, size: tuple[int, int]) -> Floats:
+    """The pixels of a convex polygon's corners, once it is cut to what an image of this size can show."""
+    corners = polygon @ projection[:, :3].T + projection[:, 3]
+    # Each row is a half-space in homogeneous pixels: in front, then just outside each edge of the image.
+    limits = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [-1, 0, size[0]], [0, -1, size[1]]])
+    margins = np.array([NEAR * math.hypot(*projection[2, :3]), 0, 0, 0, 0])
+    is_cutting = (corners @ limits.T < margins).any(axis=0)
+    for limit, least in zip(limits[is_cutting], margins[is_cutting], strict=True):
+        room = corners @ limit - least
+        kept = []
+        for index, corner in enumerate(corners):
+            if (room[index] >= 0) != (room[index - 1] >= 0):
+                kept.append(
+                    corner + (corners[index - 1] - corner) * room[index] / (room[index] - room[index - 1])
+                )
+            if room[index] >= 0:
+                kept.append(corner)
+        corners = np.array(kept).reshape(-1, 3)
+    return corners[:, :2] / corners[:, 2:]

@@ -30,13 +30,13 @@ class _MovingEdge:
             oldest = next(iter(self._by_arrival))
             del self._by_arrival[oldest], self._stamps[bisect_left(self._stamps, oldest)]
 
-    def at(self, stamp: int) -> Transform | None:
+    def at(self, stamp: int, slack: int) -> Transform | None:
         after = bisect_left(self._stamps, stamp)
         if 0 < after < len(self._stamps):
             early, late = self._stamps[after - 1 : after + 1]
             return self._by_arrival[early].towards(self._by_arrival[late], (stamp - early) / (late - early))
         nearest = self._stamps[min(after, len(self._stamps) - 1)]
-        return self._by_arrival[nearest] if abs(nearest - stamp) <= MAX_EXTRAPOLATION else None
+        return self._by_arrival[nearest] if abs(nearest - stamp) <= slack else None
 
 
 class TfTree:
@@ -60,22 +60,22 @@ class TfTree:
         tree._edges = {child: link for child, link in self._edges.items() if isinstance(link[1], Transform)}
         return tree
 
-    def lookup(self, target: str, source: str, stamp: int) -> Transform:
+    def lookup(self, target: str, source: str, stamp: int, slack: int = MAX_EXTRAPOLATION) -> Transform:
         """The transform that takes points in `source` to `target`."""
-        from_source = dict(self._ancestors(source.lstrip("/"), stamp))
-        for ancestor, from_target in self._ancestors(target.lstrip("/"), stamp):
+        from_source = dict(self._ancestors(source.lstrip("/"), stamp, slack))
+        for ancestor, from_target in self._ancestors(target.lstrip("/"), stamp, slack):
             if ancestor in from_source:
                 return from_target.inverse() @ from_source[ancestor]
         raise NoTransformError(f"no transform from '{source}' to '{target}'")
 
-    def _ancestors(self, frame: str, stamp: int) -> Iterator[tuple[str, Transform]]:
+    def _ancestors(self, frame: str, stamp: int, slack: int) -> Iterator[tuple[str, Transform]]:
         chain = Transform.identity()
         yield frame, chain
         for _ in self._edges:  # bounded, in case the edges form a loop
             if frame not in self._edges:
                 return
             frame, edge = self._edges[frame]
-            step = edge if isinstance(edge, Transform) else edge.at(stamp)
+            step = edge if isinstance(edge, Transform) else edge.at(stamp, slack)
             if step is None:
                 return
             chain = step @ chain

@@ -11,6 +11,11 @@ from . import cdr, types
 from .cdr import Header
 
 
+def camera_info_topic(image_topic: str) -> str:
+    """By image_transport's rule: beside the image."""
+    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+
+
 @dataclass(frozen=True, eq=False)
 class CameraInfo:
     header: Header
@@ -45,6 +50,14 @@ class CameraInfo:
             (wire.binning_x, wire.binning_y),
             (wire.roi.x_offset, wire.roi.y_offset, wire.roi.height, wire.roi.width, wire.roi.do_rectify),
         )
+
+    @property
+    def best_projection(self) -> Floats | None:
+        """P, or K where a driver leaves P empty. None for an uncalibrated camera."""
+        for projection in (self.projection, np.column_stack([self.intrinsics, np.zeros(3)])):
+            if np.isfinite(projection).all() and projection[0, 0] > 0 and projection[1, 1] > 0:
+                return projection
+        return None
 
     def encode(self) -> bytes:
         matrices = (self.distortion, self.intrinsics, self.rectification, self.projection)

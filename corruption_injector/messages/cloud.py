@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..durations import SECOND
 from . import cdr, types
 from .cdr import DecodeError, Header
 
 _NUMPY_CODES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 _DATATYPES = {code: datatype for datatype, code in _NUMPY_CODES.items()}
+TIME_NAMES = ("timestamp", "time_stamp", "time", "t")
+MAX_SCAN_TIME = 10 * SECOND
 
 
 class Field(NamedTuple):
@@ -52,14 +55,15 @@ class Cloud:
         return cls(Header.from_wire(wire.header), wire.height, wire.width, *layout, rows, wire.is_dense)
 
     @classmethod
-    def from_records(cls, header: Header, records: NDArray[np.void]) -> Cloud:
+    def from_records(cls, header: Header, records: NDArray[np.void], *, is_dense: bool | None = None) -> Cloud:
         """A flat cloud from a little-endian structured array."""
         fields = tuple(
             Field(name, offset, _DATATYPES[dtype.str[1:]], 1)
             for name, (dtype, offset, *_) in (records.dtype.fields or {}).items()
         )
         data = np.ascontiguousarray(records).view(np.uint8)
-        is_dense = all(np.isfinite(records[axis]).all() for axis in "xyz")
+        if is_dense is None:
+            is_dense = all(np.isfinite(records[axis]).all() for axis in "xyz")
         return cls(header, 1, len(records), fields, False, records.itemsize, data.size, data, is_dense)
 
     def encode(self) -> bytes:
@@ -99,8 +103,24 @@ class Cloud:
         """The same cloud, with columns that can be written."""
         return replace(self, data=self.data.copy())
 
-    def select(self, keep: NDArray[np.bool_]) -> Cloud:
-        """The chosen points of a flat cloud, with their padding and unknown fields."""
+    def take(self, entries: NDArray[np.intp]) -> Cloud:
+        """The chosen entries of a flat cloud, with their padding and unknown fields."""
         points = self.data[: self.width * self.point_step].view(np.dtype((np.void, self.point_step)))
-        data = np.compress(keep, points).view(np.uint8)
-        return replace(self, width=data.size // self.point_step, row_step=data.size, data=data)
+        data = points.take(entries).view(np.uint8)
+        return replace(self, width=len(entries), row_step=data.size, data=data)
+
+    def with_times_shifted(self, nanoseconds: int) -> Cloud:
+        """Moves absolute point times, in seconds or nanoseconds. Those relative to the stamp need no change."""
+        times, stamp = self.column(*TIME_NAMES), self.header.stamp
+        if times is None or times.itemsize < 8 or not times.size:
+            return self
+        for unit in (SECOND, 1):
+            if abs(float(times.max()) * unit - stamp) < min(MAX_SCAN_TIME, stamp / 2):
+                result = self.copy()
+                shifted = result.column(*TIME_NAMES)
+                assert shifted is not None
+                is_set = times != 0
+                wide = times[is_set].astype(np.float64 if times.dtype.kind == "f" else np.int64)
+                shifted[is_set] = wide + (nanoseconds if unit == 1 else nanoseconds / unit)
+                return result
+        return self

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from . import cdr, types
 from .cdr import DecodeError, Header
 from .content import DepthImageError, UnsupportedContentError
-from .image import DEPTH_ENCODINGS, Picture
+from .picture import Picture
+from .pixel_formats import DEPTH_ENCODINGS, Interleaved, PixelFormat, Raster, pixel_format
 
 # `format` may be a bare word or empty, so the codec is read from the data.
 _SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}
@@ -36,11 +37,11 @@ class CompressedImage:
         return cdr.serialize_with_payload(wire, self.data)
 
     def picture(self) -> Picture:
-        return Picture.from_channels(self._channels, self._order)
+        return self._layout().read(_raster(self._channels))
 
-    def with_picture(self, picture: Picture) -> CompressedImage:
+    def with_picture(self, before: Picture, after: Picture) -> CompressedImage:
         channels = self._channels.copy()
-        picture.store(channels, self._order)
+        self._layout().write(_raster(channels), before, after)
         options = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if self._extension == ".jpg" else []
         _, data = cv2.imencode(self._extension, channels, options)
         return replace(self, data=data.ravel())
@@ -53,20 +54,27 @@ class CompressedImage:
         raise UnsupportedContentError(f"the image (format '{self.format}') is neither JPEG nor PNG")
 
     @property
-    def _order(self) -> str:
-        if self._channels.shape[2] == 1:
-            return "m"
-        return "rgb" if "compressed rgb" in self.format else "bgr"
+    def _encoding(self) -> str:
+        """That of the image before it was compressed, if `format` gives it."""
+        return self.format.partition(";")[0].strip()
+
+    def _layout(self) -> PixelFormat:
+        count, size = self._channels.shape[2], self._channels.itemsize
+        if count == 1 and self._encoding.startswith("bayer"):
+            return pixel_format(f"{self._encoding.rstrip('168')}{8 * size}")
+        colour = "rgba" if "compressed rgb" in self.format else "bgra"
+        return Interleaved("m" if count == 1 else colour[:count], size)
 
     @cached_property
     def _channels(self) -> NDArray[Any]:
-        encoding = self.format.partition(";")[0].strip()
-        if "compressedDepth" in self.format or encoding in DEPTH_ENCODINGS:
+        if "compressedDepth" in self.format or self._encoding in DEPTH_ENCODINGS:
             raise DepthImageError(f"'{self.format}' is a depth image")
-        if encoding.startswith("bayer"):
-            raise UnsupportedContentError(f"the encoding '{encoding}' is not supported")
         codec = self._extension
         channels = cv2.imdecode(self.data, cv2.IMREAD_UNCHANGED)
         if channels is None:
             raise DecodeError(f"the {codec} data is damaged")
         return np.atleast_3d(channels)
+
+
+def _raster(channels: NDArray[Any]) -> Raster:
+    return Raster(channels.reshape(-1).view(np.uint8), channels.shape[0], channels.shape[1], channels[0].nbytes)

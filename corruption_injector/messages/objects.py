@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from ..geometry.boxes import Boxes
@@ -50,16 +51,23 @@ class Objects:
         return cls(Header.from_wire(wire.header), boxes, classes, scores, ids, covariances)
 
     def encode(self) -> bytes:
+        return cdr.serialize(cdr.build(types.DETECTIONS_3D, self.header.to_wire(), self.wire_detections()))
+
+    def select(self, indices: NDArray[np.intp]) -> Objects:
+        boxes = Boxes(self.boxes.centers[indices], self.boxes.sizes[indices], self.boxes.rotations[indices])
+        classes, ids = (tuple(names[index] for index in indices) for names in (self.classes, self.ids))
+        return Objects(self.header, boxes, classes, self.scores[indices], ids, self.covariances[indices])
+
+    def wire_detections(self) -> list[Any]:
         header = self.header.to_wire()
-        quaternions = Rotation.from_matrix(self.boxes.rotations).as_quat() if len(self) else []
         detections = []
-        for index, quaternion in enumerate(quaternions):
+        for index, quaternion in enumerate(self.boxes.quaternions):
             pose = _pose(self.boxes.centers[index], quaternion)
             size = cdr.build("geometry_msgs/msg/Vector3", *self.boxes.sizes[index])
             result = _hypothesis(self.classes[index], self.scores[index], pose, self.covariances[index])
             box = cdr.build("vision_msgs/msg/BoundingBox3D", pose, size)
             detections.append(cdr.build("vision_msgs/msg/Detection3D", header, [result], box, self.ids[index]))
-        return cdr.serialize(cdr.build(types.DETECTIONS_3D, header, detections))
+        return detections
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 from ..durations import SECOND
 from . import types
+from .cloud import Cloud
 from .transforms import Transforms
 
 _ENCAPSULATION_BYTES = 4
+_MAX_FRAME_BYTES = 256
 
 
 def absolute_topic(name: str) -> str:
@@ -43,6 +45,7 @@ class Packet:
     stream: Stream
     data: bytes
     delay: int = 0  # nanoseconds to hold it back
+    copies: int = 1
 
     @property
     def stamp(self) -> int | None:
@@ -53,9 +56,23 @@ class Packet:
         seconds, nanoseconds = struct.unpack_from(self._stamp_format, self.data, offset)
         return int(seconds * SECOND + nanoseconds)
 
+    @property
+    def frame_id(self) -> str | None:
+        start = _ENCAPSULATION_BYTES + 12
+        if not self.stream.has_header or len(self.data) < start:
+            return None
+        (length,) = struct.unpack_from(f"{self._stamp_format[0]}I", self.data, start - 4)
+        return self.data[start : start + min(length, _MAX_FRAME_BYTES)].rstrip(b"\0").decode(errors="replace")
+
     def restamped(self, stamp: int) -> Packet:
+        """Every absolute time that we know of moves with the stamp: tf's other edges, and a cloud's points."""
+        shift = stamp - (self.stamp or 0)
         if self.stream.is_tf:
-            return replace(self, data=Transforms.decode(self.data).restamped(stamp).encode())
+            return replace(self, data=Transforms.decode(self.data).shifted(shift).encode())
+        if self.stream.msgtype == types.POINT_CLOUD:
+            cloud = Cloud.decode(self.data)
+            if (shifted := cloud.with_times_shifted(shift)) is not cloud:
+                return replace(self, data=replace(shifted, header=replace(cloud.header, stamp=stamp)).encode())
         packed = struct.pack(self._stamp_format, *divmod(stamp, SECOND))
         rest = memoryview(self.data)[_ENCAPSULATION_BYTES + len(packed) :]
         return replace(self, data=b"".join([self.data[:_ENCAPSULATION_BYTES], packed, rest]))

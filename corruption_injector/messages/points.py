@@ -1,35 +1,58 @@
-"""A cloud's returns as plain arrays, and the way back into the cloud's own layout."""
+"""A range sensor's returns as plain arrays."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry.transform import Floats
-from .cloud import Cloud
-from .content import UnsupportedContentError
+from ..kernels import kernel, kernel_input
 
-INTENSITY_NAMES = ("intensity", "i", "reflectance", "reflectivity")
-RANGE_NAMES = ("range", "distance")
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Self = TypeVar("Self", bound="Points")
+
+
+class Beams(Protocol):
+    """How the sensor sampled the world, read from the message as it arrived."""
+
+    @property
+    def rings(self) -> Indices:
+        """The laser of each entry in the message."""
+
+    def empty_rays(self, bearing: float, half_angle: float) -> tuple[Floats, Indices]:
+        """The unit directions of beams without a return, and the entry that each would fill or copy.
+
+        Those outside the given wedge may be left out.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Real returns only. Never changed in place: a fault returns new arrays for what it alters."""
+    """Real returns only. The arrays are read-only: a fault returns new ones for what it alters."""
 
-    xyz: Floats  # (N, 3), metres
-    intensity: Floats | None  # (N,), in the sensor's own units
-    source: NDArray[np.intp]  # (N,), each point's index in the cloud that it came from
+    xyz: Floats  # float32 (N, 3), metres
+    intensity: Floats | None  # float32 (N,), in the sensor's own units
+    source: Indices  # (N,), ascending: each point's entry in the message that it came from
+    beams: Beams | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "xyz", _frozen(self.xyz))
+        if self.intensity is not None:
+            object.__setattr__(self, "intensity", _frozen(self.intensity))
+        if self.xyz.shape != (len(self.source), 3):
+            raise ValueError(
+                f"xyz has shape {self.xyz.shape} for {len(self.source)} points; use select() to remove"
+            )
 
     @classmethod
-    def returns_among(cls, xyz: Floats, intensity: Floats | None) -> Points:
+    def returns_among(cls: type[Self], xyz: Floats, intensity: Floats | None) -> Self:
         """Leaves out "no return" entries: those with a NaN or an infinity, and those at the origin."""
         points = cls(xyz, intensity, np.arange(len(xyz)))
-        x, y, z = xyz.T
-        is_return = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
+        is_return = _is_return(points.xyz)
         return points if is_return.all() else points.select(is_return)
 
     def __len__(self) -> int:
@@ -37,44 +60,47 @@ class Points:
 
     @property
     def ranges(self) -> Floats:
-        return _norms(self.xyz)
+        return _ranges(self.xyz)
 
-    def select(self, keep: NDArray[np.bool_]) -> Points:
-        chosen = np.flatnonzero(keep)
-        intensity = None if self.intensity is None else self.intensity[chosen]
-        return Points(self.xyz.take(chosen, axis=0), intensity, self.source[chosen])
+    def select(self: Self, keep: Mask) -> Self:
+        """The points where `keep` is true."""
+        if keep.shape != self.source.shape or keep.dtype != bool:
+            raise ValueError(f"select() needs {len(self)} booleans, not {keep.dtype} {keep.shape}")
+        kept = np.flatnonzero(keep)
+        intensity = None if self.intensity is None else self.intensity.take(kept)
+        return replace(self, xyz=_rows(self.xyz, kept), intensity=intensity, source=self.source.take(kept))
 
-    def missing_from(self, remaining: Points, cloud_size: int) -> NDArray[np.bool_]:
-        """A mask over the source cloud, of the points that are here but not in `remaining`."""
-        missing = np.zeros(cloud_size, dtype=bool)
-        missing[self.source] = True
-        missing[remaining.source] = False
-        return missing
+    def without(self: Self, indices: Indices) -> Self:
+        keep = np.ones(len(self), dtype=bool)
+        keep[indices] = False
+        return self.select(keep)
+
+    def moved(self: Self, xyz: Floats, indices: Indices | None = None) -> Self:
+        """With new coordinates, for all the points or for those at `indices`."""
+        if indices is None:
+            return replace(self, xyz=xyz)
+        changed = self.xyz.copy()
+        changed[indices] = xyz
+        return replace(self, xyz=changed)
+
+    def along_beams(self: Self, gains: Floats) -> Self:
+        """With each point's range multiplied by its gain."""
+        return replace(self, xyz=_scaled(self.xyz, kernel_input(gains.astype(np.float32, copy=False))))
+
+    def with_invented(self: Self, xyz: Floats, intensity: Floats, source: Indices) -> Self:
+        """With returns added for beams that had none."""
+        order = np.argsort(source, kind="stable")
+        places = np.searchsorted(self.source, source[order], side="right")
+        rows = _inserted(self.xyz.ravel(), _frozen(xyz[order]).ravel(), places, 3).reshape(-1, 3)
+        echoes = (
+            None if self.intensity is None else _inserted(self.intensity, _frozen(intensity[order]), places, 1)
+        )
+        sources = _inserted(kernel_input(self.source), kernel_input(source[order]), places, 1)
+        return replace(self, xyz=rows, intensity=echoes, source=sources)
 
 
-def read_points(cloud: Cloud) -> Points:
-    columns = _coordinates(cloud)
-    xyz = np.stack(columns, axis=-1).astype(np.result_type(*columns), copy=False).reshape(-1, 3)
-    column = cloud.column(*INTENSITY_NAMES)
-    intensity = None if column is None else column.astype(np.result_type(column.dtype, np.float32)).ravel()
-    return Points.returns_among(xyz, intensity)
-
-
-def write_points(cloud: Cloud, before: Points, after: Points) -> Cloud:
-    """`cloud` with the changes from `before` (its own returns) to `after`. All other bytes are kept."""
-    result = cloud.copy()
-    where = slice(None) if len(after) == cloud.height * cloud.width else after.source
-    if after.xyz is not before.xyz:
-        _follow_moved_points(result, before, after)
-        for axis, column in enumerate(_coordinates(result)):
-            _store(column, where, after.xyz[:, axis])
-    intensity = result.column(*INTENSITY_NAMES)
-    if intensity is not None and after.intensity is not None and after.intensity is not before.intensity:
-        _store(intensity, where, after.intensity)
-    if len(after) < len(before):
-        lost = before.missing_from(after, cloud.height * cloud.width)
-        result = _blank(result, lost, len(before)) if cloud.is_organised else result.select(~lost)
-    return replace(result, is_dense=_all_finite(result))
+class PlanarPoints(Points):
+    """A LaserScan's returns, at z = 0. They can only move along their beams."""
 
 
 def infer_intensity_max(intensity: Floats) -> float | None:
@@ -85,71 +111,59 @@ def infer_intensity_max(intensity: Floats) -> float | None:
     return 1.0 if peak <= 1 else 255.0 if peak <= 255 else float(2 ** np.ceil(np.log2(peak)))
 
 
-def _coordinates(cloud: Cloud) -> list[NDArray[Any]]:
-    columns = [column for axis in "xyz" if (column := cloud.column(axis)) is not None]
-    if len(columns) < 3 or any(column.dtype.kind != "f" for column in columns):
-        names = ", ".join(field.name for field in cloud.fields) or "none"
-        raise UnsupportedContentError(f"the cloud needs floating-point fields x, y and z; it has {names}")
-    return columns
+def _frozen(values: Floats) -> Floats:
+    flags = values.flags
+    if values.dtype == np.float32 and flags.c_contiguous and flags.aligned and not flags.writeable:
+        return values  # the same object, by which writers tell what has not changed
+    return kernel_input(values.astype(np.float32, copy=False))
 
 
-def _all_finite(cloud: Cloud) -> bool:
-    return all(np.isfinite(column).all() for column in _coordinates(cloud))
+@kernel
+def _is_return(xyz: Floats) -> Mask:
+    flat, result = xyz.ravel(), np.empty(len(xyz), np.bool_)
+    for point in range(len(xyz)):
+        size = abs(flat[3 * point]) + abs(flat[3 * point + 1]) + abs(flat[3 * point + 2])
+        result[point] = (size > 0) & (size < np.inf)
+    return result
 
 
-def _norms(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+@kernel
+def _ranges(xyz: Floats) -> Floats:
+    flat, result = xyz.ravel(), np.empty(len(xyz), np.float32)
+    for point in range(len(xyz)):
+        x, y, z = flat[3 * point], flat[3 * point + 1], flat[3 * point + 2]
+        result[point] = np.sqrt(x * x + y * y + z * z)
+    return result
 
 
-def _store(column: NDArray[Any], where: slice | NDArray[Any], values: Floats) -> None:
-    if column.dtype.kind in "iu":
-        limits = np.iinfo(column.dtype)
-        values = np.clip(np.rint(values, dtype=np.float64), limits.min, limits.max)
-    if isinstance(where, slice):
-        column[:] = values.reshape(column.shape)
-    elif len(column) == 1:
-        column[0, where] = values
-    else:
-        column[np.divmod(where, column.shape[1])] = values
+@kernel
+def _scaled(xyz: Floats, gains: Floats) -> Floats:
+    flat, result = xyz.ravel(), np.empty(xyz.size, np.float32)
+    for point in range(len(xyz)):
+        for axis in range(3):
+            result[3 * point + axis] = flat[3 * point + axis] * gains[point]
+    return result.reshape(xyz.shape)
 
 
-def _follow_moved_points(cloud: Cloud, before: Points, after: Points) -> None:
-    """Update range and angle fields by the change alone, so each keeps its driver's unit and origin."""
-    distance, azimuth, elevation = (
-        cloud.column(*RANGE_NAMES),
-        cloud.column("azimuth"),
-        cloud.column("elevation"),
-    )
-    if distance is None and azimuth is None and elevation is None:
-        return
-    old = before.xyz[np.searchsorted(before.source, after.source)]
-    moved = (old != after.xyz).any(axis=1)
-    old, new, where = old[moved].astype(np.float64), after.xyz[moved].astype(np.float64), after.source[moved]
-    if distance is not None:
-        _store(distance, where, distance.ravel()[where] * _norms(new) / _norms(old))
-    if elevation is not None and elevation.dtype.kind == "f":
-        rise = np.arctan2(new[:, 2], _norms(new[:, :2])) - np.arctan2(old[:, 2], _norms(old[:, :2]))
-        _store(elevation, where, elevation.ravel()[where] + rise)
-    if azimuth is not None and azimuth.dtype.kind == "f":
-        turn = np.angle((new[:, 0] + 1j * new[:, 1]) * (old[:, 0] - 1j * old[:, 1]))
-        stored = azimuth.ravel()
-        _store(azimuth, where, stored[where] + _turning_sense(stored[before.source], before.xyz) * turn)
+@kernel
+def _rows(xyz: Floats, indices: Indices) -> Floats:
+    result = np.empty((len(indices), 3), np.float32)
+    for row in range(len(indices)):
+        point = np.uint64(indices[row])
+        result[row, 0], result[row, 1], result[row, 2] = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+    return result
 
 
-def _turning_sense(azimuth: Floats, xyz: Floats) -> int:
-    """1 if the driver counts azimuth anticlockwise, -1 if clockwise."""
-    every = len(xyz) // 500 + 1
-    stored, true = azimuth[::every], np.arctan2(xyz[::every, 1], xyz[::every, 0])
-    return max((1, -1), key=lambda sense: abs(np.exp(1j * (stored - sense * true)).sum()))
-
-
-def _blank(cloud: Cloud, lost: NDArray[np.bool_], return_count: int) -> Cloud:
-    """Mark points as "no return" the way this cloud already does: with zeros, or else with NaN."""
-    uses_zeros = return_count < len(lost) and _all_finite(cloud)
-    grid = lost.reshape(cloud.height, cloud.width)
-    for column in _coordinates(cloud):
-        column[grid] = 0 if uses_zeros else np.nan
-    for name in (*RANGE_NAMES, *INTENSITY_NAMES):
-        if (measurement := cloud.column(name)) is not None:
-            measurement[grid] = 0
-    return cloud
+@kernel
+def _inserted(values: NDArray[Any], extra: NDArray[Any], places: Indices, width: int) -> NDArray[Any]:
+    """As `np.insert` on rows of `width`, for ascending places, in one pass."""
+    result, start = np.empty(len(values) + len(extra), values.dtype), 0
+    for row in range(len(places) + 1):
+        stop = places[row] * width if row < len(places) else len(values)
+        source, target = values[start:stop], result[start + row * width :]
+        for index in range(len(source)):
+            target[index] = source[index]
+        for index in range(width if row < len(places) else 0):
+            target[len(source) + index] = extra[row * width + index]
+        start = stop
+    return result

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ..geometry.tf_tree import TfTree
 from ..geometry.transform import Transform
 from . import cdr, types
 from .cdr import Header
@@ -61,5 +62,15 @@ class Transforms:
         ]
         return cdr.serialize(cdr.build(types.TF_MESSAGE, stamped))
 
-    def restamped(self, stamp: int) -> Transforms:
-        return Transforms(tuple(replace(edge, header=replace(edge.header, stamp=stamp)) for edge in self.edges))
+    def add_to(self, tree: TfTree, *, is_static: bool) -> None:
+        for edge in self.edges:
+            if is_static:
+                tree.add_static(edge.header.frame_id, edge.child, edge.transform)
+            else:
+                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
+
+    def shifted(self, nanoseconds: int) -> Transforms:
+        headers = (replace(edge.header, stamp=edge.header.stamp + nanoseconds) for edge in self.edges)
+        return Transforms(
+            tuple(replace(edge, header=header) for edge, header in zip(self.edges, headers, strict=True))
+        )

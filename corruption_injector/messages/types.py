@@ -14,9 +14,11 @@ DETECTIONS_2D = "vision_msgs/msg/Detection2DArray"
 DETECTIONS_3D = "vision_msgs/msg/Detection3DArray"
 HEADER = "std_msgs/msg/Header"
 IMAGE = "sensor_msgs/msg/Image"
+LASER_SCAN = "sensor_msgs/msg/LaserScan"
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 STRING = "std_msgs/msg/String"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
+LIDAR_TYPES = (POINT_CLOUD, LASER_SCAN)
 
 _DETECTION = "std_msgs/Header header; ObjectHypothesisWithPose[] results; {box} bbox; string id"
 _FIELDS = {
@@ -48,7 +50,7 @@ def typestore() -> Typestore:
 
 def warm_up_codecs() -> None:
     """rosbags generates a type's codec on first use, which would stall a live frame."""
-    for name in (CLOCK, COMPRESSED_IMAGE, DETECTIONS_3D, IMAGE, POINT_CLOUD, STRING, TF_MESSAGE):
+    for name in (*DEFINITIONS, CAMERA_INFO, CLOCK, COMPRESSED_IMAGE, IMAGE, LASER_SCAN, POINT_CLOUD, STRING):
         typestore().get_msgdef(name)
 
 

@@ -56,7 +56,7 @@ def corrupt_bag(
             engine = Engine(scenario, keep)
             for message in progress(bag.messages(), bag.count()):
                 write(engine.process(message.topic.stream, message.data, message.time))
-            write(engine.release())
+            write(engine.drain())
     return engine
 
 

@@ -1,6 +1,7 @@
 """Checks, before any work, that each fault has something to hit in a bag."""
 
 from ..errors import InputError, suggest
+from ..messages import types
 from ..messages.packet import absolute_topic
 from ..messages.transforms import Transforms
 from ..scenario.model import FaultSpec, Scenario
@@ -16,21 +17,34 @@ def check_targets(bag: Bag, scenario: Scenario, *, keep_going: bool = False) -> 
         if spec.exact_topic is not None:
             bag.find(spec.exact_topic)
         topics = [topic for topic in bag.topics if spec.targets(topic.stream)]
-        if not any(spec.fault.kind_for(topic.msgtype) for topic in topics) and not keep_going:
-            raise InputError(_no_target(bag, spec))
+        if not keep_going:
+            _check_inputs(bag, spec, topics)
         if frame := spec.params.get("frame"):
             _check_frame(bag, spec, frame, [topic for topic in topics if topic.stream.is_tf])
 
 
+def _check_inputs(bag: Bag, spec: FaultSpec, topics: list[Topic]) -> None:
+    companions = spec.at_full_strength.companions()
+    if not any(spec.kind_for(topic.stream) for topic in topics if absolute_topic(topic.name) not in companions):
+        raise InputError(_no_target(bag, spec))
+    needed = {name: msgtype for topic in topics for name, msgtype in spec.side_inputs(topic.stream).items()}
+    # Boxes in the sensor's own frame need no tf, and labels need not have a meta topic.
+    required = {name: msgtype for name, msgtype in needed.items() if msgtype != types.TF_MESSAGE}
+    for name, msgtype in {**required, **dict.fromkeys(companions[:1], types.DETECTIONS_3D)}.items():
+        try:
+            bag.find(name, msgtype)
+        except InputError as error:
+            raise InputError(f"'{spec.id}' needs {name}. {error}") from error
+
+
 def _no_target(bag: Bag, spec: FaultSpec) -> str:
-    kinds = " or ".join(spec.fault.applies_to)
-    suitable = [absolute_topic(topic.name) for topic in bag.topics if spec.fault.kind_for(topic.msgtype)]
-    if spec.topic is None or not suitable:
-        return f"'{spec.id}' works on {kinds} topics, and '{bag.path}' has none. See `sensor-faults list`."
-    if spec.exact_topic is None:
+    suitable = [absolute_topic(topic.name) for topic in bag.topics if spec.kind_for(topic.stream)]
+    if spec.exact_topic is not None:
+        return f"'{spec.id}': {spec.why_unsuited(bag.find(spec.exact_topic).stream)}. {suggest('', suitable)}"
+    if spec.topic is not None and suitable:
         return f"'{spec.id}': no suitable topic matches '{spec.topic}'. {suggest(spec.topic, suitable)}"
-    msgtype = bag.find(spec.topic).msgtype
-    return f"'{spec.id}' works on {kinds} topics, but {spec.topic} is {msgtype}. {suggest('', suitable)}"
+    fix = f"Name one with @TOPIC. {suggest('', suitable)}" if suitable else "See `sensor-faults list`."
+    return f"'{spec.id}' has no topic to work on in '{bag.path}'. {fix}"
 
 
 def _check_frame(bag: Bag, spec: FaultSpec, frame: str, topics: list[Topic]) -> None:

@@ -125,3 +125,25 @@ def _hit_round(round_axes: Triple, start: Triple, step: Triple) -> tuple[float, 
             if cap > entry[0]:
                 entry = (cap, 0.0, facing * (axis == 1), facing * (axis == 2))
     return entry if entry[0] <= leaving else NO_HIT
+
+
+@kernel
+def reaches(shape: int, start: Triple, unit_from_sensor: Floats, rays: Floats) -> Floats:
+    """How many of its own lengths each ray goes before it meets one solid, or infinity.
+
+    The solid fills the cube from -1 to 1, in which the sensor stands at `start`.
+    """
+    result, matrix = np.full(len(rays), np.inf, np.float32), unit_from_sensor
+    clearance = start[0] ** 2 + start[1] ** 2 + start[2] ** 2 - 3
+    for ray in range(len(rays)):
+        x, y, z = rays[ray, 0], rays[ray, 1], rays[ray, 2]
+        dx = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z
+        dy = matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z
+        dz = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z
+        closing = -(dx * start[0] + dy * start[1] + dz * start[2])
+        # Most rays miss the ball round the cube, which is much quicker to test.
+        if closing * abs(closing) >= clearance * (dx * dx + dy * dy + dz * dz):
+            reach = _hit(shape, (1.0, 1.0, 0.0), start, (dx, dy, dz))[0]
+            if reach > 0:
+                result[ray] = reach
+    return result

@@ -81,7 +81,6 @@ def _is_local(environment: Mapping[str, str]) -> bool:
 
 def _fast_dds_profile(is_local: bool) -> Path:
     path = user_folder("XDG_CACHE_HOME", ".cache") / f"fastdds-{'loopback' if is_local else 'network'}.xml"
-    path.parent.mkdir(parents=True, exist_ok=True)
     replace_text(path, _FAST_DDS_PROFILE.format(segment=SEGMENT_BYTES, interfaces=_LOOPBACK_ONLY * is_local))
     return path
 

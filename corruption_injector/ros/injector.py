@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
@@ -10,12 +11,13 @@ from ..durations import SECOND
 from ..engine.engine import Engine, Output
 from ..engine.ledger import LedgerFile, Record
 from ..errors import InputError, RosUnavailableError
-from ..faults.registry import warm_up
+from ..faults.warm_up import warm_up
 from ..messages import types
+from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Stream
 from ..scenario.loading import parse_scenario
 from ..scenario.model import Scenario
-from .inputs import Inputs
+from .inputs import Input, Inputs
 from .node import PolledNode, check_topic_name
 from .qos import LATCHED
 from .relay import Relay
@@ -42,6 +44,8 @@ class InjectorNode(PolledNode):
         )
         self._inputs = Inputs(self, allow_lookalikes=wait)
         self._relays: dict[str, Relay] = {}
+        self._side_inputs: set[str] = set()
+        self._followed: tuple[Scenario, list[Stream]] | None = None
 
         about = ParameterDescriptor(
             description="The scenario, as YAML. A bad one is refused and the old one stays."
@@ -56,8 +60,9 @@ class InjectorNode(PolledNode):
         if self._inputs.refresh_if_due():
             if not self._routes:
                 self._discover()
+            self._follow_needs()
             self._check_health()
-        self._release_due()
+        self._dispatch()
         release, now = self.engine.delayed.next_release, self.reading()
         if release is None or now is None or self.get_parameter("use_sim_time").value:
             return IDLE_PERIOD
@@ -75,7 +80,9 @@ class InjectorNode(PolledNode):
         return self._inputs.losses()
 
     def _add_relay(self, source: str, target: str) -> None:
-        self._relays[source] = Relay(self, self.engine, source, target, self._release_due)
+        self._relays[source] = Relay(
+            self, self.engine, source, target, self._dispatch, is_optional=source.endswith(META_SUFFIX)
+        )
         self._inputs.add(self._relays[source].input)
 
     def _discover(self) -> None:
@@ -97,6 +104,26 @@ class InjectorNode(PolledNode):
         for topic in sorted(wanted - self._relays.keys()):
             self._add_relay(topic, default_output(topic))
 
+    def _follow_needs(self) -> None:
+        """Relay the labels that a fault adds to, and listen to the boxes, tf and cameras that it reads."""
+        scenario, streams = (
+            self.engine.scenario,
+            [relay.stream for relay in self._relays.values() if relay.stream],
+        )
+        if self._followed == (scenario, streams):
+            return
+        self._followed = scenario, streams
+        for spec in scenario.faults:
+            for topic in set(spec.at_full_strength.companions()) - self._relays.keys():
+                self._add_relay(topic, default_output(topic))
+            for topic, msgtype in (pair for stream in streams for pair in spec.side_inputs(stream).items()):
+                if topic not in self._side_inputs:
+                    self._side_inputs.add(topic)
+                    hear = partial(self.engine.observe, Stream.of(topic, msgtype))
+                    self._inputs.add(
+                        Input(topic, hear, msgtype=msgtype, is_optional=msgtype == types.TF_MESSAGE)
+                    )
+
     def _can_read(self, topic: str, msgtype: str) -> bool:
         try:
             message_class(msgtype)
@@ -114,8 +141,10 @@ class InjectorNode(PolledNode):
             if self.engine.has_started(spec, seconds_ago=NOT_APPLIED_AFTER):
                 self.warn(f"So far, {self.engine.why_not_applied(spec)}.", spec.id)
 
-    def _release_due(self) -> None:
+    def _dispatch(self) -> None:
         self._publish(self.engine.tick(self.reading()))
+        for job in self.engine.ready_jobs():
+            self._relays[job.packet.stream.topic].start(job)
 
     def _publish(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -132,8 +161,8 @@ class InjectorNode(PolledNode):
         scenario = parse_scenario(text)
         check_scenario_fits(scenario, self._routes)
         for spec in scenario.faults:
-            if spec.exact_topic:
-                check_topic_name(spec.exact_topic)
+            for topic in filter(None, (spec.exact_topic, spec.params.get("boxes"), spec.params.get("labels"))):
+                check_topic_name(topic)
         return scenario
 
     def _change_scenario(self, parameters: Sequence[Any]) -> SetParametersResult:

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
-from ..errors import InputError, suggest
+from ..errors import InputError, did_you_mean
 from .node import PolledNode, check_topic_name
 from .qos import Delivery, depth_for
 from .runtime import message_class
@@ -133,9 +133,8 @@ class Inputs:
             raise InputError(
                 f"Nothing publishes '{topic}'. Did you mean '{meant}'? If the name is right, add --wait."
             )
-        hint = suggest(topic, others)
         self._node.warn(
-            f"Waiting for a publisher of {topic}. {hint if hint.startswith('Did') else ''}".strip(), topic
+            f"Waiting for a publisher of {topic}. {did_you_mean(topic, others) or ''}".strip(), topic
         )
 
 

@@ -19,13 +19,21 @@ FLUSH_SECONDS = 0.5
 
 class Relay:
     def __init__(
-        self, node: PolledNode, engine: Engine, source: str, target: str, before_each: Callable[[], None]
+        self,
+        node: PolledNode,
+        engine: Engine,
+        source: str,
+        target: str,
+        dispatch: Callable[[], None],
+        *,
+        is_optional: bool,
     ) -> None:
+        """`dispatch` sends on whatever the engine has ready, on any topic."""
         check_topic_name(target)
-        self.input = Input(source, self._receive, on_connect=self._connect)
+        self.input = Input(source, self._receive, on_connect=self._connect, is_optional=is_optional)
         self.target = target
         self.stream: Stream | None = None
-        self._node, self._engine, self._before_each = node, engine, before_each
+        self._node, self._engine, self._dispatch = node, engine, dispatch
         self._publisher: Any = None
         self._publisher_lock = Lock()
         self._worker: Worker[Job] | None = None
@@ -62,8 +70,11 @@ class Relay:
 
     def _receive(self, data: bytes) -> None:
         assert self.stream
-        self._before_each()
-        job = self._engine.admit(self.stream, data, self._node.reading())
+        self._dispatch()
+        self._engine.admit(self.stream, data, self._node.reading())
+        self._dispatch()
+
+    def start(self, job: Job) -> None:
         # A clean message skips the hand-over to the worker, unless it would overtake others.
         if self._worker is None or (not job.steps and self._worker.is_idle):
             self._run(job)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import InputError, suggest
+from ..errors import InputError, did_you_mean, suggest
 from ..faults.params import explain
 from ..files import read_text
 from .document import MAX_BYTES, Document
@@ -16,15 +16,15 @@ _EXAMPLE = "faults: [{type: fog, severity: 3}]"
 
 
 def load_scenario(path: Path) -> Scenario:
-    return parse_scenario(read_text(path, "scenario file", MAX_BYTES), origin=str(path))
+    return parse_scenario(read_text(path, "scenario file", MAX_BYTES), origin=str(path), folder=path.parent)
 
 
-def parse_scenario(text: str, origin: str = "scenario") -> Scenario:
+def parse_scenario(text: str, origin: str = "scenario", folder: Path | None = None) -> Scenario:
     document = Document(text, origin)
     if not isinstance(document.content, dict):
         raise document.error((), f"It needs a list under the key 'faults', such as {_EXAMPLE}")
     try:
-        return Scenario.model_validate(document.content)
+        return Scenario.model_validate(document.content, context={"folder": folder})
     except ValidationError as error:
         problem = _first_cause(error)
         raise document.error(problem["loc"], _explain(problem)) from error
@@ -63,8 +63,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         keys = FaultSpec.model_fields if len(location) > 1 else Scenario.model_fields
         where = " A fault's own parameters go under 'params'." if len(location) > 1 else ""
-        hint = suggest(location[-1], keys)
-        return f"Unknown key '{location[-1]}'. {hint}{'' if hint.startswith('Did') else where}"
+        hint = did_you_mean(location[-1], keys) or suggest("", keys) + where
+        return f"Unknown key '{location[-1]}'. {hint}"
     if problem["type"] == "missing":
         return f"The key '{location[-1]}' is missing. A scenario looks like {_EXAMPLE}"
     if problem["type"] == "model_type":

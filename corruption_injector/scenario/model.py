@@ -12,8 +12,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 
 from ..errors import InputError
 from ..faults.context import draw_key
-from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY
-from ..faults.registry import Fault, find_fault
+from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
+from ..faults.registry import Fault, Kind, find_fault
+from ..faults.surroundings import NOTHING
+from ..messages import types
+from ..messages.camera_info import camera_info_topic
 from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Packet, Stream, absolute_topic
 from .schedule import Schedule
@@ -33,10 +36,12 @@ TopicPattern = Annotated[str, Field(min_length=1), AfterValidator(_topic_pattern
 
 
 class FaultSpec(Schedule):
-    id: str = Field("", description="Names the fault in the ledger, and keys its randomness")
+    id: str = Field(default="", description="Names the fault in the ledger, and keys its randomness")
     type: str
-    severity: float = Field(DEFAULT_SEVERITY, ge=0, le=MAX_SEVERITY)
-    topic: TopicPattern | None = Field(None, description="A name or a glob. Unset: every topic it can apply to")
+    severity: float = Field(default=DEFAULT_SEVERITY, ge=0, le=MAX_SEVERITY)
+    topic: TopicPattern | None = Field(
+        default=None, description="A name or a glob. Unset: every topic it can apply to"
+    )
     params: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("type")
@@ -47,7 +52,9 @@ class FaultSpec(Schedule):
     @field_validator("params")
     @classmethod
     def _valid_params(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        return find_fault(info.data["type"]).params.checked(params) if "type" in info.data else params
+        if "type" not in info.data:
+            return params
+        return find_fault(info.data["type"]).params.checked(params, (info.context or {}).get("folder"))
 
     @property
     def fault(self) -> Fault:
@@ -58,24 +65,49 @@ class FaultSpec(Schedule):
         return None if self.topic is None or set("*?[") & set(self.topic) else self.topic
 
     @property
+    def at_full_strength(self) -> Params:
+        return self.fault.params.at(self.severity, self.params)
+
+    @property
     def is_off(self) -> bool:
         """Whether it was asked to do nothing."""
-        return not (
-            self.severity and self.probability and self.fault.params.at(self.severity, self.params).has_effect
-        )
+        return not (self.severity and self.probability and self.at_full_strength.has_effect)
+
+    def kind_for(self, stream: Stream) -> Kind | None:
+        """The form in which it takes a topic's messages, or None if it cannot, as it is set up."""
+        kind = self.fault.kind_for(stream)
+        is_suited = kind and self.at_full_strength.suits(stream, kind, is_chosen=self.topic is not None)
+        return kind if is_suited else None
 
     def targets(self, stream: Stream) -> bool:
         """A topic named exactly is a target even if its type is wrong, so that the mistake is reported."""
         topic = absolute_topic(stream.topic)
-        if self.exact_topic is not None:
-            return topic == self.exact_topic
-        kind = self.fault.kind_for(stream.msgtype)
+        if topic == self.exact_topic or topic in self.at_full_strength.companions():
+            return True
+        kind = self.kind_for(stream)
         if kind is None or topic.endswith(_REFERENCE_SUFFIXES):
             return False
         if self.topic is None:
             # Static transforms are sent once, so losing or holding them back breaks a stack for good.
             return not (kind is Packet and stream.is_static_tf)
         return fnmatchcase(topic, self.topic)
+
+    def side_inputs(self, stream: Stream) -> dict[str, str]:
+        """The topics, with their types, that it must hear in order to work on `stream`."""
+        kind = self.kind_for(stream) if self.targets(stream) else None
+        needs = self.at_full_strength.needs(kind) if kind else NOTHING
+        inputs = dict.fromkeys(("/tf", "/tf_static"), types.TF_MESSAGE) if needs.boxes or needs.anchor else {}
+        if needs.boxes:
+            inputs[needs.boxes] = types.DETECTIONS_3D
+        if needs.camera:
+            inputs[camera_info_topic(absolute_topic(stream.topic))] = types.CAMERA_INFO
+        return inputs
+
+    def why_unsuited(self, stream: Stream) -> str:
+        if self.fault.kind_for(stream) is None:
+            kinds = " or ".join(self.fault.applies_to)
+            return f"it works on {kinds} topics, and {stream.topic} is {stream.msgtype}"
+        return f"with these params it does not work on {stream.topic}, a {stream.msgtype} (see docs/faults.md)"
 
 
 class Scenario(BaseModel):
@@ -107,8 +139,17 @@ class Scenario(BaseModel):
     def targets(self, stream: Stream) -> bool:
         return any(spec.targets(stream) for spec in self.faults)
 
+    @property
+    def needs_world(self) -> bool:
+        """Whether any fault may read boxes, tf or CameraInfo."""
+        return any(spec.at_full_strength.needs(kind) for spec in self.faults for kind in spec.fault.handlers)
+
     def to_yaml(self) -> str:
-        content = {"version": self.version, "seed": self.seed, **self.model_dump(exclude_defaults=True)}
+        content = {
+            "version": self.version,
+            "seed": self.seed,
+            **self.model_dump(mode="json", exclude_defaults=True),
+        }
         for entry, spec in zip(content["faults"], self.faults, strict=True):
             entry["severity"] = spec.severity
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)

@@ -12,16 +12,21 @@ from ..faults.params import Seconds
 class Phase(NamedTuple):
     episode: int
     ramp: float  # 0 to 1
+    age: int  # nanoseconds into the episode
 
 
 class Schedule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
 
-    start: Seconds = Field(0.0, description="When the first episode begins")
-    duration: Seconds | None = Field(None, gt=0, description="The length of an episode. Unset: no end")
-    every: Seconds | None = Field(None, gt=0, description="From the start of one episode to that of the next")
-    ramp: Seconds = Field(0.0, description="How long each episode takes to reach full strength")
-    probability: float = Field(1.0, ge=0, le=1, description="The chance that a message in an episode is hit")
+    start: Seconds = Field(default=0.0, description="When the first episode begins")
+    duration: Seconds | None = Field(default=None, gt=0, description="The length of an episode. Unset: no end")
+    every: Seconds | None = Field(
+        default=None, gt=0, description="From the start of one episode to that of the next"
+    )
+    ramp: Seconds = Field(default=0.0, description="How long each episode takes to reach full strength")
+    probability: float = Field(
+        default=1.0, ge=0, le=1, description="The chance that a message in an episode is hit"
+    )
 
     @model_validator(mode="after")
     def _episodes_fit(self) -> "Schedule":
@@ -41,4 +46,4 @@ class Schedule(BaseModel):
         episode, age = divmod(since_start, to_nanoseconds(self.every)) if self.every else (0, since_start)
         if self.duration is not None and age >= to_nanoseconds(self.duration):
             return None
-        return Phase(episode, min(1.0, age / to_nanoseconds(self.ramp)) if self.ramp else 1.0)
+        return Phase(episode, min(1.0, age / to_nanoseconds(self.ramp)) if self.ramp else 1.0, age)

@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Floats
+from corruption_injector.kernels import kernel_input
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.points import Points, read_points
+from corruption_injector.messages.points import Points
 
 from .box_fit import fit_outlines
 from .candidates import MIN_SCORE, Candidates, without_overlaps
@@ -37,7 +39,7 @@ def detect(header: Header, points: Points) -> Objects:
     points = points.select(_is_in_reach(points.xyz))
     if not len(points):
         return Objects.labels(header, Boxes.upright([]), (), ())
-    xyz = points.xyz.astype(np.float32, copy=False)
+    xyz = points.xyz
 
     ground = Ground(xyz)
     heights = xyz[:, 2] - ground.under(xyz)
@@ -79,7 +81,7 @@ def _examine(beams: Beams, ground: Ground, footprints: Floats) -> Evidence:
 
 
 def _ground_at(ground: Ground, footprints: Floats) -> Floats:
-    return ground.under(footprints[:, :3].astype(np.float32, order="C"))
+    return ground.under(kernel_input(footprints[:, :3].astype(np.float32)))
 
 
 def _objects(header: Header, found: Candidates, ground: Ground) -> Objects:

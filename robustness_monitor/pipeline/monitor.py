@@ -69,7 +69,7 @@ class Monitor:
         elif role is Role.LEDGER:
             self._attribution.add(Record.decode(data), now)
         else:
-            self._add_transforms(Transforms.decode(data), is_static=role is Role.STATIC_TF)
+            Transforms.decode(data).add_to(self._tf, is_static=role is Role.STATIC_TF)
 
     def advance(self, clock: int | None) -> None:
         if self.timeline.advance(clock):
@@ -114,13 +114,6 @@ class Monitor:
             self._label_classes.update(name.strip().lower() for name in labels.classes)
         frame = _Frame(labels, self._tf, any(other.stamp == labels.header.stamp for other in self._frames))
         self._frames.append(Arrival(self.timeline.elapsed, labels.header.stamp, frame))
-
-    def _add_transforms(self, transforms: Transforms, *, is_static: bool) -> None:
-        for edge in transforms.edges:
-            if is_static:
-                self._tf.add_static(edge.header.frame_id, edge.child, edge.transform)
-            else:
-                self._tf.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
 
     def _settle(self, frame: Arrival[_Frame]) -> None:
         slot = self._slot(frame)

@@ -3,6 +3,8 @@ import time
 import pytest
 from samples import (
     CAMERA,
+    INFO,
+    LABELS,
     LIDAR,
     SECOND,
     cloud_bytes,
@@ -166,3 +168,18 @@ def test_the_detector_outlives_a_damaged_scan_and_speaks_vision_msgs(peer, start
     best = heard[-1].detections[0]
     assert (best.results[0].hypothesis.class_id, best.bbox.size.x > 3) == ("car", True)
     assert "cut short" in detector.err
+
+
+def test_faults_that_need_boxes_tf_and_cameras_give_the_same_bytes_live(peer, start, cli, drive_bag, tmp_path):
+    faults = ["--fault=shear", "--fault=insert_obstacle"]
+    cli("corrupt", drive_bag, tmp_path / "offline", *faults).ok()
+    streams = (LIDAR, CAMERA, LABELS)
+    heard = {stream: peer.listen(f"/faulted{stream.topic}", stream.msgtype) for stream in streams}
+    start("inject", *faults, "--topic", LIDAR.topic, "--topic", CAMERA.topic, "--use-sim-time")
+    needed = (LIDAR.topic, LABELS.topic, "/labels/meta", INFO.topic, "/tf_static")
+    start("play", drive_bag, "--rate=0.5", "--seconds=0.5", *(f"--wait-for={topic}" for topic in needed))
+    peer.until(lambda: all(len(messages) == 5 for messages in heard.values()))
+    for stream, messages in heard.items():
+        assert list(map(padded, messages)) == list(
+            map(padded, payloads(tmp_path / "offline", stream.topic)[:5])
+        )

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import click
+
+from ..errors import InputError
+from ..files import check_output_file, replace_bytes
+from .options import PATH, force_option, read_scenario, scenario_options
+from .terminal import progress_bar, say
+
+SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+@click.command()
+@click.argument("source", metavar="BAG", type=PATH)
+@click.argument("out", type=PATH)
+@scenario_options
+@click.option("--topic", "topics", multiple=True, help="A topic to draw. Default: the first of each kind.")
+@click.option("--frame", type=click.IntRange(min=0), default=0, help="Which of its messages, from 0.")
+@force_option
+def preview(
+    source: Path,
+    out: Path,
+    scenario_path: Path | None,
+    fault_flags: tuple[str, ...],
+    seed: int | None,
+    topics: tuple[str, ...],
+    frame: int,
+    force: bool,
+) -> None:
+    """Draw faults by severity on one frame of a bag.
+
+    OUT is a .png or .jpg file. Without --fault or --scenario, every fault that can be seen is drawn.
+    """
+    import cv2
+
+    from ..recordings.bag_reader import open_bag
+    from ..recordings.preview import preview as draw
+
+    if out.suffix.lower() not in SUFFIXES:
+        raise InputError(f"'{out}' should end in .png or .jpg.")
+    check_output_file(out, "picture", force=force, inputs=[source])
+    scenario = read_scenario(scenario_path, fault_flags, seed)
+    with open_bag(source) as bag, progress_bar("Drawing") as progress:
+        sheet = draw(bag, scenario.faults, topics, frame, scenario.seed, progress)
+    replace_bytes(out, cv2.imencode(out.suffix.lower(), sheet)[1].tobytes())
+    say(f"Wrote {out}.")

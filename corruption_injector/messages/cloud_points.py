@@ -1,0 +1,142 @@
+"""From a cloud to its returns, and back into the cloud's own layout."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..geometry.transform import Floats
+from .beams import CloudBeams
+from .cloud import Cloud
+from .content import UnsupportedContentError
+from .points import Indices, Points
+
+INTENSITY_NAMES = ("intensity", "i", "reflectance", "reflectivity")
+RANGE_NAMES = ("range", "distance")
+CONVENTION_SAMPLES = 500
+
+Where = slice | Indices
+
+
+def read_points(cloud: Cloud) -> Points:
+    xyz = np.empty((cloud.height, cloud.width, 3), np.float32)
+    for axis, column in enumerate(_coordinates(cloud)):
+        xyz[..., axis] = column
+    intensity = cloud.column(*INTENSITY_NAMES)
+    points = Points.returns_among(
+        xyz.reshape(-1, 3), None if intensity is None else intensity.astype(np.float32).ravel()
+    )
+    return replace(points, beams=CloudBeams(cloud, points))
+
+
+def write_points(cloud: Cloud, before: Points, after: Points) -> Cloud:
+    """`cloud` with the changes from `before` (its own returns) to `after`. All other bytes are kept."""
+    result, where = (_with_blanks if cloud.is_organised else _with_entries)(cloud, before, after)
+    if after.xyz is not before.xyz:
+        _follow_moved_points(result, where, after, original=cloud, before=before)
+        for axis, column in enumerate(_coordinates(result)):
+            _store(column, where, after.xyz[:, axis])
+    intensity = result.column(*INTENSITY_NAMES)
+    if intensity is not None and after.intensity is not None and after.intensity is not before.intensity:
+        _store(intensity, where, after.intensity)
+    is_dense = bool(np.isfinite(after.xyz).all()) if isinstance(where, slice) else _all_finite(result)
+    return replace(result, is_dense=is_dense)
+
+
+def _with_entries(cloud: Cloud, before: Points, after: Points) -> tuple[Cloud, Where]:
+    """A flat cloud with an entry for each point, and where they are. "No return" entries stay."""
+    if len(before) == cloud.width * cloud.height:
+        return cloud.copy() if after.source is before.source else cloud.take(after.source), slice(None)
+    is_blank = np.ones(cloud.width, dtype=bool)
+    is_blank[before.source] = False
+    blanks = np.flatnonzero(is_blank)
+    entries = np.sort(np.concatenate([after.source, blanks]), kind="stable")
+    return cloud.take(entries), np.flatnonzero(~is_blank[entries])
+
+
+def _with_blanks(cloud: Cloud, before: Points, after: Points) -> tuple[Cloud, Where]:
+    """An organised cloud whose lost points say "no return" its own way: with zeros, or else with NaN."""
+    result, size = cloud.copy(), cloud.height * cloud.width
+    if after.source is before.source:
+        return result, slice(None) if len(after) == size else after.source
+    is_lost = np.zeros(size, dtype=bool)
+    is_lost[before.source] = True
+    is_lost[after.source] = False
+    lost = np.flatnonzero(is_lost)
+    blank = 0 if len(before) < size and _all_finite(cloud) else np.nan
+    for column in _coordinates(result):
+        _assign(column, lost, blank)
+    for name in (*RANGE_NAMES, *INTENSITY_NAMES):
+        if (measurement := result.column(name)) is not None:
+            _assign(measurement, lost, 0)
+    return result, after.source
+
+
+def _coordinates(cloud: Cloud) -> list[NDArray[Any]]:
+    columns = [column for axis in "xyz" if (column := cloud.column(axis)) is not None]
+    if len(columns) < 3 or any(column.dtype.kind != "f" for column in columns):
+        names = ", ".join(field.name for field in cloud.fields) or "none"
+        raise UnsupportedContentError(f"the cloud needs floating-point fields x, y and z; it has {names}")
+    return columns
+
+
+def _all_finite(cloud: Cloud) -> bool:
+    return all(np.isfinite(column).all() for column in _coordinates(cloud))
+
+
+def _store(column: NDArray[Any], where: Where, values: Floats) -> None:
+    if column.dtype.kind in "iu":
+        limits = np.iinfo(column.dtype)
+        values = np.clip(np.rint(values, dtype=np.float64), limits.min, limits.max)
+    elif column.itemsize > values.itemsize:
+        # Faults work in single precision, which must not round the values that they left alone.
+        stored = column.ravel()[where]
+        values = np.where(stored.astype(values.dtype) == values, stored, values)
+    _assign(column, where, values)
+
+
+def _assign(column: NDArray[Any], where: Where, values: Any) -> None:
+    if len(column) == 1 or column.strides[0] == column.shape[1] * column.strides[1]:
+        column.reshape(-1)[where] = values  # a view, as the rows are not padded
+    elif isinstance(where, slice):
+        column[:] = values.reshape(column.shape)
+    else:
+        column[np.divmod(where, column.shape[1])] = values
+
+
+def _follow_moved_points(
+    result: Cloud, where: Where, after: Points, *, original: Cloud, before: Points
+) -> None:
+    """Update range and angle fields, in the unit and sense that the original cloud shows its driver to use."""
+    distance, azimuth, elevation = (
+        result.column(*names) for names in (RANGE_NAMES, ("azimuth",), ("elevation",))
+    )
+    if (distance is None and azimuth is None and elevation is None) or not len(before):
+        return
+    is_moved = np.zeros(len(after), dtype=bool)
+    for axis, column in enumerate(_coordinates(result)):
+        is_moved |= column.astype(np.float32).ravel()[where] != after.xyz[:, axis]
+    moved = np.flatnonzero(is_moved)
+    entries = moved if isinstance(where, slice) else where[moved]
+    x, y, z = after.xyz.take(moved, axis=0).T
+    sample = slice(None, None, len(before) // CONVENTION_SAMPLES + 1)
+
+    def sampled(*names: str) -> Floats:
+        column = original.column(*names)
+        assert column is not None
+        return column[np.divmod(before.source[sample], original.width)].astype(np.float64)
+
+    if distance is not None:
+        units_per_metre = np.median(sampled(*RANGE_NAMES) / np.linalg.norm(before.xyz[sample], axis=1))
+        _store(distance, entries, after.ranges[moved] * units_per_metre)
+    if elevation is not None and elevation.dtype.kind == "f":
+        _store(elevation, entries, np.arctan2(z, np.hypot(x, y)))
+    if azimuth is not None and azimuth.dtype.kind == "f":
+        stored, true = sampled("azimuth"), np.arctan2(before.xyz[sample, 1], before.xyz[sample, 0])
+        fits = {sense: np.exp(1j * (stored - sense * true)).mean() for sense in (1, -1)}
+        sense = max(fits, key=lambda sense: abs(fits[sense]))
+        least = -np.pi if stored.min() < 0 else 0
+        _store(
+            azimuth, entries, (sense * np.arctan2(y, x) + np.angle(fits[sense]) - least) % (2 * np.pi) + least
+        )

@@ -1,0 +1,37 @@
+import os
+import re
+import subprocess
+import sys
+
+from samples import LIDAR, ROOT, cloud_bytes, payloads, read_cloud, write_bag
+
+
+def test_the_documented_plugin_works_and_a_broken_one_costs_a_warning(tmp_path):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-faults.md").read_text(), re.DOTALL)
+    (tmp_path / "my_faults.py").write_text(example)
+    (tmp_path / "broken.py").write_text("1 / 0")
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
+        "[sensor_faults.faults]\nbad = broken\nmine = my_faults\n"
+    )
+    bag = write_bag(tmp_path / "clean", [(LIDAR, 1, cloud_bytes())])
+
+    command = [
+        sys.executable,
+        "-m",
+        "robustness_monitor",
+        "corrupt",
+        bag,
+        tmp_path / "out",
+        "--fault",
+        "short_sight:2",
+    ]
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    result = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (
+        0,
+        "The fault plugin 'bad' did not load: ZeroDivisionError: division by zero\n",
+    )
+    _, points = read_cloud(payloads(tmp_path / "out", LIDAR.topic)[0])
+    assert 55 < (points["x"] ** 2 + points["y"] ** 2 + points["z"] ** 2).max() ** 0.5 < 60
