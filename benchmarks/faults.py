@@ -35,6 +35,9 @@ POINTS, IMAGE_SIZE = 120_000, (1600, 900)
 BLURS = ("motion_blur", "moving_object", "defocus")
 # Ten cars in two lanes, from 8 to 40 m ahead.
 BOXES = np.array([(8 + 8 * row, side, -0.95, 4, 1.7, 1.5, 0.1) for row in range(5) for side in (-3, 3)])
+OUSTER_POINT = np.dtype(
+    {"names": POINT.names, "formats": ["<f4"] * 4, "offsets": [0, 4, 8, 16], "itemsize": 48}
+)
 SEEDS = itertools.count()
 
 
@@ -109,30 +112,39 @@ def fault_costs(scan: NDArray[Any], image: NDArray[Any], only: str) -> Iterator[
 def codec_costs(scan: NDArray[Any], image: NDArray[Any]) -> Iterator[Row]:
     header = Header(1, "sensor")
     jpeg = CompressedImage(header, "jpeg", cv2.imencode(".jpg", image)[1].ravel())
-    messages = {
-        "cloud": (types.POINT_CLOUD, Cloud.from_records(header, scan.ravel().view(POINT)), 0.1),
-        "rgb8": (types.IMAGE, Image.from_pixels(header, image, "rgb8"), 0.1),
-        "bgr8": (types.IMAGE, Image.from_pixels(header, image, "bgr8"), 0.1),
-        "bgra8": (
-            types.IMAGE,
-            Image.from_pixels(header, cv2.cvtColor(image, cv2.COLOR_RGB2BGRA), "bgra8"),
-            None,
-        ),
-        "bayer_rggb8": (types.IMAGE, Image.from_pixels(header, image[..., 0].copy(), "bayer_rggb8"), None),
-        "yuyv": (types.IMAGE, Image.from_pixels(header, image[..., :2].copy(), "yuyv"), None),
-        "JPEG": (types.COMPRESSED_IMAGE, jpeg, None),
+    wide = np.zeros(len(scan), OUSTER_POINT)
+    wide[list(POINT.names)] = scan.ravel().view(POINT)
+    organised = replace(
+        Cloud.from_records(header, wide), height=64, width=POINTS // 64, row_step=POINTS // 64 * 48
+    )
+    channels = {
+        "rgb8": [0, 1, 2],
+        "bgr8": [2, 1, 0],
+        "mono8": [1],
+        "bgra8": [2, 1, 0, 0],
+        "bayer_rggb8": [1],
+        "yuyv": [1, 0],
     }
-    for name, (msgtype, message, target) in messages.items():
+    messages = {
+        "cloud, 16-byte points": (types.POINT_CLOUD, Cloud.from_records(header, scan.ravel().view(POINT))),
+        "cloud, organised, 48-byte points": (types.POINT_CLOUD, organised),
+        **{
+            name: (types.IMAGE, Image.from_pixels(header, image[..., chosen].copy(), name))
+            for name, chosen in channels.items()
+        },
+        "JPEG": (types.COMPRESSED_IMAGE, jpeg),
+    }
+    for name, (msgtype, message) in messages.items():
         packet = Packet(Stream.of("/sensor", msgtype), message.encode())
         content = open_message(packet)[0]
-        # New arrays, as a fault returns them, so that every coordinate is written back.
-        changed = replace(content, xyz=content.xyz.copy()) if name == "cloud" else content
-        yield Row(name, *in_yardsticks(partial(round_trip, packet, changed)), target)
+        # New values throughout, as from a fault, so that everything is written back.
+        changes = {"xyz": content.xyz + 1} if msgtype == types.POINT_CLOUD else {"pixels": ~content.pixels}
+        yield Row(name, *in_yardsticks(partial(round_trip, packet, changes)), None if name == "JPEG" else 0.1)
 
 
-def round_trip(packet: Packet, changed: Any) -> bytes:
+def round_trip(packet: Packet, changes: dict[str, NDArray[Any]]) -> bytes:
     content, encode = open_message(packet)
-    return encode(replace(content, xyz=changed.xyz) if hasattr(changed, "xyz") else changed)
+    return encode(replace(content, **changes))
 
 
 def peer_costs(image: NDArray[Any]) -> Iterator[Row]:

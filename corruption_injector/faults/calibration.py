@@ -1,8 +1,7 @@
-"""Faults in where the sensors are believed to be, and in what the lens is believed to do."""
+"""Faults in where the sensors are believed to be."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import cv2
@@ -12,10 +11,10 @@ from scipy.spatial.transform import Rotation
 
 from ..geometry.camera import project
 from ..geometry.transform import Floats, Transform
-from ..messages.camera_info import CameraInfo
+from ..kernels import kernel
 from ..messages.content import UnsupportedContentError
 from ..messages.packet import Stream
-from ..messages.picture import Picture
+from ..messages.picture import Picture, Pixels
 from ..messages.points import Points
 from ..messages.transforms import Edge, Transforms
 from .context import Context, Verdict
@@ -155,12 +154,31 @@ def misalign_pixels(picture: Picture, params: MountError, context: Context) -> P
     moved = project(projection, params.error(context.header.frame_id, context).apply(in_space))
     if not np.isfinite(moved).all():
         raise UnsupportedContentError("the error turns part of the image behind the camera")
-    homography = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
-    return picture.with_pixels(
-        cv2.warpPerspective(
-            picture.pixels, homography, picture.size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE
-        )
-    )
+    source_from_image = cv2.getPerspectiveTransform(moved.astype(np.float32), corners).astype(np.float32)
+    channels = picture.pixels.shape[2]
+    warped = _warp(picture.pixels.reshape(-1), source_from_image, width, height, channels)
+    return picture.with_pixels(warped.reshape(picture.pixels.shape))
+
+
+@kernel
+def _warp(values: Pixels, matrix: Floats, width: int, height: int, channels: int) -> Pixels:
+    """Nearest pixels through a homography, repeating the edges, at half the cost of OpenCV's."""
+    result, sources = np.empty_like(values), np.empty(width, np.uint32)
+    half, zero, right, bottom = np.float32(0.5), np.float32(0), np.float32(width - 1), np.float32(height - 1)
+    (u_step, v_step, w_step), columns = matrix[:, 0], np.arange(width).astype(np.float32)
+    for row in range(height):
+        u, v, w = matrix[:, 1] * np.float32(row) + matrix[:, 2]
+        for column in range(width):
+            x = columns[column]
+            scale = np.float32(1) / (w + w_step * x)
+            across = np.int32(min(max((u + u_step * x) * scale, zero), right) + half)
+            down = np.int32(min(max((v + v_step * x) * scale, zero), bottom) + half)
+            sources[column] = (down * width + across) * channels
+        target = result[row * width * channels :]
+        for channel in range(channels):
+            for column in range(width):
+                target[np.uint64(column * channels + channel)] = values[np.uint64(sources[column] + channel)]
+    return result
 
 
 for _name, _params in (
@@ -181,31 +199,3 @@ def _is_chosen_mount(edge: Edge, frame: str | None) -> bool:
 
 def _is_chosen_sensor(params: MountError, context: Context) -> bool:
     return params.frame is None or context.header.frame_id.lstrip("/") == params.frame.lstrip("/")
-
-
-class WrongIntrinsics(Params):
-    """Reports a wrong focal length and principal point in CameraInfo."""
-
-    focal_error: float = graded(
-        0.01, 0.02, 0.04, 0.07, 0.10, least=-0.9, most=10, about="Added to the focal length, as a share"
-    )
-    centre_shift: float = graded(
-        2, 5, 10, 20, 30, unit="px", most=1e4, about="Of the principal point, in a random direction"
-    )
-
-
-@fault("wrong_intrinsics", WrongIntrinsics, on=CameraInfo)
-def wrong_intrinsics(info: CameraInfo, params: WrongIntrinsics, context: Context) -> CameraInfo:
-    if info.best_projection is None:
-        raise UnsupportedContentError("the camera is not calibrated: its K and P are empty")
-    direction = context.sensor_rng().uniform(0, 2 * np.pi)
-    shift = params.centre_shift * np.array([np.cos(direction), np.sin(direction)])
-    context.draw["centre_shift_px"] = shift.tolist()
-
-    def wrong(matrix: Floats) -> Floats:
-        result = matrix.copy()
-        result[:2] *= 1 + params.focal_error  # a stereo pair's Tx holds the focal length too
-        result[:2, 2] = matrix[:2, 2] + shift
-        return result if matrix.any() else matrix
-
-    return replace(info, intrinsics=wrong(info.intrinsics), projection=wrong(info.projection))

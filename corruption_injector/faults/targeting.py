@@ -112,3 +112,12 @@ def far_to_near(params: OnObjects, context: Context) -> list[Target]:
     return sorted(
         chosen_objects(params, context), key=lambda target: -np.linalg.norm(target.centre - viewpoint)
     )
+
+
+def squared_distances(xyz: Floats, centre: Floats) -> Floats:
+    offsets = xyz - centre.astype(np.float32)
+    return np.einsum("ij,ij->i", offsets, offsets)
+
+
+def without_groups(points: Points, groups: list[Indices]) -> Points:
+    return points.without(np.concatenate(groups)) if groups else points

@@ -5,7 +5,9 @@ import logging
 import numpy as np
 
 from ..geometry.camera import BODY_FROM_OPTICAL
+from ..messages.image import Image
 from .arrays import corrupt
+from .context import NO_HEADER
 from .params import MAX_SEVERITY
 from .registry import all_faults
 
@@ -20,6 +22,8 @@ def warm_up() -> None:
         np.array([[SIDE, 0, SIDE / 2, 0], [0, SIDE, SIDE / 2, 0], [0, 0, 1, 0]])
         @ BODY_FROM_OPTICAL.inverse().matrix
     )
+    in_yuv = Image.from_pixels(NO_HEADER, np.zeros((2, 2, 2), np.uint8), "yuyv")
+    in_yuv.with_picture(in_yuv.picture(), in_yuv.picture())
     for fault in all_faults():
         variants = [{}, {"view": "side"}] if "view" in fault.params.model_fields else [{}]
         samples = [scan] * ("cloud" in fault.applies_to) + images * ("image" in fault.applies_to)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry.transform import Floats
+from ..kernels import kernel, kernel_input
 from .beams import CloudBeams
 from .cloud import Cloud
 from .content import UnsupportedContentError
@@ -21,8 +22,11 @@ Where = slice | Indices
 
 def read_points(cloud: Cloud) -> Points:
     xyz = np.empty((cloud.height, cloud.width, 3), np.float32)
-    for axis, column in enumerate(_coordinates(cloud)):
-        xyz[..., axis] = column
+    if words := _word_layout(cloud):
+        _gather(kernel_input(cloud.data.view(np.float32)), *words, xyz.reshape(-1))
+    else:
+        for axis, column in enumerate(_coordinates(cloud)):
+            xyz[..., axis] = column
     intensity = cloud.column(*INTENSITY_NAMES)
     points = Points.returns_among(
         xyz.reshape(-1, 3), None if intensity is None else intensity.astype(np.float32).ravel()
@@ -35,8 +39,11 @@ def write_points(cloud: Cloud, before: Points, after: Points) -> Cloud:
     result, where = (_with_blanks if cloud.is_organised else _with_entries)(cloud, before, after)
     if after.xyz is not before.xyz:
         _follow_moved_points(result, where, after, original=cloud, before=before)
-        for axis, column in enumerate(_coordinates(result)):
-            _store(column, where, after.xyz[:, axis])
+        if isinstance(where, slice) and (words := _word_layout(result)):
+            _scatter(after.xyz.reshape(-1), *words, result.data.view(np.float32))
+        else:
+            for axis, column in enumerate(_coordinates(result)):
+                _store(column, where, after.xyz[:, axis])
     intensity = result.column(*INTENSITY_NAMES)
     if intensity is not None and after.intensity is not None and after.intensity is not before.intensity:
         _store(intensity, where, after.intensity)
@@ -79,6 +86,33 @@ def _coordinates(cloud: Cloud) -> list[NDArray[Any]]:
         names = ", ".join(field.name for field in cloud.fields) or "none"
         raise UnsupportedContentError(f"the cloud needs floating-point fields x, y and z; it has {names}")
     return columns
+
+
+def _word_layout(cloud: Cloud) -> tuple[int, int] | None:
+    """The place of x and the point's size in 4-byte words, if x, y and z are plain floats side by side.
+
+    Most drivers' are, and one pass over them costs half as much as three.
+    """
+    columns = _coordinates(cloud)
+    if not columns[0].size or cloud.data.size != columns[0].size * cloud.point_step:
+        return None
+    first, *others = (column.ctypes.data - cloud.data.ctypes.data for column in columns)
+    is_plain = all(column.dtype == np.float32 for column in columns) and others == [first + 4, first + 8]
+    return (first // 4, cloud.point_step // 4) if is_plain and first % 4 == cloud.point_step % 4 == 0 else None
+
+
+@kernel
+def _gather(words: Floats, first: int, step: int, xyz: Floats) -> None:
+    for point in range(len(xyz) // 3):
+        for axis in range(3):
+            xyz[3 * point + axis] = words[np.uint64(first + point * step + axis)]
+
+
+@kernel
+def _scatter(xyz: Floats, first: int, step: int, words: Floats) -> None:
+    for point in range(len(xyz) // 3):
+        for axis in range(3):
+            words[np.uint64(first + point * step + axis)] = xyz[3 * point + axis]
 
 
 def _all_finite(cloud: Cloud) -> bool:

@@ -7,17 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..kernels import kernel_input
+from . import yuv
 from .cdr import DecodeError
 from .content import DepthImageError, UnsupportedContentError
 from .picture import Picture, Pixels
 
 DEPTH_ENCODINGS = ("16UC1", "32FC1", "64FC1")
-
-# ITU-R BT.601 with video levels, as cv_bridge assumes: black is Y 16 and chroma 128.
-_YUV_FROM_RGB = np.array(
-    [[65.481, 128.553, 24.966, 16], [-37.797, -74.203, 112, 128], [112, -93.786, -18.214, 128]]
-) / (255, 255, 255, 1)
-_RGB_FROM_YUV = np.linalg.inv(np.vstack([_YUV_FROM_RGB, [0, 0, 0, 1]]))[:3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,23 +100,20 @@ class Yuv:
     subsampling: tuple[int, int]  # down and across
 
     def read(self, raster: Raster) -> Picture:
-        luma, *chroma = self._planes(raster)
-        full = [cv2.resize(plane, luma.shape[::-1], interpolation=cv2.INTER_NEAREST) for plane in chroma]
-        return Picture(cv2.transform(cv2.merge([np.ascontiguousarray(luma), *full]), _RGB_FROM_YUV))
+        return Picture(yuv.to_rgb(kernel_input(raster.data), self._places(raster), *self._shape(raster)))
 
     def write(self, raster: Raster, before: Picture, after: Picture) -> None:
-        """The way through RGB rounds, so only what a fault changed is written."""
-        is_changed = cv2.transform(cv2.absdiff(before.pixels, after.pixels), np.ones((1, 3)))
-        for plane, values in zip(
-            self._planes(raster), cv2.split(cv2.transform(after.pixels, _YUV_FROM_RGB)), strict=True
-        ):
-            size = plane.shape[::-1]
-            where = cv2.resize(
-                cv2.compare(is_changed, np.zeros_like(is_changed), cv2.CMP_GT),
-                size,
-                interpolation=cv2.INTER_AREA,
-            )
-            plane[:] = cv2.copyTo(cv2.resize(values, size, interpolation=cv2.INTER_AREA), where, plane.copy())
+        yuv.store_changes(raster.data, self._places(raster), *self._shape(raster), before.pixels, after.pixels)
+
+    def _shape(self, raster: Raster) -> tuple[int, int, int, int]:
+        return raster.height, raster.width, *self.subsampling
+
+    def _places(self, raster: Raster) -> NDArray[np.int64]:
+        """For Y, U and V: the offset of the first sample, and the bytes to the next row and column."""
+        start = raster.data.ctypes.data
+        return np.array(
+            [(plane.ctypes.data - start, *plane.strides) for plane in self._planes(raster)], np.int64
+        )
 
     def _planes(self, raster: Raster) -> tuple[Pixels, Pixels, Pixels]:
         """Views of Y, U and V."""

@@ -87,7 +87,13 @@ def _conditions(report: Report) -> Table:
 
 
 def _table(title: str, first: str, *numeric: str) -> Table:
-    table = Table(title=Text(title, style="bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        title=Text(title, style="bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        padding=(0, 1, 0, 0),
+        pad_edge=False,
+    )
     table.add_column(first, overflow="fold")
     for name in numeric:
         table.add_column(name, justify="right", no_wrap=True)

@@ -60,7 +60,8 @@ def detect(header: Header, points: Points) -> Objects:
 def warm_up() -> None:
     """Compile the kernels before the first live scan."""
     xyz = np.random.default_rng(0).uniform((5, 0, -2), (9, 2, 0), (500, 3)).astype(np.float32)
-    detect(Header(0, ""), Points.returns_among(xyz, None)).encode()
+    records = xyz.reshape(-1).view([(axis, "<f4") for axis in "xyz"])
+    detect_message(Cloud.from_records(Header(0, ""), records).encode())
 
 
 def _is_in_reach(xyz: Floats) -> NDArray[np.bool_]:
