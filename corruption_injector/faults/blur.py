@@ -16,6 +16,7 @@ from .registry import fault
 
 ZOOM_STEP = 0.005
 MAX_ZOOM_PASSES = 4
+BAND_ROWS = 64  # few enough to stay in cache
 LARGEST_DISC = 2.5  # a larger one is applied to a smaller copy of the image
 
 
@@ -80,12 +81,15 @@ def _streak(pixels: Pixels, length: int, first_weight: float) -> Pixels:
     """Along the rows, with weights that run evenly from `first_weight` to one minus it."""
     if length < 3:
         return pixels
-    channels = pixels.shape[2]
-    padded = cv2.copyMakeBorder(pixels, 0, 0, length // 2, length // 2, cv2.BORDER_REFLECT_101)
-    # Turned on its side, so that the running sums advance by whole rows at a time.
-    columns = cv2.transpose(padded).reshape(padded.shape[1], -1)
-    streaked = _ramp_filter(kernel_input(columns), length, first_weight, 1 - first_weight, 0.5)
-    return cv2.transpose(streaked.reshape(-1, len(pixels), channels))
+    result = np.empty_like(pixels)
+    for top in range(0, len(pixels), BAND_ROWS):
+        band = pixels[top : top + BAND_ROWS]
+        padded = cv2.copyMakeBorder(band, 0, 0, length // 2, length // 2, cv2.BORDER_REFLECT_101)
+        # Turned on its side, so that the running sums advance by whole rows at a time.
+        columns = cv2.transpose(padded).reshape(padded.shape[1], -1)
+        streaked = _ramp_filter(kernel_input(columns), length, first_weight, 1 - first_weight, 0.5)
+        cv2.transpose(streaked.reshape(-1, len(band), band.shape[2]), dst=result[top : top + BAND_ROWS])
+    return result
 
 
 def falling_streak(layer: Pixels, length: int, slope: float) -> Floats:

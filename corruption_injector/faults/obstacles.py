@@ -12,13 +12,14 @@ from ..geometry.boxes import FACES, UNIT_CORNERS, Boxes, faces_towards
 from ..geometry.camera import camera_centre, outline
 from ..geometry.transform import Floats, Transform
 from ..kernels import kernel_input
+from ..messages.beams import is_within
 from ..messages.content import UnsupportedContentError
 from ..messages.label_meta import META_SUFFIX, LabelMeta, ObjectMeta
 from ..messages.object_list import ObjectList
 from ..messages.objects import Objects
 from ..messages.packet import Stream, absolute_topic
 from ..messages.picture import Picture
-from ..messages.points import PlanarPoints, Points
+from ..messages.points import Indices, PlanarPoints, Points
 from ..render.raycast import reaches
 from ..render.solids import Shape
 from .context import Context
@@ -126,26 +127,30 @@ def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points
     full_scale = None if points.intensity is None else context.intensity.fix(points.intensity)
     echo = params.reflectance * (full_scale or 0)
 
-    gains = reaches(shape, sensor, np.ascontiguousarray(to_unit), points.xyz)
-    hit = np.flatnonzero(gains < 1)
-    ranges = np.linalg.norm(points.xyz.take(hit, axis=0), axis=1)
-    gains = np.minimum(gains, 1)
-    gains[hit] += context.rng.normal(0, RANGE_SIGMA, len(hit)) / ranges
-    result = points.along_beams(gains)
+    wedge = _wedge(pose.apply(UNIT_CORNERS * size))
+
+    def returns_from(rays: Floats, longest: float) -> tuple[Indices, Floats]:
+        """Which rays meet it within `longest` times their length, and where."""
+        gains = reaches(shape, sensor, np.ascontiguousarray(to_unit), kernel_input(rays))
+        met = np.flatnonzero(gains < longest)
+        spots = rays.take(met, axis=0) * gains[met, None]
+        noise = context.rng.normal(0, RANGE_SIGMA, len(met)) / np.sqrt(np.einsum("ij,ij->i", spots, spots))
+        return met, spots * (1 + noise[:, None])
+
+    towards = np.flatnonzero(is_within(points.xyz, *wedge))
+    met, spots = returns_from(points.xyz.take(towards, axis=0), 1)
+    hit = towards[met]
+    result = points.moved(spots, hit)
     if points.intensity is not None:
         intensity = points.intensity.copy()
         intensity[hit] = echo
         result = replace(result, intensity=intensity)
 
-    directions, entries = points.beams.empty_rays(*_wedge(pose.apply(UNIT_CORNERS * size)))
-    distances = reaches(shape, sensor, np.ascontiguousarray(to_unit), kernel_input(directions))
-    meets = np.flatnonzero(distances < MAX_RANGE)
-    invented = directions[meets] * (distances[meets] + context.rng.normal(0, RANGE_SIGMA, len(meets)))[:, None]
-    context.draw["returns"] = len(hit) + len(meets)
+    directions, entries = points.beams.empty_rays(*wedge)
+    met, spots = returns_from(directions, MAX_RANGE)
+    context.draw["returns"] = len(hit) + len(met)
     return (
-        result.with_invented(invented, np.full(len(meets), echo, np.float32), entries[meets])
-        if len(meets)
-        else result
+        result.with_invented(spots, np.full(len(met), echo, np.float32), entries[met]) if len(met) else result
     )
 
 

@@ -63,13 +63,13 @@ class Interleaved:
         return Picture(channels, is_bgr=self.order.startswith("bgr"))
 
     def write(self, raster: Raster, before: Picture, after: Picture) -> None:
-        channels = self.channels(raster)
         if len(self.order) == 4:
-            with_alpha = cv2.cvtColor(after.pixels, cv2.COLOR_RGB2RGBA)
-            cv2.insertChannel(cv2.extractChannel(Picture(channels).pixels, 3), with_alpha, 3)
-            channels[:] = with_alpha
+            # Whole rows of bit operations, since copying three channels of four is several times slower.
+            rows = raster.samples(4 * raster.width, self.size)
+            rows |= np.tile(np.array([after.white] * 3 + [0], after.pixels.dtype), raster.width)
+            rows &= cv2.cvtColor(after.pixels, cv2.COLOR_RGB2RGBA).reshape(rows.shape)
         else:
-            channels[:] = after.pixels
+            self.channels(raster)[:] = after.pixels
 
 
 @dataclass(frozen=True)
