@@ -17,8 +17,9 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
 
 # A sourced ROS 2 brings pytest plugins that only work with its own, older pytest.
+# The live tests mostly wait, so they run on one worker while the rest use the other.
 test: $(VENV)/.installed
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .

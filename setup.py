@@ -62,7 +62,16 @@ setup(
     extras_require={
         "ros": [f"{wheel}; {WHERE_ROS_WHEELS_EXIST}" for wheel in ROS_WHEELS],
         "benchmarks": ["albumentations==2.0.8"],
-        "dev": ["hypothesis", "import-linter", "mypy", "psutil", "pytest", "ruff", "types-PyYAML"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["sensor-faults = robustness_monitor.cli:main"]},
     zip_safe=False,

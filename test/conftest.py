@@ -14,6 +14,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Live tests share one worker, so that two runs of nodes never compete for the cores."""
+    for item in items:
+        if item.path.parent.name == "live":
+            item.add_marker(pytest.mark.xdist_group("live"))
+
+
 class Finished(NamedTuple):
     status: int
     out: str
