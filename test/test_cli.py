@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -8,8 +9,10 @@ from samples import ROOT
 
 import corruption_injector
 import robustness_monitor
-from corruption_injector.faults.registry import all_faults
+from corruption_injector.faults.registry import ENTRY_POINT_GROUP, all_faults
+from corruption_injector.ros.routes import default_output
 from robustness_monitor.cli import command
+from robustness_monitor.pipeline.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -129,6 +132,9 @@ def test_the_public_surface_is_what_was_promised():
     surface = {
         "corruption_injector": sorted(corruption_injector.__all__),
         "robustness_monitor": sorted(robustness_monitor.__all__),
+        "corrupt": list(inspect.signature(corruption_injector.corrupt).parameters),
+        "entry_points": [ENTRY_POINT_GROUP],
+        "topics": [default_output("/in"), *(topic for topic, _ in Settings().inputs().values())],
         "commands": {name: [param.opts[0] for param in verb.params] for name, verb in command.commands.items()},
         "faults": {fault.name: list(fault.params.model_fields) for fault in all_faults()},
     }

@@ -13,8 +13,10 @@ VERSION_1 = (
     '{"version":1,"sequence":4,"topic":"/lidar/points","input_stamp":1700000000100000001,'
     '"output_stamp":1700000000100000001,"repeat":0,"received":5,"released":200000005,"outcome":"applied",'
     '"reason":null,"latched":false,"amends":null,"faults":[{"id":"slow","type":"delay","episode":0,'
+    '"age":1.5,'
     '"severity":3.0,"params":{"latency":0.2,"jitter":0.0},"key":"0f","episode_key":"1e","outcome":"applied",'
-    '"spared":false,"draw":{"delay_s":0.2}}]}\n'
+    '"spared":false,"draw":{"delay_s":0.2},'
+    '"boxes":{"stamp":7,"ids":["a"],"boxes":[[9.0,0.0,-1.0,4.0,2.0,1.5,0.0,0.0,0.0,1.0]]}}]}\n'
 )
 
 

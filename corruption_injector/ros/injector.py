@@ -22,7 +22,7 @@ from .node import PolledNode, check_topic_name
 from .qos import LATCHED
 from .relay import Relay
 from .routes import OUTPUT_PREFIX, check_scenario_fits, default_output
-from .runtime import message_class
+from .runtime import message_class, stream_for
 
 LEDGER_DEPTH = 1000
 # Workers queue delayed messages without waking the executor, so it looks this often.
@@ -90,16 +90,8 @@ class InjectorNode(PolledNode):
         wanted = {spec.exact_topic for spec in scenario.faults if spec.exact_topic}
         if any(spec.exact_topic is None for spec in scenario.faults):
             for topic, msgtype in self._inputs.published_topics().items():
-                is_new_input = (
-                    topic not in self._relays
-                    and not topic.startswith(f"{OUTPUT_PREFIX}/")
-                    and "/_" not in topic
-                )
-                if (
-                    is_new_input
-                    and scenario.targets(Stream.of(topic, msgtype))
-                    and self._can_read(topic, msgtype)
-                ):
+                is_own_or_hidden = topic.startswith(f"{OUTPUT_PREFIX}/") or "/_" in topic
+                if topic not in self._relays and not is_own_or_hidden and self._is_target(topic, msgtype):
                     wanted.add(topic)
         for topic in sorted(wanted - self._relays.keys()):
             self._add_relay(topic, default_output(topic))
@@ -124,13 +116,14 @@ class InjectorNode(PolledNode):
                         Input(topic, hear, msgtype=msgtype, is_optional=msgtype == types.TF_MESSAGE)
                     )
 
-    def _can_read(self, topic: str, msgtype: str) -> bool:
+    def _is_target(self, topic: str, msgtype: str) -> bool:
+        targets = self.engine.scenario.targets
         try:
-            message_class(msgtype)
+            # Asked twice, so that only types which might be targets have to be installed.
+            return targets(Stream(topic, msgtype, has_header=True)) and targets(stream_for(topic, msgtype))
         except RosUnavailableError as error:
             self.warn(f"{topic} gets no faults. {error}", period=math.inf)
             return False
-        return True
 
     def _check_health(self) -> None:
         for relay in self._relays.values():

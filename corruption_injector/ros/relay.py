@@ -11,7 +11,7 @@ from ..messages.packet import Stream
 from .inputs import Input
 from .node import PolledNode, check_topic_name
 from .qos import HEAVY_TYPES, LATCHED, Delivery, depth_for
-from .runtime import message_class
+from .runtime import message_class, stream_for
 from .worker import Worker
 
 FLUSH_SECONDS = 0.5
@@ -55,9 +55,7 @@ class Relay:
             self._publisher.wait_for_all_acked(Duration(seconds=FLUSH_SECONDS))
 
     def _connect(self, msgtype: str, delivery: Delivery) -> None:
-        message = message_class(msgtype)
-        has_header = next(iter(message.get_fields_and_field_types().values()), None) == "std_msgs/Header"
-        self.stream = Stream(self.input.topic, msgtype, has_header)
+        self.stream = stream_for(self.input.topic, msgtype)
         if msgtype in HEAVY_TYPES and self._worker is None:
             self._worker = Worker(self.input.topic, self._run)
         # Listeners to static tf match nothing less, whatever one careless broadcaster offers.
@@ -65,7 +63,7 @@ class Relay:
         with self._publisher_lock:
             if self._publisher is not None:
                 self._node.destroy_publisher(self._publisher)
-            self._publisher = self._node.create_publisher(message, self.target, profile)
+            self._publisher = self._node.create_publisher(message_class(msgtype), self.target, profile)
         self._node.get_logger().info(f"Relaying {self.input.topic} to {self.target} ({msgtype}, {delivery})")
 
     def _receive(self, data: bytes) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RosUnavailableError
+from ..messages.packet import Stream
 from .generate_messages import PACKAGES, load_generated
 
 
@@ -38,6 +39,12 @@ def message_class(msgtype: str) -> Any:
             f"The message type {msgtype} is not installed. "
             f"Source the workspace that has it, or try: {installer} install ros-{distribution}-{dashed}"
         ) from error
+
+
+def stream_for(topic: str, msgtype: str) -> Stream:
+    """For any installed type, since its class tells whether it starts with a header."""
+    field_types = message_class(msgtype).get_fields_and_field_types().values()
+    return Stream(topic, msgtype, has_header=next(iter(field_types), None) == "std_msgs/Header")
 
 
 def _uses_wheels() -> bool:
