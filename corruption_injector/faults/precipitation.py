@@ -227,9 +227,8 @@ def _flake_tile(params: Snow, slant: float, rng: Generator) -> Floats:
     )
     smeared: Pixels = np.zeros((SNOW_TILE, SNOW_TILE), np.uint16)
     for row, column in np.argwhere(streak):
-        smeared += wrapped[row : row + SNOW_TILE, column : column + SNOW_TILE] * np.uint16(
-            round(256 * streak[row, column] - 0.2)
-        )
+        shifted = wrapped[row : row + SNOW_TILE, column : column + SNOW_TILE]
+        smeared += np.multiply(shifted, round(256 * streak[row, column] - 0.2), dtype=np.uint16)
     return smeared * np.float32(1 / (255 * 256))
 
 
