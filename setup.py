@@ -11,7 +11,9 @@ MANIFEST = ElementTree.parse(HERE / "package.xml")
 
 ROS_WHEELS = [
     "ros-jazzy-rclpy[fastrtps]",
+    "ros-jazzy-diagnostic-msgs",
     "ros-jazzy-sensor-msgs",
+    "ros-jazzy-std-srvs",
     # The rest generates tf2_msgs and vision_msgs, which have no wheels.
     "catkin_pkg",
     "cmake",
@@ -46,6 +48,10 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/config", glob("config/*")),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/example", glob("example/*.py")),
+        # As data, these reach `ros2 run` without putting such common names on the PATH.
+        (f"lib/{NAME}", glob("nodes/*")),
     ],
     install_requires=[
         "click>=8.1",

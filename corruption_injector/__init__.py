@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError
+from .errors import FaultNotDeliveredError, InputError
 
 if TYPE_CHECKING:
     from .faults.arrays import corrupt
@@ -11,11 +11,26 @@ if TYPE_CHECKING:
     from .faults.registry import fault
     from .messages.picture import Picture
     from .messages.points import Points
+    from .ros.client import InjectorClient
+    from .ros.launching import inject_faults
 
-__all__ = ["InputError", "Params", "Picture", "Points", "corrupt", "fault", "graded"]
+__all__ = [
+    "FaultNotDeliveredError",
+    "InjectorClient",
+    "InputError",
+    "Params",
+    "Picture",
+    "Points",
+    "corrupt",
+    "fault",
+    "graded",
+    "inject_faults",
+]
 
 # Loaded on first use, so that commands without faults do not pay for importing Numba.
 _MODULES = {
+    "InjectorClient": "ros.client",
+    "inject_faults": "ros.launching",
     "Params": "faults.params",
     "Picture": "messages.picture",
     "Points": "messages.points",

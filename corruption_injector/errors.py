@@ -15,6 +15,10 @@ class RosUnavailableError(InputError):
     """Live work was asked for, and rclpy or a message package cannot be had."""
 
 
+class FaultNotDeliveredError(AssertionError):
+    """A fault was set and never reached a consumer, so a test of it would pass for the wrong reason."""
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str | None:
     """A question that offers the likeliest choices, if any is close."""
     known = sorted(set(choices))

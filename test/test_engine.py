@@ -206,7 +206,7 @@ def test_a_fault_aimed_at_the_wrong_type_is_skipped_not_applied():
     engine, records = engine_for("[{type: fog, topic: /chatter}]")
     assert engine.process(TEXT, text_bytes("x"), 0)[0].data == text_bytes("x")
     assert "works on cloud or scan or image topics" in records[0].reason
-    assert [engine.why_not_applied(spec) for spec in engine.never_applied()] == [
+    assert [standing.why_not_applied for standing in engine.never_applied()] == [
         "'fog' never applied: 1 skipped"
     ]
 

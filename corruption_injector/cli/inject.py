@@ -1,16 +1,27 @@
+from __future__ import annotations
+
 import os
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
 from ..files import check_output_file, user_folder
-from .options import PATH, force_option, node_options, read_scenario, ros_arguments, scenario_options
+from .nodes import NodeCommand, has_parameter, live_node, node_options, ros_arguments
+from .options import PATH, force_option, read_scenario, scenario_options
 from .terminal import note, print_tally, warn
 
+if TYPE_CHECKING:
+    from ..ros.plan import Plan
+    from ..scenario.model import Scenario
 
-@click.command()
+MAX_DOMAIN_ID = 232
+
+
+@click.command(cls=NodeCommand, node="injector", live_parameters=("scenario", "set", "clear"))
 @scenario_options
 @click.option(
     "--topic",
@@ -22,6 +33,27 @@ from .terminal import note, print_tally, warn
 @click.option("--ledger", "ledger_path", type=PATH, metavar="FILE", help="Where to write the ledger.")
 @force_option
 @node_options
+@click.option(
+    "--sensor-domain",
+    type=click.IntRange(0, MAX_DOMAIN_ID),
+    metavar="ID",
+    help="Bridge: read topics on this domain, and publish them under the same names on ROS_DOMAIN_ID.",
+)
+@click.option(
+    "--qos",
+    "qos_flags",
+    multiple=True,
+    metavar="TOPIC=POLICY,...",
+    help="For an input or output: reliable, best_effort, transient_local, volatile, or a depth.",
+)
+@click.option(
+    "--observer",
+    "observers",
+    multiple=True,
+    metavar="NODE",
+    help="A node, or glob, that may read clean topics.",
+)
+@click.option("--exclusive", is_flag=True, help="Stop if another node publishes on an output, tf aside.")
 def inject(
     scenario_path: Path | None,
     fault_flags: tuple[str, ...],
@@ -31,45 +63,67 @@ def inject(
     force: bool,
     use_sim_time: bool,
     wait: bool,
+    sensor_domain: int | None,
+    qos_flags: tuple[str, ...],
+    observers: tuple[str, ...],
+    exclusive: bool,
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C."""
     from ..engine.ledger import LedgerFile
-    from ..messages.types import DETECTIONS_3D, TF_MESSAGE
-    from ..ros.routes import check_scenario_fits, parse_routes
-    from ..ros.runtime import message_class, require_rclpy
+    from ..ros.fit import check_scenario_fits
+    from ..ros.plan import READY, make_plan
+    from ..ros.runtime import prepare_node
 
-    if scenario_path is None and not fault_flags and not topic_flags:
+    plan = make_plan(topic_flags, qos_flags, is_bridge=sensor_domain is not None, is_patient=wait)
+    if not (scenario_path or fault_flags or topic_flags or plan.is_bridge or has_parameter("scenario")):
         raise InputError("There is nothing to do. Add --scenario FILE, a --fault such as fog:3, or a --topic.")
-    scenario, routes = read_scenario(scenario_path, fault_flags, seed), parse_routes(topic_flags)
-    check_scenario_fits(scenario, routes)
+    if sensor_domain is not None and str(sensor_domain) == (os.environ.get("ROS_DOMAIN_ID") or "0").strip():
+        raise InputError(
+            f"--sensor-domain {sensor_domain} is the stack's own ROS_DOMAIN_ID. A bridge needs two."
+        )
+    scenario = read_scenario(scenario_path, fault_flags, seed)
+    check_scenario_fits(scenario, plan)
     ledger = LedgerFile(ledger_path or _new_ledger_path())
     check_output_file(ledger.path, "ledger", force=force, inputs=[scenario_path] if scenario_path else [])
-    require_rclpy()
-    from ..ros.injector import InjectorNode
-    from ..ros.node import running
+    prepare_node()
+    from ..ros.injector import Checks, InjectorNode
 
     note("Preparing the faults. The first run compiles their kernels, which takes a while.")
-
-    # These may need generating, which must not hold up other topics later.
-    if scenario.needs_world or not routes or any("tf" in topic for topic in routes):
-        message_class(TF_MESSAGE)
-    if scenario.needs_world or not routes:
-        message_class(DETECTIONS_3D)
-
+    _load_types(scenario, plan)
+    checks = Checks(observers, exclusive)
     with (
         ledger,
-        running(lambda: InjectorNode(scenario, routes, ledger, wait=wait), ros_arguments(use_sim_time)) as node,
+        _sensor_context(sensor_domain) as sensors,
+        live_node(lambda context: InjectorNode(context, scenario, plan, ledger, checks, sensors)) as node,
     ):
-        note(f"Ledger: {ledger.path}")
+        note(f"{READY} Ledger: {ledger.path}")
         try:
             node.spin()
         finally:
             node.finish()
         if ledger_path:
             ledger.open()  # an empty ledger is an answer too
-    print_tally(node.engine)
-    for loss in node.losses():
+    print_tally(node.engine.tally, node.engine.standings())
+    for loss in node.board.inputs.losses():
         warn(loss)
+
+
+def _load_types(scenario: Scenario, plan: Plan) -> None:
+    """These may need generating, which must not hold up other topics later."""
+    from ..messages.types import DETECTIONS_3D, TF_MESSAGE
+    from ..ros.runtime import message_class
+
+    may_meet_any = scenario.needs_world or not plan.routes
+    if may_meet_any or plan.is_bridge or any("tf" in topic for topic in plan.routes):
+        message_class(TF_MESSAGE)
+    if may_meet_any:
+        message_class(DETECTIONS_3D)
+
+
+def _sensor_context(domain: int | None) -> AbstractContextManager[Any]:
+    from ..ros.node import ros_context
+
+    return nullcontext() if domain is None else ros_context(ros_arguments(), domain)
 
 
 def _new_ledger_path() -> Path:

@@ -71,11 +71,6 @@ scenario_options = options(
     click.option("--seed", type=int, help="Use this seed instead of the scenario's (default 0)."),
 )
 
-node_options = options(
-    click.option("--use-sim-time", is_flag=True, help="Follow /clock, as when a bag is played."),
-    click.option("--wait", is_flag=True, help="Wait for a missing topic even if its name looks misspelt."),
-)
-
 
 def read_scenario(path: Path | None, fault_flags: Sequence[str], seed: int | None) -> Scenario:
     from ..scenario.loading import load_scenario, scenario_from_flags
@@ -84,9 +79,3 @@ def read_scenario(path: Path | None, fault_flags: Sequence[str], seed: int | Non
         raise InputError("Use --scenario or --fault, not both. Add the fault to the scenario file.")
     scenario = scenario_from_flags(fault_flags) if path is None else load_scenario(path)
     return scenario if seed is None else scenario.model_copy(update={"seed": seed})
-
-
-def ros_arguments(use_sim_time: bool = False) -> list[str]:
-    """Whatever followed --ros-args on the command line."""
-    given = click.get_current_context().obj or []
-    return [*(["--ros-args", "-p", "use_sim_time:=true", "--"] if use_sim_time else []), *given]

@@ -3,26 +3,26 @@ from pathlib import Path
 import click
 
 from ..durations import to_nanoseconds
-from .options import PATH, Number, Seconds, ros_arguments
+from .nodes import NodeCommand, live_node
+from .options import PATH, Number, Seconds
 
 
-@click.command()
-@click.argument("path", metavar="BAG", type=PATH)
+@click.command(cls=NodeCommand, node="player", live_parameters=("paused",))
+@click.argument("bag", type=PATH)
 @click.option("--rate", type=Number(min=0, min_open=True), default=1.0, help="2 plays twice as fast.")
 @click.option("--loop", is_flag=True, help="Start again at the end. /clock jumps back.")
 @click.option("--seconds", type=Seconds(), help="Stop after this much bag time, loops included.")
 @click.option("--wait-for", multiple=True, metavar="TOPIC", help="Start once this topic has a subscriber.")
-def play(path: Path, rate: float, loop: bool, seconds: float | None, wait_for: tuple[str, ...]) -> None:
+def play(bag: Path, rate: float, loop: bool, seconds: float | None, wait_for: tuple[str, ...]) -> None:
     """Publish a bag's messages, with /clock and the recorded QoS."""
-    from ..messages.packet import absolute_topic
+    from ..messages.topic_names import absolute_topic
     from ..recordings.bag_reader import open_bag
-    from ..ros.runtime import require_rclpy
+    from ..ros.runtime import prepare_node
 
-    with open_bag(path) as bag:
-        require_rclpy()
-        from ..ros.node import running
+    with open_bag(bag) as recording:
+        prepare_node()
         from ..ros.player import PlayerNode
 
-        with running(lambda: PlayerNode(bag), ros_arguments()) as node:
+        with live_node(lambda context: PlayerNode(context, recording, rate=rate)) as node:
             node.wait_for_subscribers([absolute_topic(topic) for topic in wait_for])
-            node.play(rate=rate, loop=loop, limit=None if seconds is None else to_nanoseconds(seconds))
+            node.play(loop=loop, limit=None if seconds is None else to_nanoseconds(seconds))

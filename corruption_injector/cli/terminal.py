@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,7 +12,8 @@ from rich.console import Console
 from ..recordings.progress import Progress, no_progress
 
 if TYPE_CHECKING:
-    from ..engine.engine import Engine
+    from ..engine.standing import Standing
+    from ..engine.tally import Tally
 
 Item = TypeVar("Item")
 
@@ -48,8 +49,10 @@ def progress_bar(description: str) -> Iterator[Progress]:
         yield track
 
 
-def print_tally(engine: Engine) -> None:
-    for spec in engine.scenario.faults:
-        say(f"{spec.id}: {engine.tally.describe(spec.id)}")
-    for spec in engine.never_applied():
-        warn(f"{engine.why_not_applied(spec)}.")
+def print_tally(tally: Tally, standings: Sequence[Standing] = ()) -> None:
+    """What each fault did, including those that were cleared on the way."""
+    for fault_id in dict.fromkeys([*(standing.spec.id for standing in standings), *tally.by_fault]):
+        say(f"{fault_id}: {tally.describe(fault_id)}")
+    for standing in standings:
+        if standing.never_applied:
+            warn(f"{standing.why_not_applied}.")

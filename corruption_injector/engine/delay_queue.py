@@ -1,6 +1,7 @@
 """Messages that wait for their release time."""
 
 import heapq
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..messages.packet import Packet
@@ -32,7 +33,7 @@ class DelayQueue:
 
     @property
     def next_release(self) -> int | None:
-        return self._heap[0].release if self._heap else None
+        return next((waiting.release for waiting in self._heap[:1]), None)  # a slice, as threads share the heap
 
     def take(self, until: float) -> list[Waiting]:
         """Remove those due by `until`, earliest first."""
@@ -41,3 +42,9 @@ class DelayQueue:
             due.append(heapq.heappop(self._heap))
             self._bytes -= len(due[-1].packet.data)
         return due
+
+    def take_where(self, is_wanted: Callable[[Waiting], bool]) -> list[Waiting]:
+        taken = sorted(filter(is_wanted, self._heap))
+        self._heap = sorted(waiting for waiting in self._heap if not is_wanted(waiting))
+        self._bytes -= sum(len(waiting.packet.data) for waiting in taken)
+        return taken

@@ -1,20 +1,22 @@
 """The engine that both drivers run."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from threading import RLock
 from typing import NamedTuple
 
-from ..durations import SECOND, to_nanoseconds
-from ..messages.packet import Packet, Stream, absolute_topic
+from ..durations import SECOND
+from ..messages.packet import Packet, Stream
+from ..messages.topic_names import absolute_topic
 from ..messages.types import LIDAR_TYPES
-from ..scenario.model import FaultSpec, Scenario
+from ..scenario.model import Scenario
 from ..scenario.timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .ledger import Outcome, Record
 from .planning import Job, Planner, Step
 from .stack import FaultStack, Result
+from .standing import Standing
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
 from .waiting_room import WaitingRoom
@@ -43,6 +45,7 @@ class Engine:
 
     def __init__(self, scenario: Scenario, on_record: Callable[[Record], None]) -> None:
         self.tally = Tally()
+        self._since_set = Tally()
         self.timeline = Timeline()
         self.delayed = DelayQueue()
         self._planner = Planner(scenario)
@@ -74,7 +77,12 @@ class Engine:
             self._world.observe(Packet(stream, data))
             self._waiting.notice_news()
 
-    def admit(self, stream: Stream, data: bytes, now: int | None) -> None:
+    def leaves_alone(self, stream: Stream, now: int | None) -> bool:
+        """Whether a message that comes now may be sent on at once, and admitted afterwards."""
+        self._advance(now)
+        return self._planner.is_quiet(stream, self.timeline.elapsed) and not self._waiting.holds(stream)
+
+    def admit(self, stream: Stream, data: bytes, now: int | None, *, was_sent: bool = False) -> None:
         """Choose the message's faults. It comes out of `ready_jobs`, at once unless they need something."""
         self._advance(now)
         channel, packet = self._channel(stream), Packet(stream, data)
@@ -86,9 +94,9 @@ class Engine:
             channel.static_tf.remember(data, steps, self.timeline.elapsed)
         if stream.msgtype in LIDAR_TYPES:
             self.observe(stream, data)  # its frame is where obstacles are placed
-        self._waiting.add(
-            Job(packet, steps, channel.repeat, self._now, self.timeline.jumps), self.timeline.elapsed
-        )
+        if not was_sent:
+            job = Job(packet, steps, channel.repeat, self._now, self.timeline.jumps)
+            self._waiting.add(job, self.timeline.elapsed)
 
     def ready_jobs(self, *, give_up: bool = False) -> list[Job]:
         """In each topic's own order."""
@@ -96,6 +104,8 @@ class Engine:
 
     def run(self, job: Job) -> list[Output]:
         stream = job.packet.stream
+        # A fault that was cleared while the message queued no longer applies.
+        job = replace(job, steps=tuple(step for step in job.steps if self._planner.is_set(step.spec.id)))
         if not job.steps:
             return [Output(stream, job.packet.data, job.received)]
         result = self._channels[stream].stack.apply(job.packet, job.steps, job.clock_jumps)
@@ -136,31 +146,32 @@ class Engine:
         statics = [channel.static_tf for channel in self._channels.values() if channel.static_tf]
         return [output for static in statics for output in self._resend(static, ())]
 
-    def replace_scenario(self, scenario: Scenario) -> None:
+    def replace_scenario(self, scenario: Scenario, restart: Collection[str] = ()) -> None:
+        """New and changed faults count their schedules from now, and so do those in `restart`."""
+        starting = {*restart, *(spec.id for spec in scenario.faults if spec not in self.scenario.faults)}
         with self._lock:
-            self._planner.replace(scenario, self.timeline.elapsed)
+            self._planner.replace(scenario, self.timeline.elapsed, starting)
+            for fault_id in starting:
+                self._since_set.by_fault.pop(fault_id, None)
+            for waiting in self.delayed.take_where(self._is_orphaned):
+                self._amend(waiting.record, "dropped", "its faults were cleared")
         for stream, channel in self._channels.items():
             if full_scale := scenario.intensity_max.get(absolute_topic(stream.topic)):
                 channel.stack.intensity.full_scale = full_scale
 
-    def never_applied(self) -> list[FaultSpec]:
+    def standings(self) -> list[Standing]:
         with self._lock:
             return [
-                spec for spec in self.scenario.faults if not (spec.is_off or self.tally.has_applied(spec.id))
+                Standing(
+                    spec,
+                    self._planner.age(spec, self.timeline.elapsed) / SECOND,
+                    self._since_set.counts(spec.id),
+                )
+                for spec in self.scenario.faults
             ]
 
-    def has_started(self, spec: FaultSpec, seconds_ago: float = 0) -> bool:
-        return self._planner.age(spec, self.timeline.elapsed) >= to_nanoseconds(spec.start + seconds_ago)
-
-    def why_not_applied(self, spec: FaultSpec) -> str:
-        if not self.has_started(spec):
-            ran = self._planner.age(spec, self.timeline.elapsed) / SECOND
-            cause = f"it starts at {spec.start:g}s, and the run lasted {ran:.1f}s"
-        elif spec.id in self.tally.by_fault:
-            cause = self.tally.describe(spec.id)
-        else:
-            cause = "no message that it can change arrived while it was on"
-        return f"'{spec.id}' never applied: {cause}"
+    def never_applied(self) -> list[Standing]:
+        return [standing for standing in self.standings() if standing.never_applied]
 
     @property
     def _now(self) -> int:
@@ -197,17 +208,19 @@ class Engine:
             if not packet.delay:
                 return [Output(packet.stream, packet.data, job.received)] * packet.copies
             waiting = Waiting(job.received + packet.delay, record.sequence, packet, record)
-            if job.clock_jumps == self.timeline.jumps:
-                self.delayed.add(waiting)
-            else:
+            if job.clock_jumps != self.timeline.jumps:
                 self._amend(record, "dropped", "the clock jumped back")
+            elif self._is_orphaned(waiting):
+                self._amend(record, "dropped", "its faults were cleared")
+            else:
+                self.delayed.add(waiting)
             return []
 
     def _resend(self, static: StaticTf, steps: tuple[Step, ...]) -> list[Output]:
         static.mark_sent(steps, self.timeline.elapsed)
         if (packet := static.merged()) is None:
             return []
-        job = Job(packet, steps, 0, self._now, self.timeline.jumps)
+        job = Job(packet, steps, 0, self._now, self.timeline.jumps, is_resent=True)
         result = self._channels[static.stream].stack.apply(packet, steps, job.clock_jumps)
         if result.entries:
             return self._settle(job, result)
@@ -218,8 +231,9 @@ class Engine:
 
     def _record(self, job: Job, result: Result, outcome: Outcome) -> Record:
         stream, packet = job.packet.stream, result.packet
-        if static := self._channels[stream].static_tf:
-            static.is_faulted = bool(result.entries)
+        channel = self._channels[stream]
+        if channel.static_tf:
+            channel.static_tf.is_faulted = bool(result.entries)
         return self._append(
             Record(
                 topic=stream.topic,
@@ -231,9 +245,15 @@ class Engine:
                 outcome=outcome,
                 reason=result.reason,
                 latched=stream.is_static_tf,
+                loop=job.clock_jumps,
+                fingerprint=None if job.is_resent else job.packet.fingerprint,
+                intensity_max=channel.stack.intensity.full_scale,
                 faults=result.entries,
             )
         )
+
+    def _is_orphaned(self, waiting: Waiting) -> bool:
+        return not any(self._planner.is_set(entry.id) for entry in waiting.record.faults)
 
     def _abandon_delayed(self, outcome: Outcome, cause: str) -> None:
         with self._lock:
@@ -249,5 +269,6 @@ class Engine:
         with self._lock:
             record.sequence, self._sequence = self._sequence, self._sequence + 1
             self.tally.add(record)
+            self._since_set.add(record)
             self._on_record(record)
         return record

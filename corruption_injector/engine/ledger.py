@@ -37,6 +37,7 @@ class FaultEntry(BaseModel):
 
     id: str
     type: str
+    origin: int = 0  # the schedule time at which the fault was set
     episode: int
     age: float = 0.0
     severity: float
@@ -67,6 +68,9 @@ class Record(VersionedJson):
     reason: str | None = None  # set when the message did not get what the scenario asked for
     latched: bool = False  # static tf: holds until the next such record
     amends: int | None = None  # the sequence number of a delayed message that was never released
+    loop: int = 0  # how often the clock had jumped back
+    fingerprint: str | None = None  # of the input; None for static tf that was sent again
+    intensity_max: float | None = None
     faults: list[FaultEntry]
 
     @property

@@ -1,5 +1,6 @@
 """Which faults hit a message, how hard, and with which keys."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ from ..durations import SECOND
 from ..faults.context import draw_key, unit_draw
 from ..faults.params import Params
 from ..faults.surroundings import NOTHING, NOWHERE, Needs, Surroundings
-from ..messages.packet import Packet, Stream, absolute_topic
+from ..messages.packet import Packet, Stream
+from ..messages.topic_names import absolute_topic
 from ..scenario.model import FaultSpec, Scenario
 from .ledger import BoxesUsed, FaultEntry, Outcome
 
@@ -34,6 +36,7 @@ class Step:
         return FaultEntry(
             id=self.spec.id,
             type=self.spec.type,
+            origin=self.origin,
             episode=self.episode,
             severity=self.severity,
             age=self.age,
@@ -56,6 +59,7 @@ class Job:
     repeat: int
     received: int
     clock_jumps: int
+    is_resent: bool = False  # static tf that did not arrive just now
 
 
 class Planner:
@@ -65,23 +69,32 @@ class Planner:
         self._targeting: dict[Stream, list[tuple[FaultSpec, type | None]]] = {}
         self.needs_world = scenario.needs_world
 
-    def replace(self, scenario: Scenario, elapsed: int) -> None:
-        """New and changed faults count their schedules from now. The others carry on."""
+    def replace(self, scenario: Scenario, elapsed: int, starting: Collection[str]) -> None:
+        """The `starting` faults count their schedules from now. The others carry on."""
         self._origins = {
-            spec.id: self._origins[spec.id] if spec in self.scenario.faults else elapsed
-            for spec in scenario.faults
+            spec.id: elapsed if spec.id in starting else self._origins[spec.id] for spec in scenario.faults
         }
         self.scenario, self._targeting, self.needs_world = scenario, {}, scenario.needs_world
+
+    def is_set(self, fault_id: str) -> bool:
+        return fault_id in self._origins
 
     def age(self, spec: FaultSpec, elapsed: int) -> int:
         return elapsed - self._origins[spec.id]
 
-    def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
+    def aimed_at(self, stream: Stream) -> list[tuple[FaultSpec, type | None]]:
         if stream not in self._targeting:
             self._targeting[stream] = [
                 (spec, spec.kind_for(stream)) for spec in self.scenario.faults if spec.targets(stream)
             ]
-        steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self._targeting[stream])
+        return self._targeting[stream]
+
+    def is_quiet(self, stream: Stream, elapsed: int) -> bool:
+        """Whether every fault on the topic is between its episodes."""
+        return all(spec.phase(self.age(spec, elapsed)) is None for spec, _ in self.aimed_at(stream))
+
+    def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
+        steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self.aimed_at(stream))
         return tuple(step for step in steps if step is not None)
 
     def _step(

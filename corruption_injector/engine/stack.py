@@ -7,7 +7,8 @@ from typing import Any
 from ..faults.context import Context, IntensityScale, Verdict
 from ..messages.cdr import DecodeError, Header
 from ..messages.content import DepthImageError, UnsupportedContentError
-from ..messages.packet import Packet, absolute_topic
+from ..messages.packet import Packet
+from ..messages.topic_names import absolute_topic
 from .draft import Draft, is_unchanged
 from .ledger import FaultEntry, Outcome
 from .planning import Step

@@ -1,6 +1,7 @@
 """How often each fault arrived, so that one which never did is not missed."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from .ledger import Record
 
@@ -17,10 +18,19 @@ class Tally:
                     "unchanged" if is_unchanged else "spared" if entry.spared else entry.outcome
                 ] += 1
 
+    def counts(self, fault_id: str) -> dict[str, int]:
+        return dict(sorted(self.by_fault.get(fault_id, {}).items()))
+
     def has_applied(self, fault_id: str) -> bool:
-        counts = self.by_fault.get(fault_id, Counter())
-        return bool(counts["applied"] or counts["dropped"])
+        return hits(self.counts(fault_id)) > 0
 
     def describe(self, fault_id: str) -> str:
-        counts = self.by_fault.get(fault_id, Counter())
-        return ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items())) or "no messages"
+        return describe(self.counts(fault_id))
+
+
+def hits(counts: Mapping[str, int]) -> int:
+    return counts.get("applied", 0) + counts.get("dropped", 0)
+
+
+def describe(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in counts.items()) or "no messages"

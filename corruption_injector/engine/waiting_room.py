@@ -28,6 +28,9 @@ class WaitingRoom:
         else:
             self._ready.append(job)
 
+    def holds(self, stream: Stream) -> bool:
+        return bool(self._ready or self._queues.get(stream))
+
     def notice_news(self) -> None:
         self._has_news = True
 

@@ -10,10 +10,11 @@ from ..faults.surroundings import Anchor, Needs, Surroundings
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
 from ..geometry.transform import Floats, Transform
 from ..messages import types
-from ..messages.camera_info import CameraInfo, camera_info_topic
+from ..messages.camera_info import CameraInfo
 from ..messages.cdr import DecodeError
 from ..messages.objects import Objects
-from ..messages.packet import Packet, absolute_topic
+from ..messages.packet import Packet
+from ..messages.topic_names import absolute_topic, camera_info_topic
 from ..messages.transforms import Transforms
 
 # Under half the period of a 10 Hz sensor, so that a neighbouring frame's boxes are never taken.

@@ -11,9 +11,9 @@ from pydantic import AfterValidator, BeforeValidator
 from ..geometry.boxes import UNIT_CORNERS
 from ..geometry.camera import camera_centre
 from ..geometry.transform import Floats
-from ..messages.packet import absolute_topic
 from ..messages.picture import Picture
 from ..messages.points import Indices, Points
+from ..messages.topic_names import absolute_topic
 from .context import Context
 from .params import Params, Seconds, setting
 from .surroundings import Needs

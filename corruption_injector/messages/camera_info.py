@@ -11,11 +11,6 @@ from . import cdr, types
 from .cdr import Header
 
 
-def camera_info_topic(image_topic: str) -> str:
-    """By image_transport's rule: beside the image."""
-    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
-
-
 @dataclass(frozen=True, eq=False)
 class CameraInfo:
     header: Header

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import zlib
 from dataclasses import dataclass, replace
 
 from ..durations import SECOND
@@ -12,10 +13,7 @@ from .transforms import Transforms
 
 _ENCAPSULATION_BYTES = 4
 _MAX_FRAME_BYTES = 256
-
-
-def absolute_topic(name: str) -> str:
-    return name if name.startswith("/") else f"/{name}"
+_FINGERPRINT_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,13 @@ class Packet:
             return None
         (length,) = struct.unpack_from(f"{self._stamp_format[0]}I", self.data, start - 4)
         return self.data[start : start + min(length, _MAX_FRAME_BYTES)].rstrip(b"\0").decode(errors="replace")
+
+    @property
+    def fingerprint(self) -> str:
+        """A checksum of the message's end, which costs next to nothing and is blind to DDS padding."""
+        padded_length = len(self.data) + -len(self.data) % 4
+        tail = self.data[max(padded_length - _FINGERPRINT_BYTES, _ENCAPSULATION_BYTES) :]
+        return zlib.crc32(tail.rstrip(b"\0")).to_bytes(4, "big").hex()
 
     def restamped(self, stamp: int) -> Packet:
         """Every absolute time that we know of moves with the stamp: tf's other edges, and a cloud's points."""

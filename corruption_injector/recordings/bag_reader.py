@@ -11,7 +11,8 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_types_
 from ..errors import InputError, suggest
 from ..files import require_path
 from ..messages import types
-from ..messages.packet import Stream, absolute_topic
+from ..messages.packet import Stream
+from ..messages.topic_names import absolute_topic
 from .sqlite_paths import uri_safe
 from .topic import Message, Topic
 

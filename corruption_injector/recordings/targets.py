@@ -2,7 +2,7 @@
 
 from ..errors import InputError, suggest
 from ..messages import types
-from ..messages.packet import absolute_topic
+from ..messages.topic_names import absolute_topic
 from ..messages.transforms import Transforms
 from ..scenario.model import FaultSpec, Scenario
 from .bag_reader import Bag

@@ -10,6 +10,7 @@ from ..errors import RosUnavailableError
 from ..files import replace_text, user_folder
 
 SEGMENT_BYTES = 64 << 20
+CYCLONE_BUFFER_BYTES = 16 << 20
 PRIVATE_DOMAINS = range(32, 100)  # higher ones overlap Linux's ephemeral ports
 
 _FAST_DDS_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
@@ -41,7 +42,7 @@ _FAST_DDS_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
 </profiles>
 """
 # `max` takes what the kernel allows. `min` would refuse to start below it.
-_CYCLONE_SETTINGS = '<Internal><SocketReceiveBufferSize max="16MB"/></Internal>'
+_CYCLONE_SETTINGS = f'<Internal><SocketReceiveBufferSize max="{CYCLONE_BUFFER_BYTES >> 20}MiB"/></Internal>'
 
 
 def large_message_settings(environment: Mapping[str, str]) -> dict[str, str]:

@@ -38,6 +38,10 @@ _LIBRARY_KINDS = (
 )
 
 
+def is_generated(package: str) -> bool:
+    return (_cache_folder() / package).exists()
+
+
 def load_generated(package: str) -> None:
     """Make `package` importable in this process."""
     prefix = _cache_folder() / package

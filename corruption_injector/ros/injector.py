@@ -1,171 +1,188 @@
 """The live driver: clean topics in, faulted topics and the ledger out."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.context import Context
+from std_srvs.srv import Trigger
 
 from ..durations import SECOND
 from ..engine.engine import Engine, Output
 from ..engine.ledger import LedgerFile, Record
-from ..errors import InputError, RosUnavailableError
+from ..errors import InputError
 from ..faults.warm_up import warm_up
 from ..messages import types
-from ..messages.label_meta import META_SUFFIX
-from ..messages.packet import Stream
-from ..scenario.loading import parse_scenario
 from ..scenario.model import Scenario
-from .inputs import Input, Inputs
-from .node import PolledNode, check_topic_name
-from .qos import LATCHED
-from .relay import Relay
-from .routes import OUTPUT_PREFIX, check_scenario_fits, default_output
-from .runtime import message_class, stream_for
+from .checkup import Checkup, Incidents
+from .control import Control, declare_scenario
+from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
+from .fit import check_scenario_fits
+from .node import WARNING_PERIOD, PolledNode
+from .plan import Plan
+from .qos import LATCHED, RELIABLE
+from .routes import is_tf
+from .runtime import message_class
+from .status import Status
+from .switchboard import Switchboard
+from .wiring import Wiring, rivalry
 
 LEDGER_DEPTH = 1000
-# Workers queue delayed messages without waking the executor, so it looks this often.
 IDLE_PERIOD = 0.02
-NOT_APPLIED_AFTER = 5.0
+DISCOVERY_PERIOD = 0.25
+REPORT_PERIOD = 1.0
+STACK_SIDE_CALLS = 2
+# A fault in plain Python keeps the GIL this long at a time, and a tf message needs it several times over.
+SWITCH_INTERVAL = 0.0005
+
+
+@dataclass(frozen=True)
+class Checks:
+    observers: Sequence[str] = ()  # nodes that may read the clean topics
+    is_exclusive: bool = False  # a second publisher on an output ends the run
 
 
 class InjectorNode(PolledNode):
-    """With `routes`, relays just those topics. Without, every topic that the scenario targets."""
-
     def __init__(
-        self, scenario: Scenario, routes: Mapping[str, str], ledger: LedgerFile, *, wait: bool
+        self,
+        context: Context,
+        scenario: Scenario,
+        plan: Plan,
+        ledger: LedgerFile,
+        checks: Checks,
+        sensor_context: Context | None = None,
     ) -> None:
+        """With `sensor_context`, it bridges: inputs and the clock are read in that context's domain."""
         warm_up()
-        super().__init__("injector")
-        self._routes, self._ledger = routes, ledger
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        super().__init__("injector", context=context)
+        self._sensors: PolledNode = self
+        if sensor_context is not None:
+            self._sensors = PolledNode("injector", context=sensor_context, start_parameter_services=False)
+        scenario = declare_scenario(self, scenario)
+        check_scenario_fits(scenario, plan)
+
+        self.engine = Engine(scenario, self._keep)
+        self.board = Switchboard(self._sensors, self, self.engine, plan, self._dispatch)
+        self._ledger, self._checks, self._incidents = ledger, checks, Incidents()
+        self._wiring = Wiring(self._sensors, self, checks.observers)
+        self._checkup = Checkup(self._sensors, self.engine, self.board, self._wiring, self._incidents)
+        self._control = Control(self, self.engine, self.board, self._take_change)
+        self._discovered = self._reported = self._served = -math.inf
+        self._last_seen: set[tuple[str, str | None, str]] = set()
+
         self._ledger_publisher = self.create_publisher(
             message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH)
         )
-        self._inputs = Inputs(self, allow_lookalikes=wait)
-        self._relays: dict[str, Relay] = {}
-        self._side_inputs: set[str] = set()
-        self._followed: tuple[Scenario, list[Stream]] | None = None
+        self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10))
+        self.create_service(Trigger, "~/status", self._answer_status)
 
-        about = ParameterDescriptor(
-            description="The scenario, as YAML. A bad one is refused and the old one stays."
-        )
-        at_launch = self.declare_parameter("scenario", scenario.to_yaml(), about).value
-        self.engine = Engine(self._checked(at_launch), self._keep)
-        self.add_on_set_parameters_callback(self._change_scenario)
-        for source, target in routes.items():
-            self._add_relay(source, target)
+    def spin(self) -> None:
+        while not self.stop_requested.is_set():
+            self._sensors.serve(self.poll())
 
     def poll(self) -> float:
-        if self._inputs.refresh_if_due():
-            if not self._routes:
-                self._discover()
-            self._follow_needs()
-            self._check_health()
         self._dispatch()
-        release, now = self.engine.delayed.next_release, self.reading()
-        if release is None or now is None or self.get_parameter("use_sim_time").value:
-            return IDLE_PERIOD
-        return min(max((release - now) / SECOND, 0), IDLE_PERIOD)
+        self._control.mirror()
+        now = time.monotonic()
+        if now - self._discovered >= DISCOVERY_PERIOD:
+            self._discovered = now
+            self.board.update()
+        if self.board.inputs.refresh_if_due():
+            self._checkup.watch_clock()
+            for relay in self.board.relays.values():
+                relay.raise_any_failure()
+        if now - self._reported >= REPORT_PERIOD:
+            self._reported = now
+            self._report()
+        if self._sensors is not self:
+            self._serve_stack_side(now)
+        return self._longest_wait()
+
+    def status(self) -> Status:
+        return Status(
+            node=self.get_fully_qualified_name(),
+            armed=any(standing.is_armed for standing in self.engine.standings()),
+            ledger=str(self._ledger.path.resolve()),
+            last_set=self._control.last_set,
+            **self._checkup.findings()._asdict(),
+        )
 
     def finish(self) -> None:
-        for relay in self._relays.values():
+        for relay in self.board.relays.values():
             relay.stop_work()
         restored = self.engine.stop()
         self._publish(restored)
         for output in restored:
-            self._relays[output.stream.topic].flush()
-
-    def losses(self) -> list[str]:
-        return self._inputs.losses()
-
-    def _add_relay(self, source: str, target: str) -> None:
-        self._relays[source] = Relay(
-            self, self.engine, source, target, self._dispatch, is_optional=source.endswith(META_SUFFIX)
-        )
-        self._inputs.add(self._relays[source].input)
-
-    def _discover(self) -> None:
-        scenario = self.engine.scenario
-        wanted = {spec.exact_topic for spec in scenario.faults if spec.exact_topic}
-        if any(spec.exact_topic is None for spec in scenario.faults):
-            for topic, msgtype in self._inputs.published_topics().items():
-                is_own_or_hidden = topic.startswith(f"{OUTPUT_PREFIX}/") or "/_" in topic
-                if topic not in self._relays and not is_own_or_hidden and self._is_target(topic, msgtype):
-                    wanted.add(topic)
-        for topic in sorted(wanted - self._relays.keys()):
-            self._add_relay(topic, default_output(topic))
-
-    def _follow_needs(self) -> None:
-        """Relay the labels that a fault adds to, and listen to the boxes, tf and cameras that it reads."""
-        scenario, streams = (
-            self.engine.scenario,
-            [relay.stream for relay in self._relays.values() if relay.stream],
-        )
-        if self._followed == (scenario, streams):
-            return
-        self._followed = scenario, streams
-        for spec in scenario.faults:
-            for topic in set(spec.at_full_strength.companions()) - self._relays.keys():
-                self._add_relay(topic, default_output(topic))
-            for topic, msgtype in (pair for stream in streams for pair in spec.side_inputs(stream).items()):
-                if topic not in self._side_inputs:
-                    self._side_inputs.add(topic)
-                    hear = partial(self.engine.observe, Stream.of(topic, msgtype))
-                    self._inputs.add(
-                        Input(topic, hear, msgtype=msgtype, is_optional=msgtype == types.TF_MESSAGE)
-                    )
-
-    def _is_target(self, topic: str, msgtype: str) -> bool:
-        targets = self.engine.scenario.targets
-        try:
-            # Asked twice, so that only types which might be targets have to be installed.
-            return targets(Stream(topic, msgtype, has_header=True)) and targets(stream_for(topic, msgtype))
-        except RosUnavailableError as error:
-            self.warn(f"{topic} gets no faults. {error}", period=math.inf)
-            return False
-
-    def _check_health(self) -> None:
-        for relay in self._relays.values():
-            relay.raise_any_failure()
-        if warning := self.clock_warning():
-            self.warn(warning)
-        for spec in self.engine.never_applied():
-            if self.engine.has_started(spec, seconds_ago=NOT_APPLIED_AFTER):
-                self.warn(f"So far, {self.engine.why_not_applied(spec)}.", spec.id)
+            self.board.relays[output.stream.topic].outlet.flush()
+            self.get_logger().info(f"Restored the transforms on {output.stream.topic}.")
+        if self._sensors is not self:
+            self._sensors.destroy_node()
 
     def _dispatch(self) -> None:
-        self._publish(self.engine.tick(self.reading()))
+        self._publish(self.engine.tick(self._sensors.reading()))
         for job in self.engine.ready_jobs():
-            self._relays[job.packet.stream.topic].start(job)
+            self.board.relays[job.packet.stream.topic].start(job)
 
     def _publish(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
-            self._relays[output.stream.topic].publish(output.data)
+            self.board.relays[output.stream.topic].outlet.publish(output.data)
+
+    def _longest_wait(self) -> float:
+        """Under sim time, /clock ends the wait."""
+        release, now = self.engine.delayed.next_release, self.engine.timeline.clock
+        if release is None or now is None or self._sensors.uses_sim_time:
+            return IDLE_PERIOD
+        return min(max((release - now) / SECOND, 0), IDLE_PERIOD)
+
+    def _serve_stack_side(self, now: float) -> None:
+        """In a bridge, only control calls and a copy of /clock come in there, and they can wait a little."""
+        if now - self._served >= IDLE_PERIOD / 2:
+            self._served = now
+            for _ in range(STACK_SIDE_CALLS):
+                self.serve(0)
+
+    def _take_change(self) -> None:
+        """Before the caller gets its answer, new topics are taken up and static tf is sent again."""
+        self.board.update()
+        self._dispatch()
 
     def _keep(self, record: Record) -> None:
-        self._ledger.append(record)
+        try:
+            self._ledger.append(record)
+        except OSError as error:  # a full disk must not take the robot's sensors away
+            text = f"The ledger file '{self._ledger.path}' misses a record: {error.strerror}."
+            self.warn(self._incidents.note("ledger", None, text))
         self._ledger_publisher.publish(record.encode())
         if record.is_trouble:
-            fate = "" if record.outcome == "shed" else " It was forwarded untouched."
-            self.warn(f"{record.reason}.{fate}", (record.topic, record.outcome))
+            self.warn(self._incidents.add(record), (record.topic, record.outcome))
 
-    def _checked(self, text: str) -> Scenario:
-        scenario = parse_scenario(text)
-        check_scenario_fits(scenario, self._routes)
-        for spec in scenario.faults:
-            for topic in filter(None, (spec.exact_topic, spec.params.get("boxes"), spec.params.get("labels"))):
-                check_topic_name(topic)
-        return scenario
+    def _report(self) -> None:
+        if self._checks.is_exclusive:
+            self._refuse_rivals()
+        status = self.status()
+        self._diagnostics.publish(as_diagnostics(status, self._sensors.get_clock().now().to_msg()))
+        for problem in status.problems:
+            is_logged_already = (problem.kind, problem.topic) in self._incidents.counts
+            # One look can catch a node that is still starting, so it takes two in a row.
+            if (problem.kind, problem.topic, problem.level) in self._last_seen and not is_logged_already:
+                period = WARNING_PERIOD if problem.level == "error" else math.inf
+                self.warn(problem.text, (problem.kind, problem.topic, problem.level), period)
+        self._last_seen = {(problem.kind, problem.topic, problem.level) for problem in status.problems}
 
-    def _change_scenario(self, parameters: Sequence[Any]) -> SetParametersResult:
-        for parameter in parameters:
-            if parameter.name == "scenario":
-                try:
-                    self.engine.replace_scenario(self._checked(str(parameter.value)))
-                except InputError as error:
-                    self.warn(f"Refused a scenario change, and kept the old one. {error}", "refused", period=0)
-                    return SetParametersResult(successful=False, reason=str(error))
-                # Someone who adds a topic to a running test must not be able to stop it with a typo.
-                self._inputs.allow_lookalikes = True
-        return SetParametersResult(successful=True)
+    def _refuse_rivals(self) -> None:
+        for topic in self.board.plan.routes:
+            # One with our own name may be a killed injector that the graph has yet to forget.
+            names = self._wiring.rivals(relay := self.board.relays[topic])
+            rivals = [name for name in names if name != self.get_fully_qualified_name()]
+            if rivals and not is_tf(topic):
+                raise InputError(rivalry(relay, rivals))
+
+    def _answer_status(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        status = self.status()
+        response.success = not any(problem.level == "error" for problem in status.problems)
+        response.message = status.model_dump_json()
+        return response

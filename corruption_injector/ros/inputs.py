@@ -3,14 +3,18 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
-from functools import partial
 from typing import Any
 
-from ..errors import InputError, did_you_mean
-from .node import PolledNode, check_topic_name
+from rclpy.subscription import Subscription
+from rclpy.utilities import get_rmw_implementation_identifier
+
+from ..errors import InputError, RosUnavailableError, did_you_mean
+from .losses import Losses, large_message_advice
+from .node import PolledNode
 from .qos import Delivery, depth_for
+from .routes import check_topic_name
 from .runtime import message_class
 
 try:
@@ -21,10 +25,10 @@ except ImportError:  # Humble
 GRAPH_PERIOD = 0.1
 DISCOVERY_TIME = 3.0
 STARVED_AFTER = 5.0
-LARGE_MESSAGE_HINT = "If they are large and best effort, see 'Large messages' in docs/live.md."
 MAX_TYPO_EDITS = 2
 # What tells siblings apart: the 2 of /lidar2, the fl of /cam_fl.
 _SENSOR_MARK = re.compile(r"\d+|(?<![a-z])[a-z]{1,2}(?![a-z])", re.IGNORECASE)
+_HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # not on Humble
 
 
 class Input:
@@ -34,67 +38,98 @@ class Input:
         on_message: Callable[[bytes], None],
         *,
         msgtype: str | None = None,
-        depth: int | None = None,
-        on_connect: Callable[[str, Delivery], None] = lambda msgtype, delivery: None,
+        qos: Mapping[str, Any] | None = None,
+        on_connect: Callable[[str, Delivery], None] = lambda msgtype, offer: None,
         is_optional: bool = False,
     ) -> None:
-        """`on_connect` gets the type and QoS before the first message, and whenever the QoS changes."""
+        """`on_connect` gets the publishers' type and QoS before the first message, and whenever they change."""
         check_topic_name(topic)
         self.topic, self.is_optional = topic, is_optional
-        self.has_publisher = False
-        self.lost_in_transport = 0
+        self.publishers: Sequence[Any] = ()
+        self.request: Delivery | None = None
+        self.obstacle: str | None = None  # why some of its publishers cannot be heard
+        self.losses = Losses()
+        self.restarts = 0
         self.created = time.monotonic()
         self.connected_at: float | None = None
         self.heard_at: float | None = None
+        self.arrived_ns = 0  # the system time at which DDS had the latest message
         self._on_message, self._on_connect = on_message, on_connect
-        self._msgtype, self._depth = msgtype, depth
-        self._delivery: Delivery | None = None
+        self._needed_type, self._qos = msgtype, qos or {}
+        self._msgtype = msgtype
+        self._connected_to: tuple[str, Delivery] | None = None
         self._subscription: Any = None
+        self._publisher_ids: set[tuple[int, ...]] = set()
 
     def refresh(self, node: PolledNode) -> None:
         publishers = node.get_publishers_info_by_topic(self.topic)
-        self._msgtype = self._msgtype or next((publisher.topic_type for publisher in publishers), None)
-        fitting = [publisher for publisher in publishers if publisher.topic_type == self._msgtype]
-        self.has_publisher = bool(fitting)
-        if len(fitting) < len(publishers):
-            other = next(publisher.topic_type for publisher in publishers if publisher not in fitting)
-            problem = (
+        offered_types = [publisher.topic_type for publisher in publishers]
+        if self._needed_type is None and offered_types and self._msgtype not in offered_types:
+            self._msgtype = offered_types[0]
+        self.publishers = [publisher for publisher in publishers if publisher.topic_type == self._msgtype]
+        self.obstacle = None
+        if other := next((name for name in offered_types if name != self._msgtype), None):
+            self.obstacle = (
                 f"{self.topic} is published as {other}, but {self._msgtype} is needed. Check the topic's name."
             )
-            if self.connected_at is None and not fitting and not self.is_optional:
-                raise InputError(problem)
-            node.warn(problem)
-        if self._msgtype and fitting and (delivery := Delivery.offered_by(fitting)) != self._delivery:
-            self._subscribe(node, self._msgtype, delivery)
-
-    def _subscribe(self, node: PolledNode, msgtype: str, delivery: Delivery) -> None:
-        if self._subscription is not None:
-            node.destroy_subscription(self._subscription)
-        self._on_connect(msgtype, delivery)
-        profile = delivery.profile(self._depth or depth_for(msgtype))
-        events = SubscriptionEventCallbacks(message_lost=partial(self._count_loss, node))
-        self._subscription = node.create_subscription(
-            message_class(msgtype), self.topic, self._receive, profile, raw=True, event_callbacks=events
-        )
-        self._delivery, self.connected_at = delivery, time.monotonic()
-
-    def _count_loss(self, node: PolledNode, loss: Any) -> None:
-        self.lost_in_transport += loss.total_count_change
-        node.warn(self.loss_warning(), (self.topic, "lost"))
+            if self.connected_at is None and not self.publishers and not self.is_optional:
+                raise InputError(self.obstacle)
+        self._notice_restarts(node)
+        if self._msgtype and self.publishers:
+            self._follow(node, self._msgtype, Delivery.of(self.publishers))
 
     def loss_warning(self) -> str:
-        return f"DDS, not a fault, lost {self.lost_in_transport} messages on {self.topic}. {LARGE_MESSAGE_HINT}"
+        advice = large_message_advice(get_rmw_implementation_identifier())
+        return f"DDS, not a fault, lost {self.losses.total} messages on {self.topic}. {advice}"
+
+    def _notice_restarts(self, node: PolledNode) -> None:
+        before, now = self._publisher_ids, {tuple(publisher.endpoint_gid) for publisher in self.publishers}
+        self._publisher_ids = now
+        self.losses.confirm(had_one_publisher=len(now) == 1 and now == before)
+        if before and not now:
+            node.get_logger().warning(f"The publisher of {self.topic} is gone. Waiting for another.")
+        elif now - before and self.heard_at is not None:
+            # A killed publisher stays in the graph for a while, so a restart can look like an addition.
+            self.restarts += 1
+            node.get_logger().info(f"{self.topic} has a new or restarted publisher.")
+
+    def _follow(self, node: PolledNode, msgtype: str, offer: Delivery) -> None:
+        if (msgtype, offer) == self._connected_to:
+            return
+        message_type, request = message_class(msgtype), offer.for_reading._replace(**self._qos)
+        self._on_connect(msgtype, offer)
+        if self._connected_to is None or (msgtype, request) != (self._connected_to[0], self.request):
+            if self._subscription is not None:
+                node.destroy_subscription(self._subscription)
+            self.losses.confirm(had_one_publisher=False)
+            self._subscription = node.create_subscription(
+                message_type,
+                self.topic,
+                self._receive_with_info if _HAS_MESSAGE_INFO else self._receive,
+                request.profile(depth_for(msgtype)),
+                raw=True,
+                event_callbacks=SubscriptionEventCallbacks(
+                    message_lost=lambda loss: self.losses.report(loss.total_count_change)
+                ),
+            )
+        self._connected_to, self.request, self.connected_at = (msgtype, offer), request, time.monotonic()
 
     def _receive(self, data: bytes) -> None:
-        self.heard_at = time.monotonic()
+        self._receive_with_info(data, {})
+
+    def _receive_with_info(self, data: bytes, info: Mapping[str, Any]) -> None:
+        self.arrived_ns = info.get("received_timestamp") or time.time_ns()
         self._on_message(data)
+        self.heard_at = time.monotonic()
+        self.losses.see(info.get("publication_sequence_number"))
 
 
 class Inputs:
     """A node's inputs. A missing topic is waited for, unless the graph shows that its name is a typo."""
 
-    def __init__(self, node: PolledNode, *, allow_lookalikes: bool) -> None:
-        self._node, self.allow_lookalikes = node, allow_lookalikes
+    def __init__(self, node: PolledNode, *, is_patient: bool) -> None:
+        """`is_patient`: neither a likely typo nor a type that is not installed ends the node."""
+        self._node, self.is_patient = node, is_patient
         self._inputs: list[Input] = []
         self._refreshed = -math.inf
 
@@ -108,34 +143,53 @@ class Inputs:
             return False
         self._refreshed = now
         for each in self._inputs:
-            each.refresh(self._node)
-            if each.is_optional or each.heard_at is not None:
-                continue
-            if each.connected_at is None and now - each.created > DISCOVERY_TIME:
-                self._report_missing(each.topic)
-            elif (
-                each.connected_at is not None and now - each.connected_at > STARVED_AFTER and each.has_publisher
-            ):
-                self._node.warn(f"{each.topic} has a publisher, but no messages arrive. {LARGE_MESSAGE_HINT}")
+            try:
+                each.refresh(self._node)
+            except RosUnavailableError as error:
+                if not (self.is_patient or each.is_optional):
+                    raise
+                each.obstacle = f"{each.topic} cannot be read. {error}"
+            if self._is_missing(each) and not self.is_patient:
+                self._refuse_typo(each.topic)
         return True
 
+    def warn(self) -> None:
+        """Log whatever keeps messages from arriving."""
+        for each in self._inputs:
+            is_awaited = each.heard_at is None and not each.is_optional
+            if each.obstacle:
+                self._node.warn(each.obstacle)
+            elif self._is_missing(each):
+                self._node.warn(self.missing_warning(each.topic), each.topic)
+            elif is_awaited and each.publishers and time.monotonic() - (each.connected_at or 0) > STARVED_AFTER:
+                advice = large_message_advice(get_rmw_implementation_identifier())
+                self._node.warn(f"{each.topic} has a publisher, but no messages arrive. {advice}")
+            if each.losses.is_recent:
+                self._node.warn(each.loss_warning(), (each.topic, "lost"))
+
     def losses(self) -> list[str]:
-        return [each.loss_warning() for each in self._inputs if each.lost_in_transport]
+        return [each.loss_warning() for each in self._inputs if each.losses.total]
+
+    def missing_warning(self, topic: str) -> str:
+        return f"Waiting for a publisher of {topic}. {did_you_mean(topic, self._others()) or ''}".strip()
 
     def published_topics(self) -> dict[str, str]:
         """The type of each topic in the graph that has a publisher."""
         graph = self._node.get_topic_names_and_types()
         return {name: msgtypes[0] for name, msgtypes in graph if self._node.count_publishers(name)}
 
-    def _report_missing(self, topic: str) -> None:
-        others = self.published_topics().keys() - {each.topic for each in self._inputs}
-        if not self.allow_lookalikes and (meant := likely_meant(topic, others)):
+    def _is_missing(self, each: Input) -> bool:
+        is_overdue = time.monotonic() - each.created > DISCOVERY_TIME
+        return is_overdue and each.connected_at is None and not (each.is_optional or each.obstacle)
+
+    def _others(self) -> set[str]:
+        return self.published_topics().keys() - {each.topic for each in self._inputs}
+
+    def _refuse_typo(self, topic: str) -> None:
+        if meant := likely_meant(topic, self._others()):
             raise InputError(
                 f"Nothing publishes '{topic}'. Did you mean '{meant}'? If the name is right, add --wait."
             )
-        self._node.warn(
-            f"Waiting for a publisher of {topic}. {did_you_mean(topic, others) or ''}".strip(), topic
-        )
 
 
 def likely_meant(name: str, others: Iterable[str]) -> str | None:

@@ -1,21 +1,26 @@
 """Plays a bag, with /clock and the QoS that was recorded."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
 
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.context import Context
 from rclpy.duration import Duration
 
 from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.cdr import encode_clock
-from ..messages.packet import absolute_topic
+from ..messages.topic_names import absolute_topic
 from ..recordings.bag_reader import Bag
 from ..recordings.playlist import cues, playable_topics
 from ..recordings.topic import Topic
-from .node import POLL_PERIOD, PolledNode, check_topic_name
+from .audience import Audience
+from .node import POLL_PERIOD, PolledNode
 from .qos import RELIABLE, Delivery, depth_for
+from .routes import check_topic_name
 from .runtime import message_class
 
 # Nodes that learn QoS from the graph subscribe only once they have seen us, one after the other.
@@ -26,8 +31,8 @@ FLUSH_SECONDS = 0.5
 
 
 class PlayerNode(PolledNode):
-    def __init__(self, bag: Bag) -> None:
-        super().__init__("player")
+    def __init__(self, context: Context, bag: Bag, *, rate: float) -> None:
+        super().__init__("player", context=context)
         self._bag = bag
         self._clock_publisher = self.create_publisher(
             message_class(types.CLOCK), "/clock", RELIABLE.profile(10)
@@ -44,30 +49,38 @@ class PlayerNode(PolledNode):
         for problem in problems:
             self.warn(problem)
 
+        any_number = ParameterDescriptor(description="2 plays twice as fast", dynamic_typing=True)
+        self._rate = self.declare_parameter("rate", rate, any_number, ignore_override=True).value
+        self._is_paused = self.declare_parameter("paused", False).value
+        self._position, self._position_at = 0.0, 0.0  # seconds of the bag, as of a moment on the wall clock
+        self._served_at = 0.0
+        self.add_on_set_parameters_callback(self._change_pace)
+
     def wait_for_subscribers(self, required: Sequence[str]) -> None:
-        """Until each required topic has a subscriber, and new ones have stopped coming."""
+        """Until each required topic has a subscriber that its publisher knows, and new ones stop coming."""
+        audience, started = Audience(self), time.monotonic()
         for name in required:
             check_topic_name(name)
-        started = time.monotonic()
-        while missing := [name for name in required if not self.count_subscribers(name)]:
-            if self.stop_requested.wait(POLL_PERIOD):
-                return
+        while not self.stop_requested.is_set() and (missing := audience.missing(required)):
+            self.serve(POLL_PERIOD)
             if time.monotonic() - started > MAX_SETTLE_TIME:
                 self.warn(f"Waiting for a subscriber to {', '.join(missing)}.", "waiting")
         started = changed = time.monotonic()
         matches = self._matches()
-        while time.monotonic() < min(changed + SETTLE_TIME, started + MAX_SETTLE_TIME):
-            if self.stop_requested.wait(POLL_PERIOD):
-                return
+        while not self.stop_requested.is_set() and time.monotonic() < started + MAX_SETTLE_TIME:
+            self.serve(POLL_PERIOD)
             if self._matches() != matches:
                 matches, changed = self._matches(), time.monotonic()
+            elif time.monotonic() > changed + SETTLE_TIME and not audience.missing(required):
+                return
 
-    def play(self, *, rate: float, loop: bool, limit: int | None) -> None:
-        started, last_clock = time.monotonic() + CLOCK_LEAD, self._bag.start
+    def play(self, *, loop: bool, limit: int | None) -> None:
+        self._position, self._position_at = -CLOCK_LEAD * self._rate, time.monotonic()
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
+        last_clock = self._bag.start
         self._clock_publisher.publish(encode_clock(last_clock))
         for cue in cues(self._bag, self._topic_publishers, loop=loop, limit=limit):
-            if self.stop_requested.wait(max(started + cue.elapsed / SECOND / rate - time.monotonic(), 0)):
+            if not self._wait_until(cue.elapsed / SECOND):
                 return
             if cue.clock != last_clock:
                 self._clock_publisher.publish(encode_clock(cue.clock))
@@ -77,6 +90,35 @@ class PlayerNode(PolledNode):
         give_up = time.monotonic() + FLUSH_SECONDS
         for publisher in self._topic_publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
+
+    def _wait_until(self, position: float) -> bool:
+        """False if asked to stop meanwhile."""
+        while not self.stop_requested.is_set():
+            self._move_on()
+            wait = math.inf if self._is_paused else (position - self._position) / self._rate
+            if wait > 0 or time.monotonic() - self._served_at > POLL_PERIOD:
+                self._served_at = time.monotonic()
+                self.serve(min(max(wait, 0), POLL_PERIOD))
+            if wait <= 0:
+                return True
+        return False
+
+    def _move_on(self) -> None:
+        now = time.monotonic()
+        if not self._is_paused:
+            self._position += (now - self._position_at) * self._rate
+        self._position_at = now
+
+    def _change_pace(self, parameters: Sequence[Any]) -> SetParametersResult:
+        values = {parameter.name: parameter.value for parameter in parameters}
+        rate, is_paused = values.get("rate", self._rate), values.get("paused", self._is_paused)
+        if type(rate) not in (int, float) or not 0 < rate < math.inf or not isinstance(is_paused, bool):
+            return SetParametersResult(
+                successful=False, reason="rate must be above 0, and paused true or false."
+            )
+        self._move_on()
+        self._rate, self._is_paused = rate, is_paused
+        return SetParametersResult(successful=True)
 
     def _advertise(self, topic: Topic) -> Any:
         name = absolute_topic(topic.name)

@@ -1,36 +1,68 @@
 """QoS. A mismatch is silence, so ours is always copied from whoever publishes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.duration import Duration
+from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
 
+from ..durations import SECOND
 from ..messages import types
 
 HEAVY_TYPES = (types.POINT_CLOUD, types.IMAGE, types.COMPRESSED_IMAGE)
 # Depth is not part of discovery, so it cannot be copied.
 HEAVY_DEPTH, LIGHT_DEPTH = 10, 100
+# Each vendor spells "no limit" in its own way, from here up.
+_FOR_EVER = (2**31 - 1) * SECOND
 
 
 class Delivery(NamedTuple):
+    """What is offered or asked for. Times are nanoseconds, and 0 means no limit."""
+
     is_reliable: bool
     is_latched: bool
+    deadline: int = 0
+    lease: int = 0
+    is_asserted: bool = False  # liveliness is shown by publishing, not by being there
+    depth: int = 0  # 0: whatever suits the type
 
     @classmethod
-    def offered_by(cls, publishers: Sequence[Any]) -> "Delivery":
-        """The most that every one of them offers."""
-        profiles = [publisher.qos_profile for publisher in publishers]
+    def of(cls, endpoints: Sequence[Any]) -> "Delivery":
+        """Of several publishers, the most that every one of them offers."""
+        profiles = [endpoint.qos_profile for endpoint in endpoints]
         return cls(
             all(profile.reliability == ReliabilityPolicy.RELIABLE for profile in profiles),
             all(profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for profile in profiles),
+            _loosest(profile.deadline for profile in profiles),
+            _loosest(profile.liveliness_lease_duration for profile in profiles),
+            all(profile.liveliness == LivelinessPolicy.MANUAL_BY_TOPIC for profile in profiles),
         )
+
+    @property
+    def for_reading(self) -> "Delivery":
+        """Without the promises about time, which a reader does not need in order to match."""
+        return Delivery(self.is_reliable, self.is_latched, depth=self.depth)
 
     def profile(self, depth: int) -> QoSProfile:
         return QoSProfile(
-            depth=depth,
+            depth=self.depth or depth,
             reliability=ReliabilityPolicy.RELIABLE if self.is_reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if self.is_latched else DurabilityPolicy.VOLATILE,
+            deadline=Duration(nanoseconds=self.deadline),
+            liveliness=LivelinessPolicy.MANUAL_BY_TOPIC if self.is_asserted else LivelinessPolicy.AUTOMATIC,
+            liveliness_lease_duration=Duration(nanoseconds=self.lease),
         )
+
+    def unmet_by(self, offer: "Delivery") -> list[str]:
+        """What a subscriber with this QoS asks for and does not get. With any, it hears nothing."""
+        wishes = {
+            "reliable": self.is_reliable and not offer.is_reliable,
+            "transient_local": self.is_latched and not offer.is_latched,
+            f"a deadline of {self.deadline / SECOND:g}s": _is_stricter(self.deadline, offer.deadline),
+            f"a liveliness lease of {self.lease / SECOND:g}s": _is_stricter(self.lease, offer.lease),
+            "manual liveliness": self.is_asserted and not offer.is_asserted,
+        }
+        return [wish for wish, is_unmet in wishes.items() if is_unmet]
 
     def __str__(self) -> str:
         return ("reliable" if self.is_reliable else "best effort") + (", latched" if self.is_latched else "")
@@ -42,3 +74,12 @@ LATCHED = Delivery(is_reliable=True, is_latched=True)
 
 def depth_for(msgtype: str) -> int:
     return HEAVY_DEPTH if msgtype in HEAVY_TYPES else LIGHT_DEPTH
+
+
+def _loosest(limits: Iterable[Any]) -> int:
+    times = [limit.nanoseconds for limit in limits]
+    return int(max(times)) if all(0 < time < _FOR_EVER for time in times) else 0
+
+
+def _is_stricter(asked: int, offered: int) -> bool:
+    return bool(asked) and (not offered or asked < offered)

@@ -1,84 +1,98 @@
 """One topic's way through the injector."""
 
+import time
+from collections import deque
 from collections.abc import Callable
-from threading import Lock
-from typing import Any
+from typing import NamedTuple
 
-from rclpy.duration import Duration
-
-from ..engine.engine import Engine, Job
-from ..messages.packet import Stream
+from ..engine.engine import Engine
+from ..engine.planning import Job
+from ..messages.packet import Packet, Stream
 from .inputs import Input
-from .node import PolledNode, check_topic_name
-from .qos import HEAVY_TYPES, LATCHED, Delivery, depth_for
-from .runtime import message_class, stream_for
+from .meter import Meter
+from .node import PolledNode
+from .outlet import Outlet
+from .qos import HEAVY_TYPES, Delivery
+from .runtime import stream_for
 from .worker import Worker
 
-FLUSH_SECONDS = 0.5
+HEAVY_QUEUE, LIGHT_QUEUE = 8, 200
+
+
+class _Errand(NamedTuple):
+    job: Job
+    arrived_ns: int
 
 
 class Relay:
     def __init__(
         self,
-        node: PolledNode,
+        sensors: PolledNode,
         engine: Engine,
-        source: str,
-        target: str,
+        make_input: Callable[..., Input],
+        outlet: Outlet,
         dispatch: Callable[[], None],
-        *,
-        is_optional: bool,
     ) -> None:
         """`dispatch` sends on whatever the engine has ready, on any topic."""
-        check_topic_name(target)
-        self.input = Input(source, self._receive, on_connect=self._connect, is_optional=is_optional)
-        self.target = target
+        self.input = make_input(self._receive, on_connect=self._connect)
+        self.outlet, self.meter = outlet, Meter()
         self.stream: Stream | None = None
-        self._node, self._engine, self._dispatch = node, engine, dispatch
-        self._publisher: Any = None
-        self._publisher_lock = Lock()
-        self._worker: Worker[Job] | None = None
+        self._sensors, self._engine, self._dispatch = sensors, engine, dispatch
+        self._worker: Worker[_Errand] | None = None
+        self._arrivals: deque[int] = deque()  # of the messages that the engine has yet to hand back
 
-    def publish(self, data: bytes) -> None:
-        with self._publisher_lock:
-            self._publisher.publish(data)
+    def start(self, job: Job) -> None:
+        errand = _Errand(job, self._arrivals.popleft())
+        # Static tf stays on this thread, which also sends it again.
+        if job.packet.stream.is_static_tf or (not job.steps and self._is_worker_idle):
+            self._run(errand)
+            return
+        if self._worker is None:
+            is_heavy = job.packet.stream.msgtype in HEAVY_TYPES
+            self._worker = Worker(self.input.topic, self._run, HEAVY_QUEUE if is_heavy else LIGHT_QUEUE)
+        if displaced := self._worker.submit(errand):
+            self._engine.shed(displaced.job, "its faults cannot keep up with the sensor")
 
     def raise_any_failure(self) -> None:
         if self._worker and self._worker.failure:
             raise self._worker.failure
 
     def stop_work(self) -> None:
-        for job in self._worker.close() if self._worker else ():
-            self._engine.shed(job, "the injector stopped")
+        for errand in self._worker.close() if self._worker else ():
+            self._engine.shed(errand.job, "the injector stopped")
 
-    def flush(self) -> None:
-        if self._publisher is not None:
-            self._publisher.wait_for_all_acked(Duration(seconds=FLUSH_SECONDS))
+    @property
+    def _is_worker_idle(self) -> bool:
+        return self._worker is None or self._worker.is_idle
 
-    def _connect(self, msgtype: str, delivery: Delivery) -> None:
+    def _connect(self, msgtype: str, offer: Delivery) -> None:
         self.stream = stream_for(self.input.topic, msgtype)
-        if msgtype in HEAVY_TYPES and self._worker is None:
-            self._worker = Worker(self.input.topic, self._run)
-        # Listeners to static tf match nothing less, whatever one careless broadcaster offers.
-        profile = (LATCHED if self.stream.is_static_tf else delivery).profile(depth_for(msgtype))
-        with self._publisher_lock:
-            if self._publisher is not None:
-                self._node.destroy_publisher(self._publisher)
-            self._publisher = self._node.create_publisher(message_class(msgtype), self.target, profile)
-        self._node.get_logger().info(f"Relaying {self.input.topic} to {self.target} ({msgtype}, {delivery})")
+        if self.outlet.open(self.stream, offer):
+            self._sensors.get_logger().info(
+                f"Relaying {self.input.topic} to {self.outlet.topic} ({msgtype}, {self.outlet.offer})"
+            )
 
     def _receive(self, data: bytes) -> None:
         assert self.stream
-        self._dispatch()
-        self._engine.admit(self.stream, data, self._node.reading())
-        self._dispatch()
+        if self.stream.is_static_tf:
+            self._dispatch()  # so that a fault which has just ended is recorded as such
+        now, arrived_ns = self._sensors.reading(), self.input.arrived_ns
+        if self._is_worker_idle and self._engine.leaves_alone(self.stream, now):
+            self.outlet.publish(data)
+            self.meter.count_latency(time.time_ns() - arrived_ns)
+            self._engine.admit(self.stream, data, now, was_sent=True)
+        else:
+            self._arrivals.append(arrived_ns)
+            self._engine.admit(self.stream, data, now)
+            self._dispatch()
+        self.meter.count_arrival(Packet(self.stream, data).stamp, now)
 
-    def start(self, job: Job) -> None:
-        # A clean message skips the hand-over to the worker, unless it would overtake others.
-        if self._worker is None or (not job.steps and self._worker.is_idle):
-            self._run(job)
-        elif displaced := self._worker.submit(job):
-            self._engine.shed(displaced, "its faults cannot keep up with the sensor")
-
-    def _run(self, job: Job) -> None:
-        for output in self._engine.run(job):
-            self.publish(output.data)
+    def _run(self, errand: _Errand) -> None:
+        release = self._engine.delayed.next_release
+        outputs = self._engine.run(errand.job)
+        for output in outputs:
+            self.outlet.publish(output.data)
+        if outputs:
+            self.meter.count_latency(time.time_ns() - errand.arrived_ns)
+        elif self._engine.delayed.next_release != release:
+            self._sensors.wake()

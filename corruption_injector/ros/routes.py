@@ -1,42 +1,63 @@
 """Which input goes to which output."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping, Sequence
 
-from ..errors import InputError, suggest
-from ..messages.packet import absolute_topic
-from ..scenario.model import Scenario
+from ..errors import InputError
+from ..messages.topic_names import absolute_topic, camera_info_topic
 
 OUTPUT_PREFIX = "/faulted"
+TF_TOPICS = ("/tf", "/tf_static")
+_IMAGE_TRANSPORTS = ("compressed", "compressedDepth", "theora", "zstd")
+_TOPIC_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
+
+
+def check_topic_name(name: str) -> None:
+    if not _TOPIC_NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' is not a valid topic name. Use letters, digits and underscores, as in /lidar/points."
+        )
 
 
 def default_output(topic: str) -> str:
     return OUTPUT_PREFIX + absolute_topic(topic)
 
 
-def parse_routes(flags: Sequence[str]) -> dict[str, str]:
-    """From `IN[:=OUT]` strings."""
-    pairs = []
+def parse_routes(flags: Sequence[str], *, is_bridge: bool = False) -> dict[str, str]:
+    """From `IN[:=OUT]` strings. Across a bridge, a topic keeps its name."""
+    pairs = set()
     for flag in flags:
         source, _, target = (part.strip() for part in flag.partition(":="))
-        pairs.append((absolute_topic(source), absolute_topic(target) if target else default_output(source)))
-    for name, count in Counter(name for pair in set(pairs) for name in pair).items():
-        if count > 1:
-            raise InputError(
-                f"--topic uses '{name}' twice. Each input needs one output of its own, "
-                "or clean and faulted messages would mix."
-            )
-    return dict(pairs)
+        source = absolute_topic(source)
+        pairs.add(
+            (source, absolute_topic(target) if target else source if is_bridge else default_output(source))
+        )
+    sources, targets = [source for source, _ in pairs], [target for _, target in pairs]
+    for names in (sources, targets) if is_bridge else (sources + targets,):
+        for name, count in Counter(names).items():
+            check_topic_name(name)
+            if count > 1:
+                raise InputError(
+                    f"--topic uses '{name}' twice. Each input needs one output of its own, "
+                    "or clean and faulted messages would mix."
+                )
+    return dict(sorted(pairs))
 
 
-def check_scenario_fits(scenario: Scenario, routes: Mapping[str, str]) -> None:
-    """Where inputs are listed, every topic that the scenario names must be among them."""
-    if not routes:
-        return
-    patterns = [(f"'{spec.id}'", spec.topic) for spec in scenario.faults if spec.topic]
-    for owner, pattern in [*patterns, *(("intensity_max", name) for name in scenario.intensity_max)]:
-        if not any(fnmatchcase(topic, pattern) for topic in routes):
-            raise InputError(
-                f"{owner} is for '{pattern}', which matches no --topic. {suggest(pattern, routes)}"
-            )
+def companions(routes: Mapping[str, str]) -> dict[str, str]:
+    """The routes that image_transport implies, as it derives these names from an image's remapped one."""
+    implied: dict[str, str] = {}
+    for source, target in routes.items():
+        if not is_tf(source):
+            implied |= dict(zip(_beside(source), _beside(target), strict=True))
+    used = {*routes, *routes.values()}
+    return {source: target for source, target in implied.items() if not used & {source, target}}
+
+
+def is_tf(topic: str) -> bool:
+    return topic.endswith(TF_TOPICS)
+
+
+def _beside(image_topic: str) -> Iterable[str]:
+    return camera_info_topic(image_topic), *(f"{image_topic}/{name}" for name in _IMAGE_TRANSPORTS)

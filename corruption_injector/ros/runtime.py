@@ -9,7 +9,8 @@ from typing import Any
 
 from ..errors import RosUnavailableError
 from ..messages.packet import Stream
-from .generate_messages import PACKAGES, load_generated
+from .dds import large_message_settings
+from .generate_messages import PACKAGES, is_generated, load_generated
 
 
 def require_rclpy() -> None:
@@ -26,9 +27,15 @@ def require_rclpy() -> None:
         ) from error
 
 
+def prepare_node() -> None:
+    """For a process that is one of our nodes. DDS reads its settings once, so this comes before any use."""
+    require_rclpy()
+    os.environ.update(large_message_settings(os.environ))
+
+
 def message_class(msgtype: str) -> Any:
     package, name = msgtype.split("/")[0], msgtype.split("/")[-1]
-    if package in PACKAGES and find_spec(package) is None and _uses_wheels():
+    if _is_ours_to_generate(package):
         load_generated(package)
     try:
         return getattr(importlib.import_module(f"{package}.msg"), name)
@@ -41,10 +48,20 @@ def message_class(msgtype: str) -> Any:
         ) from error
 
 
+def needs_generating(msgtype: str) -> bool:
+    """Whether `message_class` would take the better part of a minute."""
+    package = msgtype.split("/")[0]
+    return _is_ours_to_generate(package) and not is_generated(package)
+
+
 def stream_for(topic: str, msgtype: str) -> Stream:
     """For any installed type, since its class tells whether it starts with a header."""
     field_types = message_class(msgtype).get_fields_and_field_types().values()
     return Stream(topic, msgtype, has_header=next(iter(field_types), None) == "std_msgs/Header")
+
+
+def _is_ours_to_generate(package: str) -> bool:
+    return package in PACKAGES and find_spec(package) is None and _uses_wheels()
 
 
 def _uses_wheels() -> bool:

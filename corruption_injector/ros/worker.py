@@ -7,11 +7,9 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
-QUEUE_LENGTH = 8
-
 
 class Worker(Generic[Item]):
-    def __init__(self, name: str, work: Callable[[Item], None], length: int = QUEUE_LENGTH) -> None:
+    def __init__(self, name: str, work: Callable[[Item], None], length: int) -> None:
         self.failure: Exception | None = None
         self._work, self._length = work, length
         self._queue: deque[Item] = deque()

@@ -32,14 +32,15 @@ def parse_scenario(text: str, origin: str = "scenario", folder: Path | None = No
 
 def scenario_from_flags(flags: Sequence[str]) -> Scenario:
     """From `NAME[:SEVERITY][@TOPIC]` strings."""
-    faults = [_fault_from_flag(flag) for flag in flags]
+    faults = [parse_fault(flag, f"--fault {flag}") for flag in flags]
     try:
         return Scenario(faults=faults)
     except ValidationError as error:
         raise InputError("The same --fault is given twice. Remove one.") from error
 
 
-def _fault_from_flag(flag: str) -> FaultSpec:
+def parse_fault(flag: str, origin: str, more: Mapping[str, Any] | None = None) -> FaultSpec:
+    """From `NAME[:SEVERITY][@TOPIC]` and any `more` of a fault's keys."""
     head, at_sign, topic = flag.partition("@")
     name, colon, severity = head.partition(":")
     fields = {
@@ -48,9 +49,9 @@ def _fault_from_flag(flag: str) -> FaultSpec:
         **({"topic": topic} if at_sign else {}),
     }
     try:
-        return FaultSpec.model_validate(fields)
+        return FaultSpec.model_validate({**fields, **(more or {})})
     except ValidationError as error:
-        raise InputError(f"--fault {flag}: {_explain(_first_cause(error))}") from error
+        raise InputError(f"{origin}: {_explain(_first_cause(error))}") from error
 
 
 def _first_cause(error: ValidationError) -> Mapping[str, Any]:

@@ -16,9 +16,9 @@ from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
 from ..faults.registry import Fault, Kind, find_fault
 from ..faults.surroundings import NOTHING
 from ..messages import types
-from ..messages.camera_info import camera_info_topic
 from ..messages.label_meta import META_SUFFIX
-from ..messages.packet import Packet, Stream, absolute_topic
+from ..messages.packet import Packet, Stream
+from ..messages.topic_names import absolute_topic, camera_info_topic
 from .schedule import Schedule
 
 VERSION = 1

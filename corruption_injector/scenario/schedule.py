@@ -38,6 +38,11 @@ class Schedule(BaseModel):
             )
         return self
 
+    @property
+    def end(self) -> float | None:
+        """When it is over for good, in seconds. None: never."""
+        return None if self.every or self.duration is None else self.start + self.duration
+
     def phase(self, elapsed: int) -> Phase | None:
         """Where the schedule stands `elapsed` nanoseconds in, or None while the fault is off."""
         since_start = elapsed - to_nanoseconds(self.start)

@@ -43,7 +43,7 @@ def command() -> None:
     """
 
 
-def main() -> NoReturn:
+def main(*verb: str) -> NoReturn:
     # Nodes run side by side, and these libraries' idle threads spin on cores that the others need.
     for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(variable, "1")
@@ -51,7 +51,7 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     # Every way of stopping unwinds as Ctrl-C does, which removes partial outputs and stops child processes.
     with on_stop_signals(signal.default_int_handler):
-        sys.exit(run(sys.argv[1:]))
+        sys.exit(run([*verb, *sys.argv[1:]]))
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -2,14 +2,15 @@ from pathlib import Path
 
 import click
 
-from corruption_injector.cli.options import PATH, force_option, node_options, ros_arguments
+from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
+from corruption_injector.cli.options import PATH, force_option
 from corruption_injector.cli.terminal import progress_bar, say
 from corruption_injector.errors import InputError
 
 LIVE_TOPIC = "/faulted/lidar/points"
 
 
-@click.command()
+@click.command(cls=NodeCommand, node="detector")
 @click.argument("source", metavar="[IN", type=PATH, required=False)
 @click.argument("out", metavar="OUT]", type=PATH, required=False)
 @click.option("--topic", help=f"The scans. Default: a bag's only cloud topic, or live, {LIVE_TOPIC}.")
@@ -23,7 +24,7 @@ def detect(
     Live, it publishes /detector/detections. Given a bag IN, it writes a copy with that topic added to OUT.
     """
     if source is None:
-        _detect_live(topic or LIVE_TOPIC, use_sim_time, wait)
+        _detect_live(topic or LIVE_TOPIC, wait)
         return
     from ..pipeline.offline import detect_bag
 
@@ -34,14 +35,12 @@ def detect(
     say(f"Wrote {out}, with detections for {scans} scans.")
 
 
-def _detect_live(topic: str, use_sim_time: bool, wait: bool) -> None:
-    from corruption_injector.messages.packet import absolute_topic
-    from corruption_injector.ros.runtime import require_rclpy
+def _detect_live(topic: str, wait: bool) -> None:
+    from corruption_injector.messages.topic_names import absolute_topic
+    from corruption_injector.ros.runtime import prepare_node
 
-    require_rclpy()
-    from corruption_injector.ros.node import running
-
+    prepare_node()
     from ..ros.detector import DetectorNode
 
-    with running(lambda: DetectorNode(absolute_topic(topic), wait=wait), ros_arguments(use_sim_time)) as node:
+    with live_node(lambda context: DetectorNode(context, absolute_topic(topic), wait=wait)) as node:
         node.spin()

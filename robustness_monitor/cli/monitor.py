@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from corruption_injector.cli.options import PATH, Number, Seconds, node_options, ros_arguments
+from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
+from corruption_injector.cli.options import PATH, Number, Seconds
 from corruption_injector.cli.terminal import progress_bar
 from corruption_injector.durations import to_nanoseconds
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 POSITIVE = Number(min=0, min_open=True)
 
 
-@click.command()
+@click.command(cls=NodeCommand, node="monitor")
 @click.argument("bag", type=PATH, required=False)
 @click.option("--labels", metavar="TOPIC", help="The ground truth (default /labels).")
 @click.option("--detections", metavar="TOPIC", help="What to score (default /detector/detections).")
@@ -44,7 +45,7 @@ def monitor(bag: Path | None, as_json: bool, use_sim_time: bool, wait: bool, **g
     """Score detections against labels, per fault, live or over a bag."""
     settings = _settings({name: value for name, value in given.items() if value not in (None, ())})
     if bag is None:
-        report = _monitor_live(settings, as_json, use_sim_time, wait)
+        report = _monitor_live(settings, as_json, wait)
     else:
         from ..pipeline.offline import score_bag
 
@@ -54,7 +55,7 @@ def monitor(bag: Path | None, as_json: bool, use_sim_time: bool, wait: bool, **g
 
 
 def _settings(given: dict[str, Any]) -> Settings:
-    from corruption_injector.messages.packet import absolute_topic
+    from corruption_injector.messages.topic_names import absolute_topic
 
     from ..pipeline.settings import Settings
     from ..scoring.matching import Rules
@@ -73,17 +74,15 @@ def _settings(given: dict[str, Any]) -> Settings:
     )
 
 
-def _monitor_live(settings: Settings, as_json: bool, use_sim_time: bool, wait: bool) -> Report:
-    from corruption_injector.ros.runtime import require_rclpy
+def _monitor_live(settings: Settings, as_json: bool, wait: bool) -> Report:
+    from corruption_injector.ros.runtime import prepare_node
 
-    require_rclpy()
-    from corruption_injector.ros.node import running
-
+    prepare_node()
     from ..ros.monitor import MonitorNode
 
     with (
         nullcontext(_print_json) if as_json else live_table() as show,
-        running(lambda: MonitorNode(settings, show, wait=wait), ros_arguments(use_sim_time)) as node,
+        live_node(lambda context: MonitorNode(context, settings, show, wait=wait)) as node,
     ):
         node.spin()
         return node.finish()

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 from corruption_injector.engine.ledger import Record
-from corruption_injector.messages.packet import absolute_topic
+from corruption_injector.messages.topic_names import absolute_topic
 
 from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .settings import Settings

@@ -6,10 +6,10 @@ from typing import Any
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import absolute_topic
+from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.recordings import rig
 from corruption_injector.recordings.bag_reader import Bag
-from corruption_injector.recordings.rewrite import check_clean
+from corruption_injector.recordings.faulted_bag import check_clean
 from corruption_injector.recordings.topic import Topic
 from corruption_injector.scenario.model import FaultSpec, Scenario
 

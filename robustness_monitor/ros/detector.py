@@ -1,5 +1,7 @@
 """The reference LiDAR detector as a node."""
 
+from rclpy.context import Context
+
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.ros.inputs import Input, Inputs
@@ -14,19 +16,20 @@ SCAN_DEPTH = 3
 
 
 class DetectorNode(PolledNode):
-    def __init__(self, topic: str, *, wait: bool) -> None:
+    def __init__(self, context: Context, topic: str, *, wait: bool) -> None:
         detections = message_class(types.DETECTIONS_3D)
         warm_up()
-        super().__init__("detector")
+        super().__init__("detector", context=context)
         self._topic = topic
         profile = RELIABLE.profile(depth_for(types.DETECTIONS_3D))
         self._publisher = self.create_publisher(detections, "~/detections", profile)
-        self._inputs = Inputs(self, allow_lookalikes=wait)
-        self._inputs.add(Input(topic, self._detect, msgtype=types.POINT_CLOUD, depth=SCAN_DEPTH))
+        self._inputs = Inputs(self, is_patient=wait)
+        self._inputs.add(Input(topic, self._detect, msgtype=types.POINT_CLOUD, qos={"depth": SCAN_DEPTH}))
         self.get_logger().info(f"Detecting on {topic}, to {self._publisher.topic_name}")
 
     def poll(self) -> float:
-        self._inputs.refresh_if_due()
+        if self._inputs.refresh_if_due():
+            self._inputs.warn()
         return POLL_PERIOD
 
     def _detect(self, data: bytes) -> None:

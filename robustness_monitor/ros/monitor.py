@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from rclpy.context import Context
+
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
@@ -21,13 +23,15 @@ _ESSENTIAL = (Role.LABELS, Role.DETECTIONS)
 
 
 class MonitorNode(PolledNode):
-    def __init__(self, settings: Settings, on_report: Callable[[Report], None], *, wait: bool) -> None:
+    def __init__(
+        self, context: Context, settings: Settings, on_report: Callable[[Report], None], *, wait: bool
+    ) -> None:
         for _, msgtype in settings.inputs().values():
             message_class(msgtype)  # some may need generating, which must not happen mid-run
-        super().__init__("monitor")
+        super().__init__("monitor", context=context)
         self._monitor, self._on_report = Monitor(settings), on_report
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
-        self._inputs = Inputs(self, allow_lookalikes=wait)
+        self._inputs = Inputs(self, is_patient=wait)
         self._by_role = {
             role: self._inputs.add(
                 Input(topic, partial(self._feed, role), msgtype=msgtype, is_optional=role not in _ESSENTIAL)
@@ -38,7 +42,8 @@ class MonitorNode(PolledNode):
         self._reported = time.monotonic()
 
     def poll(self) -> float:
-        self._inputs.refresh_if_due()
+        if self._inputs.refresh_if_due():
+            self._inputs.warn()
         self._monitor.advance(self.reading())
         if time.monotonic() - self._reported >= REPORT_PERIOD:
             self._reported = time.monotonic()

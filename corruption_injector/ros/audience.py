@@ -1,0 +1,44 @@
+"""Whether a topic's subscribers would hear its first message."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from std_srvs.srv import Trigger
+
+from .calls import call
+from .node import PolledNode
+from .routes import OUTPUT_PREFIX
+from .status import Status
+from .wiring import full_name
+
+ANSWER_SECONDS = 1.0
+
+
+class Audience:
+    """We can find a subscriber seconds before the injector that feeds it does, so the injector is asked."""
+
+    def __init__(self, node: PolledNode) -> None:
+        self._node = node
+        self._clients: dict[str, Any] = {}
+
+    def missing(self, topics: Sequence[str]) -> list[str]:
+        return [topic for topic in topics if not self._is_heard(topic)]
+
+    def _is_heard(self, topic: str) -> bool:
+        subscribers = self._node.count_subscribers(topic)
+        publishers = [full_name(each) for each in self._node.get_publishers_info_by_topic(topic)]
+        if not subscribers or (topic.startswith(f"{OUTPUT_PREFIX}/") and not publishers):
+            return False
+        injectors = [name for name in publishers if self._node.count_publishers(f"{name}/ledger")]
+        return all(self._is_known_to(name, topic, subscribers) for name in injectors)
+
+    def _is_known_to(self, injector: str, topic: str, subscribers: int) -> bool:
+        if injector not in self._clients:
+            self._clients[injector] = self._node.create_client(Trigger, f"{injector}/status")
+        reply = call(
+            self._clients[injector], Trigger.Request(), self._node.serve, ANSWER_SECONDS, may_repeat=True
+        )
+        if reply is None:
+            return False
+        outputs = [each for each in Status.from_json(reply.message).topics if each.output == topic]
+        return all(len(each.consumers) >= subscribers for each in outputs)

@@ -1,0 +1,66 @@
+"""What a running injector says of itself, on `~/status`."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ..messages.versioned import VersionedJson
+
+Level = Literal["warning", "error"]
+
+
+class Problem(BaseModel):
+    """An error spoils the test as it stands now. A warning could, or did."""
+
+    level: Level
+    kind: str
+    topic: str | None = None  # the input that it is about
+    text: str
+
+
+class FaultStatus(BaseModel):
+    id: str
+    type: str
+    severity: float
+    state: str
+    remaining: float | None  # seconds until it is over for good
+    topics: list[str]  # the inputs that it is aimed at
+    counts: dict[str, int]  # by outcome, since it was set
+    hits: int
+
+
+class TopicStatus(BaseModel):
+    input: str
+    output: str
+    type: str | None
+    qos: str | None
+    consumers: list[str]
+    received: int
+    sent: int
+    shed: int
+    lost: int
+    restarts: int
+    rate_hz: float | None
+    latency_ms: float | None
+    latency_p99_ms: float | None
+
+
+class ClockStatus(BaseModel):
+    source: Literal["sim", "system"]
+    state: Literal["running", "paused", "silent"]
+    elapsed: float
+    loops: int
+
+
+class Status(VersionedJson):
+    node: str
+    armed: bool
+    ledger: str
+    last_set: str | None  # the id of the fault that `set` last touched
+    clock: ClockStatus
+    faults: list[FaultStatus]
+    topics: list[TopicStatus]
+    problems: list[Problem]
+
+    def fault(self, fault_id: str) -> FaultStatus | None:
+        return next((fault for fault in self.faults if fault.id == fault_id), None)
