@@ -11,7 +11,7 @@ VENV ?= .venv
 EXTRAS = dev,ros
 endif
 
-.PHONY: demo test lint test-install
+.PHONY: demo test lint test-install test-launch
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
@@ -26,6 +26,9 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+test-launch:
+	.ci/test-launch
 
 # Checks the last commit, not the working tree.
 test-install:

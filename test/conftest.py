@@ -1,8 +1,8 @@
 import json
+from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
-from hypothesis import settings
 from samples import shared
 
 from corruption_injector.recordings.convert import write_recording
@@ -10,8 +10,11 @@ from corruption_injector.recordings.kitti.layouts import open_kitti
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from robustness_monitor.cli import run
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
+with suppress(ImportError):  # the launch tests run without it
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+    settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)

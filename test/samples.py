@@ -188,3 +188,8 @@ def read_bag(path, topic=None):
 
 def payloads(path, topic):
     return [data for _, _, data in read_bag(path, topic)]
+
+
+def recorded(recording):
+    """A recording's messages, as `write_bag` takes them."""
+    return [message for frame in recording.frames() for message in frame]

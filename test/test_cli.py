@@ -9,10 +9,15 @@ from samples import ROOT
 
 import corruption_injector
 import robustness_monitor
+from corruption_injector import InjectorClient
+from corruption_injector.cli.nodes import NodeCommand
 from corruption_injector.faults.registry import ENTRY_POINT_GROUP, all_faults
+from corruption_injector.ros import status
 from corruption_injector.ros.routes import default_output
 from robustness_monitor.cli import command
 from robustness_monitor.pipeline.settings import Settings
+
+STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.TopicStatus, status.Problem)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +70,14 @@ from robustness_monitor.pipeline.settings import Settings
         ("inject --topic /a:=/a", "uses '/a' twice"),
         ("inject --topic /a:=/c --topic /b:=/c", "uses '/c' twice"),
         ("inject --fault fog --ledger junk.db3", "add --force"),
+        ("inject --topic /a --qos /a=relaible", "Did you mean 'reliable'?"),
+        ("inject --topic /probe --qos /prob=5", "Did you mean '/probe'?"),
+        ("inject --sensor-domain 233", "--sensor-domain"),
+        ("inject --sensor-domain 41", "A bridge needs two"),
+        ("corrupt BAG out --ledger nowhere", "does not exist"),
+        ("corrupt BAG out --ledger frame.yaml --fault fog", "holds its own faults"),
+        ("set fog 10s", "KEY=VALUE"),
+        ("set fog --for soon", "not a duration"),
         ("demo --bag nowhere --out out", "does not exist"),
         ("demo --out taken", "add --force"),
         ("demo --seconds 0", "too short"),
@@ -74,6 +87,7 @@ def test_a_mistake_gets_one_line_status_2_and_no_output(
     cli, drive_bag, tmp_path, monkeypatch, arguments, cause
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROS_DOMAIN_ID", "41")
     (tmp_path / "taken").mkdir()
     (tmp_path / "junk.db3").write_text("junk")
     (tmp_path / "frame.yaml").write_text("faults: [{type: spatial_misalignment, params: {frame: camera_lft}}]")
@@ -127,15 +141,32 @@ def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
         assert ap[fault] + 0.3 < min(ap["clean"], ap[f"after {fault}"]), fault
 
 
-def test_the_public_surface_is_what_was_promised():
-    """Entries may be added to the snapshot, but none may leave it."""
-    surface = {
+def public_surface():
+    return {
         "corruption_injector": sorted(corruption_injector.__all__),
         "robustness_monitor": sorted(robustness_monitor.__all__),
         "corrupt": list(inspect.signature(corruption_injector.corrupt).parameters),
         "entry_points": [ENTRY_POINT_GROUP],
         "topics": [default_output("/in"), *(topic for topic, _ in Settings().inputs().values())],
         "commands": {name: [param.opts[0] for param in verb.params] for name, verb in command.commands.items()},
+        "parameters": {
+            verb.node: [*verb.settings, *verb.live_parameters]
+            for verb in command.commands.values()
+            if isinstance(verb, NodeCommand)
+        },
+        "signatures": {
+            function.__qualname__: list(inspect.signature(function).parameters)
+            for function in (
+                corruption_injector.inject_faults,
+                InjectorClient,
+                *(getattr(InjectorClient, name) for name in vars(InjectorClient) if not name.startswith("_")),
+            )
+        },
+        "status": {model.__name__: list(model.model_fields) for model in STATUS_MODELS},
         "faults": {fault.name: list(fault.params.model_fields) for fault in all_faults()},
     }
-    assert surface == json.loads((ROOT / "test/public_surface.json").read_text())
+
+
+def test_the_public_surface_is_what_was_promised():
+    """Entries may be added to the snapshot, but none may leave it."""
+    assert public_surface() == json.loads((ROOT / "test/public_surface.json").read_text())

@@ -33,7 +33,11 @@ def test_version_1_loads_and_survives_a_round_trip():
     assert parse_scenario(scenario.to_yaml()) == scenario
 
 
-@pytest.mark.parametrize("path", [path for path in sorted((ROOT / "config").glob("*.yaml")) if "ros__parameters" not in path.read_text()], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted((ROOT / "config").glob("*.yaml")) if "ros__parameters" not in path.read_text()],
+    ids=lambda path: path.name,
+)
 def test_the_shipped_scenarios_load(path):
     assert load_scenario(path).faults
 

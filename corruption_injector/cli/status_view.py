@@ -4,6 +4,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..engine.tally import describe
+from ..ros.routes import default_output
 from ..ros.status import Status, TopicStatus
 from .terminal import out, say
 
@@ -23,7 +24,7 @@ def print_status(status: Status) -> None:
             faults.add_row(*map(Text, cells))
         out.print("", faults)
     if status.topics:
-        topics = _table("output", "read by", "Hz", "in", "out", "lost", "shed", "ms", "p99")
+        topics = _table("topic", "read by", "Hz", "in", "out", "lost", "shed", "ms", "p99")
         for topic in status.topics:
             topics.add_row(*map(Text, _cells(topic)))
         out.print("", topics)
@@ -48,4 +49,9 @@ def _cells(topic: TopicStatus) -> list[str]:
         for value in (topic.rate_hz, topic.latency_ms, topic.latency_p99_ms)
     )
     counts = map(str, (topic.received, topic.sent, topic.lost, topic.shed))
-    return [topic.output, "\n".join(dict.fromkeys(topic.consumers)) or "-", rate, *counts, median, worst]
+    name = (
+        topic.input
+        if topic.output in (topic.input, default_output(topic.input))
+        else f"{topic.input}\nto {topic.output}"
+    )
+    return [name, "\n".join(dict.fromkeys(topic.consumers)) or "-", rate, *counts, median, worst]

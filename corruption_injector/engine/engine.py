@@ -77,10 +77,9 @@ class Engine:
             self._world.observe(Packet(stream, data))
             self._waiting.notice_news()
 
-    def leaves_alone(self, stream: Stream, now: int | None) -> bool:
-        """Whether a message that comes now may be sent on at once, and admitted afterwards."""
-        self._advance(now)
-        return self._planner.is_quiet(stream, self.timeline.elapsed) and not self._waiting.holds(stream)
+    def leaves_alone(self, stream: Stream) -> bool:
+        """Whether no fault is aimed at a topic, so that a message may be sent on first and admitted after."""
+        return not (self._planner.aimed_at(stream) or self._waiting.holds(stream))
 
     def admit(self, stream: Stream, data: bytes, now: int | None, *, was_sent: bool = False) -> None:
         """Choose the message's faults. It comes out of `ready_jobs`, at once unless they need something."""

@@ -89,10 +89,6 @@ class Planner:
             ]
         return self._targeting[stream]
 
-    def is_quiet(self, stream: Stream, elapsed: int) -> bool:
-        """Whether every fault on the topic is between its episodes."""
-        return all(spec.phase(self.age(spec, elapsed)) is None for spec, _ in self.aimed_at(stream))
-
     def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
         steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self.aimed_at(stream))
         return tuple(step for step in steps if step is not None)

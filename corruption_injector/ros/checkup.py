@@ -91,11 +91,13 @@ class Checkup:
         topics, problems = [], [*self._clock_problems(), *_unapplied(standings), *self._incidents.problems()]
         for name, relay in self._board.relays.items():
             consumers = self._wiring.consumers(relay)
+            if relay.input.is_optional and not (relay.stream or relay.input.obstacle or consumers):
+                continue
             topics.append(self._topic_status(relay, [full_name(each) for each in consumers]))
             is_targeted = any(name in fault.topics for fault in armed)
             problems += self._wiring.problems(relay, consumers, is_targeted=is_targeted)
             problems += self._flow_problems(relay, topics[-1])
-        problems += self._wiring.strays(topic.output for topic in topics)
+        problems += self._wiring.strays(relay.outlet.topic for relay in self._board.relays.values())
         problems += self._side_input_problems()
         problems.sort(key=lambda problem: problem.level != "error")
         return Findings(self._clock_status(), faults, topics, problems)
@@ -188,9 +190,9 @@ class Checkup:
         return f"{source.topic} has a publisher, but no messages arrive. {advice}"
 
     def _side_input_problems(self) -> Iterator[Problem]:
-        for name, source in self._board.side_inputs.items():
-            is_missing = source.connected_at is None and time.monotonic() - source.created > DISCOVERY_TIME
-            if self._engine.scenario.needs_world and is_missing and not source.is_optional:
+        for name in self._board.needed:
+            source = self._board.side_inputs[name]
+            if source.connected_at is None and time.monotonic() - source.created > DISCOVERY_TIME:
                 text = source.obstacle or f"A fault needs {name}. {self._board.inputs.missing_warning(name)}"
                 yield Problem(level="error", kind="starved", text=text)
 

@@ -20,6 +20,7 @@ from ..scenario.model import Scenario
 from .checkup import Checkup, Incidents
 from .control import Control, declare_scenario
 from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
+from .events import no_events
 from .fit import check_scenario_fits
 from .node import WARNING_PERIOD, PolledNode
 from .plan import Plan
@@ -75,9 +76,11 @@ class InjectorNode(PolledNode):
         self._last_seen: set[tuple[str, str | None, str]] = set()
 
         self._ledger_publisher = self.create_publisher(
-            message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH)
+            message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH), event_callbacks=no_events()
         )
-        self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10))
+        self._diagnostics = self.create_publisher(
+            DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10), event_callbacks=no_events()
+        )
         self.create_service(Trigger, "~/status", self._answer_status)
 
     def spin(self) -> None:

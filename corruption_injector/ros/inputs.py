@@ -11,16 +11,12 @@ from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from ..errors import InputError, RosUnavailableError, did_you_mean
+from .events import on_loss
 from .losses import Losses, large_message_advice
 from .node import PolledNode
-from .qos import Delivery, depth_for
+from .qos import HEAVY_TYPES, LIGHT_DEPTH, Delivery, depth_for
 from .routes import check_topic_name
 from .runtime import message_class
-
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
-except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
 
 GRAPH_PERIOD = 0.1
 DISCOVERY_TIME = 3.0
@@ -108,9 +104,7 @@ class Input:
                 self._receive_with_info if _HAS_MESSAGE_INFO else self._receive,
                 request.profile(depth_for(msgtype)),
                 raw=True,
-                event_callbacks=SubscriptionEventCallbacks(
-                    message_lost=lambda loss: self.losses.report(loss.total_count_change)
-                ),
+                event_callbacks=on_loss(self.losses.report),
             )
         self._connected_to, self.request, self.connected_at = (msgtype, offer), request, time.monotonic()
 
@@ -118,6 +112,16 @@ class Input:
         self._receive_with_info(data, {})
 
     def _receive_with_info(self, data: bytes, info: Mapping[str, Any]) -> None:
+        self._hand_on(data, info)
+        # The executor takes one message of each topic in turn, so on a busy machine tf would queue up.
+        for _ in range(0 if self._msgtype in HEAVY_TYPES else LIGHT_DEPTH):
+            with self._subscription.handle:
+                waiting = self._subscription.handle.take_message(self._subscription.msg_type, True)
+            if waiting is None:
+                return
+            self._hand_on(*waiting)
+
+    def _hand_on(self, data: bytes, info: Mapping[str, Any]) -> None:
         self.arrived_ns = info.get("received_timestamp") or time.time_ns()
         self._on_message(data)
         self.heard_at = time.monotonic()

@@ -9,6 +9,7 @@ from rclpy.duration import Duration
 from ..messages.cdr import DecodeError
 from ..messages.packet import Stream
 from ..messages.transforms import Edge, Transforms
+from .events import no_events
 from .node import PolledNode
 from .qos import LATCHED, Delivery, depth_for
 from .runtime import message_class
@@ -42,7 +43,10 @@ class Outlet:
             if self._publisher is not None:
                 self._node.destroy_publisher(self._publisher)
             self._publisher = self._node.create_publisher(
-                message_class(stream.msgtype), self.topic, offer.profile(depth_for(stream.msgtype))
+                message_class(stream.msgtype),
+                self.topic,
+                offer.profile(depth_for(stream.msgtype)),
+                event_callbacks=no_events(),
             )
             self._stream, self.offer = stream, offer
             self._is_static_tf = stream.is_static_tf

@@ -74,16 +74,18 @@ class Relay:
 
     def _receive(self, data: bytes) -> None:
         assert self.stream
-        if self.stream.is_static_tf:
-            self._dispatch()  # so that a fault which has just ended is recorded as such
-        now, arrived_ns = self._sensors.reading(), self.input.arrived_ns
-        if self._is_worker_idle and self._engine.leaves_alone(self.stream, now):
+        arrived_ns = self.input.arrived_ns
+        is_sent = self._engine.leaves_alone(self.stream) and self._is_worker_idle
+        if is_sent:
             self.outlet.publish(data)
             self.meter.count_latency(time.time_ns() - arrived_ns)
-            self._engine.admit(self.stream, data, now, was_sent=True)
         else:
             self._arrivals.append(arrived_ns)
-            self._engine.admit(self.stream, data, now)
+        if self.stream.is_static_tf:
+            self._dispatch()  # so that a fault which has just ended is recorded as such
+        now = self._sensors.reading()
+        self._engine.admit(self.stream, data, now, was_sent=is_sent)
+        if not is_sent:
             self._dispatch()
         self.meter.count_arrival(Packet(self.stream, data).stamp, now)
 

@@ -29,6 +29,7 @@ class Switchboard:
         self.plan, self.relays = plan, dict[str, Relay]()
         self.inputs = Inputs(sensors, is_patient=plan.is_patient)
         self.side_inputs: dict[str, Input] = {}
+        self.needed: list[str] = []  # the side inputs that a fault cannot do without
         self._sensors, self._stack, self._engine, self._dispatch = sensors, stack, engine, dispatch
         self._followed: tuple[Scenario, list[Stream]] | None = None
         self._judged: tuple[Scenario, dict[tuple[str, str], bool]] = engine.scenario, {}
@@ -52,6 +53,8 @@ class Switchboard:
         named = {spec.exact_topic for spec in self._engine.scenario.faults if spec.exact_topic}
         for topic in sorted(named - self.relays.keys()):
             self._add(topic, on_demand.get(topic) or self.plan.output_for(topic))
+        for topic in self.relays.keys() - self.plan.routes.keys():
+            self.relays[topic].input.is_optional = topic not in named
         for topic, msgtype in self._strangers().items():
             target = on_demand.get(topic) or self.plan.output_for(topic)
             is_offered = topic in on_demand or (self.plan.is_bridge and not self.plan.routes)
@@ -120,13 +123,15 @@ class Switchboard:
         scenario, streams = self._engine.scenario, self.streams()
         if self._followed == (scenario, streams):
             return
-        self._followed = scenario, streams
+        self._followed, needed = (scenario, streams), dict[str, str]()
         for spec in scenario.faults:
             for topic in set(spec.at_full_strength.companions()) - self.relays.keys():
-                self._add(topic, self.plan.output_for(topic))
-            for topic, msgtype in (pair for stream in streams for pair in spec.side_inputs(stream).items()):
-                if topic not in self.side_inputs:
-                    hear = partial(self._engine.observe, Stream.of(topic, msgtype))
-                    self.side_inputs[topic] = self.inputs.add(
-                        Input(topic, hear, msgtype=msgtype, is_optional=msgtype == types.TF_MESSAGE)
-                    )
+                self._add(topic, self.plan.output_for(topic), is_optional=True)
+            for stream in streams:
+                needed |= spec.side_inputs(stream)
+        for topic in needed.keys() - self.side_inputs.keys():
+            hear = partial(self._engine.observe, Stream.of(topic, needed[topic]))
+            self.side_inputs[topic] = self.inputs.add(
+                Input(topic, hear, msgtype=needed[topic], is_optional=True)
+            )
+        self.needed = [topic for topic, msgtype in needed.items() if msgtype != types.TF_MESSAGE]

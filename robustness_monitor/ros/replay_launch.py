@@ -118,13 +118,17 @@ def _recorded_topics(bag: str) -> dict[str, dict[str, Any]]:
     return {absolute_topic(topic["name"]): topic for topic in json.loads(answer.stdout)["topics"]}
 
 
-def _rviz(topics: Mapping[str, Mapping[str, Any]]) -> Node:
+def fitted_layout(layout: str, topics: Mapping[str, Mapping[str, Any]]) -> str:
     """The layout names the topics that `convert` writes for KITTI, so this bag's are put in their place."""
-    layout = Path(get_package_share_path(PACKAGE), "config", "replay.rviz").read_text()
     for usual, msgtypes in (("/lidar/points", (CLOUD,)), ("/camera/left/image_raw", IMAGES)):
         layout = layout.replace(usual, _first(topics, msgtypes) or usual)
     if cloud := _first(topics, (CLOUD,)):
         layout = layout.replace("Fixed Frame: lidar", f"Fixed Frame: {json.dumps(topics[cloud]['frame'])}")
+    return layout
+
+
+def _rviz(topics: Mapping[str, Mapping[str, Any]]) -> Node:
+    layout = fitted_layout(Path(get_package_share_path(PACKAGE), "config", "replay.rviz").read_text(), topics)
     with tempfile.NamedTemporaryFile("w", suffix=".rviz", delete=False) as file:
         file.write(layout)
     atexit.register(Path(file.name).unlink, missing_ok=True)

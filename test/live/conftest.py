@@ -4,17 +4,15 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from contextlib import ExitStack, closing
 
 import pytest
+from peer import PATIENCE, Peer
 
+from corruption_injector import InjectorClient
 from corruption_injector.errors import RosUnavailableError
 from corruption_injector.ros.dds import private_domain
-from corruption_injector.ros.runtime import message_class
 from robustness_monitor.ros.live_demo import prepare_ros
-
-# Only ever reached when a test is about to fail.
-PATIENCE = 90
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,54 +35,22 @@ def ros(tmp_path_factory):
         rclpy.shutdown()
 
 
-class Peer:
-    """A third party's node."""
-
-    def __init__(self, rclpy):
-        self.node = rclpy.create_node("peer")
-        self._executor = rclpy.executors.SingleThreadedExecutor()
-        self._executor.add_node(self.node)
-
-    def until(self, condition):
-        give_up = time.monotonic() + PATIENCE
-        while not condition():
-            assert time.monotonic() < give_up, "the condition never came true"
-            self._executor.spin_once(timeout_sec=0.02)
-
-    def listen(self, topic, msgtype, qos=100, raw=True):
-        heard = []
-        self.node.create_subscription(
-            message_class(msgtype), topic, lambda message: heard.append(message), qos, raw=raw
-        )
-        return heard
-
-    def advertise(self, topic, msgtype, qos=10):
-        return self.node.create_publisher(message_class(msgtype), topic, qos)
-
-    def connect(self, publisher, heard, ping):
-        """Send `ping` until it comes back, which is the only proof that every hop has matched."""
-        last_sent = 0.0
-
-        def answered():
-            nonlocal last_sent
-            if not heard and time.monotonic() - last_sent > 0.2:
-                last_sent = time.monotonic()
-                publisher.publish(ping)
-            return heard
-
-        heard.clear()
-        self.until(answered)
-
-    def close(self):
-        self._executor.shutdown()
-        self.node.destroy_node()
+@pytest.fixture
+def peer_on():
+    with ExitStack() as stack:
+        yield lambda domain_id: stack.enter_context(closing(Peer(domain_id)))
 
 
 @pytest.fixture
-def peer(ros):
-    peer = Peer(ros)
-    yield peer
-    peer.close()
+def peer(peer_on):
+    with closing(Peer()) as peer:  # before those of peer_on, for whom it may be publishing
+        yield peer
+
+
+@pytest.fixture
+def client():
+    with ExitStack() as stack:
+        yield lambda node="/injector": stack.enter_context(InjectorClient(node, timeout=PATIENCE))
 
 
 class Command:

@@ -2,8 +2,10 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+from samples import ROOT
 
 from corruption_injector.ros.dds import large_message_settings, private_domain
+from corruption_injector.ros.losses import Losses
 from corruption_injector.ros.worker import Worker
 
 
@@ -50,6 +52,23 @@ def test_private_domains_are_distinct_and_cannot_leave_the_machine():
         assert len({"40", first["ROS_DOMAIN_ID"], second["ROS_DOMAIN_ID"]}) == 3
     assert "ROS_STATIC_PEERS" not in first
     assert "127.0.0.1" in Path(first["FASTRTPS_DEFAULT_PROFILES_FILE"]).read_text()
+
+
+def test_the_shipped_profiles_are_the_ones_that_our_nodes_use():
+    for name, environment in {"fastdds.xml": {}, "fastdds-loopback.xml": {"ROS_LOCALHOST_ONLY": "1"}}.items():
+        ours = large_message_settings(environment)
+        assert Path(ours["FASTRTPS_DEFAULT_PROFILES_FILE"]).read_text() == (ROOT / "config" / name).read_text()
+    assert ours["CYCLONEDDS_URI"] in (ROOT / "config/cyclonedds.xml").read_text()
+
+
+def test_gaps_count_as_losses_only_between_messages_of_one_publisher():
+    losses = Losses()
+    for numbers, had_one_publisher in (((7, 8, 11), True), ((1, 500, 2, 501), False), ((3, 5), True)):
+        for number in numbers:
+            losses.see(number)
+        losses.confirm(had_one_publisher=had_one_publisher)
+    losses.report(2)
+    assert losses.total == 3
 
 
 def test_a_robots_own_network_settings_are_respected():

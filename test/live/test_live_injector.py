@@ -1,4 +1,5 @@
 import time
+from functools import partial
 
 import pytest
 from samples import (
@@ -42,23 +43,6 @@ def relay(peer, stream, messages, ping, profile=10):
         publisher.publish(message)
         peer.until(lambda sent=message: heard[-1][4:12] == sent[4:12])
     return [padded(data) for data in heard if Packet(stream, data).stamp != PING]
-
-
-def scenario_setter(peer):
-    """Made ahead of its use, since DDS can lose the reply to a client that is brand new."""
-    from rcl_interfaces.srv import SetParameters
-    from rclpy.parameter import Parameter
-
-    client = peer.node.create_client(SetParameters, "/injector/set_parameters")
-
-    def set_scenario(text):
-        request = SetParameters.Request(parameters=[Parameter("scenario", value=text).to_parameter_msg()])
-        peer.until(client.service_is_ready)
-        answer = client.call_async(request)
-        peer.until(answer.done)
-        return answer.result().results[0]
-
-    return set_scenario
 
 
 def test_idle_output_is_identical_even_for_large_best_effort_messages(peer, start, drive_bag, tmp_path):
@@ -120,7 +104,7 @@ def test_a_damaged_message_is_forwarded_and_recorded_in_both_ledgers(peer, start
 
 
 def test_a_scenario_change_takes_effect_and_a_bad_one_is_refused(peer, start):
-    set_scenario = scenario_setter(peer)
+    set_scenario = partial(peer.set_parameter, "/injector", "scenario")
     start("inject", "--topic", "/chatter:=/late")
     heard, publisher = peer.listen("/late", types.STRING, raw=False), peer.advertise("/chatter", types.STRING)
     peer.connect(publisher, heard, text_bytes("ping"))
@@ -150,6 +134,7 @@ def test_static_tf_is_latched_bent_on_schedule_and_restored_on_exit(peer, start,
     [
         ("inject --topic /lidar/pionts --fault fog", "Did you mean '/lidar/points'?"),
         ("inject --topic /lidar/poi-nts --fault fog", "not a valid topic name"),
+        ("inject --topic /a --ros-args -r /faulted/a:=/a", "would hear itself"),
         ("monitor --labels /lidar/points", "is published as sensor_msgs/msg/PointCloud2"),
     ],
 )
@@ -182,11 +167,8 @@ def test_faults_that_need_boxes_tf_and_cameras_give_the_same_bytes_live(peer, st
     streams = (LIDAR, CAMERA, LABELS)
     heard = {stream: peer.listen(f"/faulted{stream.topic}", stream.msgtype) for stream in streams}
     start("inject", *faults, "--topic", LIDAR.topic, "--topic", CAMERA.topic, "--use-sim-time")
-    needed = (LIDAR.topic, LABELS.topic, "/labels/meta", INFO.topic, "/tf_static", "/peer_is_ready")
+    needed = ("/labels/meta", INFO.topic, "/tf_static", *(f"/faulted{stream.topic}" for stream in streams))
     start("play", drive_bag, "--rate=0.5", "--seconds=0.5", *(f"--wait-for={topic}" for topic in needed))
-    # The player can find the injector seconds before this peer does, so it waits for the peer too.
-    peer.until(lambda: all(peer.node.count_publishers(f"/faulted{stream.topic}") for stream in streams))
-    peer.listen("/peer_is_ready", types.STRING)
     peer.until(lambda: all(len(messages) == 5 for messages in heard.values()))
     for stream, messages in heard.items():
         assert list(map(padded, messages)) == list(

@@ -1,0 +1,194 @@
+"""What the injector costs over DDS, beside a bare rclpy relay. Exits with 1 if a target is missed.
+
+Usage: python benchmarks/live.py [idle] [soak] [rig] [overload]. All four take about 11 minutes.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from live_nodes import WARM_UP_SECONDS, Flow
+
+from corruption_injector import InjectorClient
+from corruption_injector.ros.dds import private_domain
+
+MAX_IDLE_RATIO = 1.15
+MAX_MEMORY_GROWTH = 0.10
+SOAK_SECONDS, SHORT_SECONDS = 300, 15
+NODES = Path(__file__).with_name("live_nodes.py")
+LIDAR, TF = Flow("/lidar", "cloud", 10, 0.04), Flow("/tf", "tf", 100, 0)
+
+
+class Run(NamedTuple):
+    sent: dict[str, int]
+    latencies: dict[str, list[float]]
+    shed: int
+    counted_lost: int
+    applied: int
+    cores: float  # used by the injector or, without one, the bare relay
+    memory_mb: list[float]  # each second
+
+    def missing(self, flows: Sequence[Flow]) -> int:
+        return sum(self.sent[flow.topic] - len(self.latencies[flow.topic]) for flow in flows)
+
+    def percentile(self, flows: Sequence[Flow], rank: float) -> float:
+        return float(np.percentile(np.concatenate([self.latencies[flow.topic] for flow in flows]), rank))
+
+
+def cameras(count: int) -> list[Flow]:
+    return [Flow(f"/camera{index}", "image", 12, index / count) for index in range(count)]
+
+
+def run(
+    seconds: float, *, injected: Sequence[Flow] = (), bare: Sequence[Flow] = (), faults: Sequence[str] = ()
+) -> Run:
+    flows = json.dumps([*injected, *bare])
+    with ExitStack() as stack:
+
+        def start(*arguments: object) -> subprocess.Popen[str]:
+            command = [sys.executable, *map(str, arguments)]
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+            stack.enter_context(process)
+            stack.callback(process.terminate)
+            return process
+
+        consumer = start(NODES, "consumer", flows)
+        if bare:
+            subject = start(NODES, "relay", json.dumps(bare))
+        if injected:
+            ledger = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
+            options = [*(f"--topic={flow.topic}" for flow in injected), *(f"--fault={name}" for name in faults)]
+            subject = start("-m", "robustness_monitor", "inject", "--wait", f"--ledger={ledger}", *options)
+            client = stack.enter_context(InjectorClient(timeout=120))
+        sensors = start(NODES, "sensors", flows, seconds)
+        cores, memory = watch(psutil.Process(subject.pid), sensors, seconds)
+        status = client.status() if injected else None
+        consumer.terminate()
+        sent, latencies = (json.loads(each.communicate()[0].splitlines()[-1]) for each in (sensors, consumer))
+    topics, set_faults = (status.topics, status.faults) if status else ((), ())
+    shed, lost = sum(topic.shed for topic in topics), sum(topic.lost for topic in topics)
+    return Run(sent, latencies, shed, lost, sum(fault.hits for fault in set_faults), cores, memory)
+
+
+def watch(subject: psutil.Process, sensors: subprocess.Popen[str], seconds: float) -> tuple[float, list[float]]:
+    loads, memory = [], []
+    while sensors.poll() is None:
+        subject.cpu_percent()
+        time.sleep(1)
+        loads.append(subject.cpu_percent() / 100)
+        memory.append(subject.memory_info().rss / 1e6)
+    measured = slice(-int(seconds) - 2, -3)  # after the warm-up, and before the sensors' last wait
+    assert len(loads) > seconds + WARM_UP_SECONDS, "the sensors stopped early"
+    return float(np.mean(loads[measured])), memory[measured]
+
+
+def idle() -> bool:
+    print("| idle | bare relay, ms | injector, ms | ratio | lost |\n|---|---:|---:|---:|---:|")
+    ratios = []
+    for name, flow in (
+        ("tf, 100 Hz", TF),
+        ("120,000 points, 10 Hz", LIDAR),
+        ("1600x900, 12 Hz", cameras(1)[0]),
+    ):
+        # The two take turns, message by message, so that both meet the same machine.
+        ours, theirs = flow._replace(phase=0), flow._replace(topic="/bare", phase=0.5)
+        result = run(2 * SHORT_SECONDS, injected=[ours], bare=[theirs])
+        bare, injector = result.percentile([theirs], 50), result.percentile([ours], 50)
+        ratios.append(injector / bare)
+        print(f"| {name} | {bare:.2f} | {injector:.2f} | {ratios[-1]:.2f} | {result.missing([ours])} |")
+    return max(ratios) <= MAX_IDLE_RATIO
+
+
+def soak() -> bool:
+    flows = [LIDAR, *cameras(2)]
+    bare, foggy = run(SHORT_SECONDS, bare=flows), run(SOAK_SECONDS, injected=flows, faults=["fog:3"])
+    print("| fog, 5 min | sent | lost | bare median, ms | median, ms | p99, ms | p99 added, in periods |")
+    print("|---|" + "---:|" * 6)
+    added = []
+    for flow in flows:
+        floor, worst = bare.percentile([flow], 50), foggy.percentile([flow], 99)
+        added.append((worst - floor) * flow.hertz / 1000)
+        print(
+            f"| {flow.topic} | {foggy.sent[flow.topic]} | {foggy.missing([flow])} | {floor:.1f} "
+            f"| {foggy.percentile([flow], 50):.1f} | {worst:.1f} | {added[-1]:.2f} |"
+        )
+    first, last = np.median(foggy.memory_mb[:30]), np.median(foggy.memory_mb[-30:])
+    print(
+        f"\nFog hit {foggy.applied} messages, with {foggy.cores:.0%} of a core. Memory went from "
+        f"{first:.0f} MB in the first 30 s to {last:.0f} MB in the last ({last / first - 1:+.1%}), "
+        f"and peaked at {max(foggy.memory_mb):.0f} MB."
+    )
+    is_faulted = foggy.applied >= sum(foggy.sent.values())
+    return is_faulted and not foggy.missing(flows) and max(added) < 1 and last / first - 1 <= MAX_MEMORY_GROWTH
+
+
+def rig() -> bool:
+    print(_RIG_HEADER)
+    _rig_row("bare relay", 6, None)
+    _rig_row("idle", 6, [])
+    for count in (3, 4, 5, 6):
+        _rig_row("fog", count, ["fog:3"])
+    return True
+
+
+def overload() -> bool:
+    print(_RIG_HEADER)
+    result = _rig_row("six faults stacked", 3, [f"{name}:5@/camera*" for name in _STACKED], 4 * SHORT_SECONDS)
+    first, last = np.max(result.memory_mb[:20]), np.max(result.memory_mb[-20:])
+    print(f"\nPeak memory was {first:.0f} MB in the first 20 s, and {last:.0f} MB in the last.")
+    return bool(result.shed and not result.missing([TF]) and last / first - 1 <= MAX_MEMORY_GROWTH)
+
+
+_STACKED = ("motion_blur", "defocus", "gaussian_noise_camera", "rain", "snow", "fog")
+_RIG_HEADER = (
+    "| with LiDAR and tf | cameras | one core | images | missing | shed | counted lost "
+    "| image p50/p99, ms | tf p50/p99, ms | tf missing |\n|---|" + "---:|" * 9
+)
+
+
+def _rig_row(name: str, count: int, faults: Sequence[str] | None, seconds: float = SHORT_SECONDS) -> Run:
+    images = cameras(count)
+    flows = [LIDAR, TF, *images]
+    result = run(seconds, bare=flows) if faults is None else run(seconds, injected=flows, faults=faults)
+    spreads = (
+        f"{result.percentile(each, 50):.0f}/{result.percentile(each, 99):.0f}" for each in (images, [TF])
+    )
+    counts = (
+        sum(result.sent[flow.topic] for flow in images),
+        result.missing(images),
+        result.shed,
+        result.counted_lost,
+    )
+    print(
+        "|",
+        " | ".join(map(str, (name, count, f"{result.cores:.0%}", *counts, *spreads, result.missing([TF])))),
+        "|",
+    )
+    return result
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (idle, soak, rig, overload)}
+    missed = []
+    with private_domain(os.environ) as environment:
+        os.environ.clear()
+        os.environ.update(environment)
+        for name in sys.argv[1:] or parts:
+            if not parts[name]():
+                missed.append(name)
+            print(flush=True)
+    print(f"Missed: {', '.join(missed)}" if missed else "Every target is met.")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

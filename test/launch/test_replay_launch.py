@@ -1,0 +1,55 @@
+"""replay.launch.py with each preset: every frame of a bag goes through injector, detector and monitor."""
+
+import tempfile
+import unittest
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from full_ros import include, printed  # isort: split
+
+from launch_testing import parametrize, post_shutdown_test
+from launch_testing.actions import ReadyToTest
+from peer import PATIENCE
+from samples import recorded, write_bag
+
+from corruption_injector.engine.ledger import read_ledger
+from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from launch import LaunchDescription
+
+FRAMES = 10
+LIDARS = {"kitti": "/lidar/points", "nuscenes": "/lidar/points", "carla": "/carla/ego_vehicle/lidar"}
+
+
+@pytest.mark.launch_test
+@parametrize("preset", list(LIDARS))
+def generate_test_description(preset):
+    scratch = tempfile.TemporaryDirectory()
+
+    def renamed(topic):
+        is_lidar = topic.name == "/lidar/points"
+        return replace(topic, stream=replace(topic.stream, topic=LIDARS[preset])) if is_lidar else topic
+
+    messages = [
+        (renamed(each.topic), each.time, each.data) for each in recorded(SyntheticDrive(1, FRAMES / 10))
+    ]
+    bag, ledger = write_bag(Path(scratch.name, "a bag"), messages), Path(scratch.name, "ledger.jsonl")
+    fault = f"fog:5@{LIDARS[preset]}"
+    replay = include("replay.launch.py", bag=bag, preset=preset, faults=fault, ledger=ledger, rate=0.5)
+    return LaunchDescription([replay, ReadyToTest()]), {"ledger": ledger, "scratch": scratch}
+
+
+class TestReplay(unittest.TestCase):
+    def test_it_ends_by_itself(self, proc_info):
+        proc_info.assertWaitForShutdown(process="player", timeout=2 * PATIENCE)
+
+
+@post_shutdown_test()
+class TestResults(unittest.TestCase):
+    def test_no_frame_was_missed_at_the_start(self, proc_info, proc_output, ledger):
+        assert [info.returncode for info in proc_info] == [0] * 4
+        assert [record.outcome for record in read_ledger(ledger)] == ["applied"] * FRAMES
+        text = printed(proc_output)
+        (row,) = (line.split() for line in text.splitlines() if line.split()[:1] == ["fog"])
+        assert str(FRAMES) in row, text
+        assert "has no parameter" not in text
