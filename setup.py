@@ -54,7 +54,9 @@ setup(
         (f"lib/{NAME}", glob("nodes/*")),
     ],
     install_requires=[
+        "apsw",
         "click>=8.1",
+        "mcap>=1.2,<2",
         "numba>=0.59",
         "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
         "pydantic>=2.9",

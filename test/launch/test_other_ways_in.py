@@ -25,8 +25,9 @@ SHIPPED = {
 
 
 def example(name, environment=(), **options):
+    """Not with additional_env, which on Humble changes the launching process's own environment too."""
     return Node(
-        executable=installed("example", name), additional_env={**SHIPPED, **dict(environment)}, **options
+        executable=installed("example", name), env={**os.environ, **SHIPPED, **dict(environment)}, **options
     )
 
 
