@@ -54,8 +54,9 @@ setup(
         (f"lib/{NAME}", glob("nodes/*")),
     ],
     install_requires=[
-        "apsw",
         "click>=8.1",
+        "ijson>=3.2",
+        "lz4>=4",
         "mcap>=1.2,<2",
         "numba>=0.59",
         "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
@@ -63,6 +64,7 @@ setup(
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11.9,<0.12",
+        "zstandard>=0.20",
         # Later releases of these two need NumPy 2, which breaks Humble's and Jazzy's binaries.
         "opencv-python-headless>=4.8,<4.12",
         "scipy>=1.10,<1.18",

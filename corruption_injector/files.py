@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .errors import InputError, did_you_mean
 
+PARTIAL_PREFIX = ".partial-"
+
 
 def user_folder(variable: str, default: str) -> Path:
     """Our folder under one of the XDG base folders."""
@@ -89,12 +91,15 @@ def replace_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def staged_folder(target: Path, name: str) -> Iterator[Path]:
-    """Yield a path called `name` to create beside `target`, and move it there only if the block succeeds."""
+def staged_folder(target: Path, name: str, only: str = "") -> Iterator[Path]:
+    """Yield a path called `name` to create beside `target`. If the block succeeds, it moves there.
+
+    With `only`, just that file in it does.
+    """
     target = target.resolve()
     existing_parent = next(parent for parent in target.parents if parent.exists())
     try:
-        stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=existing_parent))
+        stage = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=existing_parent))
     except OSError as error:
         raise InputError(f"Cannot write '{target}': {error.strerror}. Choose another path.") from error
     new, old = stage / name, stage / f"{name}.old"
@@ -103,7 +108,7 @@ def staged_folder(target: Path, name: str) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             target.rename(old)
-        new.rename(target)
+        (new / only).rename(target)
     finally:
         if old.exists() and not target.exists():
             old.rename(target)

@@ -1,5 +1,6 @@
 """Inputs for the tests. Messages are built with rosbags directly, not with the codecs under test."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,16 @@ import pytest
 
 from corruption_injector.engine.engine import Engine
 from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.transforms import Transforms
 from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.recordings.bag_writer import create_bag
+from corruption_injector.recordings.convert import messages_of
 from corruption_injector.recordings.topic import Message, Topic
 from corruption_injector.scenario.loading import parse_scenario
 
@@ -192,4 +197,26 @@ def payloads(path, topic):
 
 def recorded(recording):
     """A recording's messages, as `write_bag` takes them."""
-    return [message for frame in recording.frames() for message in frame]
+    return list(messages_of(recording))
+
+
+def contents(folder):
+    """A checksum of each file in it, by its relative name."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): zlib.crc32(path.read_bytes()) for path in files}
+
+
+def tf_tree(bag):
+    tree = TfTree()
+    for topic, _, data in read_bag(bag):
+        for edge in Transforms.decode(data).edges if topic.startswith("/tf") else ():
+            if topic == "/tf":
+                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
+            else:
+                tree.add_static(edge.header.frame_id, edge.child, edge.transform)
+    return tree
+
+
+def labelled_frames(bag):
+    labels, metas = payloads(bag, "/labels"), payloads(bag, "/labels/meta")
+    return list(zip(map(Objects.decode, labels), map(LabelMeta.decode, metas), strict=True))

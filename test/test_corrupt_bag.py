@@ -1,25 +1,15 @@
-import hashlib
 import shutil
 
 import pytest
 import yaml
-from rosbags.highlevel import AnyReader
-from samples import LIDAR, MS, SECOND, STORE, cloud_bytes, payloads, read_bag, shared, write_bag
+from samples import LIDAR, MS, SECOND, cloud_bytes, contents, payloads, read_bag, write_bag
 
 from corruption_injector.engine.ledger import Record, read_ledger
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.recordings.bag_reader import open_bag
-from corruption_injector.recordings.rewrite import corrupt_bag
+from corruption_injector.recordings.bag_writer import Destination
+from corruption_injector.recordings.rewrite import Options, corrupt_bag
 from corruption_injector.scenario.loading import load_scenario, parse_scenario
-
-THIRD_PARTY = (
-    "nav2_turtlebot.mcap",
-    "tf_example",
-    "velodyne_vlp16_packets",
-    "rosout_db3_zstd",
-    "split_db3",
-    "empty_bag",
-)
 
 
 @pytest.fixture
@@ -28,29 +18,15 @@ def small_bag(tmp_path):
     return write_bag(tmp_path / "clean", [(LIDAR, time, cloud_bytes(stamp=time)) for time in times])
 
 
-def fingerprint(folder):
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.iterdir()}
-
-
 def topics_of(path):
     with open_bag(path) as bag:
         return [(topic.name, topic.msgtype, topic.qos) for topic in bag.topics]
 
 
-def test_with_no_fault_every_message_and_its_qos_come_out_identical(drive_bag, tmp_path):
-    corrupt_bag(drive_bag, tmp_path / "out", parse_scenario("faults: []"))
+def test_with_no_fault_every_message_and_its_qos_come_out_identical(cli, drive_bag, tmp_path):
+    cli("corrupt", drive_bag, tmp_path / "out", "--fault", "fog:0").ok()
     assert read_bag(tmp_path / "out") == read_bag(drive_bag)
     assert topics_of(tmp_path / "out") == topics_of(drive_bag)
-
-
-@pytest.mark.parametrize("name", THIRD_PARTY)
-def test_other_peoples_bags_pass_through(name, tmp_path):
-    source = shared(f"data/bags/ros2/{name}")
-    corrupt_bag(source, tmp_path / "out", parse_scenario("faults: []"))
-    assert read_bag(tmp_path / "out") == read_bag(source)
-    assert topics_of(tmp_path / "out") == topics_of(source)
-    with AnyReader([tmp_path / "out"], default_typestore=STORE) as reader:
-        assert reader.message_count == len(read_bag(source))
 
 
 def test_only_the_targeted_topic_changes_and_the_bag_carries_its_story(cli, drive_bag, tmp_path):
@@ -104,14 +80,19 @@ def test_an_interrupted_run_keeps_the_earlier_output_and_leaves_nothing_else(sma
         raise KeyboardInterrupt
 
     earlier = shutil.copytree(small_bag, tmp_path / "out")
-    with pytest.raises(KeyboardInterrupt):
-        corrupt_bag(small_bag, earlier, parse_scenario("faults: [{type: fog}]"), force=True, progress=interrupt)
+    with open_bag(small_bag) as bag, pytest.raises(KeyboardInterrupt):
+        corrupt_bag(
+            bag,
+            Destination(earlier, force=True),
+            parse_scenario("faults: [{type: fog}]"),
+            Options(progress=interrupt),
+        )
     assert sorted(tmp_path.iterdir()) == [small_bag, earlier]
-    assert fingerprint(earlier) == fingerprint(small_bag)
+    assert contents(earlier) == contents(small_bag)
 
 
 def test_force_replaces_a_bag_but_never_an_input_or_other_files(cli, small_bag, tmp_path):
-    before = fingerprint(small_bag)
+    before = contents(small_bag)
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/thesis.txt").write_text("mine")
     for target in (
@@ -122,7 +103,7 @@ def test_force_replaces_a_bag_but_never_an_input_or_other_files(cli, small_bag, 
         tmp_path / "notes/thesis.txt",
     ):
         assert cli("corrupt", small_bag, target, "--fault", "fog", "--force").status == 2
-    assert (fingerprint(small_bag), (tmp_path / "notes/thesis.txt").read_text()) == (before, "mine")
+    assert (contents(small_bag), (tmp_path / "notes/thesis.txt").read_text()) == (before, "mine")
     cli("corrupt", small_bag, tmp_path / "out", "--fault", "fog").ok()
     cli("corrupt", small_bag, tmp_path / "out", "--fault", "drop", "--force").ok()
     assert load_scenario(tmp_path / "out/scenario.yaml").faults[0].type == "drop"

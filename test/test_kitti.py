@@ -3,15 +3,15 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from samples import SECOND, kitti_scan, payloads, read_bag, read_cloud, shared
+from samples import SECOND, STORE, kitti_scan, labelled_frames, payloads, read_bag, read_cloud, shared, tf_tree
+from scipy.spatial.transform import Rotation
 
 from corruption_injector.geometry.camera import project
-from corruption_injector.geometry.tf_tree import TfTree
+from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.label_meta import LabelMeta
-from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.transforms import Transforms
+from corruption_injector.messages.label_meta import ObjectMeta
+from corruption_injector.recordings.kitti.difficulty import as_seen
 
 # A made-up rig with round numbers: the camera is 0.3 m ahead of the LiDAR, and both look along x.
 CALIBRATION = """\
@@ -34,22 +34,6 @@ def made_up_set(tmp_path):
             (tmp_path / "set" / folder / "000004.txt").write_text(text)
     np.float32([[10.3, -3.5, -1, 0.5], [12, -2, -1, 0.5]]).tofile(tmp_path / "set/velodyne/000004.bin")
     return tmp_path / "set"
-
-
-def tf_tree(bag):
-    tree = TfTree()
-    for topic, _, data in read_bag(bag):
-        for edge in Transforms.decode(data).edges if topic.startswith("/tf") else ():
-            if topic == "/tf":
-                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
-            else:
-                tree.add_static(edge.header.frame_id, edge.child, edge.transform)
-    return tree
-
-
-def labelled_frames(bag):
-    labels, metas = payloads(bag, "/labels"), payloads(bag, "/labels/meta")
-    return list(zip(map(Objects.decode, labels), map(LabelMeta.decode, metas), strict=True))
 
 
 def test_a_label_becomes_a_centred_box_in_the_lidar_frame(cli, made_up_set, tmp_path):
@@ -183,3 +167,71 @@ def test_several_sequences_need_a_choice(cli, made_up_set, tmp_path):
         "no labelled frames"
         in cli("convert", tmp_path / "tracking", tmp_path / "bag", "--sequence", 2).ok().out
     )
+
+
+def test_oxts_becomes_imu_fix_and_pose(kitti_bag):
+    bag = kitti_bag("raw")
+    row = np.loadtxt(next(shared("data/kitti_raw").glob("*/*/oxts/data/0000000004.txt")))
+    imu, fix, pose = (
+        STORE.deserialize_cdr(payloads(bag, topic)[4], msgtype)
+        for topic, msgtype in {
+            "/imu": "sensor_msgs/msg/Imu",
+            "/gps/fix": "sensor_msgs/msg/NavSatFix",
+            "/pose": "geometry_msgs/msg/PoseStamped",
+        }.items()
+    )
+    assert (fix.latitude, fix.longitude, fix.altitude, fix.position_covariance[0]) == (*row[:3], row[23] ** 2)
+    assert (imu.linear_acceleration.z, imu.angular_velocity.x, imu.header.frame_id) == (
+        row[13],
+        row[17],
+        "base_link",
+    )
+    turn, place = imu.orientation, pose.pose.position
+    assert Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_euler("xyz") == pytest.approx(row[3:6])
+    # Four frames at the speed and in the direction that the row itself gives.
+    assert (place.y, place.x) == pytest.approx(row[6:8] * 0.41, abs=0.15)
+
+
+def test_difficulty_follows_the_benchmarks_limits(cli, made_up_set, tmp_path):
+    rows = {"0.15 0 0 0 0 9 40.1": "easy", "0 0 0 0 0 9 40": "moderate", "0.31 0 0 0 0 9 99": "hard"}
+    rows |= {"0 2 0 0 0 9 26": "hard", "0 3 0 0 0 9 99": None, "0 0 0 0 0 9 25": None}
+    (made_up_set / "label_2/000004.txt").write_text("".join(f"Car {row} 1 1 1 0 0 9 0\n" for row in rows))
+    cli("convert", made_up_set, tmp_path / "bag").ok()
+    ((_, meta),) = labelled_frames(tmp_path / "bag")
+    assert [entry.difficulty for entry in meta.objects] == list(rows.values())
+
+
+def test_a_tracklet_gets_the_image_box_and_alpha_that_an_object_label_has(kitti_bag):
+    """Checked on the object set, which has them."""
+    bag, checked = kitti_bag("object"), 0
+    tree = tf_tree(bag)
+    for labels, meta in labelled_frames(bag):
+        boxes, size = labels.boxes, (meta.view.width, meta.view.height)
+        to_camera = tree.lookup("camera_left", "lidar", labels.header.stamp)
+        for index, entry in enumerate(meta.objects):
+            if labels.classes[index] == "car" and boxes.centers[index, 0] > 8:
+                pose = to_camera @ Transform(boxes.rotations[index], boxes.centers[index])
+                made = as_seen(
+                    ObjectMeta(id=""), boxes.corners()[index], pose, np.array(meta.view.projection), size
+                )
+                assert made.image_box == pytest.approx(entry.image_box, abs=3)
+                assert (made.alpha, made.truncation) == pytest.approx((entry.alpha, entry.truncation), abs=0.04)
+                checked += 1
+    assert checked > 15
+    assert labelled_frames(kitti_bag("raw"))[0][1].objects[0].difficulty == "easy"
+
+
+def test_a_partial_download_converts_what_is_there_and_says_what_is_not(cli, made_up_set, tmp_path):
+    assert "Only 16 of its 144 frames" in cli("convert", shared("data/kitti_tracking"), tmp_path / "a").ok().err
+    shutil.rmtree(made_up_set / "calib")
+    assert "no sensor mounts or CameraInfo, nor labels" in cli("convert", made_up_set, tmp_path / "b").ok().err
+    assert [topic for topic, _, _ in read_bag(tmp_path / "b")] == ["/lidar/points"]
+
+    drive = tmp_path / "2011_09_26_drive_0001_sync"
+    original = shared(f"data/kitti_raw/2011_09_26/{drive.name}")
+    drive.mkdir()
+    (drive / "image_00").symlink_to(original / "image_02")
+    (drive / "tracklet_labels.xml").symlink_to(original / "tracklet_labels.xml")
+    assert "calib_cam_to_cam.txt is not beside the drive" in cli("convert", drive, tmp_path / "c").ok().err
+    assert Image.decode(payloads(tmp_path / "c", "/camera/left_grey/image_raw")[4]).encoding == "mono8"
+    assert len(labelled_frames(tmp_path / "c")) == 5

@@ -1,44 +1,138 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
-from .options import PATH, Seconds, force_option
-from .terminal import progress_bar, say
+from .options import PATH, Seconds, jobs_option, msg_path_option, output_options, scene_option, split_words
+from .terminal import progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from ..recordings.bag_writer import Destination
+    from ..recordings.convert import Recording
 
 SYNTHETIC = "synthetic"
 DEFAULT_SECONDS = 10.0
+# The options that each kind of source takes.
+_OPTIONS = {
+    "the synthetic drive": ("seed", "seconds"),
+    "KITTI": ("sequence",),
+    "nuScenes": ("scenes", "sensors", "keyframes_only"),
+    "a bag": ("vehicle", "msg_paths"),
+}
 
 
 @click.command()
 @click.argument("source")
 @click.argument("out", type=PATH)
-@click.option("--sequence", metavar="NAME", help="The tracking sequence or raw drive, if there are several.")
+@click.option(
+    "--sequence", metavar="NAME", help="KITTI: the tracking sequence or raw drive, if there are several."
+)
+@scene_option
+@click.option(
+    "--sensor",
+    "sensors",
+    multiple=True,
+    metavar="NAME",
+    callback=split_words,
+    help="nuScenes: a channel, a glob, or lidar, camera or radar. Default: all.",
+)
+@click.option("--keyframes-only", is_flag=True, help="nuScenes: leave out the sweeps.")
+@click.option("--vehicle", metavar="NAME", help="CARLA: whose sensors to label for (default ego_vehicle).")
 @click.option("--seed", type=click.IntRange(min=0), help="Picks the synthetic drive's street (default 0).")
 @click.option("--seconds", type=Seconds(0.1), help="The synthetic drive's length (default 10).")
-@force_option
-def convert(
-    source: str, out: Path, sequence: str | None, seed: int | None, seconds: float | None, force: bool
-) -> None:
-    """Turn a KITTI folder into a ROS 2 bag.
+@msg_path_option
+@jobs_option
+@output_options
+def convert(source: str, out: Path, jobs: int | None, storage: str | None, force: bool, **given: Any) -> None:
+    """Turn KITTI, nuScenes, a CARLA recording or any bag into a ROS 2 bag, with its labels.
 
-    SOURCE is a raw drive, the tracking set or the object set. The word "synthetic" generates a drive instead.
+    The format of SOURCE is detected. The word "synthetic" generates a drive instead.
     """
-    from ..recordings.convert import Recording, write_recording
+    from ..files import require_path
+    from ..recordings.bag_writer import Destination
+    from ..recordings.kitti.layouts import open_kitti
+    from ..recordings.nuscenes.dataset import is_nuscenes
+    from ..recordings.storage.files import looks_like_bag
+    from ..recordings.synthetic.drive import SyntheticDrive
 
-    recording: Recording
+    path, target = Path(source), Destination(out, force, storage)
     if source == SYNTHETIC:
-        from ..recordings.synthetic.drive import SyntheticDrive
-
-        if sequence is not None:
-            raise InputError("The synthetic drive has no sequences. Pick a street with --seed.")
-        recording, inputs = SyntheticDrive(seed or 0, seconds or DEFAULT_SECONDS), []
+        _check_options("the synthetic drive", given)
+        _write(SyntheticDrive(given["seed"] or 0, given["seconds"] or DEFAULT_SECONDS), target, [], jobs)
+        return
+    require_path(path, "source")
+    if is_nuscenes(path):
+        _check_options("nuScenes", given)
+        _convert_nuscenes(path, target, jobs, given)
+    elif looks_like_bag(path):
+        _check_options("a bag", given)
+        _convert_bag(path, target, given)
     else:
-        from ..recordings.kitti.layouts import open_kitti
+        recording = open_kitti(path, given["sequence"])
+        _check_options("KITTI", given)
+        _write(recording, target, [path], jobs)
 
-        if seed is not None or seconds is not None:
-            raise InputError("--seed and --seconds are for the synthetic drive only. Drop them.")
-        recording, inputs = open_kitti(Path(source), sequence), [Path(source)]
+
+def _check_options(kind: str, given: Mapping[str, Any]) -> None:
+    flags = {param.name: param.opts[0] for param in convert.params}
+    for owner, names in _OPTIONS.items():
+        for name in names:
+            if owner != kind and given[name] is not None and given[name] is not False and given[name] != ():
+                own = " and ".join(flags[each] for each in _OPTIONS[kind])
+                raise InputError(f"{flags[name]} is for {owner}, and this is {kind}, which takes {own}.")
+
+
+def _write(recording: Recording, target: Destination, inputs: list[Path], jobs: int | None) -> None:
+    from ..recordings.convert import write_recording
+
     with progress_bar("Converting") as progress:
-        write_recording(recording, out, force=force, inputs=inputs, progress=progress)
-    say(f"Wrote {out}: {recording.describe()}.")
+        write_recording(recording, target, inputs, jobs, progress)
+    say(f"Wrote {target.path}: {recording.describe()}.")
+    for note in recording.notes:
+        warn(note)
+
+
+def _convert_nuscenes(path: Path, target: Destination, jobs: int | None, given: Mapping[str, Any]) -> None:
+    from ..recordings.convert import write_several
+    from ..recordings.nuscenes.dataset import open_nuscenes
+
+    with open_nuscenes(path, given["scenes"], given["sensors"], sweeps=not given["keyframes_only"]) as dataset:
+        lines: list[str] = []
+        notes: list[str] = []
+
+        def scenes() -> Iterator[Recording]:
+            for scene in dataset.scenes():
+                if scene.files:
+                    lines.append(scene.describe())
+                    notes.extend(scene.notes)
+                    yield scene
+            if not lines:
+                raise InputError(
+                    f"'{dataset.root}' has none of the sensor files for that. Is the download unpacked?"
+                )
+
+        if len(dataset.chosen) == 1:
+            _write(next(scenes()), target, [dataset.root], jobs)
+            return
+        with progress_bar("Converting") as progress:
+            written = write_several(scenes(), target, [dataset.root], jobs, progress)
+    say(f"Wrote {len(written)} bags in {target.path}:\n" + "\n".join(lines))
+    if absent := len(dataset.chosen) - len(written):
+        warn(f"{absent} scenes have no sensor files here, and were left out.")
+    for note in notes:
+        warn(note)
+
+
+def _convert_bag(path: Path, target: Destination, given: Mapping[str, Any]) -> None:
+    from ..recordings.bag_reader import open_bag
+    from ..recordings.plain_copy import copy_bag
+
+    with open_bag(path, given["msg_paths"]) as bag, progress_bar("Converting") as progress:
+        summary, notes = copy_bag(bag, target, given["vehicle"], progress)
+    say(f"Wrote {target.path}: {summary}.")
+    for note in (*bag.notes, *notes):
+        warn(note)

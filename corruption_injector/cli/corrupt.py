@@ -1,10 +1,28 @@
+from __future__ import annotations
+
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ..errors import InputError
-from .options import PATH, force_option, read_scenario, scenario_options
-from .terminal import print_tally, progress_bar, say, warn
+from .options import (
+    PATH,
+    jobs_option,
+    msg_path_option,
+    output_options,
+    read_scenario,
+    scenario_options,
+    scene_option,
+)
+from .terminal import print_tally, progress_bar, reading_bag, say, warn
+
+if TYPE_CHECKING:
+    from ..recordings.bag_reader import Bag
+    from ..recordings.bag_writer import Destination
+    from ..recordings.rewrite import Options
+    from ..scenario.model import Scenario
 
 
 @click.command()
@@ -13,7 +31,11 @@ from .terminal import print_tally, progress_bar, say, warn
 @scenario_options
 @click.option("--ledger", type=PATH, metavar="FILE", help="Do what this ledger says a live run did.")
 @click.option("--keep-going", is_flag=True, help="Record a fault that fails or cannot apply, and go on.")
-@force_option
+@click.option("--keep-clean", is_flag=True, help="Also write each faulted topic as it was, under /clean.")
+@scene_option
+@msg_path_option
+@jobs_option
+@output_options
 def corrupt(
     source: Path,
     out: Path,
@@ -22,33 +44,79 @@ def corrupt(
     seed: int | None,
     ledger: Path | None,
     keep_going: bool,
+    keep_clean: bool,
+    scenes: tuple[str, ...],
+    msg_paths: tuple[Path, ...],
+    jobs: int | None,
+    storage: str | None,
     force: bool,
 ) -> None:
-    """Write a copy of a bag with faults in it. Topics keep their names."""
-    from ..recordings.rewrite import corrupt_bag
+    """Write a copy of a bag with faults in it. Topics keep their names.
 
-    if ledger is not None:
-        if scenario_path is not None or fault_flags or seed is not None:
-            raise InputError(
-                "A ledger holds its own faults and draws. Leave out --scenario, --fault and --seed."
-            )
-        _rebuild(source, out, ledger, force=force, keep_going=keep_going)
-        return
-    if scenario_path is None and not fault_flags:
+    If IN is a KITTI object or nuScenes folder, OUT is a folder of the same layout.
+    """
+    from ..recordings.bag_writer import Destination
+    from ..recordings.rewrite import Options, corrupt_bag
+    from ..recordings.sources import is_dataset
+
+    if ledger is not None and (scenario_path is not None or fault_flags or seed is not None):
+        raise InputError("A ledger holds its own faults and draws. Leave out --scenario, --fault and --seed.")
+    if ledger is None and scenario_path is None and not fault_flags:
         raise InputError("No fault was given. Add --scenario FILE, or a --fault such as fog:3.")
-    scenario = read_scenario(scenario_path, fault_flags, seed)
+    scenario, target = read_scenario(scenario_path, fault_flags, seed), Destination(out, force, storage)
     with progress_bar("Corrupting") as progress:
-        engine = corrupt_bag(source, out, scenario, force=force, keep_going=keep_going, progress=progress)
-    say(f"Wrote {out}.")
-    print_tally(engine.tally, engine.standings())
+        options = Options(keep_going, keep_clean, jobs, progress)
+        if is_dataset(source):
+            if ledger or keep_clean or msg_paths or storage or target.is_single_file:
+                raise InputError(
+                    f"'{source}' is a data set, and is written as one. For --ledger, --keep-clean, --msg-path "
+                    "or MCAP, convert it to a bag first."
+                )
+            _corrupt_folder(source, target, scenario, scenes, options)
+            return
+        if scenes:
+            raise InputError(f"--scene is for nuScenes, and '{source}' is not.")
+        with reading_bag(source, msg_paths) as bag:
+            if ledger is not None:
+                _rebuild(bag, target, ledger, options)
+                return
+            engine = corrupt_bag(bag, target, scenario, options)
+            say(f"Wrote {out}.")
+            print_tally(engine.tally, engine.standings())
 
 
-def _rebuild(source: Path, out: Path, ledger: Path, *, force: bool, keep_going: bool) -> None:
+def _corrupt_folder(
+    source: Path, target: Destination, scenario: Scenario, scenes: tuple[str, ...], options: Options
+) -> None:
+    from ..recordings.corrupt_folder import corrupt_folder
+    from ..recordings.kitti.as_folder import kitti_dataset
+    from ..recordings.nuscenes.as_folder import nuscenes_dataset
+    from ..recordings.nuscenes.dataset import is_nuscenes, open_nuscenes
+
+    with ExitStack() as resources:
+        if is_nuscenes(source):
+            opened = resources.enter_context(open_nuscenes(source, scenes))
+            dataset = nuscenes_dataset(opened, options, needs_boxes=scenario.needs_world)
+        elif scenes:
+            raise InputError(f"--scene is for nuScenes, and '{source}' is not.")
+        else:
+            dataset = kitti_dataset(source, options)
+        tally = corrupt_folder(dataset, target.path, scenario, options, force=target.force)
+    say(f"Wrote {target.path}, in the layout of {source}.")
+    print_tally(tally)
+    for spec in scenario.faults:
+        if not (spec.is_off or tally.has_applied(spec.id)):
+            warn(f"'{spec.id}' never applied: {tally.describe(spec.id)}.")
+    for note in dataset.notes:
+        warn(note)
+
+
+def _rebuild(bag: Bag, target: Destination, ledger: Path, options: Options) -> None:
     from ..recordings.rebuild import rebuild_bag
 
-    with progress_bar("Rebuilding") as progress:
-        rebuilt = rebuild_bag(source, out, ledger, force=force, keep_going=keep_going, progress=progress)
-    say(f"Wrote {out}" + (f", with {rebuilt.passes} passes through the bag." if rebuilt.passes > 1 else "."))
+    rebuilt = rebuild_bag(bag, target, ledger, options)
+    passes = f", with {rebuilt.passes} passes through the bag" if rebuilt.passes > 1 else ""
+    say(f"Wrote {target.path}{passes}.")
     print_tally(rebuilt.tally)
     if not rebuilt.tally.by_fault:
         warn("No fault was rebuilt, so the copy is clean.")

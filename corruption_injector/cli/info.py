@@ -1,29 +1,23 @@
-import json
 from pathlib import Path
 
 import click
 
-from .options import PATH
+from .options import PATH, msg_path_option
 
 
 @click.command()
 @click.argument("path", metavar="BAG", type=PATH)
-@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
-def info(path: Path, as_json: bool) -> None:
-    """Show what a bag holds."""
-    from ..messages.packet import Packet
+@click.option("--json", "as_json", is_flag=True, help="Print it as one line of JSON.")
+@msg_path_option
+def info(path: Path, as_json: bool, msg_paths: tuple[Path, ...]) -> None:
+    """Show a bag's topics, their layouts, its tf tree, and the faults that apply."""
     from ..recordings.bag_reader import open_bag
+    from ..recordings.survey import survey
+    from .info_view import print_survey
 
-    topics = []
-    with open_bag(path) as bag:
-        for topic in bag.topics:
-            first = next(bag.messages([topic]), None)
-            frame = Packet(topic.stream, first.data).frame_id if first else None
-            topics.append(
-                {"name": topic.name, "type": topic.msgtype, "count": bag.count([topic]), "frame": frame}
-            )
+    with open_bag(path, msg_paths) as bag:
+        found = survey(bag)
     if as_json:
-        click.echo(json.dumps({"version": 1, "topics": topics}))
-        return
-    for each in topics:
-        click.echo(f"{each['name']}: {each['count']} of {each['type']}")
+        click.echo(found.model_dump_json())
+    else:
+        print_survey(path, found)

@@ -59,6 +59,40 @@ def options(*decorators: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:
 
 force_option = click.option("--force", is_flag=True, help="Replace an earlier output.")
 
+
+def split_words(context: click.Context, option: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    """For an option that may be repeated, or given a list with commas."""
+    return tuple(word for value in values for word in value.replace(",", " ").split())
+
+
+output_options = options(
+    click.option(
+        "--storage",
+        type=click.Choice(["sqlite3", "mcap"], case_sensitive=False),
+        help="Default: sqlite3, which Humble and Jazzy both play. An OUT that ends in .mcap is one MCAP file.",
+    ),
+    force_option,
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Threads to use (default: the cores, up to 8)."
+)
+msg_path_option = click.option(
+    "--msg-path",
+    "msg_paths",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="Holds PACKAGE/msg/NAME.msg for types that the bag does not define.",
+)
+scene_option = click.option(
+    "--scene",
+    "scenes",
+    multiple=True,
+    metavar="NAME",
+    callback=split_words,
+    help="nuScenes: a scene's name or number, or a glob. Default: all.",
+)
+
 scenario_options = options(
     click.option("--scenario", "scenario_path", type=PATH, metavar="FILE", help="A scenario file."),
     click.option(

@@ -5,6 +5,7 @@ import click
 from ..durations import to_nanoseconds
 from .nodes import NodeCommand, live_node
 from .options import PATH, Number, Seconds
+from .terminal import reading_bag
 
 
 @click.command(cls=NodeCommand, node="player", live_parameters=("paused",))
@@ -16,10 +17,9 @@ from .options import PATH, Number, Seconds
 def play(bag: Path, rate: float, loop: bool, seconds: float | None, wait_for: tuple[str, ...]) -> None:
     """Publish a bag's messages, with /clock and the recorded QoS."""
     from ..messages.topic_names import absolute_topic
-    from ..recordings.bag_reader import open_bag
     from ..ros.runtime import prepare_node
 
-    with open_bag(bag) as recording:
+    with reading_bag(bag) as recording:
         prepare_node()
         from ..ros.player import PlayerNode
 

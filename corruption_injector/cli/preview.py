@@ -5,7 +5,7 @@ import click
 from ..errors import InputError
 from ..files import check_output_file, replace_bytes
 from .options import PATH, force_option, read_scenario, scenario_options
-from .terminal import progress_bar, say
+from .terminal import progress_bar, reading_bag, say
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 
@@ -33,14 +33,13 @@ def preview(
     """
     import cv2
 
-    from ..recordings.bag_reader import open_bag
     from ..recordings.preview import preview as draw
 
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"'{out}' should end in .png or .jpg.")
     check_output_file(out, "picture", force=force, inputs=[source])
     scenario = read_scenario(scenario_path, fault_flags, seed)
-    with open_bag(source) as bag, progress_bar("Drawing") as progress:
+    with reading_bag(source) as bag, progress_bar("Drawing") as progress:
         sheet = draw(bag, scenario.faults, topics, frame, scenario.seed, progress)
     replace_bytes(out, cv2.imencode(out.suffix.lower(), sheet)[1].tobytes())
     say(f"Wrote {out}.")

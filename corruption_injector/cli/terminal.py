@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from rich import progress
 from rich.console import Console
 
-from ..recordings.progress import Progress, no_progress
+from ..recordings.progress import Progress
 
 if TYPE_CHECKING:
     from ..engine.standing import Standing
     from ..engine.tally import Tally
+    from ..recordings.bag_reader import Bag
 
 Item = TypeVar("Item")
+
+LINE_PERIOD = 10.0
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -36,17 +42,39 @@ def warn(text: str) -> None:
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
     if not err.is_terminal:
-        yield no_progress
+        yield partial(_progress_lines, description)
         return
     with progress.Progress(console=err, transient=True) as bar:
+        task = bar.add_task(description, total=None)
 
         def track(items: Iterable[Item], total: int) -> Iterator[Item]:
-            task = bar.add_task(description, total=total)
+            bar.reset(task, total=total)
             for item in items:
                 yield item
                 bar.advance(task)
 
         yield track
+
+
+def _progress_lines(description: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+    """For a log, where a bar cannot be drawn."""
+    said = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - said > LINE_PERIOD:
+            said = time.monotonic()
+            note(f"{description}: {done} of {total}")
+        yield item
+
+
+@contextmanager
+def reading_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
+    """Opens it, and warns of anything that it lacks."""
+    from ..recordings.bag_reader import open_bag
+
+    with open_bag(path, msg_paths) as bag:
+        for text in bag.notes:
+            warn(text)
+        yield bag
 
 
 def print_tally(tally: Tally, standings: Sequence[Standing] = ()) -> None:

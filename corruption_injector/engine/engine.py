@@ -9,13 +9,12 @@ from typing import NamedTuple
 from ..durations import SECOND
 from ..messages.packet import Packet, Stream
 from ..messages.topic_names import absolute_topic
-from ..messages.types import LIDAR_TYPES
 from ..scenario.model import Scenario
 from ..scenario.timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .ledger import Outcome, Record
 from .planning import Job, Planner, Step
-from .stack import FaultStack, Result
+from .stack import FaultStack, Rehearsal, Result
 from .standing import Standing
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
@@ -91,7 +90,7 @@ class Engine:
         steps = self._planner.steps(stream, stamp, channel.repeat, self.timeline.elapsed)
         if channel.static_tf:
             channel.static_tf.remember(data, steps, self.timeline.elapsed)
-        if stream.msgtype in LIDAR_TYPES:
+        if stream.is_lidar:
             self.observe(stream, data)  # its frame is where obstacles are placed
         if not was_sent:
             job = Job(packet, steps, channel.repeat, self._now, self.timeline.jumps)
@@ -101,14 +100,22 @@ class Engine:
         """In each topic's own order."""
         return self._waiting.take_ready(math.inf if give_up else self.timeline.elapsed)
 
-    def run(self, job: Job) -> list[Output]:
+    def is_worth_rehearsing(self, job: Job) -> bool:
+        return self._channels[job.packet.stream].stack.is_worth_rehearsing(job.steps)
+
+    def rehearse(self, job: Job) -> Rehearsal:
+        """The slow part of `run`, with no effect on the engine. Any number may go on at once."""
+        return self._channels[job.packet.stream].stack.rehearse(job.packet, job.steps, job.clock_jumps)
+
+    def run(self, job: Job, rehearsal: Rehearsal | None = None) -> list[Output]:
         stream = job.packet.stream
         # A fault that was cleared while the message queued no longer applies.
         job = replace(job, steps=tuple(step for step in job.steps if self._planner.is_set(step.spec.id)))
         if not job.steps:
             return [Output(stream, job.packet.data, job.received)]
-        result = self._channels[stream].stack.apply(job.packet, job.steps, job.clock_jumps)
-        return self._settle(job, result)
+        stack = self._channels[stream].stack
+        result = stack.accept(rehearsal, job.steps) if rehearsal else None
+        return self._settle(job, result or stack.apply(job.packet, job.steps, job.clock_jumps))
 
     def shed(self, job: Job, cause: str) -> None:
         """Record a message that the driver had no time or room for."""

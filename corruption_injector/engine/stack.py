@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..faults.context import Context, IntensityScale, Verdict
 from ..messages.cdr import DecodeError, Header
 from ..messages.content import DepthImageError, UnsupportedContentError
 from ..messages.packet import Packet
+from ..messages.picture import Picture
+from ..messages.points import Points
 from ..messages.topic_names import absolute_topic
 from .draft import Draft, is_unchanged
 from .ledger import FaultEntry, Outcome
@@ -25,6 +27,13 @@ class Result:
         outcomes = {entry.outcome for entry in self.entries}
         by_weight: tuple[Outcome, ...] = ("failed", "dropped", "applied")
         return next((outcome for outcome in by_weight if outcome in outcomes), "skipped")
+
+
+class Rehearsal(NamedTuple):
+    result: Result
+    scale_before: float | None
+    scale_after: float | None
+    has_remembered: bool
 
 
 class FaultStack:
@@ -50,6 +59,30 @@ class FaultStack:
             return _untouched(packet, steps, step, "failed", f"failed: {error}")
         except Exception as error:  # a defect in one fault must not take the robot's sensor away
             return _untouched(packet, steps, step, "failed", f"raised {type(error).__name__}: {error}")
+
+    def is_worth_rehearsing(self, steps: Sequence[Step]) -> bool:
+        return any(step.kind in (Points, Picture) for step in steps) and not self._remembers(steps)
+
+    def rehearse(self, packet: Packet, steps: Sequence[Step], clock_jumps: int) -> Rehearsal:
+        """On a stack of its own, so that it is safe from any thread."""
+        scale = self.intensity.full_scale
+        stand_in = FaultStack(scale)
+        result = stand_in.apply(packet, steps, clock_jumps)
+        return Rehearsal(result, scale, stand_in.intensity.full_scale, stand_in._remembers(steps))
+
+    def accept(self, rehearsal: Rehearsal, steps: Sequence[Step]) -> Result | None:
+        """Its result, unless `apply` might now give another."""
+        if (
+            rehearsal.has_remembered
+            or self._remembers(steps)
+            or rehearsal.scale_before != self.intensity.full_scale
+        ):
+            return None
+        self.intensity.full_scale = rehearsal.scale_after
+        return rehearsal.result
+
+    def _remembers(self, steps: Sequence[Step]) -> bool:
+        return any(self._memories.get(step.spec.id, (None, {}))[1] for step in steps)
 
     def _apply_one(self, draft: Draft, step: Step, packet: Packet, clock_jumps: int) -> FaultEntry | None:
         kind = step.kind

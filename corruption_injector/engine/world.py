@@ -19,6 +19,10 @@ from ..messages.transforms import Transforms
 
 # Under half the period of a 10 Hz sensor, so that a neighbouring frame's boxes are never taken.
 BOX_TOLERANCE = 40 * MILLISECOND
+# A camera that is fired by the LiDAR's sweep, as in nuScenes, can be almost that far from the scan's stamp.
+IMAGE_BOX_TOLERANCE = 49 * MILLISECOND
+# Within this, the vehicle's own motion is not allowed for. KITTI's calibration holds across such a gap.
+SAME_MOMENT = 15 * MILLISECOND
 MESSAGES_KEPT = 100
 PLACEMENTS_KEPT = 100
 
@@ -43,7 +47,7 @@ class World:
                 Transforms.decode(packet.data).add_to(self._tf, is_static=stream.is_static_tf)
         elif stream.msgtype in (types.DETECTIONS_3D, types.CAMERA_INFO) and packet.stamp is not None:
             self._recent[absolute_topic(stream.topic)].append(packet)
-        elif stream.msgtype in types.LIDAR_TYPES and self._lidar_frame is None:
+        elif stream.is_lidar and self._lidar_frame is None:
             self._lidar_frame = packet.frame_id
 
     def restart(self) -> None:
@@ -61,7 +65,7 @@ class World:
             return Surroundings(missing="the message has no readable header")
         try:
             return Surroundings(
-                objects=self._objects(needs.boxes, frame, stamp, slack) if needs.boxes else None,
+                objects=self._objects(needs, frame, stamp, slack) if needs.boxes else None,
                 projection=self._projection(packet.stream.topic, stamp) if needs.camera else None,
                 from_anchor=self._anchor(needs.anchor, episode_key, frame, stamp, slack)
                 if needs.anchor
@@ -76,14 +80,22 @@ class World:
 
         return min(reversed(self._recent[topic]), key=distance, default=None)
 
-    def _objects(self, topic: str, frame: str, stamp: int, slack: int) -> Objects:
-        packet = self._nearest(topic, stamp)
-        if packet is None or abs((packet.stamp or 0) - stamp) > BOX_TOLERANCE:
-            raise _MissingError(f"no boxes with its stamp came on {topic}")
+    def _objects(self, needs: Needs, frame: str, stamp: int, slack: int) -> Objects:
+        packet = self._nearest(str(needs.boxes), stamp)
+        tolerance = IMAGE_BOX_TOLERANCE if needs.camera else BOX_TOLERANCE
+        if packet is None or abs((packet.stamp or 0) - stamp) > tolerance:
+            raise _MissingError(f"no boxes with its stamp came on {needs.boxes}")
         objects = Objects.decode(packet.data)
         if not len(objects):
             return objects
-        transform = self._tf.lookup(frame, objects.header.frame_id, objects.header.stamp, slack)
+        source, then = objects.header.frame_id, objects.header.stamp
+        if abs(stamp - then) <= SAME_MOMENT:
+            transform = self._tf.lookup(frame, source, then, slack)
+        else:
+            fixed = self._tf.root(source)
+            transform = self._tf.lookup(frame, fixed, stamp, slack) @ self._tf.lookup(
+                fixed, source, then, slack
+            )
         return replace(objects, boxes=objects.boxes.transformed(transform))
 
     def _projection(self, image_topic: str, stamp: int) -> Floats:

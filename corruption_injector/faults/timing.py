@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from ..durations import SECOND, to_nanoseconds
-from ..messages import types
 from ..messages.packet import Packet, Stream
 from ..messages.transforms import Transforms
 from .context import Context, Verdict
@@ -140,7 +139,7 @@ class TemporalMisalignment(Params):
 
     def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
         # If every sensor lagged alike, none would be misaligned.
-        return is_chosen or stream.msgtype in types.LIDAR_TYPES
+        return is_chosen or stream.is_lidar
 
 
 @fault("temporal_misalignment", TemporalMisalignment, on=Packet)

@@ -68,6 +68,15 @@ class TfTree:
                 return from_target.inverse() @ from_source[ancestor]
         raise NoTransformError(f"no transform from '{source}' to '{target}'")
 
+    def root(self, frame: str) -> str:
+        """The top of the frame's tree, which is the one that is taken to stand still."""
+        frame = frame.lstrip("/")
+        for _ in self._edges:  # bounded, in case the edges form a loop
+            if frame not in self._edges:
+                break
+            frame = self._edges[frame][0]
+        return frame
+
     def _ancestors(self, frame: str, stamp: int, slack: int) -> Iterator[tuple[str, Transform]]:
         chain = Transform.identity()
         yield frame, chain

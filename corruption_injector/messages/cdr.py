@@ -67,5 +67,10 @@ def encode_clock(nanoseconds: int) -> bytes:
     return serialize(build(types.CLOCK, _time(nanoseconds)))
 
 
+def decode_clock(data: bytes) -> int:
+    clock = deserialize(data, types.CLOCK).clock
+    return int(clock.sec * SECOND + clock.nanosec)
+
+
 def _time(nanoseconds: int) -> Any:
     return build("builtin_interfaces/msg/Time", *divmod(nanoseconds, SECOND))

@@ -24,6 +24,11 @@ class Field(NamedTuple):
     datatype: int
     length: int
 
+    @property
+    def type_name(self) -> str:
+        name = np.dtype(_NUMPY_CODES[self.datatype]).name if self.datatype in _NUMPY_CODES else "unknown"
+        return name if self.length <= 1 else f"{name}[{self.length}]"
+
 
 @dataclass(frozen=True, eq=False)
 class Cloud:

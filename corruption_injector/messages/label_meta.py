@@ -26,6 +26,11 @@ class ObjectMeta(BaseModel):
     truncation: float | None = None
     alpha: float | None = None
     image_box: Row | None = None  # left, top, right, bottom
+    difficulty: str | None = None  # KITTI's: easy, moderate or hard
+    radar_points: int | None = None
+    category: str | None = None  # the data set's own, where that is finer than the class
+    attribute: str | None = None
+    visibility: int | None = None  # nuScenes's, from 1 (under 40%) to 4 (over 80%)
 
 
 class LabelMeta(VersionedJson):

@@ -34,6 +34,16 @@ class Stream:
         return self.msgtype == types.TF_MESSAGE
 
     @property
+    def is_other_sensor(self) -> bool:
+        """Whether its name says that its clouds or images are not a LiDAR's or an ordinary camera's."""
+        name = self.topic.lower()
+        return "radar" in name or "semantic" in name or name.endswith("/events")
+
+    @property
+    def is_lidar(self) -> bool:
+        return self.msgtype in types.LIDAR_TYPES and not self.is_other_sensor
+
+    @property
     def is_static_tf(self) -> bool:
         return self.is_tf and self.topic.endswith("tf_static")
 

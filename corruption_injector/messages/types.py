@@ -15,6 +15,7 @@ DETECTIONS_3D = "vision_msgs/msg/Detection3DArray"
 HEADER = "std_msgs/msg/Header"
 IMAGE = "sensor_msgs/msg/Image"
 LASER_SCAN = "sensor_msgs/msg/LaserScan"
+OBJECT_ARRAY = "derived_object_msgs/msg/ObjectArray"
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 STRING = "std_msgs/msg/String"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
@@ -56,5 +57,7 @@ def warm_up_codecs() -> None:
 
 def starts_with_header(msgtype: str, definitions: Typesdict | None = None) -> bool:
     """Whether a stamp lies at the start of the type's bytes. False for a type without a definition."""
+    if msgtype == OBJECT_ARRAY:  # its layout depends on the distribution, but its start does not
+        return True
     _, fields = (definitions or typestore().fielddefs).get(msgtype, ([], []))
     return bool(fields) and fields[0][1] == (Nodetype.NAME, HEADER)

@@ -1,48 +1,84 @@
-"""Reads ROS 2 bags: a folder with metadata.yaml, or a single .db3 or .mcap file."""
+"""Reads anyone's bag as ROS 2 messages: ROS 1, sqlite3 or MCAP, whole or not."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-
-from rosbags.interfaces import Connection, ConnectionExtRosbag2, MessageDefinitionFormat
-from rosbags.rosbag2 import Reader
-from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_types_from_msg, get_typestore
 
 from ..errors import InputError, suggest
 from ..files import require_path
-from ..messages import types
 from ..messages.packet import Stream
 from ..messages.topic_names import absolute_topic
-from .sqlite_paths import uri_safe
+from .definitions import Library, full_type_name, starts_with_header
+from .storage.base import Channel, Storage, in_time_order
+from .storage.chunked import DamageError, unpacked
+from .storage.files import METADATA_FILE, ZSTD_MAGIC, Listing, list_files, open_storage
+from .storage.recorded_qos import read_qos
 from .topic import Message, Topic
-
-METADATA_FILE = "metadata.yaml"
 
 
 class Bag:
-    def __init__(self, path: Path, reader: Reader) -> None:
-        self.path = path
-        self._reader = reader
-        groups: dict[tuple[str, str], list[Connection]] = {}
-        for connection in reader.connections:
-            groups.setdefault((connection.topic, connection.msgtype), []).append(connection)
-        self._topics = {key: _topic(connections) for key, connections in groups.items()}
-        self.topics = list(self._topics.values())
-        self.start = reader.start_time if reader.message_count else 0
-        self.end = reader.end_time - 1 if reader.message_count else 0
+    def __init__(self, path: Path, storages: Sequence[Storage], listing: Listing, library: Library) -> None:
+        self.path, self.storages = path, storages
+        self.notes = list(listing.notes)  # what a user should know of how it was read
+        self._channels: dict[Topic, list[Channel]] = {}
+        self._converters: dict[Channel, Callable[[bytes], bytes]] = {}
+        self._counts = {channel: count for storage in storages for channel, count in storage.counts.items()}
+        groups: dict[tuple[str, str, str], list[Channel]] = {}
+        for channel in self._counts:
+            groups.setdefault((channel.topic, full_type_name(channel.msgtype), channel.encoding), []).append(
+                channel
+            )
+        for (name, msgtype, encoding), channels in groups.items():
+            if encoding == "cdr" and msgtype:
+                self._channels[_ros2_topic(name, msgtype, channels, listing, library)] = channels
+            elif topic := self._ros1_topic(name, msgtype, channels) if encoding == "ros1" else None:
+                self._channels.setdefault(topic, []).extend(channels)
+            else:
+                self.notes.append(
+                    f"{name} is left out: it is not a ROS message with a known layout ({encoding})."
+                )
+        self.topics = list(self._channels)
+        filled = [storage for storage in storages if any(storage.counts.values())]
+        self.start = min((storage.start for storage in filled), default=0)
+        self.end = max((storage.end for storage in filled), default=0)
+        for storage in storages:
+            if storage.damage:
+                saved = sum(storage.counts.values())
+                self.notes.append(
+                    f"{storage.path.name} is {storage.damage}. {saved} whole messages were saved from it."
+                )
 
     def count(self, topics: Collection[Topic] | None = None) -> int:
-        return sum(connection.msgcount for connection in self._connections(topics))
+        return sum(self._counts[channel] for channel in self._owners(topics))
 
     def messages(self, topics: Collection[Topic] | None = None) -> Iterator[Message]:
         """In the order of their log times."""
-        if not (connections := self._connections(topics)):
-            return
-        try:
-            for connection, time, data in self._reader.messages(connections):
-                yield Message(self._topics[connection.topic, connection.msgtype], time, bytes(data))
-        except Exception as error:  # each storage and compression library raises its own
-            raise _unreadable(self.path, error) from error
+        owners = self._owners(topics)
+        pieces = [
+            (storage.start, partial(storage.entries, wanted))
+            for storage in self.storages
+            if (wanted := {channel for channel, count in storage.counts.items() if count and channel in owners})
+        ]
+        with _reading(self.path):
+            for time, channel, data in in_time_order(pieces):
+                if convert := self._converters.get(channel):
+                    with Message(owners[channel], time, data).naming_errors():
+                        data = convert(data)
+                elif data.startswith(ZSTD_MAGIC):  # no CDR message starts so, and metadata may be missing
+                    data = bytes(unpacked(self.path, "zstd", data))
+                yield Message(owners[channel], time, data)
+
+    def first(self, topic: Topic) -> Message | None:
+        return next(self.messages([topic]), None)
+
+    def last_time(self, topic: Topic) -> int | None:
+        with _reading(self.path):
+            for storage in sorted(self.storages, key=lambda storage: -storage.end):
+                if channels := [channel for channel in self._channels[topic] if storage.counts.get(channel)]:
+                    return max(map(storage.last_time, channels))
+        return None
 
     def get(self, name: str) -> Topic | None:
         return next(
@@ -59,10 +95,11 @@ class Bag:
         return topic
 
     def choose(self, msgtype: str, name: str | None, flag: str) -> Topic:
-        """The topic named, or else the only one of its type."""
+        """The topic named, or else the only one of its type, radars and the like aside."""
         if name is not None:
             return self.find(name, msgtype)
         candidates = [topic for topic in self.topics if topic.msgtype == msgtype]
+        candidates = [topic for topic in candidates if not topic.stream.is_other_sensor] or candidates
         if not candidates:
             raise InputError(f"'{self.path}' has no {msgtype} topic.")
         if len(candidates) > 1:
@@ -70,80 +107,64 @@ class Bag:
             raise InputError(f"'{self.path}' has several {msgtype} topics. Add {options}.")
         return candidates[0]
 
-    def _connections(self, topics: Collection[Topic] | None) -> list[Connection]:
-        return [
-            connection
-            for connection in self._reader.connections
-            if topics is None or self._topics[connection.topic, connection.msgtype] in topics
-        ]
+    def _owners(self, topics: Collection[Topic] | None) -> dict[Channel, Topic]:
+        return {
+            channel: topic
+            for topic in (self.topics if topics is None else topics)
+            for channel in self._channels[topic]
+        }
+
+    def _ros1_topic(self, name: str, msgtype: str, channels: Sequence[Channel]) -> Topic | None:
+        from .from_ros1 import conversion
+
+        made = conversion(msgtype, channels[0].definition)
+        if made is None:
+            return None
+        self._converters |= dict.fromkeys(channels, made.convert)
+        is_latched = all(channel.is_latching for channel in channels)
+        stream = Stream(absolute_topic(name), made.msgtype, starts_with_header(made.msgtype, made.definition))
+        return replace(Topic.offering(stream, is_latched=is_latched), definition=made.definition)
 
 
 @contextmanager
-def open_bag(path: Path) -> Iterator[Bag]:
+def open_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
+    """`msg_paths` are searched for the .msg files of types that the bag does not define."""
     require_path(path, "bag")
     if path.name == METADATA_FILE:
         path = path.parent
-    _check_form(path)
-    with ExitStack() as stack:
-        try:
-            bag = Bag(path, stack.enter_context(Reader(stack.enter_context(uri_safe(path)))))
-        except Exception as error:  # as in Bag.messages
-            raise _unreadable(path, error) from error
-        yield bag
+    listing, storages = list_files(path), []
+    with ExitStack() as resources:
+        for file in listing.files:
+            # A power loss can leave the last file of a split bag without even a header.
+            if len(listing.files) > 1 and not file.stat().st_size:
+                listing.notes.append(f"{file.name} is empty.")
+                continue
+            with _reading(file):
+                storages.append(open_storage(file, resources))
+        yield Bag(path, storages, listing, Library(msg_paths))
 
 
-def _check_form(path: Path) -> None:
-    if path.is_dir() and not (path / METADATA_FILE).exists():
-        storage = sorted([*path.glob("*.db3"), *path.glob("*.mcap")])
-        fix = (
-            f"Name '{storage[0]}' itself, or run `ros2 bag reindex`."
-            if storage
-            else "If it is a data set, turn it into a bag with `sensor-faults convert`."
-        )
-        raise InputError(f"'{path}' is not a bag: it has no {METADATA_FILE}. {fix}")
-    if path.is_file() and path.suffix == ".bag":
-        raise InputError(f"'{path}' is a ROS 1 bag. Convert it first: rosbags-convert --src BAG --dst FOLDER")
-    if path.is_file() and path.suffix not in (".db3", ".mcap"):
-        raise InputError(f"'{path}' is not a bag. Name a bag's folder, or a .db3 or .mcap file.")
-
-
-def _unreadable(path: Path, error: Exception) -> InputError:
-    cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-    return InputError(
-        f"Cannot read the bag '{path}': {cause}. If it was cut short, try `ros2 bag reindex` or `mcap recover`."
-    )
-
-
-def _topic(connections: Sequence[Connection]) -> Topic:
-    first = connections[0]
-    qos = tuple(
-        profile
-        for connection in connections
-        if isinstance(connection.ext, ConnectionExtRosbag2)
-        for profile in connection.ext.offered_qos_profiles
-    )
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        has_header, type_hash = _read_definition(first)
-    except (TypesysError, KeyError):
-        # Without a usable definition the messages can still be copied as bytes.
-        return Topic(Stream.of(first.topic, first.msgtype), qos)
-    return Topic(Stream(first.topic, first.msgtype, has_header), qos, first.msgdef.data, type_hash)
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # each storage and compression library raises its own
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        repair = "Try `mcap recover`, `rosbag reindex` or sqlite3's `.recover` on a copy of it."
+        state = f"it is {cause}" if isinstance(error, DamageError) else cause
+        raise InputError(f"Cannot read the bag '{path}': {state}. {repair}") from error
 
 
-def _read_definition(connection: Connection) -> tuple[bool, str]:
-    """Whether the type starts with a header, and its hash."""
-    text = connection.msgdef.data
-    definitions = {}
-    if connection.msgdef.format == MessageDefinitionFormat.IDL:
-        for part in filter(None, text.split("=" * 80 + "\n")):
-            definitions.update(get_types_from_idl(part.split("\n", 1)[1] if part.startswith("IDL: ") else part))
-    elif text:
-        definitions = get_types_from_msg(text, connection.msgtype)
-    if connection.msgtype not in definitions:
-        raise KeyError(connection.msgtype)
-    has_header = types.starts_with_header(connection.msgtype, definitions)
-    if connection.digest:
-        return has_header, connection.digest
-    store = get_typestore(Stores.EMPTY)
-    store.register(definitions)
-    return has_header, store.hash_rihs01(connection.msgtype)
+def _ros2_topic(
+    name: str, msgtype: str, channels: Sequence[Channel], listing: Listing, library: Library
+) -> Topic:
+    # Each file of a split bag repeats the same publishers.
+    qos = max((channel.qos for channel in channels), key=len)
+    qos += tuple(dict.fromkeys(each for channel in channels for each in channel.qos if each not in qos))
+    defined = next((channel for channel in channels if channel.definition), channels[0])
+    definition = defined.definition or library.definition(msgtype)
+    type_hash = defined.type_hash if definition == defined.definition else ""
+    stream = Stream(name, msgtype, starts_with_header(msgtype, definition))
+    return Topic(stream, qos or read_qos(listing.qos.get(name, "")), definition, type_hash)

@@ -5,24 +5,53 @@ import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from rosbags.interfaces import Connection
-from rosbags.rosbag2 import Writer
+from rosbags.rosbag2 import StoragePlugin, Writer
 
 from ..engine.ledger import LEDGER_FILE
 from ..errors import InputError
-from ..files import check_output_folder, staged_folder
+from ..files import check_output_file, check_output_folder, read_text, staged_folder
 from ..messages import types
 from ..scenario.model import SCENARIO_FILE
-from .bag_reader import METADATA_FILE, Bag
+from .bag_reader import Bag
+from .definitions import store_for
 from .sqlite_paths import URI_CHARACTERS, uri_safe
+from .storage.files import METADATA_FILE
 from .topic import Message, Topic
 
 # Humble cannot read version 9, and reads MCAP only with a plugin. Both it and Jazzy read this.
 METADATA_VERSION: Final = 8
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64
+_PAGE_BYTES = 65536
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A path that ends in .mcap gets a single file. Any other gets a folder."""
+
+    path: Path
+    force: bool = False
+    storage: str | None = None  # None: by the path
+
+    @property
+    def is_single_file(self) -> bool:
+        return self.path.suffix.lower() == ".mcap"
+
+    @property
+    def is_mcap(self) -> bool:
+        return self.storage == "mcap" or self.is_single_file
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        if not self.is_single_file:
+            check_output_folder(self.path, marker=METADATA_FILE, force=self.force, inputs=inputs)
+        elif self.storage == "sqlite3":
+            raise InputError(f"'{self.path}' names an MCAP file, but --storage is sqlite3. Drop one of them.")
+        else:
+            check_output_file(self.path, "output", force=self.force, inputs=inputs)
 
 
 class BagWriter:
@@ -32,46 +61,69 @@ class BagWriter:
 
     @property
     def folder(self) -> Path:
-        """Files put here become part of the bag."""
+        """Files put here become part of the bag, unless it is a single file."""
         return self._writer.path
 
     def write(self, message: Message) -> None:
         self._writer.write(self.add(message.topic), message.time, message.data)
 
+    def keep_scenario(self, text: str) -> None:
+        (self.folder / SCENARIO_FILE).write_text(text, encoding="utf-8")
+        self._writer.set_custom_data("sensor_faults_scenario", text)
+
     def copy_notes(self, source: Bag) -> None:
         """Carry over a corrupted bag's scenario and ledger files."""
-        for name in (SCENARIO_FILE, LEDGER_FILE):
-            if (source.path / name).is_file():
-                shutil.copyfile(source.path / name, self.folder / name)
+        if (source.path / SCENARIO_FILE).is_file():
+            self.keep_scenario(read_text(source.path / SCENARIO_FILE, "scenario file"))
+        if (source.path / LEDGER_FILE).is_file():
+            shutil.copyfile(source.path / LEDGER_FILE, self.folder / LEDGER_FILE)
 
     def add(self, topic: Topic) -> Connection:
-        key = topic.name, topic.msgtype
+        key = topic.stream.topic, topic.stream.msgtype
         if key not in self._connections:
-            is_standard = not topic.definition and topic.msgtype in types.typestore().fielddefs
-            if not topic.definition and not is_standard:
+            definition, type_hash = _definition(topic)
+            if not definition and self._writer.storage_plugin == StoragePlugin.SQLITE3:
                 # An empty definition would make readers refuse the whole bag, so none is stored.
                 self._writer.added_types.add(topic.msgtype)
             self._connections[key] = self._writer.add_connection(
-                *key,
-                typestore=types.typestore(),
-                msgdef=None if is_standard else topic.definition,
-                rihs01=topic.type_hash or _UNKNOWN_HASH,
-                offered_qos_profiles=topic.qos,
+                *key, msgdef=definition, rihs01=type_hash, offered_qos_profiles=topic.qos
             )
         return self._connections[key]
 
 
 @contextmanager
-def create_bag(path: Path, *, force: bool = False, inputs: Sequence[Path] = ()) -> Iterator[BagWriter]:
-    check_output_folder(path, marker=METADATA_FILE, force=force, inputs=inputs)
+def create_bag(target: Destination | Path, inputs: Sequence[Path] = ()) -> Iterator[BagWriter]:
+    target = Destination(target) if isinstance(target, Path) else target
+    target.check(inputs)
     # The storage file is named after the folder that it is written in.
-    name = re.sub(f"[{URI_CHARACTERS}]", "_", path.resolve().name)
+    name = "bag" if target.is_single_file else re.sub(f"[{URI_CHARACTERS}]", "_", target.path.resolve().name)
+    plugin = StoragePlugin.MCAP if target.is_mcap else StoragePlugin.SQLITE3
     try:
         with (
-            staged_folder(path, name) as folder,
+            staged_folder(target.path, name, only="bag.mcap" if target.is_single_file else "") as folder,
             uri_safe(folder.parent) as stage,
-            Writer(stage / name, version=METADATA_VERSION) as writer,
+            Writer(stage / name, version=METADATA_VERSION, storage_plugin=plugin) as writer,
         ):
+            if not target.is_mcap:
+                _tune(writer.storage)
             yield BagWriter(writer)
     except sqlite3.Error as error:
-        raise InputError(f"Cannot write '{path}': {error}. Nothing was kept.") from error
+        raise InputError(f"Cannot write '{target.path}': {error}. Nothing was kept.") from error
+
+
+def _tune(storage: Any) -> None:
+    """Large pages suit scans and images. No journal is needed for a file that is thrown away on failure."""
+    storage.conn.executescript(f"PRAGMA journal_mode = MEMORY; PRAGMA page_size = {_PAGE_BYTES}; VACUUM;")
+
+
+def _definition(topic: Topic) -> tuple[str, str]:
+    """With its hash. Empty, if there is none that readers could parse."""
+    standard = types.typestore()
+    if not topic.definition and topic.msgtype in standard.fielddefs:
+        return standard.generate_msgdef(topic.msgtype, ros_version=2)[0], standard.hash_rihs01(topic.msgtype)
+    if topic.definition and topic.type_hash and "/msg/" in topic.msgtype:
+        return topic.definition, topic.type_hash
+    store = store_for(topic.msgtype, topic.definition) if topic.definition else None
+    if store is None:
+        return "", topic.type_hash or _UNKNOWN_HASH
+    return topic.definition, store.hash_rihs01(topic.msgtype)

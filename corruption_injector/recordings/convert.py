@@ -1,32 +1,75 @@
 """Writes a data set's frames as a bag."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from .bag_writer import create_bag
+from ..errors import InputError
+from ..files import check_output_folder, staged_folder
+from .bag_writer import Destination, create_bag
+from .parallel import ordered_map
 from .progress import Progress, no_progress
 from .topic import Message
 
+INDEX_FILE = "bags.json"
+
 
 class Recording(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the source should have had, and lacks."""
+
     def __len__(self) -> int:
         """The number of frames."""
 
     def describe(self) -> str: ...
 
-    def frames(self) -> Iterable[list[Message]]: ...
+    def frame(self, index: int) -> list[Message]:
+        """May be called from any thread."""
+
+
+def messages_of(
+    recording: Recording, jobs: int | None = None, progress: Progress = no_progress
+) -> Iterator[Message]:
+    for messages in progress(ordered_map(recording.frame, range(len(recording)), jobs), len(recording)):
+        yield from sorted(messages, key=lambda message: message.time)
 
 
 def write_recording(
     recording: Recording,
-    target: Path,
-    *,
-    force: bool = False,
+    target: Destination | Path,
     inputs: Sequence[Path] = (),
+    jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> None:
-    with create_bag(target, force=force, inputs=inputs) as bag:
-        for messages in progress(recording.frames(), len(recording)):
-            for message in sorted(messages, key=lambda message: message.time):
-                bag.write(message)
+    with create_bag(target, inputs) as bag:
+        for message in messages_of(recording, jobs, progress):
+            bag.write(message)
+
+
+def write_several(
+    recordings: Iterable[Recording],
+    target: Destination,
+    inputs: Sequence[Path],
+    jobs: int | None,
+    progress: Progress,
+) -> list[str]:
+    """A folder with a bag for each. Returns their names."""
+    if target.is_single_file:
+        raise InputError(
+            f"Each scene needs a bag of its own, so '{target.path}' cannot be one file. Name a folder."
+        )
+    check_output_folder(target.path, marker=INDEX_FILE, force=target.force, inputs=inputs)
+    names = []
+    with staged_folder(target.path, "bags") as folder:
+        folder.mkdir()
+        for recording in recordings:
+            write_recording(recording, replace(target, path=folder / recording.name), (), jobs, progress)
+            names.append(recording.name)
+        (folder / INDEX_FILE).write_text(json.dumps({"version": 1, "bags": names}, indent=2) + "\n")
+    return names

@@ -40,6 +40,7 @@ class _Candidate(NamedTuple):
 class Matcher:
     def __init__(self, bag: Bag, records: Iterable[Record]) -> None:
         self.unmatched: list[str] = []
+        self.topics: list[Topic] = []  # those that the ledger is about
         self._bag = bag
         self._records = _with_amendments(records)
         self._passes: defaultdict[int, Pass] = defaultdict(Pass)
@@ -51,7 +52,8 @@ class Matcher:
         """Those in which a fault acted, in order."""
         names = {absolute_topic(record.topic) for record in self._records}
         topics = {name: topic for name in names if (topic := self._bag.get(name))}
-        self._index(list(topics.values()))
+        self.topics = sorted(topics.values(), key=lambda topic: topic.name)
+        self._index(self.topics)
         # Static tf that was sent again is placed by its neighbours in time, so it comes last.
         for record in sorted(self._records, key=_is_resend):
             topic = topics.get(absolute_topic(record.topic))

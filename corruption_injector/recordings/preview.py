@@ -57,7 +57,8 @@ def _drawn_topics(bag: Bag, names: Sequence[str]) -> list[Topic]:
     for topic in (named := list(dict.fromkeys(map(bag.find, names)))):
         if content_kind(topic.stream) not in DRAWN_KINDS:
             raise InputError(f"'{topic.name}' is {topic.msgtype}. Name a cloud, scan or image topic.")
-    by_kind = {content_kind(topic.stream): topic for topic in reversed(bag.topics) if bag.count([topic])}
+    likeliest_first = sorted(bag.topics, key=lambda topic: topic.stream.is_other_sensor)
+    by_kind = {content_kind(topic.stream): topic for topic in reversed(likeliest_first) if bag.count([topic])}
     if topics := named or [by_kind[kind] for kind in DRAWN_KINDS if kind in by_kind]:
         return topics
     raise InputError(f"'{bag.path}' has no cloud, scan or image to draw.")
@@ -94,7 +95,7 @@ class _Shot:
         self._context = [
             each for each in until_then if each.time > message.time - SECOND or each.topic.is_latched
         ]
-        lidars = [each for each in bag.topics if content_kind(each.stream) in (Points, PlanarPoints)]
+        lidars = [each for each in bag.topics if each.stream.is_lidar]
         # Obstacles are placed by the first LiDAR that is heard.
         self._first_scans = list(islice(bag.messages(lidars), 1))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from ..geometry.transform import Floats, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
-from ..messages.cdr import Header
+from ..messages.cdr import Header, serialize
 from ..messages.cloud import Cloud
+from ..messages.compressed_image import CompressedImage
 from ..messages.image import Image
 from ..messages.label_meta import META_SUFFIX, LabelMeta
 from ..messages.objects import Objects
@@ -19,6 +21,8 @@ from .topic import Message, Topic
 
 LIDAR_TOPIC = "/lidar/points"
 LABELS_TOPIC = "/labels"
+INTERPOLATED_TOPIC = "/interpolated/labels"
+JPEG_FORMAT = "bgr8; jpeg compressed bgr8"
 MAP_FRAME, BASE_FRAME, LIDAR_FRAME = "map", "base_link", "lidar"
 
 Link = tuple[str, str, Transform]  # parent, child, transform
@@ -30,19 +34,39 @@ def camera_frame(side: str) -> str:
     return f"camera_{side}"
 
 
-def cloud_message(stamp: int, records: NDArray[np.void]) -> Message:
-    cloud = Cloud.from_records(Header(stamp, LIDAR_FRAME), records)
-    return Message(_topic(LIDAR_TOPIC, types.POINT_CLOUD), stamp, cloud.encode())
+def image_topic(side: str) -> str:
+    return f"/camera/{side}/image_raw"
 
 
-def camera_messages(side: str, stamp: int, rgb: NDArray[np.uint8], intrinsics: Floats) -> list[Message]:
-    header = Header(stamp, camera_frame(side))
-    info = CameraInfo.rectified(header, rgb.shape[0], rgb.shape[1], intrinsics)
-    image = Image.from_pixels(header, rgb, "rgb8")
-    return [
-        Message(_topic(f"/camera/{side}/camera_info", types.CAMERA_INFO), stamp, info.encode()),
-        Message(_topic(f"/camera/{side}/image_raw", types.IMAGE), stamp, image.encode()),
-    ]
+def cloud_message(
+    stamp: int, records: NDArray[np.void], topic: str = LIDAR_TOPIC, frame: str = LIDAR_FRAME
+) -> Message:
+    return Message(
+        _topic(topic, types.POINT_CLOUD), stamp, Cloud.from_records(Header(stamp, frame), records).encode()
+    )
+
+
+def camera_messages(
+    side: str, stamp: int, pixels: NDArray[np.uint8], intrinsics: Floats | None
+) -> list[Message]:
+    """From RGB or grey pixels."""
+    image = Image.from_pixels(
+        Header(stamp, camera_frame(side)), pixels, "rgb8" if pixels.shape[2] == 3 else "mono8"
+    )
+    infos = [] if intrinsics is None else [_info_message(side, stamp, (image.height, image.width), intrinsics)]
+    return [*infos, Message(_topic(image_topic(side), types.IMAGE), stamp, image.encode())]
+
+
+def jpeg_messages(
+    side: str, stamp: int, jpeg: bytes, shape: tuple[int, int], intrinsics: Floats
+) -> list[Message]:
+    image = CompressedImage(Header(stamp, camera_frame(side)), JPEG_FORMAT, np.frombuffer(jpeg, np.uint8))
+    topic = _topic(f"{image_topic(side)}/compressed", types.COMPRESSED_IMAGE)
+    return [_info_message(side, stamp, shape, intrinsics), Message(topic, stamp, image.encode())]
+
+
+def wire_message(topic: str, stamp: int, wire: Any) -> Message:
+    return Message(_topic(topic, wire.__msgtype__), stamp, serialize(wire))
 
 
 def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Message:
@@ -55,5 +79,14 @@ def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Me
 def label_messages(labels: Objects, meta: LabelMeta) -> list[Message]:
     return [
         Message(_topic(LABELS_TOPIC + META_SUFFIX, types.STRING), meta.stamp, meta.encode()),
-        Message(_topic(LABELS_TOPIC, types.DETECTIONS_3D), meta.stamp, labels.encode()),
+        boxes_message(labels),
     ]
+
+
+def boxes_message(boxes: Objects, topic: str = LABELS_TOPIC) -> Message:
+    return Message(_topic(topic, types.DETECTIONS_3D), boxes.header.stamp, boxes.encode())
+
+
+def _info_message(side: str, stamp: int, shape: tuple[int, int], intrinsics: Floats) -> Message:
+    info = CameraInfo.rectified(Header(stamp, camera_frame(side)), *shape, intrinsics)
+    return Message(_topic(f"/camera/{side}/camera_info", types.CAMERA_INFO), stamp, info.encode())

@@ -17,7 +17,7 @@ def check_targets(bag: Bag, scenario: Scenario, *, keep_going: bool = False) -> 
         if spec.exact_topic is not None:
             bag.find(spec.exact_topic)
         topics = [topic for topic in bag.topics if spec.targets(topic.stream)]
-        if not keep_going:
+        if not (keep_going or spec.is_off):
             _check_inputs(bag, spec, topics)
         if frame := spec.params.get("frame"):
             _check_frame(bag, spec, frame, [topic for topic in topics if topic.stream.is_tf])

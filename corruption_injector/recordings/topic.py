@@ -26,10 +26,18 @@ class Topic:
     @classmethod
     def standard(cls, name: str, msgtype: str) -> Topic:
         """Offered reliably, which suits any subscriber. Static tf is latched."""
-        stream = Stream.of(name, msgtype)
-        durability = QosDurability.TRANSIENT_LOCAL if stream.is_static_tf else QosDurability.VOLATILE
-        delivery = (QosHistory.KEEP_LAST, 10, QosReliability.RELIABLE, durability)
+        return cls.offering(Stream.of(name, msgtype), is_latched=False)
+
+    @classmethod
+    def offering(cls, stream: Stream, *, is_latched: bool) -> Topic:
+        durability = (
+            QosDurability.TRANSIENT_LOCAL if is_latched or stream.is_static_tf else QosDurability.VOLATILE
+        )
+        delivery = (QosHistory.KEEP_LAST, 1 if is_latched else 10, QosReliability.RELIABLE, durability)
         return cls(stream, (Qos(*delivery, _NO_LIMIT, _NO_LIMIT, QosLiveliness.AUTOMATIC, _NO_LIMIT, False),))
+
+    def __hash__(self) -> int:
+        return hash(self.stream)  # a topic is a key for each message, and its QoS is slow to hash
 
     @property
     def name(self) -> str:

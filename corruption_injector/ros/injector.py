@@ -62,7 +62,9 @@ class InjectorNode(PolledNode):
         super().__init__("injector", context=context)
         self._sensors: PolledNode = self
         if sensor_context is not None:
-            self._sensors = PolledNode("injector", context=sensor_context, enable_rosout=False, start_parameter_services=False)
+            self._sensors = PolledNode(
+                "injector", context=sensor_context, enable_rosout=False, start_parameter_services=False
+            )
         scenario = declare_scenario(self, scenario)
         check_scenario_fits(scenario, plan)
 

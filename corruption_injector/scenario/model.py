@@ -18,6 +18,8 @@ from ..faults.surroundings import NOTHING
 from ..messages import types
 from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Packet, Stream
+from ..messages.picture import Picture
+from ..messages.points import Points
 from ..messages.topic_names import absolute_topic, camera_info_topic
 from .schedule import Schedule
 
@@ -88,6 +90,8 @@ class FaultSpec(Schedule):
         if kind is None or topic.endswith(_REFERENCE_SUFFIXES):
             return False
         if self.topic is None:
+            if stream.is_other_sensor and kind in (Points, Picture):
+                return False
             # Static transforms are sent once, so losing or holding them back breaks a stack for good.
             return not (kind is Packet and stream.is_static_tf)
         return fnmatchcase(topic, self.topic)

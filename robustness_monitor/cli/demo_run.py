@@ -6,13 +6,13 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
-from corruption_injector.cli.terminal import note, progress_bar, warn
+from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
 from corruption_injector.durations import to_nanoseconds
 from corruption_injector.engine.ledger import LEDGER_FILE, LedgerFile, read_ledger
 from corruption_injector.engine.tally import Tally
 from corruption_injector.errors import RosUnavailableError
 from corruption_injector.files import check_output_folder, replace_text
-from corruption_injector.recordings.bag_reader import Bag, open_bag
+from corruption_injector.recordings.bag_reader import Bag
 from corruption_injector.recordings.convert import write_recording
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from corruption_injector.ros.dds import private_domain
@@ -36,7 +36,7 @@ def run_demo(seconds: float, *, offline: bool, bag_path: Path | None, out: Path 
         check_output_folder(out, marker=SUMMARY_FILE, force=force, inputs=[bag_path] if bag_path else [])
     with tempfile.TemporaryDirectory(prefix="sensor-faults-") as name:
         scratch = Path(name)
-        with open_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
+        with reading_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
             plan = plan_demo(bag, seconds)
             is_live = not offline and _can_run_live()
             results = _start_results((out or scratch / "results").resolve(), plan)

@@ -4,7 +4,7 @@ import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
 from corruption_injector.cli.options import PATH, force_option
-from corruption_injector.cli.terminal import progress_bar, say
+from corruption_injector.cli.terminal import progress_bar, reading_bag, say
 from corruption_injector.errors import InputError
 
 LIVE_TOPIC = "/faulted/lidar/points"
@@ -26,12 +26,14 @@ def detect(
     if source is None:
         _detect_live(topic or LIVE_TOPIC, wait)
         return
+    from corruption_injector.recordings.bag_writer import Destination
+
     from ..pipeline.offline import detect_bag
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")
-    with progress_bar("Detecting") as progress:
-        scans = detect_bag(source, out, topic, force=force, progress=progress)
+    with reading_bag(source) as bag, progress_bar("Detecting") as progress:
+        scans = detect_bag(bag, Destination(out, force), topic, progress)
     say(f"Wrote {out}, with detections for {scans} scans.")
 
 

@@ -8,7 +8,7 @@ import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
 from corruption_injector.cli.options import PATH, Number, Seconds
-from corruption_injector.cli.terminal import progress_bar
+from corruption_injector.cli.terminal import progress_bar, reading_bag
 from corruption_injector.durations import to_nanoseconds
 
 from .tables import live_table, print_report
@@ -49,8 +49,8 @@ def monitor(bag: Path | None, as_json: bool, use_sim_time: bool, wait: bool, **g
     else:
         from ..pipeline.offline import score_bag
 
-        with progress_bar("Scoring") as progress:
-            report = score_bag(bag, settings, progress)
+        with reading_bag(bag) as recording, progress_bar("Scoring") as progress:
+            report = score_bag(recording, settings, progress)
     (_print_json if as_json else print_report)(report)
 
 

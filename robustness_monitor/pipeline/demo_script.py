@@ -37,11 +37,13 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
             f"The demo needs a bag with {rig.LABELS_TOPIC} and without {DETECTIONS_TOPIC}, "
             f"which '{bag.path}' is not. Make one with `sensor-faults convert`."
         )
-    clouds = [topic for topic in bag.topics if topic.msgtype == types.POINT_CLOUD]
+    clouds = [topic for topic in bag.topics if topic.msgtype == types.POINT_CLOUD and topic.stream.is_lidar]
     if not clouds:
         raise InputError(f"The demo needs LiDAR scans, and '{bag.path}' has no {types.POINT_CLOUD} topic.")
     scans = bag.get(rig.LIDAR_TOPIC) or clouds[0]
-    cameras = [topic for topic in bag.topics if topic.msgtype == types.IMAGE]
+    cameras = [
+        topic for topic in bag.topics if topic.msgtype == types.IMAGE and not topic.stream.is_other_sensor
+    ]
     lidar = absolute_topic(scans.name)
 
     faults: list[dict[str, Any]] = [

@@ -1,15 +1,14 @@
 """The detector, the monitor and the whole chain, over a bag."""
 
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.recordings.bag_reader import Bag, open_bag
-from corruption_injector.recordings.bag_writer import create_bag
+from corruption_injector.recordings.bag_reader import Bag
+from corruption_injector.recordings.bag_writer import Destination, create_bag
 from corruption_injector.recordings.playlist import cues
 from corruption_injector.recordings.progress import Progress, no_progress
 from corruption_injector.recordings.topic import Message, Topic
@@ -23,45 +22,41 @@ from .settings import DETECTIONS_TOPIC, Role, Settings
 REPORT_PERIOD = SECOND // 2
 
 
-def detect_bag(
-    source: Path, target: Path, topic_name: str | None, *, force: bool = False, progress: Progress = no_progress
-) -> int:
+def detect_bag(bag: Bag, target: Destination, topic_name: str | None, progress: Progress = no_progress) -> int:
     """Copy a bag, adding detections at each scan's log time. Returns the number of scans."""
     detections = Topic.standard(DETECTIONS_TOPIC, types.DETECTIONS_3D)
-    with open_bag(source) as bag:
-        scans = bag.choose(types.POINT_CLOUD, topic_name, "--topic")
-        if bag.get(DETECTIONS_TOPIC):
-            raise InputError(f"'{source}' already has {DETECTIONS_TOPIC}. Start from the bag without them.")
-        with create_bag(target, force=force, inputs=[source]) as out:
-            out.copy_notes(bag)
-            for topic in (*bag.topics, detections):
-                out.add(topic)
-            for message in progress(bag.messages(), bag.count()):
-                out.write(message)
-                if message.topic is scans:
-                    with message.naming_errors():
-                        out.write(Message(detections, message.time, detect_message(message.data)))
-        return bag.count([scans])
+    scans = bag.choose(types.POINT_CLOUD, topic_name, "--topic")
+    if bag.get(DETECTIONS_TOPIC):
+        raise InputError(f"'{bag.path}' already has {DETECTIONS_TOPIC}. Start from the bag without them.")
+    with create_bag(target, [bag.path]) as out:
+        out.copy_notes(bag)
+        for topic in (*bag.topics, detections):
+            out.add(topic)
+        for message in progress(bag.messages(), bag.count()):
+            out.write(message)
+            if message.topic is scans:
+                with message.naming_errors():
+                    out.write(Message(detections, message.time, detect_message(message.data)))
+    return bag.count([scans])
 
 
-def score_bag(source: Path, settings: Settings, progress: Progress = no_progress) -> Report:
+def score_bag(bag: Bag, settings: Settings, progress: Progress = no_progress) -> Report:
     monitor = Monitor(settings)
-    with open_bag(source) as bag:
-        if bag.get(settings.detections) is None and settings.detections == DETECTIONS_TOPIC:
-            raise InputError(
-                f"'{source}' has no topic '{DETECTIONS_TOPIC}'. "
-                "Run `sensor-faults detect` on it first, or name your own topic with --detections."
-            )
-        bag.find(settings.detections, types.DETECTIONS_3D)
-        if settings.ledger != Settings.ledger:
-            bag.find(settings.ledger, types.STRING)
-        for sensor in settings.sensors:
-            bag.find(sensor)
-        roles = _roles(bag, settings)
-        for message in progress(bag.messages(roles), bag.count(roles)):
-            with message.naming_errors():
-                for role in roles[message.topic]:
-                    monitor.feed(role, message.data, message.time)
+    if bag.get(settings.detections) is None and settings.detections == DETECTIONS_TOPIC:
+        raise InputError(
+            f"'{bag.path}' has no topic '{DETECTIONS_TOPIC}'. "
+            "Run `sensor-faults detect` on it first, or name your own topic with --detections."
+        )
+    bag.find(settings.detections, types.DETECTIONS_3D)
+    if settings.ledger != Settings.ledger:
+        bag.find(settings.ledger, types.STRING)
+    for sensor in settings.sensors:
+        bag.find(sensor)
+    roles = _roles(bag, settings)
+    for message in progress(bag.messages(roles), bag.count(roles)):
+        with message.naming_errors():
+            for role in roles[message.topic]:
+                monitor.feed(role, message.data, message.time)
     monitor.finish(is_complete=True)
     return monitor.report()
 

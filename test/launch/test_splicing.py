@@ -6,7 +6,14 @@ from pathlib import Path
 
 import full_ros  # noqa: F401  # isort: split
 import pytest
-from launch.actions import ExecuteProcess, GroupAction, OpaqueFunction, RegisterEventHandler, TimerAction
+from launch.actions import (
+    ExecuteProcess,
+    GroupAction,
+    OpaqueFunction,
+    RegisterEventHandler,
+    SetEnvironmentVariable,
+    TimerAction,
+)
 from launch.event_handlers import OnProcessStart
 from launch_ros.actions import ComposableNodeContainer, LoadComposableNodes, Node, PushRosNamespace, SetRemap
 from launch_ros.descriptions import ComposableNode
@@ -19,6 +26,7 @@ from launch import LaunchDescription
 
 HERE = Path(__file__).resolve().parent
 PROBE, TOPIC = str(HERE / "probe.py"), "/lidar/points"
+MANY_PARTICIPANTS = "<Discovery><MaxAutoParticipantIndex>60</MaxAutoParticipantIndex></Discovery>"
 SPLICED = {
     *("plain", "own_remap", "group_remap", "namespaced", "unforwarded", "timed", "handled", "after_exit"),
     *("opaque", "from_xml", "component", "late_component"),
@@ -63,12 +71,14 @@ def generate_test_description():
         container,
         LoadComposableNodes(composable_node_descriptions=[late], target_container="/container"),
     ]
+    # Limited to localhost, Cyclone on Humble has room for only ten participants.
+    room = SetEnvironmentVariable("CYCLONEDDS_URI", MANY_PARTICIPANTS)
     action = inject_faults(stack, topics=[TOPIC], drivers=["composed_driver"])
     # This timer fires after the action has wrapped one of its own.
     outsider = RegisterEventHandler(
         OnProcessStart(target_action=container, on_start=[TimerAction(period=0.2, actions=[probe("outsider")])])
     )
-    return LaunchDescription([outsider, action, ReadyToTest()])
+    return LaunchDescription([room, outsider, action, ReadyToTest()])
 
 
 class TestSplicing(unittest.TestCase):

@@ -1,5 +1,6 @@
 """KITTI's calibration, as transforms and intrinsics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .. import rig
 from .text import Row, read_rows
 
 CAMERA_NUMBERS = {"left": 2, "right": 3}
+GREY_CAMERA_NUMBERS = {"left_grey": 0, "right_grey": 1}  # in raw drives only
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +53,13 @@ def read_calibration(path: Path) -> Calibration:
     )
 
 
-def read_raw_calibration(folder: Path) -> Calibration:
+def read_raw_calibration(folder: Path, numbers: Mapping[str, int]) -> Calibration:
     cameras = _CalibrationFile(folder / "calib_cam_to_cam.txt")
     imu_path = folder / "calib_imu_to_velo.txt"
     return Calibration(
         cameras.rigid(cameras.matrix(3, 3, "R_rect_00")) @ _read_mount(folder / "calib_velo_to_cam.txt"),
         _read_mount(imu_path) if imu_path.exists() else None,
-        {side: cameras.projection(f"P_rect_0{number}") for side, number in CAMERA_NUMBERS.items()},
+        {side: cameras.projection(f"P_rect_0{number}") for side, number in numbers.items()},
     )
 
 

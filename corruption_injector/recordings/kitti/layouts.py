@@ -1,22 +1,23 @@
 """Recognises KITTI's three folder layouts, and lists the frames that are really there."""
 
 import calendar
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from ...durations import SECOND
 from ...errors import InputError, suggest
 from ...files import require_path
-from .calibration import CAMERA_NUMBERS, read_calibration, read_raw_calibration
+from .calibration import CAMERA_NUMBERS, GREY_CAMERA_NUMBERS, read_calibration, read_raw_calibration
 from .labels import read_object_labels, read_tracking_labels, read_tracklets
-from .oxts import pose_from_oxts
+from .oxts import Fix
 from .recording import Frame, KittiRecording, Stamped
 from .text import Row, read_rows
 
 # The object and tracking sets have no times. Their frames are put at 10 Hz from 2011-09-26 00:00 UTC.
 NOMINAL_START = 1_316_995_200 * SECOND
 NOMINAL_PERIOD = SECOND // 10
+_UNCALIBRATED = ", so there are no sensor mounts or CameraInfo"
 
 Files = dict[int, Path]
 
@@ -36,64 +37,87 @@ def open_kitti(source: Path, sequence: str | None = None) -> KittiRecording:
                 )
             return _object(root)
     raise InputError(
-        f"'{source}' is not a KITTI folder. Name a raw drive (with velodyne_points/), "
-        "or the tracking or object set (with training/velodyne/)."
+        f"'{source}' is not a KITTI folder, nuScenes or a bag. Name a raw drive (with velodyne_points/), "
+        "the tracking or object set (with training/velodyne/), or a folder with nuScenes's v1.0-* tables."
     )
 
 
 def _object(root: Path) -> KittiRecording:
     scans = _numbered(root / "velodyne", ".bin")
     images = {side: _numbered(root / f"image_{number}", ".png") for side, number in CAMERA_NUMBERS.items()}
-    label_files = _numbered(root / "label_2", ".txt")
+    label_files, calibration_files = _numbered(root / "label_2", ".txt"), _numbered(root / "calib", ".txt")
     frames = []
     for position, (number, name) in enumerate(_frame_names(root, scans, images).items()):
         stamp = NOMINAL_START + position * NOMINAL_PERIOD
-        calibration = read_calibration(root / "calib" / f"{name}.txt")
-        labels = read_object_labels(label_files[number], calibration) if number in label_files else None
+        calibration = read_calibration(calibration_files[number]) if number in calibration_files else None
+        labels = (
+            read_object_labels(label_files[number], calibration)
+            if calibration and number in label_files
+            else None
+        )
         frames.append(
             Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None)
         )
-    return KittiRecording("KITTI object set", frames, has_fixed_mounts=False)
+    lacking = sum(frame.calibration is None for frame in frames)
+    notes = (
+        [f"{lacking} frames have no file in {root / 'calib'}{_UNCALIBRATED}, nor labels."] if lacking else []
+    )
+    return KittiRecording("KITTI object set", frames, False, notes + _unused(len(label_files), frames))
 
 
 def _tracking(root: Path, sequence: str) -> KittiRecording:
     scans = _numbered(root / "velodyne" / sequence, ".bin")
     images = {side: _numbered(root / f"image_0{n}" / sequence, ".png") for side, n in CAMERA_NUMBERS.items()}
-    calibration = read_calibration(root / "calib" / f"{sequence}.txt")
-    label_path, oxts_path = (root / part / f"{sequence}.txt" for part in ("label_02", "oxts"))
-    tracks = read_tracking_labels(label_path, calibration) if label_path.exists() else None
+    calibration_path, label_path, oxts_path = (
+        root / part / f"{sequence}.txt" for part in ("calib", "label_02", "oxts")
+    )
+    calibration = read_calibration(calibration_path) if calibration_path.exists() else None
+    tracks = read_tracking_labels(label_path, calibration) if calibration and label_path.exists() else None
     oxts = read_rows(oxts_path, "oxts file") if oxts_path.exists() else []
-    frames = []
+    listed, frames = max(len(oxts), max(tracks or [-1]) + 1), []
     for number, name in _frame_names(root, scans, images).items():
         stamp = NOMINAL_START + number * NOMINAL_PERIOD
         labels = None if tracks is None else tracks[number]
-        pose = Stamped(stamp, pose_from_oxts(oxts[number], oxts[0])) if number < len(oxts) else None
+        fix = Fix.of(stamp, oxts[number], oxts[0]) if number < len(oxts) else None
         frames.append(
-            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, pose)
+            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, fix)
         )
-    return KittiRecording(f"KITTI tracking sequence {sequence}", frames, has_fixed_mounts=True)
+    notes = [] if calibration else [f"There is no {calibration_path}{_UNCALIBRATED}, nor labels."]
+    return KittiRecording(f"KITTI tracking sequence {sequence}", frames, True, notes + _unused(listed, frames))
 
 
 def _raw(drive: Path) -> KittiRecording:
     scans = _stamped_files(drive / "velodyne_points", ".bin")
-    images = {side: _stamped_files(drive / f"image_0{n}", ".png") for side, n in CAMERA_NUMBERS.items()}
+    numbers = {
+        **CAMERA_NUMBERS,
+        **{side: n for side, n in GREY_CAMERA_NUMBERS.items() if (drive / f"image_0{n}").is_dir()},
+    }
+    images = {side: _stamped_files(drive / f"image_0{n}", ".png") for side, n in numbers.items()}
     oxts = {number: _first_row(file) for number, file in _stamped_files(drive / "oxts", ".txt").items()}
-    has_own_calibration = (drive / "calib_cam_to_cam.txt").exists()
-    calibration = read_raw_calibration(drive if has_own_calibration else drive.resolve().parent)
+    folders = [each for each in (drive, drive.resolve().parent) if (each / "calib_cam_to_cam.txt").exists()]
+    calibration = read_raw_calibration(folders[0], numbers) if folders else None
     tracklet_path = drive / "tracklet_labels.xml"
     tracks = read_tracklets(tracklet_path) if tracklet_path.exists() else None
-    frames = []
+    listed, frames = max(tracks or [-1]) + 1, []
     for number in _frame_numbers(drive, scans, *images.values()):
         scan = scans.get(number)
         shots = {side: files[number] for side, files in images.items() if number in files}
         lead = scan or next(iter(shots.values()))
         labels = None if tracks is None else tracks[number]
-        fix = oxts.get(number)
-        pose = Stamped(fix.stamp, pose_from_oxts(fix.value, oxts[min(oxts)].value)) if fix else None
+        fix = Fix.of(oxts[number].stamp, oxts[number].value, oxts[min(oxts)].value) if number in oxts else None
         frames.append(
-            Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, pose)
+            Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, fix)
         )
-    return KittiRecording(f"KITTI raw drive {drive.resolve().name}", frames, has_fixed_mounts=True)
+    for stamps in drive.glob("*/timestamps.txt"):
+        listed = max(listed, len(read_rows(stamps, "timestamp file")))
+    notes = [] if calibration else [f"The day's calib_cam_to_cam.txt is not beside the drive{_UNCALIBRATED}."]
+    return KittiRecording(
+        f"KITTI raw drive {drive.resolve().name}", frames, True, notes + _unused(listed, frames)
+    )
+
+
+def _unused(listed: int, frames: Sequence[Frame]) -> list[str]:
+    return [f"Only {len(frames)} of its {listed} frames have a scan or an image."] * (listed > len(frames))
 
 
 def _raw_drives(source: Path) -> dict[str, Path]:
@@ -103,7 +127,7 @@ def _raw_drives(source: Path) -> dict[str, Path]:
         drives = [
             path
             for path in level
-            if any((path / part / "data").is_dir() for part in ("velodyne_points", "image_02"))
+            if any((path / part / "data").is_dir() for part in ("velodyne_points", "image_02", "image_00"))
         ]
         if drives:
             return {drive.resolve().name: drive for drive in drives}

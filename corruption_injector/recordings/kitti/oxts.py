@@ -1,28 +1,74 @@
-"""The vehicle's pose, from KITTI's GPS and IMU rows."""
+"""KITTI's GPS and IMU rows, as the vehicle's pose and as the messages of such a unit."""
 
 import math
+from dataclasses import dataclass
 
+import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...geometry.transform import Transform
+from ...messages import cdr
+from ...messages.cdr import Header
+from .. import rig
+from ..topic import Message
 from .text import Row
 
 COLUMNS = 30
 EARTH_RADIUS = 6_378_137.0
+# Along the vehicle's own axes. The row also has both along level ones.
+_ACCELERATION, _TURN_RATE, _POSITION_ACCURACY = slice(11, 14), slice(17, 20), 23
+_HAS_FIX, _GPS, _APPROXIMATED = 0, 1, 1
 
 
-def pose_from_oxts(row: Row, first: Row) -> Transform:
-    """East, north and up from where `first` was taken, by Mercator projection."""
-    (latitude, longitude, altitude, *angles), (latitude0, longitude0, altitude0, *_) = _read(row), _read(first)
-    metres_per_radian = EARTH_RADIUS * math.cos(math.radians(latitude0))
-    east = metres_per_radian * math.radians(longitude - longitude0)
-    north = metres_per_radian * (_mercator_y(latitude) - _mercator_y(latitude0))
-    return Transform.from_rotation(Rotation.from_euler("xyz", angles), (east, north, altitude - altitude0))
+@dataclass(frozen=True)
+class Fix:
+    stamp: int
+    numbers: list[float]
+    origin: list[float]  # the numbers of the recording's first row
 
+    @classmethod
+    def of(cls, stamp: int, row: Row, first: Row) -> "Fix":
+        for each in (row, first):
+            each.expect_length(COLUMNS)
+        return cls(stamp, row.numbers(), first.numbers())
 
-def _read(row: Row) -> list[float]:
-    row.expect_length(COLUMNS)
-    return row.numbers(0, 6)
+    @property
+    def pose(self) -> Transform:
+        """East, north and up from the origin, by Mercator projection."""
+        (latitude, longitude, altitude, *angles), (latitude0, longitude0, altitude0) = (
+            self.numbers[:6],
+            self.origin[:3],
+        )
+        metres_per_radian = EARTH_RADIUS * math.cos(math.radians(latitude0))
+        east = metres_per_radian * math.radians(longitude - longitude0)
+        north = metres_per_radian * (_mercator_y(latitude) - _mercator_y(latitude0))
+        return Transform.from_rotation(Rotation.from_euler("xyz", angles), (east, north, altitude - altitude0))
+
+    def messages(self) -> list[Message]:
+        """KITTI gives no covariance for the IMU, and ROS writes that as zeros."""
+        pose, header, unknown = self.pose, Header(self.stamp, rig.BASE_FRAME).to_wire(), np.zeros(9)
+        turn = cdr.build("geometry_msgs/msg/Quaternion", *pose.quaternion)
+        rate, push = (
+            cdr.build("geometry_msgs/msg/Vector3", *self.numbers[part]) for part in (_TURN_RATE, _ACCELERATION)
+        )
+        status = cdr.build("sensor_msgs/msg/NavSatStatus", _HAS_FIX, _GPS)
+        spread = np.eye(3).ravel() * self.numbers[_POSITION_ACCURACY] ** 2
+        place = cdr.build(
+            "geometry_msgs/msg/Pose", cdr.build("geometry_msgs/msg/Point", *pose.translation), turn
+        )
+        wires = {
+            "/imu": cdr.build("sensor_msgs/msg/Imu", header, turn, unknown, rate, unknown, push, unknown),
+            "/gps/fix": cdr.build(
+                "sensor_msgs/msg/NavSatFix", header, status, *self.numbers[:3], spread, _APPROXIMATED
+            ),
+            "/pose": cdr.build(
+                "geometry_msgs/msg/PoseStamped", Header(self.stamp, rig.MAP_FRAME).to_wire(), place
+            ),
+        }
+        return [
+            rig.tf_message(self.stamp, [(rig.MAP_FRAME, rig.BASE_FRAME, pose)]),
+            *(rig.wire_message(topic, self.stamp, wire) for topic, wire in wires.items()),
+        ]
 
 
 def _mercator_y(latitude: float) -> float:

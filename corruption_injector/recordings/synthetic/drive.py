@@ -1,8 +1,6 @@
 """The synthetic drive's messages."""
 
-import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,10 +19,11 @@ from .street import Actor, Street, ego_pose
 FRAME_RATE = 10
 START = 1_700_000_000 * SECOND
 LABEL_RANGE = 80.0
-MAX_THREADS = 8
 
 
 class SyntheticDrive:
+    name, notes = "synthetic", ()
+
     def __init__(self, seed: int, seconds: float) -> None:
         self._seed = seed
         self._length = max(1, round(seconds * FRAME_RATE))
@@ -35,14 +34,6 @@ class SyntheticDrive:
 
     def describe(self) -> str:
         return f"synthetic drive {self._seed}, {len(self)} frames"
-
-    def frames(self) -> Iterator[list[Message]]:
-        threads = min(os.cpu_count() or 1, MAX_THREADS)
-        yield self.frame(0)  # on this thread, where Ctrl-C can interrupt the kernels' first compilation
-        with ThreadPoolExecutor(threads) as pool:
-            # In batches, so that rendering cannot run far ahead of writing.
-            for first in range(1, len(self), 4 * threads):
-                yield from pool.map(self.frame, range(first, min(first + 4 * threads, len(self))))
 
     def frame(self, index: int) -> list[Message]:
         seconds, stamp = index / FRAME_RATE, START + index * SECOND // FRAME_RATE

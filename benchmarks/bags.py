@@ -1,0 +1,135 @@
+"""What `corrupt` costs on large bags, beside a plain rosbags copy. Exits with 1 if a target is missed.
+
+Each command is a process of its own, start-up included. It needs about twice the largest size in free space.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.messages.packet import Packet
+from corruption_injector.recordings.bag_writer import Destination, create_bag
+from corruption_injector.recordings.convert import messages_of
+from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.recordings.topic import Message
+
+MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
+SMALL_MESSAGES = 500_000
+PLAIN_COPY = """
+import sys
+from rosbags.rosbag2 import Reader, StoragePlugin, Writer
+plugin = StoragePlugin[sys.argv[3].upper()]
+with Reader(sys.argv[1]) as reader, Writer(sys.argv[2], version=8, storage_plugin=plugin) as writer:
+    made = {
+        each.id: writer.add_connection(each.topic, each.msgtype, msgdef=each.msgdef.data, rihs01=each.digest or "0")
+        for each in reader.connections
+    }
+    for connection, time, data in reader.messages():
+        writer.write(made[connection.id], time, data)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    memory_mb: float
+
+
+def drive(gigabytes: float) -> Iterator[Message]:
+    """One second of the synthetic drive, again and again under later stamps."""
+    second, size = list(messages_of(SyntheticDrive(0, 1))), 0
+    for lap in count():
+        for message in (each for each in second if not (lap and each.topic.is_latched)):
+            packet = Packet(message.topic.stream, message.data)
+            data = packet.restamped(packet.stamp + lap * SECOND).data if packet.stamp else packet.data
+            size += len(data)
+            yield Message(message.topic, message.time + lap * SECOND, data)
+        if size >= gigabytes * 1e9:
+            return
+
+
+def small_messages() -> Iterator[Message]:
+    pose = next(each for each in messages_of(SyntheticDrive(0, 0.1)) if each.topic.name == "/tf")
+    return (pose._replace(time=pose.time + index * MILLISECOND) for index in range(SMALL_MESSAGES))
+
+
+def cost(out: Path, *arguments: object) -> Cost:
+    os.sync()  # so that no run pays for the writes of the one before
+    started = time.monotonic()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    peak = 0
+    # The kernel's own figure for a child would include this process's memory at the fork.
+    while process.poll() is None:
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = max([peak, *(int(line.split()[1]) for line in status.splitlines() if line.startswith("VmHWM"))])
+        time.sleep(0.02)
+    seconds = time.monotonic() - started
+    if process.returncode:
+        raise SystemExit(f"{arguments} failed")
+    shutil.rmtree(out, ignore_errors=True)
+    return Cost(seconds, peak * 1024 / 1e6)
+
+
+def measure(
+    name: str, messages: Iterator[Message], storage: str, scratch: Path, repeats: int, *, with_faults: bool
+) -> bool:
+    source, out = scratch / "source", scratch / "out"
+    with create_bag(Destination(source, storage=storage)) as bag:
+        for message in messages:
+            bag.write(message)
+    (scratch / "idle.yaml").write_text("faults: []")
+
+    def corrupt(*options: str) -> Callable[[], Cost]:
+        return lambda: cost(
+            out, "-m", "robustness_monitor", "corrupt", source, out, f"--storage={storage}", *options
+        )
+
+    idle = corrupt(f"--scenario={scratch / 'idle.yaml'}")
+    pairs = [(cost(out, "-c", PLAIN_COPY, source, out, storage), idle()) for _ in range(repeats)]
+    theirs, ours = (statistics.median(each.seconds for each in side) for side in zip(*pairs, strict=True))
+    memory = [
+        max(each.memory_mb for _, each in pairs),
+        cost(out, "-m", "robustness_monitor", "info", source).memory_mb,
+    ]
+    cells = [f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}", *(f"{each:.0f}" for each in memory)]
+    if with_faults:
+        faulted = [corrupt("--fault=fog", "--fault=delay:5", f"--jobs={jobs}")() for jobs in (1, 2)]
+        memory.append(max(each.memory_mb for each in faulted))
+        cells += [" / ".join(f"{each.seconds:.0f}" for each in faulted), f"{memory[-1]:.0f}"]
+    print(f"| {name}, {storage} |", " | ".join(cells), "|", flush=True)
+    shutil.rmtree(source)
+    return ours / theirs <= MAX_RATIO and max(memory) < MAX_MEMORY_MB
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gigabytes", type=float, nargs="*", default=[1, 10])
+    sizes = parser.parse_args().gigabytes
+    print(
+        "| bag | rosbags, s | no fault, s | ratio | MB | `info`, MB | fog and delay on 1 / 2 threads, s | MB |"
+    )
+    print("|---|" + "---:|" * 7)
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        for storage in ("sqlite3", "mcap"):
+            for size in sizes:
+                repeats = 3 if size <= 2 else 1
+                results.append(
+                    measure(f"{size:g} GB", drive(size), storage, Path(folder), repeats, with_faults=True)
+                )
+            name = f"{SMALL_MESSAGES:,} tf messages"
+            results.append(measure(name, small_messages(), storage, Path(folder), 3, with_faults=False))
+    return not all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""The rows of nuScenes's tables, as far as they are used. Quaternions are w first, and times microseconds."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from scipy.spatial.transform import Rotation
+
+from ...errors import InputError
+from ...geometry.transform import Transform
+
+Triple = tuple[float, float, float]
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
+
+
+def _inside_the_data_set(name: str) -> str:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts:
+        raise InputError(f"'{name}' lies outside the data set's folder.")
+    return str(path)
+
+
+def _has_length(quaternion: tuple[float, ...]) -> tuple[float, ...]:
+    if not any(quaternion):
+        raise InputError("a quaternion of zeros is no rotation.")
+    return quaternion
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
+
+    token: str
+
+
+class Named(Row):
+    name: str
+
+
+class Placed(Row):
+    translation: Triple
+    rotation: Annotated[tuple[float, float, float, float], AfterValidator(_has_length)]
+
+    @property
+    def transform(self) -> Transform:
+        w, x, y, z = self.rotation
+        return Transform.from_rotation(Rotation.from_quat((x, y, z, w)), self.translation)
+
+
+class SceneRow(Row):
+    name: Name
+
+
+class Sample(Row):
+    timestamp: int
+    scene_token: str
+
+
+class Sensor(Row):
+    channel: Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
+    modality: str
+
+
+class Calibration(Placed):
+    sensor_token: str
+    camera_intrinsic: Annotated[list[Triple], Field(max_length=3)] = []
+
+
+class Instance(Row):
+    category_token: str
+
+
+class SampleData(Row):
+    sample_token: str
+    ego_pose_token: str
+    calibrated_sensor_token: str
+    timestamp: int
+    is_key_frame: bool
+    filename: Annotated[str, AfterValidator(_inside_the_data_set)]
+    height: int = 0
+    width: int = 0
+
+
+class Annotation(Placed):
+    sample_token: str
+    instance_token: str
+    visibility_token: str = ""
+    attribute_tokens: list[str] = []
+    size: Triple  # width, length, height
+    prev: str = ""
+    next: str = ""
+    num_lidar_pts: int
+    num_radar_pts: int = 0

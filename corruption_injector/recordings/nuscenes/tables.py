@@ -1,0 +1,129 @@
+"""Reads the tables. Those of the full set take gigabytes, so they are streamed into a scratch database."""
+
+import codecs
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ijson
+from pydantic import ValidationError
+
+from ...errors import InputError
+from ...faults.params import explain
+from ...files import require_path
+from . import rows
+
+SomeRow = TypeVar("SomeRow", bound=rows.Row)
+Value = TypeVar("Value")
+
+
+class Table(dict[str, Value]):
+    """By token."""
+
+    def __init__(self, path: Path, content: Mapping[str, Value]) -> None:
+        super().__init__(content)
+        self._path = path
+
+    def __missing__(self, token: str) -> Value:
+        raise InputError(
+            f"{self._path}: it has no row '{token}', which another table names. Download it again."
+        )
+
+
+class Tables:
+    def __init__(self, folder: Path, scratch: sqlite3.Connection) -> None:
+        self.folder, self._scratch = folder, scratch
+        self.scenes = self._small("scene", rows.SceneRow)
+        self.samples = self._small("sample", rows.Sample)
+        self.sensors = self._small("sensor", rows.Sensor)
+        self.calibrations = self._small("calibrated_sensor", rows.Calibration)
+        self.attributes = self._small("attribute", rows.Named)
+        categories = self._small("category", rows.Named)
+        names = {
+            each.token: categories[each.category_token].name for each in self._rows("instance", rows.Instance)
+        }
+        self.instance_categories = Table(folder / "instance.json", names)
+        self.is_labelled = False  # the test set is not
+
+    def load(self, scene_tokens: Collection[str]) -> None:
+        """Makes these scenes' measurements, poses and annotations available."""
+        self._scratch.executescript(
+            "CREATE TABLE sample_data (scene, pose, row); CREATE INDEX a ON sample_data (scene);"
+            "CREATE INDEX b ON sample_data (pose); CREATE TABLE ego_pose (token PRIMARY KEY, row);"
+            "CREATE TABLE sample_annotation (scene, row); CREATE INDEX c ON sample_annotation (scene);"
+        )
+        for data in self._rows("sample_data", rows.SampleData):
+            if (scene := self.samples[data.sample_token].scene_token) in scene_tokens:
+                values = scene, data.ego_pose_token, data.model_dump_json()
+                self._scratch.execute("INSERT INTO sample_data VALUES (?, ?, ?)", values)
+        for pose in self._rows("ego_pose", rows.Placed):
+            if self._scratch.execute("SELECT 1 FROM sample_data WHERE pose = ?", (pose.token,)).fetchone():
+                self._scratch.execute(
+                    "REPLACE INTO ego_pose VALUES (?, ?)", (pose.token, pose.model_dump_json())
+                )
+        for box in self._rows("sample_annotation", rows.Annotation):
+            self.is_labelled = True
+            if (scene := self.samples[box.sample_token].scene_token) in scene_tokens:
+                self._scratch.execute(
+                    "INSERT INTO sample_annotation VALUES (?, ?)", (scene, box.model_dump_json())
+                )
+
+    def measurements(self, scene_token: str) -> list[tuple[rows.SampleData, rows.Placed]]:
+        """Each with its own ego pose."""
+        query = (
+            "SELECT a.row, b.row, pose FROM sample_data a LEFT JOIN ego_pose b ON pose = token WHERE scene = ?"
+        )
+        found = self._scratch.execute(query, (scene_token,)).fetchall()
+        poses = Table(self.folder / "ego_pose.json", {token: pose for _, pose, token in found if pose})
+        return [
+            (rows.SampleData.model_validate_json(data), rows.Placed.model_validate_json(poses[token]))
+            for data, _, token in found
+        ]
+
+    def annotations(self, scene_token: str) -> list[rows.Annotation]:
+        query = "SELECT row FROM sample_annotation WHERE scene = ? ORDER BY rowid"
+        return [
+            rows.Annotation.model_validate_json(row) for (row,) in self._scratch.execute(query, (scene_token,))
+        ]
+
+    def _small(self, name: str, model: type[SomeRow]) -> Table[SomeRow]:
+        return Table(self.folder / f"{name}.json", {row.token: row for row in self._rows(name, model)})
+
+    def _rows(self, name: str, model: type[SomeRow]) -> Iterator[SomeRow]:
+        path = self.folder / f"{name}.json"
+        for number, item in enumerate(_items(path), start=1):
+            try:
+                yield model.model_validate(item)
+            except ValidationError as error:
+                problem = error.errors()[0]
+                is_missing = problem["type"] == "missing"
+                cause = f"it has no '{problem['loc'][0]}'." if is_missing else explain(problem)
+                raise InputError(f"{path}, row {number}: {cause}") from error
+
+
+@contextmanager
+def open_tables(folder: Path) -> Iterator[Tables]:
+    with closing(sqlite3.connect("")) as scratch:  # an empty name means a temporary file
+        try:
+            yield Tables(folder, scratch)
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f"Cannot index the tables in the temporary folder: {error}. Set TMPDIR."
+            ) from error
+
+
+def _items(path: Path) -> Iterator[Any]:
+    require_path(path, "nuScenes table")
+    with path.open("rb") as file:
+        start = file.read(4096)
+        skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+        if not start[skipped:].lstrip().startswith(b"["):
+            raise InputError(f"{path}: a nuScenes table is a JSON list in UTF-8, and this is not.")
+        file.seek(skipped)
+        try:
+            yield from ijson.items(file, "item", use_float=True)
+        except (ijson.JSONError, UnicodeDecodeError) as error:
+            cause = str(error).splitlines()[0].strip().rstrip(".")
+            raise InputError(f"{path}: not valid JSON ({cause}). Download it again.") from error

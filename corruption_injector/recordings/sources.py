@@ -1,0 +1,19 @@
+"""Tells a data set's folder from a bag."""
+
+from pathlib import Path
+
+from .storage.files import looks_like_bag
+
+_SIGNS = (
+    *("sample_data.json", "*/sample_data.json"),
+    *(
+        f"{split}{part}"
+        for split in ("", "training/", "testing/")
+        for part in ("velodyne", "image_2", "image_02")
+    ),
+    *(f"{depth}velodyne_points" for depth in ("", "*/", "*/*/")),
+)
+
+
+def is_dataset(path: Path) -> bool:
+    return path.is_dir() and not looks_like_bag(path) and any(any(path.glob(sign)) for sign in _SIGNS)

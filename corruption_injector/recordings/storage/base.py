@@ -1,0 +1,82 @@
+"""What every kind of bag file gives."""
+
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from rosbags.interfaces import Qos
+
+from ...errors import InputError
+
+MAX_MESSAGE_BYTES = 128 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """A topic as one file declares it."""
+
+    topic: str
+    msgtype: str
+    encoding: str  # "cdr" or "ros1"
+    definition: str = ""
+    type_hash: str = ""
+    qos: tuple[Qos, ...] = ()
+    is_latching: bool = False  # ROS 1 has this instead of QoS
+
+
+class Entry(NamedTuple):
+    time: int
+    channel: Channel
+    data: bytes
+
+
+class Storage:
+    """A subclass fills these in as it opens the file."""
+
+    kind: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.counts: dict[Channel, int] = {}
+        self.start = self.end = 0  # the first and last log times
+        self.damage: str | None = None  # set if the messages had to be salvaged
+
+    def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
+        """In the order of their log times."""
+        raise NotImplementedError
+
+    def last_time(self, channel: Channel) -> int:
+        raise NotImplementedError
+
+
+class TooLargeError(InputError):
+    def __init__(self, path: Path, size: int) -> None:
+        super().__init__(
+            f"'{path}' holds a message or chunk of {size >> 20} MiB or more, and the limit is "
+            f"{MAX_MESSAGE_BYTES >> 20} MiB. Copy the bag without that topic first."
+        )
+
+
+def in_time_order(pieces: Iterable[tuple[int, Callable[[], Iterator[Entry]]]]) -> Iterator[Entry]:
+    """Merges sorted pieces, opening each only when its start time comes. Ties keep the pieces' order."""
+    heap: list[tuple[int, int, int, Entry | None, Iterator[Entry]]] = []
+    turns = count()
+    for number, (start, read) in enumerate(pieces):
+        heap.append((start, number, next(turns), None, _later(read)))
+    heapq.heapify(heap)
+    while heap:
+        _, number, _, entry, rest = heapq.heappop(heap)
+        if entry is not None:
+            yield entry
+        for entry in rest:
+            if heap and (entry.time, number) > heap[0][:2]:
+                heapq.heappush(heap, (entry.time, number, next(turns), entry, rest))
+                break
+            yield entry
+
+
+def _later(read: Callable[[], Iterator[Entry]]) -> Iterator[Entry]:
+    yield from read()
