@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -25,15 +25,15 @@ from corruption_injector.recordings.topic import Message
 
 MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
 SMALL_MESSAGES = 500_000
+FAULTS = "--fault=snow", "--fault=fog", "--fault=delay:5"
 PLAIN_COPY = """
 import sys
 from rosbags.rosbag2 import Reader, StoragePlugin, Writer
 plugin = StoragePlugin[sys.argv[3].upper()]
 with Reader(sys.argv[1]) as reader, Writer(sys.argv[2], version=8, storage_plugin=plugin) as writer:
-    made = {
-        each.id: writer.add_connection(each.topic, each.msgtype, msgdef=each.msgdef.data, rihs01=each.digest or "0")
-        for each in reader.connections
-    }
+    made = {}
+    for each in reader.connections:
+        made[each.id] = writer.add_connection(each.topic, each.msgtype, msgdef=each.msgdef.data, rihs01="0")
     for connection, time, data in reader.messages():
         writer.write(made[connection.id], time, data)
 """
@@ -62,10 +62,13 @@ def small_messages() -> Iterator[Message]:
     return (pose._replace(time=pose.time + index * MILLISECOND) for index in range(SMALL_MESSAGES))
 
 
-def cost(out: Path, *arguments: object) -> Cost:
+def cost(out: Path, *arguments: object, cores: int | None = None) -> Cost:
     os.sync()  # so that no run pays for the writes of the one before
     started = time.monotonic()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    os.sched_setaffinity(process.pid, sorted(os.sched_getaffinity(0))[:cores])
     peak = 0
     # The kernel's own figure for a child would include this process's memory at the fork.
     while process.poll() is None:
@@ -88,13 +91,9 @@ def measure(
             bag.write(message)
     (scratch / "idle.yaml").write_text("faults: []")
 
-    def corrupt(*options: str) -> Callable[[], Cost]:
-        return lambda: cost(
-            out, "-m", "robustness_monitor", "corrupt", source, out, f"--storage={storage}", *options
-        )
-
-    idle = corrupt(f"--scenario={scratch / 'idle.yaml'}")
-    pairs = [(cost(out, "-c", PLAIN_COPY, source, out, storage), idle()) for _ in range(repeats)]
+    corrupt = "-m", "robustness_monitor", "corrupt", source, out, f"--storage={storage}"
+    idle = *corrupt, f"--scenario={scratch / 'idle.yaml'}"
+    pairs = [(cost(out, "-c", PLAIN_COPY, source, out, storage), cost(out, *idle)) for _ in range(repeats)]
     theirs, ours = (statistics.median(each.seconds for each in side) for side in zip(*pairs, strict=True))
     memory = [
         max(each.memory_mb for _, each in pairs),
@@ -102,7 +101,7 @@ def measure(
     ]
     cells = [f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}", *(f"{each:.0f}" for each in memory)]
     if with_faults:
-        faulted = [corrupt("--fault=fog", "--fault=delay:5", f"--jobs={jobs}")() for jobs in (1, 2)]
+        faulted = [cost(out, *corrupt, *FAULTS, cores=cores) for cores in (1, 2)]
         memory.append(max(each.memory_mb for each in faulted))
         cells += [" / ".join(f"{each.seconds:.0f}" for each in faulted), f"{memory[-1]:.0f}"]
     print(f"| {name}, {storage} |", " | ".join(cells), "|", flush=True)
@@ -115,7 +114,7 @@ def main() -> int:
     parser.add_argument("gigabytes", type=float, nargs="*", default=[1, 10])
     sizes = parser.parse_args().gigabytes
     print(
-        "| bag | rosbags, s | no fault, s | ratio | MB | `info`, MB | fog and delay on 1 / 2 threads, s | MB |"
+        "| bag | rosbags, s | no fault, s | ratio | MB | `info`, MB | snow, fog and delay on 1 / 2 cores, s | MB |"
     )
     print("|---|" + "---:|" * 7)
     results = []

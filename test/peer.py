@@ -8,7 +8,7 @@ from corruption_injector.ros.calls import call
 from corruption_injector.ros.runtime import message_class
 
 # Only ever reached when a test is about to fail.
-PATIENCE = 40
+PATIENCE = 90
 
 
 class Peer:

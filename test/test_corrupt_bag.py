@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import yaml
+from rosbags.highlevel import AnyReader
 from samples import LIDAR, MS, SECOND, cloud_bytes, contents, payloads, read_bag, write_bag
 
 from corruption_injector.engine.ledger import Record, read_ledger
@@ -27,6 +28,17 @@ def test_with_no_fault_every_message_and_its_qos_come_out_identical(cli, drive_b
     cli("corrupt", drive_bag, tmp_path / "out", "--fault", "fog:0").ok()
     assert read_bag(tmp_path / "out") == read_bag(drive_bag)
     assert topics_of(tmp_path / "out") == topics_of(drive_bag)
+    (tmp_path / "s.yaml").write_text("faults: []")
+    for storage in ("sqlite3", "mcap"):
+        cli(
+            "corrupt", drive_bag, tmp_path / storage, "--scenario", tmp_path / "s.yaml", "--storage", storage
+        ).ok()
+        with AnyReader([tmp_path / storage]) as copy, AnyReader([drive_bag]) as original:
+            summaries = [
+                (each.start_time, each.end_time, [c.msgcount for c in each.connections])
+                for each in (copy, original)
+            ]
+        assert (summaries[0], read_bag(tmp_path / storage)) == (summaries[1], read_bag(drive_bag))
 
 
 def test_only_the_targeted_topic_changes_and_the_bag_carries_its_story(cli, drive_bag, tmp_path):

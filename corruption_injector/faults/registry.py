@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -101,12 +102,12 @@ def fault(
 
 
 def all_faults() -> list[Fault]:
-    _load_plugins()
+    _load_faults()
     return [_FAULTS[name] for name in sorted(_FAULTS)]
 
 
 def find_fault(name: str) -> Fault:
-    _load_plugins()
+    _load_faults()
     spelling = name.strip().lower()
     if spelling not in _FAULTS:
         hint = did_you_mean(spelling, _FAULTS) or "See `sensor-faults list`."
@@ -115,7 +116,9 @@ def find_fault(name: str) -> Fault:
 
 
 @cache
-def _load_plugins() -> None:
+def _load_faults() -> None:
+    """On first use, so that copying a bag does not wait for Numba to load."""
+    import_module(f"{__package__}.catalogue")
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             entry_point.load()

@@ -62,7 +62,7 @@ class Bag:
             if (wanted := {channel for channel, count in storage.counts.items() if count and channel in owners})
         ]
         with _reading(self.path):
-            for time, channel, data in in_time_order(pieces):
+            for time, channel, data in pieces[0][1]() if len(pieces) == 1 else in_time_order(pieces):
                 if convert := self._converters.get(channel):
                     with Message(owners[channel], time, data).naming_errors():
                         data = convert(data)

@@ -3,7 +3,7 @@
 import re
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +66,30 @@ class BagWriter:
 
     def write(self, message: Message) -> None:
         self._writer.write(self.add(message.topic), message.time, message.data)
+
+    def write_all(self, messages: Iterable[Message]) -> None:
+        """For messages in time order. With small ones, rosbags' checks on each would take most of the time."""
+        writer: Any = self._writer
+
+        def rows() -> Iterator[tuple[Connection, int, bytes]]:
+            counts, last_topic, time = writer.counts, None, None
+            for topic, time, data in messages:
+                if topic is not last_topic:
+                    if last_topic is None:
+                        writer.min_timestamp = min(writer.min_timestamp, time)
+                    last_topic, connection = topic, self.add(topic)
+                counts[connection.id] += 1
+                yield connection, time, data
+            writer.max_timestamp = max(writer.max_timestamp, time or 0)
+
+        if writer.storage_plugin == StoragePlugin.MCAP:
+            for row in rows():
+                writer.storage.write(*row)
+        else:
+            numbered = ((connection.id, time, data) for connection, time, data in rows())
+            writer.storage.conn.executemany(
+                "INSERT INTO messages (topic_id, timestamp, data) VALUES (?, ?, ?)", numbered
+            )
 
     def keep_scenario(self, text: str) -> None:
         (self.folder / SCENARIO_FILE).write_text(text, encoding="utf-8")

@@ -18,7 +18,7 @@ CLEAN_PREFIX = "/clean"
 
 class FaultedBag:
     def __init__(self, clean: Bag, out: BagWriter, ledger: LedgerFile) -> None:
-        self.keep_scenario = out.keep_scenario
+        self.keep_scenario, self.copy = out.keep_scenario, out.write_all
         self._clean, self._out, self._ledger = clean, out, ledger
         self._topics = {topic.stream: topic for topic in clean.topics}
         self._copies: dict[Topic, Topic] = {}

@@ -54,9 +54,6 @@ class OfflineDriver:
         engine = self.engine
         for message in messages:
             stream, data = message.topic.stream, message.data
-            if not engine.scenario.faults:
-                yield Output(stream, data, message.time)
-                continue
             self._add_done(engine.tick(message.time))
             engine.observe(stream, data)
             if self._only is None or stream in self._only:

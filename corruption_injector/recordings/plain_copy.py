@@ -86,5 +86,7 @@ def _with_definition(bag: Bag, topic: Topic) -> Topic:
     if fullest is None:
         return topic
     return replace(
-        topic, definition=layout_of(fullest.data).generate_msgdef(types.OBJECT_ARRAY, ros_version=2)[0]
+        topic,
+        type_hash="",
+        definition=layout_of(fullest.data).generate_msgdef(types.OBJECT_ARRAY, ros_version=2)[0],
     )

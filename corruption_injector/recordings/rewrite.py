@@ -30,5 +30,9 @@ def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Opti
         if options.keep_clean:
             out.keep_clean([topic for topic in bag.topics if scenario.targets(topic.stream)])
         driver = OfflineDriver(scenario, pool, keep_going=options.keep_going)
-        out.write(driver.run(out.reading(options.progress(bag.messages(), bag.count()))))
+        messages = options.progress(bag.messages(), bag.count())
+        if scenario.faults:
+            out.write(driver.run(out.reading(messages)))
+        else:
+            out.copy(messages)
     return driver.engine

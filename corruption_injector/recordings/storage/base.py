@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from rosbags.interfaces import Qos
 
@@ -27,10 +26,8 @@ class Channel:
     is_latching: bool = False  # ROS 1 has this instead of QoS
 
 
-class Entry(NamedTuple):
-    time: int
-    channel: Channel
-    data: bytes
+# Log time, channel and bytes. A plain tuple, as a bag can hold many millions.
+Entry = tuple[int, Channel, bytes]
 
 
 class Storage:
@@ -72,8 +69,8 @@ def in_time_order(pieces: Iterable[tuple[int, Callable[[], Iterator[Entry]]]]) -
         if entry is not None:
             yield entry
         for entry in rest:
-            if heap and (entry.time, number) > heap[0][:2]:
-                heapq.heappush(heap, (entry.time, number, next(turns), entry, rest))
+            if heap and (entry[0], number) > heap[0][:2]:
+                heapq.heappush(heap, (entry[0], number, next(turns), entry, rest))
                 break
             yield entry
 

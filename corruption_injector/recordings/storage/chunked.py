@@ -4,7 +4,7 @@ import bz2
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from io import BytesIO
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -47,7 +47,7 @@ class ChunkedStorage(Storage):
             for piece in sorted(self._holding({channel}), key=attrgetter("end"), reverse=True):
                 if piece.end <= latest:
                     break
-                latest = max([latest, *(entry.time for entry in self._read(file, piece, {channel}))])
+                latest = max([latest, *(time for time, _, _ in self._read(file, piece, {channel}))])
         return latest
 
     def index(self, stretches: Iterable[tuple[int, int]]) -> None:
@@ -56,9 +56,7 @@ class ChunkedStorage(Storage):
             for offset, length in _joined(stretches):
                 found: list[tuple[int, Channel]] = []
                 try:
-                    found.extend(
-                        (entry.time, entry.channel) for entry in self.parse(self._load(file, offset, length))
-                    )
+                    found.extend(entry[:2] for entry in self.parse(self._load(file, offset, length)))
                 except DamageError as error:
                     self.damage = self.damage or str(error)
                 for _, channel in found:
@@ -78,12 +76,12 @@ class ChunkedStorage(Storage):
         found: list[Entry] = []
         try:
             for entry in self.parse(self._load(file, piece.offset, piece.length)):
-                if entry.channel in wanted:
+                if entry[1] in wanted:
                     found.append(entry)
         except DamageError:
             if self.damage is None:  # otherwise it was found, and reported, when the file was opened
                 raise
-        return iter(sorted(found, key=attrgetter("time")))
+        return iter(sorted(found, key=itemgetter(0)))
 
     def _load(self, file: IO[bytes], offset: int, length: int) -> memoryview:
         if length > MAX_MESSAGE_BYTES + RUN_BYTES:

@@ -21,6 +21,7 @@ MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
 _CHUNK = struct.Struct("<QQQII")  # start, end, size, checksum, the length of the compression's name
+_MESSAGE_OPCODE = Opcode.MESSAGE.value  # an enum is slow to look up for each message
 _WITH_CONTENT = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
 _DEFINITION_ENCODINGS = ("ros2msg", "ros2idl", "ros1msg")
 
@@ -44,22 +45,24 @@ class McapFile(ChunkedStorage):
             self.index(self._stretches())
 
     def parse(self, data: memoryview) -> Iterator[Entry]:
-        position = 0
-        while position < len(data):
-            if position + _RECORD.size > len(data):
+        position, size = 0, len(data)
+        while position < size:
+            start = position + _RECORD.size
+            if start > size:
                 raise DamageError("cut short")
             opcode, length = _RECORD.unpack_from(data, position)
-            position += _RECORD.size + length
-            body = data[position - length : position]
-            if opcode == Opcode.CHUNK:
-                yield from self._parse_chunk(body, is_whole=len(body) == length)
-            elif len(body) < length:
-                raise DamageError("cut short")
-            elif opcode == Opcode.MESSAGE:
-                number, _, time, _ = _MESSAGE.unpack_from(body)
+            position = start + length
+            if opcode == _MESSAGE_OPCODE and position <= size:
+                number, _, time, _ = _MESSAGE.unpack_from(data, start)
                 if number not in self._channels:
                     raise DamageError("damaged: a message belongs to no channel")
-                yield Entry(time, self._channels[number], bytes(body[_MESSAGE.size :]))
+                yield time, self._channels[number], data[start + _MESSAGE.size : position].tobytes()
+                continue
+            body = data[start:position]
+            if opcode == Opcode.CHUNK:
+                yield from self._parse_chunk(body, is_whole=position <= size)
+            elif position > size:
+                raise DamageError("cut short")
             elif opcode == Opcode.SCHEMA:
                 schema = records.Schema.read(ReadDataStream(BytesIO(body)))
                 self._schemas[schema.id] = schema

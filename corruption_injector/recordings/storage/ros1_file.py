@@ -45,7 +45,7 @@ class Ros1File(ChunkedStorage):
             elif fields.get("op") == _MESSAGE:
                 if fields["conn"] not in self._channels:
                     raise DamageError("damaged: a message belongs to no connection")
-                yield Entry(_time(fields["time"]), self._channels[fields["conn"]], bytes(body))
+                yield _time(fields["time"]), self._channels[fields["conn"]], bytes(body)
             elif fields.get("op") == _CONNECTION:
                 self._add(fields, body)
 

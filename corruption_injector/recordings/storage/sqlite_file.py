@@ -29,8 +29,10 @@ class SqliteFile(Storage):
             if not self._is_cut_short():
                 with suppress(sqlite3.DatabaseError):
                     summary = database.execute(
-                        "SELECT topic_id, count(*), min(timestamp), max(timestamp), max(length(data)) "
-                        "FROM messages GROUP BY topic_id"
+                        "SELECT topic_id, count(*), min(timestamp), max(timestamp), max(size) FROM "
+                        # The limit keeps this a query of its own. Merged, it would sort the payloads.
+                        "(SELECT topic_id, timestamp, length(data) AS size FROM messages LIMIT -1) "
+                        "GROUP BY topic_id"
                     ).fetchall()
             self._take(self._salvage(database) if summary is None else summary)
 
@@ -43,12 +45,13 @@ class SqliteFile(Storage):
                     "SELECT timestamp, topic_id, data FROM messages "
                     f"WHERE +topic_id IN ({','.join(map(str, wanted))}) ORDER BY timestamp, id"
                 )
-                yield from (Entry(time, wanted[topic], data) for time, topic, data in rows)
+                for time, topic, data in rows:
+                    yield time, wanted[topic], data
                 return
             for time, row, topic in self._salvaged:
                 if topic in wanted:
                     (data,) = database.execute("SELECT data FROM messages WHERE id = ?", (row,)).fetchone()
-                    yield Entry(time, wanted[topic], data)
+                    yield time, wanted[topic], data
 
     def last_time(self, channel: Channel) -> int:
         return self._last_times[channel]
