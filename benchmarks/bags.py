@@ -113,9 +113,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gigabytes", type=float, nargs="*", default=[1, 10])
     sizes = parser.parse_args().gigabytes
-    print(
-        "| bag | rosbags, s | no fault, s | ratio | MB | `info`, MB | snow, fog and delay on 1 / 2 cores, s | MB |"
-    )
+    print("| bag | rosbags, s | no fault, s | ratio | MB | `info`, MB | faults on 1 / 2 cores, s | MB |")
     print("|---|" + "---:|" * 7)
     results = []
     with tempfile.TemporaryDirectory() as folder:

@@ -87,6 +87,7 @@ def scan(half=None):
         parts.append(
             np.column_stack([np.full(20, ahead - length / 2 - 0.001), left + across.ravel(), up.ravel()])
         )
+    parts.append([(2, 0, 1)])  # the ego's own bonnet
     xyz = np.vstack(parts) - (0, 0, LIDAR_HEIGHT)
     xyz = xyz if half is None else xyz[(xyz[:, 0] > 0) == half]
     return np.column_stack([xyz, np.full(len(xyz), 0.8)]).astype("<f4")

@@ -1,5 +1,6 @@
 """Other people's bags, judged by other people's readers."""
 
+import os
 import shutil
 import signal
 import sqlite3
@@ -243,7 +244,8 @@ def test_a_chunk_that_fails_its_checksum_is_an_error_and_never_data(cli, tmp_pat
         (lambda bag: (bag / "metadata.yaml").unlink(), 0, "its 5 files are read as one bag"),
         (lambda bag: (bag / "metadata.yaml").write_text("rosbag2_bagfile_inf"), 0, "metadata.yaml is damaged"),
         (lambda bag: (bag / "wbag_4.db3").unlink(), 1, "wbag_4.db3 is missing"),
-        (lambda bag: (bag / "wbag_4.db3").write_bytes(b""), 1, "wbag_4.db3 is empty"),
+        (lambda bag: (bag / "wbag_4.db3").write_bytes(b""), 1, "wbag_4.db3': it is empty"),
+        (lambda bag: os.truncate(bag / "wbag_4.db3", 100), 1, "Its last file is left out"),
     ],
 )
 def test_a_split_bag_gives_what_is_left_of_it(cli, tmp_path, change, lost, warning):

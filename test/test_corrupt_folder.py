@@ -60,6 +60,17 @@ def test_a_kitti_folder_keeps_its_layout_and_holds_what_the_bag_would(cli, kitti
     assert np.degrees(np.abs(np.arctan2(reduced[:, 1], reduced[:, 0]))).max() < 45
 
 
+def test_the_testing_split_is_corrupted_or_left_out_but_never_clean(cli, kitti, tmp_path):
+    shutil.copytree(kitti / "training", kitti / "testing", ignore=shutil.ignore_patterns("label_2", "image_2"))
+    (kitti / "left_by_another_converter.bag").touch()
+    cli("corrupt", kitti, tmp_path / "thin", "--fault=density_decrease").ok()
+    assert "testing/velodyne/000001.bin" in changed(contents(kitti), contents(tmp_path / "thin"))
+    assert (
+        "testing split is left out" in cli("corrupt", kitti, tmp_path / "cut", "--fault=local_cutout").ok().err
+    )
+    assert not (tmp_path / "cut/testing").exists()
+
+
 def test_with_no_fault_every_file_is_the_same(cli, kitti, tmp_path):
     cli("corrupt", kitti, tmp_path / "out", "--fault=fog:0").ok()
     assert changed(contents(kitti), contents(tmp_path / "out")) == set()

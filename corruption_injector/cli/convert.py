@@ -56,6 +56,7 @@ def convert(source: str, out: Path, jobs: int | None, storage: str | None, force
     from ..recordings.bag_writer import Destination
     from ..recordings.kitti.layouts import open_kitti
     from ..recordings.nuscenes.dataset import is_nuscenes
+    from ..recordings.sources import is_dataset
     from ..recordings.storage.files import looks_like_bag
     from ..recordings.synthetic.drive import SyntheticDrive
 
@@ -68,7 +69,7 @@ def convert(source: str, out: Path, jobs: int | None, storage: str | None, force
     if is_nuscenes(path):
         _check_options("nuScenes", given)
         _convert_nuscenes(path, target, jobs, given)
-    elif looks_like_bag(path):
+    elif looks_like_bag(path) and not is_dataset(path):
         _check_options("a bag", given)
         _convert_bag(path, target, given)
     else:

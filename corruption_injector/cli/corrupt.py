@@ -96,11 +96,11 @@ def _corrupt_folder(
     with ExitStack() as resources:
         if is_nuscenes(source):
             opened = resources.enter_context(open_nuscenes(source, scenes))
-            dataset = nuscenes_dataset(opened, options, needs_boxes=scenario.needs_world)
+            dataset = nuscenes_dataset(opened, options, needs_boxes=scenario.needs_boxes)
         elif scenes:
             raise InputError(f"--scene is for nuScenes, and '{source}' is not.")
         else:
-            dataset = kitti_dataset(source, options)
+            dataset = kitti_dataset(source, options, needs_boxes=scenario.needs_boxes)
         tally = corrupt_folder(dataset, target.path, scenario, options, force=target.force)
     say(f"Wrote {target.path}, in the layout of {source}.")
     print_tally(tally)

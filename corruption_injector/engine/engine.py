@@ -149,6 +149,9 @@ class Engine:
         for job in self.ready_jobs(give_up=True):
             self.shed(job, "the injector stopped")
         self._abandon_delayed("shed", "the injector stopped")
+        return self.restore_static_tf()
+
+    def restore_static_tf(self) -> list[Output]:
         statics = [channel.static_tf for channel in self._channels.values() if channel.static_tf]
         return [output for static in statics for output in self._resend(static, ())]
 

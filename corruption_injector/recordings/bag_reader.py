@@ -11,7 +11,7 @@ from ..files import require_path
 from ..messages.packet import Stream
 from ..messages.topic_names import absolute_topic
 from .definitions import Library, full_type_name, starts_with_header
-from .storage.base import Channel, Storage, in_time_order
+from .storage.base import Channel, Storage, TooLargeError, in_time_order
 from .storage.chunked import DamageError, unpacked
 from .storage.files import METADATA_FILE, ZSTD_MAGIC, Listing, list_files, open_storage
 from .storage.recorded_qos import read_qos
@@ -135,12 +135,14 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
     listing, storages = list_files(path), []
     with ExitStack() as resources:
         for file in listing.files:
-            # A power loss can leave the last file of a split bag without even a header.
-            if len(listing.files) > 1 and not file.stat().st_size:
-                listing.notes.append(f"{file.name} is empty.")
-                continue
-            with _reading(file):
-                storages.append(open_storage(file, resources))
+            try:
+                with _reading(file):
+                    storages.append(open_storage(file, resources))
+            except InputError as error:
+                # A power loss can leave the last file of a split bag without even its tables.
+                if not storages or file != listing.files[-1] or isinstance(error, TooLargeError):
+                    raise
+                listing.notes.append(f"Its last file is left out. {error}")
         yield Bag(path, storages, listing, Library(msg_paths))
 
 

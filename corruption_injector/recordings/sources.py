@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .storage.files import looks_like_bag
+from .storage.files import METADATA_FILE
 
 _SIGNS = (
     *("sample_data.json", "*/sample_data.json"),
@@ -16,4 +16,7 @@ _SIGNS = (
 
 
 def is_dataset(path: Path) -> bool:
-    return path.is_dir() and not looks_like_bag(path) and any(any(path.glob(sign)) for sign in _SIGNS)
+    """Even with a bag file in it, which is where other converters leave theirs."""
+    return (
+        path.is_dir() and not (path / METADATA_FILE).exists() and any(any(path.glob(sign)) for sign in _SIGNS)
+    )

@@ -1,9 +1,10 @@
 """The live driver: clean topics in, faulted topics and the ledger out."""
 
 import math
+import re
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -75,7 +76,7 @@ class InjectorNode(PolledNode):
         self._checkup = Checkup(self._sensors, self.engine, self.board, self._wiring, self._incidents)
         self._control = Control(self, self.engine, self.board, self._take_change)
         self._discovered = self._reported = self._served = -math.inf
-        self._last_seen: set[tuple[str, str | None, str]] = set()
+        self._last_seen: set[Hashable] = set()
 
         self._ledger_publisher = self.create_publisher(
             message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH), event_callbacks=no_events()
@@ -117,13 +118,14 @@ class InjectorNode(PolledNode):
         )
 
     def finish(self) -> None:
-        for relay in self.board.relays.values():
-            relay.stop_work()
-        restored = self.engine.stop()
-        self._publish(restored)
-        for output in restored:
+        # First, since a slow fault may keep its worker until launch loses patience and kills us.
+        for output in self.engine.restore_static_tf():
+            self._publish([output])
             self.board.relays[output.stream.topic].outlet.flush()
             self.get_logger().info(f"Restored the transforms on {output.stream.topic}.")
+        for relay in self.board.relays.values():
+            relay.stop_work()
+        self.engine.stop()
         if self._sensors is not self:
             self._sensors.destroy_node()
 
@@ -170,13 +172,14 @@ class InjectorNode(PolledNode):
             self._refuse_rivals()
         status = self.status()
         self._diagnostics.publish(as_diagnostics(status, self._sensors.get_clock().now().to_msg()))
-        for problem in status.problems:
-            is_logged_already = (problem.kind, problem.topic) in self._incidents.counts
-            # One look can catch a node that is still starting, so it takes two in a row.
-            if (problem.kind, problem.topic, problem.level) in self._last_seen and not is_logged_already:
-                period = WARNING_PERIOD if problem.level == "error" else math.inf
-                self.warn(problem.text, (problem.kind, problem.topic, problem.level), period)
-        self._last_seen = {(problem.kind, problem.topic, problem.level) for problem in status.problems}
+        # Incidents were logged as they happened. The rest are told apart by their text, less its counts.
+        lasting = (each for each in status.problems if (each.kind, each.topic) not in self._incidents.counts)
+        seen = {(each.topic, each.level, re.sub(r"\d+", "", each.text)): each for each in lasting}
+        # One look can catch a node that is still starting, so it takes two in a row.
+        for key, problem in seen.items():
+            if key in self._last_seen:
+                self.warn(problem.text, key, WARNING_PERIOD if problem.level == "error" else math.inf)
+        self._last_seen = {*seen}
 
     def _refuse_rivals(self) -> None:
         for topic in self.board.plan.routes:

@@ -148,6 +148,12 @@ class Scenario(BaseModel):
         """Whether any fault may read boxes, tf or CameraInfo."""
         return any(spec.at_full_strength.needs(kind) for spec in self.faults for kind in spec.fault.handlers)
 
+    @property
+    def needs_boxes(self) -> bool:
+        return any(
+            spec.at_full_strength.needs(kind).boxes for spec in self.faults for kind in spec.fault.handlers
+        )
+
     def to_yaml(self) -> str:
         content = {
             "version": self.version,

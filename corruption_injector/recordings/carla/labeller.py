@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +27,6 @@ from .topics import EgoTopics
 # A step's messages are recorded in any order, so a frame waits until the simulation is this far past it.
 SETTLE_TIME = SECOND // 4
 SAME_STEP = 5 * MILLISECOND
-EGO_RADIUS = 0.3  # metres
 MESSAGES_KEPT = 60
 DEPTH_BYTES_KEPT = 64 << 20
 
@@ -76,54 +74,39 @@ class Labeller:
 
     def _visible(self, actors: Actors, lead: Message) -> tuple[Objects, LabelMeta]:
         content = (Cloud if lead.topic.msgtype == types.POINT_CLOUD else CameraInfo).decode(lead.data)
-        header, world = content.header, actors.objects.header.frame_id
-        ego_at = self._tf.lookup(
-            world, header.frame_id.rpartition("/")[0] or header.frame_id, header.stamp
-        ).translation
-        # /carla/objects lists the ego too. It is the one whose floor is where the ego is.
-        floors = (
-            actors.objects.boxes.centers
-            - actors.objects.boxes.rotations[:, :, 2] * actors.objects.boxes.sizes[:, 2:] / 2
-        )
-        others = np.flatnonzero(np.linalg.norm(floors - ego_at, axis=1) > EGO_RADIUS)
-        in_world = actors.objects.select(others)
-        to_sensor = self._tf.lookup(header.frame_id, world, header.stamp)
-        objects = replace(
-            in_world, header=header, boxes=in_world.boxes.transformed(to_sensor), scores=np.ones(len(others))
-        )
+        header, in_world = content.header, actors.objects
+        to_sensor = self._tf.lookup(header.frame_id, in_world.header.frame_id, header.stamp)
+        boxes = in_world.boxes.transformed(to_sensor)
 
-        view, counts = None, [None] * len(objects)
+        view, counts = None, [None] * len(boxes)
         is_seen = self._seen_in_depth(in_world, header.stamp)
         if isinstance(content, Cloud):
             points = read_points(content).xyz
-            counts = sight.points_on(objects.boxes, points).tolist()
+            counts = sight.points_on(boxes, points).tolist()
             is_seen |= np.array(counts, bool)
             self._sectors |= (sectors := sight.sectors_hit(points))
             self.partial_scans += sight.is_partial(sectors, self._sectors)
-        elif content.best_projection is not None:
-            view = CameraView(
-                projection=content.best_projection.tolist(), width=content.width, height=content.height
-            )
-            in_view = sight.seen_by_camera(objects.boxes, content, None)
+        elif (projection := content.best_projection) is not None:
+            view = CameraView(projection=projection.tolist(), width=content.width, height=content.height)
+            in_view = sight.seen_by_camera(boxes, content, None)
             is_seen = in_view & is_seen if self.topics.depth_cameras else in_view
-        velocities = actors.velocities[others] @ to_sensor.rotation.T
-        seen = np.flatnonzero(is_seen)
+        if self.topics.lists_ego:
+            is_seen &= ~sight.carries_sensor(boxes)
+
+        seen, velocities = np.flatnonzero(is_seen), actors.velocities @ to_sensor.rotation.T
         entries = [
-            ObjectMeta(id=objects.ids[index], points=counts[index], velocity=velocities[index].tolist())
-            for index in seen
+            ObjectMeta(id=in_world.ids[row], points=counts[row], velocity=velocities[row].tolist())
+            for row in seen
         ]
-        return objects.select(seen), LabelMeta(
-            stamp=header.stamp, source_frame=str(header.stamp), view=view, objects=entries
-        )
+        meta = LabelMeta(stamp=header.stamp, source_frame=str(header.stamp), view=view, objects=entries)
+        return Objects.labels(header, boxes, in_world.classes, in_world.ids).select(seen), meta
 
     def _seen_in_depth(self, in_world: Objects, stamp: int) -> NDArray[np.bool_]:
         is_seen = np.zeros(len(in_world), bool)
         for image_topic, info_topic in self.topics.depth_cameras.items():
             if (image := self._at(image_topic, stamp)) and self._recent[info_topic]:
-                info, depths = (
-                    CameraInfo.decode(self._recent[info_topic][-1].data),
-                    _depths(Image.decode(image.data)),
-                )
+                info = CameraInfo.decode(self._recent[info_topic][-1].data)
+                depths = _depths(Image.decode(image.data))
                 to_camera = self._tf.lookup(info.header.frame_id, in_world.header.frame_id, stamp)
                 is_seen |= sight.seen_by_camera(in_world.boxes.transformed(to_camera), info, depths)
         return is_seen

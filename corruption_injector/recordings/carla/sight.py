@@ -12,6 +12,7 @@ from ...messages.camera_info import CameraInfo
 SKIN = 0.05
 # The road is in the box's floor, and must not count as a return from the object.
 FLOOR = 0.1
+MOUNT_REACH = (0.3, 0.3, 3.0)
 FULL_TURN_SHARE = 0.9
 _SECTORS = 36
 # The centre, and points on the way to each corner.
@@ -23,6 +24,12 @@ def points_on(boxes: Boxes, points: Floats) -> NDArray[np.intp]:
     return Boxes(
         centres, boxes.sizes + np.array([2 * SKIN, 2 * SKIN, SKIN - FLOOR]), boxes.rotations
     ).count_inside(points)
+
+
+def carries_sensor(boxes: Boxes) -> NDArray[np.bool_]:
+    """Which box the origin is in, or above."""
+    origins = np.einsum("ki,kij->kj", -boxes.centers, boxes.rotations)
+    return np.asarray((np.abs(origins) <= boxes.sizes / 2 + MOUNT_REACH).all(axis=1))
 
 
 def sectors_hit(points: Floats) -> frozenset[int]:

@@ -9,6 +9,8 @@ from ...messages.topic_names import absolute_topic, camera_info_topic
 from ..bag_reader import Bag
 from ..topic import Topic
 
+_EVERY_ACTOR = "/carla/objects"
+
 
 @dataclass(frozen=True)
 class EgoTopics:
@@ -16,6 +18,10 @@ class EgoTopics:
     objects: Topic
     lead: Topic  # the LiDAR or, without one, a camera's CameraInfo
     depth_cameras: dict[Topic, Topic]  # each depth image's CameraInfo
+
+    @property
+    def lists_ego(self) -> bool:
+        return absolute_topic(self.objects.name) == _EVERY_ACTOR
 
 
 def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
@@ -32,7 +38,7 @@ def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
     ego = wanted or next((name for name in ("ego_vehicle", "hero") if name in egos), egos[0])
     own = [topic for name, topic in names.items() if name.startswith(f"/carla/{ego}/")]
     lists = [
-        topic for topic in (*own, names.get("/carla/objects")) if topic and topic.msgtype == types.OBJECT_ARRAY
+        topic for topic in (*own, names.get(_EVERY_ACTOR)) if topic and topic.msgtype == types.OBJECT_ARRAY
     ]
     lidars = [topic for topic in own if topic.msgtype == types.POINT_CLOUD and _is_lidar(topic)]
     infos = {

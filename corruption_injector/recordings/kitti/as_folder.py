@@ -25,7 +25,7 @@ REDUCED = "velodyne_reduced"
 _MAX_DEPTH = 100.0
 
 
-def kitti_dataset(source: Path, options: Options) -> Dataset:
+def kitti_dataset(source: Path, options: Options, *, needs_boxes: bool) -> Dataset:
     """Both splits are corrupted, so that no clean scan is left where a corrupted one is expected."""
     splits = [source / name for name in ("training", "testing") if _has_sensors(source / name)] or [source]
     recordings = [open_kitti(split) for split in splits]
@@ -35,7 +35,12 @@ def kitti_dataset(source: Path, options: Options) -> Dataset:
         )
     reduced = [(split / REDUCED).relative_to(source) for split in splits]
     dataset = Dataset(source, [], is_sequence=False, sensor_folders=reduced)
-    dataset.runs = [_run(dataset, recording, options) for recording in recordings]
+    runs = [_run(dataset, recording, options) for recording in recordings]
+    if needs_boxes and [run.has_labels for run in runs] == [True, False]:
+        dataset.sensor_folders = [*reduced, Path("testing")]
+        dataset.notes.append("The testing split is left out, as it has no labels to aim object faults with.")
+        runs.pop()
+    dataset.runs = runs
     dataset.notes += [note for recording in recordings for note in recording.notes]
     return dataset
 
