@@ -17,7 +17,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
 
 # A sourced ROS 2 brings pytest plugins that only work with its own, older pytest.
-# The live tests mostly wait, so they run on one worker while the rest use the other.
+# test/conftest.py shares the live tests out between the two workers.
 test: $(VENV)/.installed
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup
 

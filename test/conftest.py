@@ -16,13 +16,16 @@ with suppress(ImportError):  # the launch tests run without it
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
     settings.load_profile("seeded")
 
+MOSTLY_WAITING = ("test_live_control", "test_live_wiring")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Live tests share one worker, so that two runs of nodes never compete for the cores."""
+    """Live tests at sensor rate share a worker, so that they never compete. The other live tests go last."""
     for item in items:
-        if item.path.parent.name == "live":
+        if item.path.parent.name == "live" and item.path.stem not in MOSTLY_WAITING:
             item.add_marker(pytest.mark.xdist_group("live"))
+    items.sort(key=lambda item: item.path.stem in MOSTLY_WAITING)
 
 
 class Finished(NamedTuple):
