@@ -1,11 +1,13 @@
 """Against the data sets' own tools. nuscenes-devkit needs NumPy 1, so `make test-install` runs these."""
 
+import json
 from datetime import timezone
 
 import numpy as np
 import pytest
 from nuscenes_fixture import write_nuscenes
 from samples import SECOND, STORE, labelled_frames, payloads, read_bag, shared, tf_tree
+from scipy.spatial.transform import Rotation
 
 from corruption_injector.geometry.camera import project
 from corruption_injector.messages.camera_info import CameraInfo
@@ -110,3 +112,57 @@ def test_a_raw_drive_is_what_pykitti_reads(kitti_bag):
         np.testing.assert_allclose(tree.lookup("map", "base_link", stamp, 0).matrix, fix.T_w_imu, atol=1e-6)
         imu = STORE.deserialize_cdr(data, "sensor_msgs/msg/Imu")
         assert (imu.linear_acceleration.y, imu.angular_velocity.z) == (fix.packet.ay, fix.packet.wz)
+
+
+def perturbed_results(theirs, path, seed):
+    """The labels, moved, resized, turned, doubled, lost and renamed at random, with many equal scores."""
+    from nuscenes.eval.detection.constants import ATTRIBUTE_NAMES, DETECTION_NAMES
+    from nuscenes.eval.detection.utils import category_to_detection_name
+
+    rng, results = np.random.default_rng(seed), {}
+    for sample in theirs.sample:
+        results[sample["token"]] = []
+        for label in (theirs.get("sample_annotation", token) for token in sample["anns"]):
+            for _ in range(rng.choice(3, p=(0.15, 0.6, 0.25))):
+                turn = Rotation.from_quat(np.roll(label["rotation"], -1)) * Rotation.from_rotvec(
+                    (0, 0, rng.normal(0, 1))
+                )
+                name = category_to_detection_name(label["category_name"]) if rng.random() < 0.9 else None
+                results[sample["token"]].append(
+                    {
+                        "sample_token": sample["token"],
+                        "translation": (label["translation"] + rng.normal(0, 0.5, 3)).tolist(),
+                        "size": (label["size"] * rng.uniform(0.7, 1.3, 3)).tolist(),
+                        "rotation": np.roll(turn.as_quat(), 1).tolist(),
+                        "velocity": rng.normal(0, 0.5, 2).tolist(),
+                        "detection_name": name or str(rng.choice(DETECTION_NAMES)),
+                        "detection_score": round(rng.uniform(0.05, 1), 1),
+                        "attribute_name": str(rng.choice(["vehicle.parked", *ATTRIBUTE_NAMES[:1]])),
+                    }
+                )
+    path.write_text(json.dumps({"meta": {}, "results": results}))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [("nuscenes", "mini_train"), ("nuscenes_cameras_only", "mini_val"), ("made up", "mini_val")],
+)
+def test_map_and_nds_on_perturbed_labels_are_the_devkits(cli, tmp_path, name, split, seed):
+    from nuscenes.eval.common.config import config_factory
+    from nuscenes.eval.detection.evaluate import DetectionEval
+
+    root = (
+        write_nuscenes(tmp_path / "set", ["scene-0103", "scene-0916"])
+        if name == "made up"
+        else shared(f"data/{name}")
+    )
+    theirs, results = devkit(root), tmp_path / "results.json"
+    perturbed_results(theirs, results, seed)
+    metrics, _ = DetectionEval(
+        theirs, config_factory("detection_cvpr_2019"), str(results), split, str(tmp_path), False
+    ).evaluate()
+    ours = cli("score", "--protocol=nuscenes", "--labels", root, "--detections", results, "--json").json()
+    assert 0 < metrics.mean_ap < 1
+    assert (ours["mean_ap"], ours["nd_score"]) == pytest.approx((metrics.mean_ap, metrics.nd_score), abs=1e-6)
+    assert ours["errors"] == pytest.approx(metrics.tp_errors, abs=1e-6)

@@ -175,3 +175,65 @@ def test_a_damaged_file_is_named_and_nothing_is_written(cli, made_up, tmp_path, 
     refusal = cli("convert", made_up, tmp_path / "bags")
     assert (refusal.status, list(tmp_path.iterdir())) == (2, [made_up])
     assert cause in refusal.err
+
+
+def perfect_results(scenes=("scene-0001",), keyframes=range(3), **changes):
+    return {
+        f"{scene}-{index}": [
+            {
+                "translation": centre.tolist(),
+                "size": [1.8, 4.5, 1.6],
+                "rotation": [0.5**0.5, 0, 0, 0.5**0.5],
+                "velocity": [0, 12 * (track == "lead")],
+                "detection_name": "car",
+                "detection_score": 0.9,
+                "attribute_name": "vehicle.moving" if track == "lead" else "vehicle.parked",
+                **changes,
+            }
+            for track, centre in box_centres(index / 2).items()
+        ]
+        for scene in scenes
+        for index in keyframes
+    }
+
+
+def scored(cli, root, results, *options):
+    (root.parent / "results.json").write_text(json.dumps({"meta": {}, "results": results}))
+    return cli("score", "--labels", root, "--detections", root.parent / "results.json", "--json", *options)
+
+
+def test_a_result_file_is_scored_and_its_silences_count_as_misses(cli, made_up):
+    car = scored(cli, made_up, perfect_results(), "--protocol=nuscenes").json()["classes"]["car"]
+    assert (car["labels"], car["ap"]["0.5"]) == (6, 1)
+    assert list(car["errors"].values()) == pytest.approx([0] * 5, abs=1e-9)
+    said = scored(cli, made_up, perfect_results(keyframes=[0, 1]), "--protocol=waymo", "--scene=1,2")
+    assert said.json()["classes"]["vehicle"]["all"]["level_1"] == pytest.approx({"ap": 1 / 3, "aph": 1 / 3})
+    assert "4 samples of the scored scenes have no result" in said.err
+
+
+def test_a_bicycle_in_a_rack_is_neither_a_label_nor_a_detection(cli, made_up):
+    tables = {
+        name: json.loads((made_up / f"v1.0-mini/{name}.json").read_text()) for name in ("category", "instance")
+    }
+    tables["category"].append({"token": "rack", "name": "static_object.bicycle_rack"})
+    tables["category"][0]["name"], tables["instance"][0]["category_token"] = "vehicle.bicycle", "rack"
+    for name, rows in tables.items():
+        (made_up / f"v1.0-mini/{name}.json").write_text(json.dumps(rows))
+    said = scored(cli, made_up, perfect_results(detection_name="bicycle"), "--protocol=nuscenes")
+    assert said.json()["classes"]["bicycle"]["ap"]["0.5"] == 1
+
+
+@pytest.mark.parametrize(
+    ("results", "cause"),
+    [
+        ({"unknown": []}, "has no sample 'unknown'"),
+        ({}, "it has no sample under 'results'"),
+        (perfect_results(detection_name="cra"), "Did you mean 'car'?"),
+        (perfect_results(detection_score=7), "detection_score is 7"),
+        ({"scene-0001-0": perfect_results()["scene-0001-0"] * 251}, "the benchmark allows 500"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_result_file_is_refused(cli, made_up, results, cause):
+    refusal = scored(cli, made_up, results, "--protocol=nuscenes")
+    assert (refusal.status, refusal.out, cause in refusal.err) == (2, "", True), refusal.err

@@ -16,6 +16,7 @@ from corruption_injector.stop_signals import on_stop_signals
 from .demo import demo
 from .detect import detect
 from .monitor import monitor
+from .score import score
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -32,7 +33,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, *VERBS, detect, monitor],
+    commands=[demo, *VERBS, detect, monitor, score],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sensor_faults")

@@ -51,7 +51,7 @@ def print_report(report: Report) -> None:
 
 def print_fault_summary(report: Report, scenario: Scenario, tally: Tally) -> None:
     figures = {(condition.phase, condition.faults): condition.run for condition in report.conditions}
-    table = _table(
+    table = figure_table(
         f"AP per fault ({', '.join(report.classes)})", "fault", "clean", "faulted", "recovered", "answered"
     )
     table.add_column("messages", overflow="fold")
@@ -71,7 +71,7 @@ def _live_view(report: Report) -> Group:
 
 
 def _conditions(report: Report) -> Table:
-    table = _table(
+    table = figure_table(
         f"Scores ({', '.join(report.classes)})", "condition", "frames", "answered", "precision", "recall", "AP"
     )
     table.add_column("", width=BAR_WIDTH)
@@ -86,7 +86,7 @@ def _conditions(report: Report) -> Table:
     return table
 
 
-def _table(title: str, first: str, *numeric: str) -> Table:
+def figure_table(title: str, first: str, *numeric: str) -> Table:
     table = Table(
         title=Text(title, style="bold"),
         title_justify="left",

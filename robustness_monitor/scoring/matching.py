@@ -53,7 +53,7 @@ def match_frame(
         chosen = chosen[np.argsort(-detections.scores[chosen], kind="stable")]
         offsets = detections.boxes.centers[chosen, None, :2] - labels.boxes.centers[None, :, :2]
         distances = np.linalg.norm(offsets, axis=2)
-        is_true = _claim_nearest(distances[:, valid], rules.match_distance)
+        is_true = claim_nearest(distances[:, valid], rules.match_distance) >= 0
         is_false = (
             ~is_true & could_be_false[chosen] & ~(distances[:, excused] < rules.match_distance).any(axis=1)
         )
@@ -62,15 +62,15 @@ def match_frame(
     return matches
 
 
-def _claim_nearest(distances: Floats, limit: float) -> Mask:
-    """Rows are detections, best first. Each takes the nearest label that is still free."""
-    is_true = np.zeros(len(distances), dtype=bool)
+def claim_nearest(distances: Floats, limit: float) -> NDArray[np.intp]:
+    """Rows are detections, best first. Each takes the nearest label that is still free, or else gets -1."""
+    claims, distances = np.full(len(distances), -1), distances.copy()
     for row in np.flatnonzero((distances < limit).any(axis=1)):
         nearest = distances[row].argmin()
         if distances[row, nearest] < limit:
-            is_true[row] = True
+            claims[row] = nearest
             distances[:, nearest] = np.inf
-    return is_true
+    return claims
 
 
 def _names(objects: Objects) -> NDArray[np.str_]:

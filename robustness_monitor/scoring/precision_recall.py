@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corruption_injector.geometry.transform import Floats
 
@@ -24,11 +25,16 @@ class Accuracy(NamedTuple):
     ap: float | None
 
 
+def best_first(scores: Floats) -> NDArray[np.intp]:
+    """Of equal scores, the later comes first, as in the nuScenes devkit."""
+    return np.argsort(scores, kind="stable")[::-1]
+
+
 def average_precision(scores: Floats, is_true: Mask, label_count: int) -> float:
     """The nuScenes definition, in which a perfect detector gets 1 however few the frames."""
     if not is_true.any():
         return 0.0
-    found = np.cumsum(is_true[np.argsort(scores, kind="stable")[::-1]])
+    found = np.cumsum(is_true[best_first(scores)])
     precision = np.interp(RECALL_STEPS, found / label_count, found / np.arange(1, len(found) + 1), right=0)
     above_floor = np.maximum(precision[LEAST_RECALL_STEP:] - LEAST_PRECISION, 0)
     return min(float(above_floor.mean()) / (1 - LEAST_PRECISION), 1.0)

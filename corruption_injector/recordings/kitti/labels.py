@@ -60,7 +60,7 @@ def read_tracklets(path: Path) -> defaultdict[int, FrameLabels]:
         raise InputError(f"{path}: it has no <tracklets> element. Is it a KITTI tracklet file?")
     for track_id, tracklet in enumerate(tracklets.iterfind("item")):
         first_frame, *size = _numbers(path, tracklet, "first_frame", "l", "w", "h")
-        name = _class_name(tracklet.findtext("objectType", ""))
+        name = class_name(tracklet.findtext("objectType", ""))
         for frame, pose in enumerate(tracklet.iterfind("poses/item"), start=int(first_frame)):
             x, y, bottom, *angles, occlusion = _numbers(
                 path, pose, "tx", "ty", "tz", "rx", "ry", "rz", "occlusion"
@@ -72,7 +72,7 @@ def read_tracklets(path: Path) -> defaultdict[int, FrameLabels]:
 
 
 def _add_row(labels: FrameLabels, row: Row, first: int, object_id: str, calibration: Calibration) -> None:
-    name = _class_name(row.words[first])
+    name = class_name(row.words[first])
     truncation, _, alpha, left, top, right, bottom, height, width, length, x, y, z, heading = row.numbers(
         first + 1, first + OBJECT_COLUMNS
     )
@@ -97,7 +97,7 @@ def _add_row(labels: FrameLabels, row: Row, first: int, object_id: str, calibrat
     labels.objects.append(Label(name, pose, np.array([length, width, height]), meta))
 
 
-def _class_name(text: str) -> str:
+def class_name(text: str) -> str:
     name = text.strip().strip("\"'").lower()
     return _CLASS_NAMES.get(name, name)
 

@@ -26,6 +26,9 @@ def _has_length(quaternion: tuple[float, ...]) -> tuple[float, ...]:
     return quaternion
 
 
+Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_has_length)]
+
+
 class Row(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
 
@@ -38,7 +41,7 @@ class Named(Row):
 
 class Placed(Row):
     translation: Triple
-    rotation: Annotated[tuple[float, float, float, float], AfterValidator(_has_length)]
+    rotation: Quaternion
 
     @property
     def transform(self) -> Transform:

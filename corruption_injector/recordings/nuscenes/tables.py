@@ -1,19 +1,17 @@
 """Reads the tables. Those of the full set take gigabytes, so they are streamed into a scratch database."""
 
-import codecs
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import ijson
 from pydantic import ValidationError
 
 from ...errors import InputError
 from ...faults.params import explain
-from ...files import require_path
 from . import rows
+from .json_stream import items
 
 SomeRow = TypeVar("SomeRow", bound=rows.Row)
 Value = TypeVar("Value")
@@ -93,7 +91,7 @@ class Tables:
 
     def _rows(self, name: str, model: type[SomeRow]) -> Iterator[SomeRow]:
         path = self.folder / f"{name}.json"
-        for number, item in enumerate(_items(path), start=1):
+        for number, item in enumerate(items(path, "nuScenes table"), start=1):
             try:
                 yield model.model_validate(item)
             except ValidationError as error:
@@ -112,18 +110,3 @@ def open_tables(folder: Path) -> Iterator[Tables]:
             raise InputError(
                 f"Cannot index the tables in the temporary folder: {error}. Set TMPDIR."
             ) from error
-
-
-def _items(path: Path) -> Iterator[Any]:
-    require_path(path, "nuScenes table")
-    with path.open("rb") as file:
-        start = file.read(4096)
-        skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
-        if not start[skipped:].lstrip().startswith(b"["):
-            raise InputError(f"{path}: a nuScenes table is a JSON list in UTF-8, and this is not.")
-        file.seek(skipped)
-        try:
-            yield from ijson.items(file, "item", use_float=True)
-        except (ijson.JSONError, UnicodeDecodeError) as error:
-            cause = str(error).splitlines()[0].strip().rstrip(".")
-            raise InputError(f"{path}: not valid JSON ({cause}). Download it again.") from error

@@ -1,0 +1,39 @@
+"""Reads JSON files that are too large to load, a part at a time."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import ijson
+
+from ...errors import InputError
+from ...files import require_path
+
+
+def items(path: Path, what: str) -> Iterator[Any]:
+    """Those of the list that the file is."""
+    return _stream(path, what, b"[", lambda file: ijson.items(file, "item", use_float=True))
+
+
+def entries(path: Path, key: str, what: str) -> Iterator[tuple[str, Any]]:
+    """Those of the mapping under one of the file's keys."""
+    return _stream(path, what, b"{", lambda file: ijson.kvitems(file, key, use_float=True))
+
+
+def _stream(
+    path: Path, what: str, opening: bytes, parse: Callable[[IO[bytes]], Iterator[Any]]
+) -> Iterator[Any]:
+    require_path(path, what)
+    with path.open("rb") as file:
+        start = file.read(4096)
+        skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+        if not start[skipped:].lstrip().startswith(opening):
+            form = "list" if opening == b"[" else "object"
+            raise InputError(f"{path}: a {what} is a JSON {form} in UTF-8, and this is not.")
+        file.seek(skipped)
+        try:
+            yield from parse(file)
+        except (ijson.JSONError, UnicodeDecodeError) as error:
+            cause = str(error).splitlines()[0].strip().rstrip(".")
+            raise InputError(f"{path}: not valid JSON ({cause}). Is it cut short, or has it a NaN?") from error

@@ -1,0 +1,81 @@
+"""Each protocol's figures, for a terminal."""
+
+from collections.abc import Iterable
+from statistics import fmean
+
+from corruption_injector.cli.terminal import out, say
+
+from ..scoring.driving import Comparison, DrivingResult, Scores
+from ..scoring.kitti import KittiResult
+from ..scoring.nuscenes import NuScenesResult
+from ..scoring.waymo import WaymoResult
+from .tables import figure_table
+
+_ERROR_NAMES = {
+    "trans_err": "ATE",
+    "scale_err": "ASE",
+    "orient_err": "AOE",
+    "vel_err": "AVE",
+    "attr_err": "AAE",
+}
+
+
+def print_result(result: KittiResult | NuScenesResult | WaymoResult | DrivingResult) -> None:
+    if isinstance(result, NuScenesResult):
+        _print_nuscenes(result)
+    elif isinstance(result, WaymoResult):
+        _print_waymo(result)
+    elif isinstance(result, DrivingResult):
+        _print_driving(result)
+    else:
+        _print_kitti(result)
+
+
+def _print_kitti(result: KittiResult) -> None:
+    table = figure_table("KITTI, percent", "", "R40 easy", "moderate", "hard", "R11 easy", "moderate", "hard")
+    for name, metrics in result.items():
+        for metric, figures in metrics.items():
+            table.add_row(f"{name} {metric}", *_cells([*figures["R40"], *figures["R11"]], 2))
+    out.print(table)
+
+
+def _print_nuscenes(result: NuScenesResult) -> None:
+    table = figure_table("nuScenes", "class", "labels", "AP", *(_ERROR_NAMES[name] for name in result.errors))
+    for name, each in result.classes.items():
+        table.add_row(name, str(each.labels), *_cells([fmean(each.ap.values()), *each.errors.values()], 3))
+    table.add_row("mean", "", *_cells([result.mean_ap, *result.errors.values()], 3), style="bold")
+    out.print(table)
+    say("NDS needs velocities and attributes." if result.nd_score is None else f"NDS {result.nd_score:.4f}")
+
+
+def _print_waymo(result: WaymoResult) -> None:
+    table = figure_table("Waymo", "class, metres", "labels", "level 1 AP", "APH", "level 2 AP", "APH")
+    for name, bands in result.classes.items():
+        for band, each in bands.items():
+            figures = [
+                getattr(level, part, None) for level in (each.level_1, each.level_2) for part in ("ap", "aph")
+            ]
+            table.add_row(f"{name} {band}", str(each.labels), *_cells(figures, 3))
+    out.print(table)
+
+
+def _print_driving(result: DrivingResult) -> None:
+    first, second = result.sides
+    table = figure_table(
+        f"{first}, then {second}, in percent", "", "drives", *(["DS", "SR", "HM"] * 2), "HM change"
+    )
+    for groups in ({"overall": result.overall}, result.categories, result.scenarios, result.pairs):
+        for name, comparison in groups.items():
+            table.add_row(name, "{}, {}".format(*comparison.drives), *_cells(_figures(comparison), 1))
+        table.add_section()
+    out.print(table)
+
+
+def _figures(comparison: Comparison) -> list[float | None]:
+    nothing = Scores(DS=None, SR=None, HM=None)
+    sides = [value for side in (comparison.before, comparison.after) for _, value in side or nothing]
+    return [*sides, (comparison.change or nothing).HM]
+
+
+def _cells(values: Iterable[float | None], decimals: int) -> list[str]:
+    return ["-" if value is None else f"{value:.{decimals}f}" for value in values]

@@ -1,0 +1,1 @@
+"""Readers of the benchmarks' label and result files."""

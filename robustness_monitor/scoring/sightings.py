@@ -1,0 +1,48 @@
+"""One frame's labels, or its detections, with all that any protocol asks of them."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corruption_injector.geometry.transform import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """NaN marks what is unknown."""
+
+    classes: NDArray[np.str_]  # in lower case
+    scores: Floats
+    boxes: Floats  # (K, 7): centre x, y, z from the ego with z up; length, width, height; yaw
+    image_boxes: Floats  # (K, 4): left, top, right, bottom
+    alphas: Floats
+    truncations: Floats
+    occlusions: Floats
+    points: Floats  # LiDAR returns in the box
+    radar_points: Floats
+    velocities: Floats  # (K, 2)
+    attributes: NDArray[np.str_]  # empty if there is none
+
+    @classmethod
+    def of(cls, classes: Any, **known: Any) -> "Sightings":
+        count, widths = len(classes), {"boxes": (7,), "image_boxes": (4,), "velocities": (2,)}
+        names = np.array([name.strip().lower() for name in classes], dtype=str)
+        attributes = np.array(known.pop("attributes", [""] * count), dtype=str)
+        numbers = {}
+        for name in (field.name for field in fields(cls) if field.name not in ("classes", "attributes")):
+            shape = (count, *widths.get(name, ()))
+            numbers[name] = (
+                np.array(known.pop(name), float).reshape(shape) if name in known else np.full(shape, np.nan)
+            )
+        return cls(classes=names, attributes=attributes, **numbers, **known)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, chosen: Any) -> "Sightings":
+        return Sightings(**{field.name: getattr(self, field.name)[chosen] for field in fields(self)})
+
+
+NOTHING_SEEN = Sightings.of([])
