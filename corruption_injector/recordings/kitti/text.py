@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,11 @@ class Row:
             raise self.error(f"expected {lengths[0]} values separated by spaces, but found {len(self.words)}.")
 
     def numbers(self, start: int = 0, stop: int | None = None) -> list[float]:
-        return [self._number(word) for word in self.words[start:stop]]
+        words = self.words[start:stop]
+        with suppress(ValueError):  # only odd rows need the slow way, word by word
+            if math.isfinite(sum(numbers := list(map(float, words)))):
+                return numbers
+        return [self._number(word) for word in words]
 
     def whole_number(self, index: int) -> int:
         number = self._number(self.words[index])
