@@ -21,7 +21,7 @@ def thread_count(jobs: int | None) -> int:
 
 @contextmanager
 def thread_pool(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
-    """Threads suffice, as kernels and codecs release the GIL. Leaving early cancels what has not begun."""
+    """Threads overlap only where kernels and codecs release the GIL. Leaving early cancels the rest."""
     pool = ThreadPoolExecutor(thread_count(jobs))
     try:
         yield pool

@@ -71,9 +71,6 @@ def _score_boxes(
     notes: list[str],
 ) -> Any:
     from ..results import kitti_files, nuscenes_files
-    from ..scoring.kitti import KittiEvaluation
-    from ..scoring.nuscenes import ERRORS, NuScenesEvaluation
-    from ..scoring.waymo import WaymoEvaluation
 
     if len(labels) != len(detections):
         raise InputError("Give one --labels for each --detections.")
@@ -92,14 +89,7 @@ def _score_boxes(
             sequences = zip(labels, detections, strict=True)
             pooled = [frame for paths in sequences for frame in kitti_files.read_frames(*paths, split, notes)]
             frames = progress(pooled if protocol == "kitti" else kitti_files.in_3d(pooled, notes), len(pooled))
-        # Of nuScenes's classes and errors, KITTI's files have only these.
-        limits = () if is_nuscenes else (("car", "pedestrian"), ERRORS[:3])
-        evaluations = {
-            "kitti": KittiEvaluation(),
-            "nuscenes": NuScenesEvaluation(*limits),
-            "waymo": WaymoEvaluation(),
-        }
-        evaluation: Any = evaluations[protocol]
+        evaluation = _evaluation(protocol, is_nuscenes=is_nuscenes)
         for frame in frames:
             evaluation.add(*frame)
     result = evaluation.result()
@@ -111,6 +101,19 @@ def _score_boxes(
             f"{name} has labels but no detections, so it is left out, as in the devkit." for name in unanswered
         ]
     return result
+
+
+def _evaluation(protocol: str, *, is_nuscenes: bool) -> Any:
+    from ..scoring.kitti import KittiEvaluation
+    from ..scoring.nuscenes import ERRORS, NuScenesEvaluation
+    from ..scoring.waymo import WaymoEvaluation
+
+    if protocol == "kitti":
+        return KittiEvaluation()
+    if protocol == "waymo":
+        return WaymoEvaluation()
+    # Of nuScenes's classes and errors, KITTI's files have only these.
+    return NuScenesEvaluation() if is_nuscenes else NuScenesEvaluation(("car", "pedestrian"), ERRORS[:3])
 
 
 def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str]) -> DrivingResult:

@@ -12,6 +12,7 @@ from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.versioned import VersionedJson
 
 from .matching import claim_nearest
+from .overlap import heading_errors
 from .precision_recall import LEAST_RECALL_STEP, RECALL_STEPS, average_precision, best_first
 from .sightings import Sightings
 
@@ -111,7 +112,7 @@ def _errors(labels: Sightings, detections: Sightings, name: str) -> Floats:
         [
             np.linalg.norm(true[:, :2] - found[:, :2], axis=1),
             1 - shared / (true[:, 3:6].prod(axis=1) + found[:, 3:6].prod(axis=1) - shared),
-            np.abs((true[:, 6] - found[:, 6] + period / 2) % period - period / 2),
+            heading_errors(true, found, period),
             np.linalg.norm(labels.velocities - detections.velocities, axis=1),
             np.where(labels.attributes == "", np.nan, labels.attributes != detections.attributes),
         ]

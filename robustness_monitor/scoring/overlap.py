@@ -1,4 +1,4 @@
-"""How much boxes overlap."""
+"""How much boxes overlap, and how far their headings differ."""
 
 import math
 
@@ -25,6 +25,11 @@ def image_ious(first: Floats, second: Floats) -> Floats:
 def shares_inside(boxes: Floats, regions: Floats) -> Floats:
     """Of each image box's area, the share that lies in each region."""
     return _ratio(_image_intersections(boxes, regions), _areas(boxes)[:, None])
+
+
+def heading_errors(first: Floats, second: Floats, period: float = math.tau) -> Floats:
+    """The smallest turn from each box to its partner in the same row."""
+    return np.asarray(np.abs((first[:, 6] - second[:, 6] + period / 2) % period - period / 2))
 
 
 def _image_intersections(first: Floats, second: Floats) -> Floats:

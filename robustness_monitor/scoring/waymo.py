@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.versioned import VersionedJson
 
-from .overlap import box_ious
+from .overlap import box_ious, heading_errors
 from .sightings import Sightings
 
 LEAST_IOU = {"vehicle": 0.7, "pedestrian": 0.5, "cyclist": 0.5, "sign": 0.5}
@@ -86,7 +86,7 @@ def _counts(labels: Sightings, detections: Sightings, least: float) -> Floats:
         rows, columns = linear_sum_assignment(ious[:, chosen], maximize=True)
         is_match = ious[rows, chosen[columns]] > 0
         rows, columns = rows[is_match], chosen[columns[is_match]]
-        turns = np.abs((labels.boxes[rows, 6] - detections.boxes[columns, 6] + math.pi) % math.tau - math.pi)
+        turns = heading_errors(labels.boxes[rows], detections.boxes[columns])
         missed = is_level_1.sum() - is_level_1[rows].sum(), len(labels) - len(rows)
         counts[sizes == size] = len(rows), (1 - turns / math.pi).sum(), -len(rows), *missed
     counts[:, _FALSE] += is_in.sum(axis=1)
