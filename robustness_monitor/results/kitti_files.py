@@ -24,7 +24,10 @@ Frames = list[tuple[Sightings, Sightings]]
 
 def read_frames(labels: Path, detections: Path, split: Path | None, notes: list[str]) -> Frames:
     """Each labelled frame with its detections. One without a result file has none."""
-    wanted, found = _read(labels, "labels", has_scores=False), _read(detections, "detections", has_scores=True)
+    wanted, found = (
+        read_sightings(labels, "labels", has_scores=False),
+        read_sightings(detections, "detections", has_scores=True),
+    )
     # A tracking file has no row for a frame with nothing in it.
     numbers = sorted(wanted if labels.is_dir() else range(max([*wanted, *found], default=-1) + 1))
     if split is not None:
@@ -51,14 +54,14 @@ def in_3d(frames: Frames, notes: list[str]) -> Frames:
     return [(wanted, replace(found, scores=expit(found.scores))) for wanted, found in frames]
 
 
-def _read(path: Path, what: str, *, has_scores: bool) -> dict[int, Sightings]:
+def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, Sightings]:
     require_path(path, f"path of the {what}")
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() == ".txt" and file.stem.isdecimal()]
         if not files and (
             inner := next((each for each in (path / "data", path / "label_2") if each.is_dir()), None)
         ):
-            return _read(inner, what, has_scores=has_scores)
+            return read_sightings(inner, what, has_scores=has_scores)
         if not files and any(not entry.name.startswith(".") for entry in path.iterdir()):
             raise InputError(f"'{path}' has no KITTI {what}: no file is named like 000001.txt.")
         return {
