@@ -1,0 +1,1 @@
+"""Notices a sick sensor from its own data, without being told."""

@@ -1,0 +1,21 @@
+"""What the health node publishes."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from corruption_injector.messages.versioned import VersionedJson
+
+HEALTH_TOPIC = "/health/report"
+
+
+class SensorHealth(BaseModel):
+    topic: str
+    state: Literal["learning", "ok", "alarm"]
+    reliability: float  # from 0 to 1
+    reasons: list[str]
+
+
+class HealthReport(VersionedJson):
+    time: int  # on the driver's clock
+    sensors: list[SensorHealth]
