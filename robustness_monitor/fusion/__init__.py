@@ -1,0 +1,1 @@
+"""Weighting rules, association across sources, and the score-level benchmark."""
