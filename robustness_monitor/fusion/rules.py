@@ -1,4 +1,4 @@
-"""The three weighting rules of fusionbench, for many objects at once. Each fuses one score and uncertainty a sensor."""
+"""The three weighting rules of fusionbench, for many objects at once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
