@@ -5,7 +5,7 @@ import sys
 
 import cv2
 import pytest
-from samples import ROOT
+from samples import ROOT, TEXT, text_bytes, write_bag
 
 import corruption_injector
 import robustness_monitor
@@ -48,7 +48,7 @@ STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.T
         ("corrupt taken out --fault fog", "no metadata.yaml"),
         ("corrupt junk.db3 out --fault fog", "Cannot read the bag"),
         ("corrupt BAG out --scenario boxes.yaml", "'shear' needs /label. "),
-        ("corrupt BAG out --fault object_noise", "has no topic to work on"),
+        ("corrupt chatter out --fault object_noise", "has no topic to work on"),
         ("preview BAG out.gif", "should end in .png or .jpg"),
         ("preview BAG out.png --fault delay", "changes nothing that one frame"),
         ("preview BAG out.png --topic /tf", "Name a cloud, scan or image topic"),
@@ -95,6 +95,7 @@ def test_a_mistake_gets_one_line_status_2_and_no_output(
     monkeypatch.setenv("ROS_DOMAIN_ID", "41")
     (tmp_path / "taken").mkdir()
     (tmp_path / "junk.db3").write_text("junk")
+    write_bag(tmp_path / "chatter", [(TEXT, 0, text_bytes(""))])
     (tmp_path / "frame.yaml").write_text("faults: [{type: spatial_misalignment, params: {frame: camera_lft}}]")
     (tmp_path / "boxes.yaml").write_text("faults: [{type: shear, params: {boxes: /label}}]")
     before = sorted(tmp_path.rglob("*"))

@@ -12,6 +12,7 @@ from corruption_injector.messages.image import Image
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Transforms
+from corruption_injector.recordings.synthetic import radar
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 
 
@@ -62,3 +63,22 @@ def test_stereo_depth_agrees_with_the_lidar_through_tf_and_camera_info(frame, mo
     baseline = np.linalg.norm(mounts["camera_left"].translation - mounts["camera_right"].translation)
     assert seen.sum() > 5000
     assert np.mean(np.abs(disparity[row, column] - info.intrinsics[0, 0] * baseline / xyz[seen, 2]) < 1.5) > 0.8
+
+
+def test_radar_objects_err_as_their_covariance_says_and_stay_in_view(frame, mounts):
+    labels, sent = (Objects.decode(frame[topic]) for topic in ("/labels", "/radar/objects"))
+    truth = labels.boxes.transformed(mounts[sent.header.frame_id].inverse()).centers[:, :2]
+    rng, squares, found, false = np.random.default_rng(0), [], np.zeros(len(truth)), 0
+    for _ in range(200):
+        objects = radar.detect(sent.header, labels, False, rng)
+        errors = objects.boxes.centers[:, None, :2] - truth
+        distances = np.einsum("kli,kij,klj->kl", errors, np.linalg.inv(objects.covariances[:, :2, :2]), errors)
+        is_real = distances.min(axis=1) < 16
+        squares += distances.min(axis=1)[is_real].tolist()
+        found[distances.argmin(axis=1)[is_real]] += 1
+        false += (~is_real).sum()
+    assert np.mean(squares) == pytest.approx(2, abs=0.15)
+    assert false / 200 == pytest.approx(1.5, abs=0.3)
+    assert 170 < found.max() < 200
+    assert not found[np.abs(truth[:, 1]) > truth[:, 0] + 3].any()
+    assert len(sent) > 3

@@ -20,10 +20,11 @@ from ..messages.transforms import Edge, Transforms
 from .topic import Message, Topic
 
 LIDAR_TOPIC = "/lidar/points"
+RADAR_TOPIC = "/radar/objects"
 LABELS_TOPIC = "/labels"
 INTERPOLATED_TOPIC = "/interpolated/labels"
 JPEG_FORMAT = "bgr8; jpeg compressed bgr8"
-MAP_FRAME, BASE_FRAME, LIDAR_FRAME = "map", "base_link", "lidar"
+MAP_FRAME, BASE_FRAME, LIDAR_FRAME, RADAR_FRAME = "map", "base_link", "lidar", "radar"
 
 Link = tuple[str, str, Transform]  # parent, child, transform
 

@@ -13,7 +13,7 @@ from ...messages.label_meta import LabelMeta, ObjectMeta
 from ...messages.objects import Objects
 from .. import rig
 from ..topic import Message
-from . import sensors
+from . import radar, sensors
 from .street import Actor, Street, ego_pose
 
 FRAME_RATE = 10
@@ -51,25 +51,33 @@ class SyntheticDrive:
 
         messages = [_mounts(stamp)] if index == 0 else []
         messages.append(rig.tf_message(stamp, [(rig.MAP_FRAME, rig.BASE_FRAME, vehicle)]))
-        messages += _labels(index, stamp, vehicle, actors, point_counts)
+        labels, meta = _labels(index, stamp, vehicle, actors, point_counts)
+        messages += rig.label_messages(labels, meta)
         messages.append(rig.cloud_message(stamp, points))
         for side, mount in sensors.CAMERA_MOUNTS.items():
             messages += rig.camera_messages(
                 side, stamp, sensors.photograph(solids, vehicle @ mount), sensors.INTRINSICS
             )
-        return messages
+        return [*messages, _radar_objects(labels, meta, np.random.default_rng([self._seed, index, 1]))]
+
+
+def _radar_objects(labels: Objects, meta: LabelMeta, rng: np.random.Generator) -> Message:
+    is_hidden = [entry.points == 0 for entry in meta.objects]
+    found = radar.detect(Header(meta.stamp, rig.RADAR_FRAME), labels, is_hidden, rng)
+    return rig.boxes_message(found, rig.RADAR_TOPIC)
 
 
 def _mounts(stamp: int) -> Message:
     links = [(rig.BASE_FRAME, rig.LIDAR_FRAME, sensors.LIDAR_MOUNT)]
     for side, mount in sensors.CAMERA_MOUNTS.items():
         links.append((rig.BASE_FRAME, rig.camera_frame(side), mount @ BODY_FROM_OPTICAL))
+    links.append((rig.BASE_FRAME, rig.RADAR_FRAME, radar.MOUNT))
     return rig.tf_message(stamp, links, static=True)
 
 
 def _labels(
     index: int, stamp: int, vehicle: Transform, actors: Sequence[Actor], point_counts: Sequence[int]
-) -> list[Message]:
+) -> tuple[Objects, LabelMeta]:
     """All round the vehicle and in its frame, hidden objects included: they have no points."""
     from_map = vehicle.inverse()
     rows, names, metas = [], [], []
@@ -82,4 +90,4 @@ def _labels(
             metas.append(ObjectMeta(id=actor.id, points=count, velocity=velocity))
     boxes = Boxes.upright(rows).transformed(from_map)
     labels = Objects.labels(Header(stamp, rig.BASE_FRAME), boxes, names, [meta.id for meta in metas])
-    return rig.label_messages(labels, LabelMeta(stamp=stamp, source_frame=str(index), objects=metas))
+    return labels, LabelMeta(stamp=stamp, source_frame=str(index), objects=metas)
