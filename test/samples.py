@@ -10,6 +10,7 @@ from corruption_injector.engine.engine import Engine
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
+from corruption_injector.messages.autoware import autoware_store
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.objects import Objects
@@ -220,3 +221,28 @@ def tf_tree(bag):
 def labelled_frames(bag):
     labels, metas = payloads(bag, "/labels"), payloads(bag, "/labels/meta")
     return list(zip(map(Objects.decode, labels), map(LabelMeta.decode, metas), strict=True))
+
+
+def autoware_bytes(header, *objects):
+    """Each object is a dict with `x` and `labels`, and perhaps a `yaw`, a `speed` and a `footprint`."""
+    store = autoware_store()
+
+    def made(name, *fields):
+        package = "autoware_perception_msgs" if f"autoware_perception_msgs/msg/{name}" in store.types else None
+        return store.types[f"{package or 'geometry_msgs'}/msg/{name}"](*fields)
+
+    def detected(x, labels, yaw=0.0, speed=None, footprint=()):
+        pose = made("Pose", made("Point", x, 0, 0), made("Quaternion", 0, 0, np.sin(yaw / 2), np.cos(yaw / 2)))
+        twist = made("Twist", made("Vector3", speed or 0, 0, 0), made("Vector3", 0, 0, 0))
+        placed, moving = (
+            made("PoseWithCovariance", pose, np.ones(36)),
+            made("TwistWithCovariance", twist, np.ones(36)),
+        )
+        kinematics = made("DetectedObjectKinematics", placed, False, 2, moving, speed is not None, False)
+        polygon = made("Polygon", [made("Point32", *corner, 0) for corner in footprint])
+        shape = made("Shape", 2 if footprint else 0, polygon, made("Vector3", 4, 2, 1.5))
+        classes = [made("ObjectClassification", *each) for each in labels.items()]
+        return made("DetectedObject", 0.75, classes, kinematics, shape)
+
+    message = made("DetectedObjects", header.to_wire(), [detected(**each) for each in objects])
+    return bytes(store.serialize_cdr(message, types.DETECTED_OBJECTS))

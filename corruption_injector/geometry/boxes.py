@@ -15,6 +15,7 @@ UNIT_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 # Corner numbers, anticlockwise from the lower left as seen from outside: four sides, top and bottom.
 FACES = np.array([(4, 6, 7, 5), (2, 0, 1, 3), (6, 2, 3, 7), (0, 4, 5, 1), (1, 5, 7, 3), (0, 2, 6, 4)])
 SIDES = FACES[:4]
+NO_TURN = (0.0, 0.0, 0.0, 1.0)
 
 
 def faces_towards(viewpoint: Floats, polygons: Floats) -> NDArray[np.bool_]:
@@ -37,6 +38,12 @@ class Boxes:
         rotations = np.stack([cos, -sin, zero, sin, cos, zero, zero, zero, one], axis=1).reshape(-1, 3, 3)
         return cls(table[:, :3], table[:, 3:6], rotations)
 
+    @classmethod
+    def turned(cls, centers: Floats, sizes: Floats, quaternions: Floats) -> Boxes:
+        """A detector that gives no heading often leaves the quaternion at zero, which is taken for no turn."""
+        turns = np.where(np.linalg.norm(quaternions, axis=1, keepdims=True) > 0, quaternions, NO_TURN)
+        return cls(centers, sizes, Rotation.from_quat(turns).as_matrix() if len(turns) else np.zeros((0, 3, 3)))
+
     def __len__(self) -> int:
         return len(self.centers)
 
@@ -48,6 +55,10 @@ class Boxes:
     def quaternions(self) -> Floats:
         """Shape (K, 4), as x, y, z, w."""
         return Rotation.from_matrix(self.rotations).as_quat() if len(self) else np.zeros((0, 4))
+
+    def rows(self) -> Floats:
+        """The inverse of `upright`. Any tilt is lost."""
+        return np.column_stack([self.centers, self.sizes, self.yaws])
 
     def transformed(self, transform: Transform) -> Boxes:
         return Boxes(transform.apply(self.centers), self.sizes, transform.rotation @ self.rotations)

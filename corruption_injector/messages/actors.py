@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys import Stores
 from rosbags.typesys.store import Typestore
-from scipy.spatial.transform import Rotation
 
 from ..geometry.boxes import Boxes
 from ..geometry.transform import Floats
 from .cdr import DecodeError, Header
 from .objects import Objects
-from .types import OBJECT_ARRAY
+from .types import OBJECT_ARRAY, store_with
 
 CLASSES = (
     *("unknown", "unknown", "unknown", "unknown", "pedestrian", "bicycle"),
@@ -32,20 +31,22 @@ _DEFINITIONS = {
 
 
 class Actors(NamedTuple):
-    objects: Objects  # centred, and scored by the certainty of their class
-    velocities: Floats  # (K, 3), along the axes of their frame
+    objects: Objects
+    velocities: Floats  # (K, 3), along the axes of their frame. NaN: not given
 
 
 def decode_actors(data: bytes) -> Actors:
-    """The array's own stamp is the simulation step's. Each object's is read from a clock a little later."""
+    """Centred, and scored by the certainty of their class.
+
+    The array's own stamp is the simulation step's. Each object's is read from a clock a little later.
+    """
     wire = _deserialize(data)
     boxed = [each for each in wire.objects if len(each.shape.dimensions) == 3]
     table = np.array([_numbers(each) for each in boxed]).reshape(-1, 13)
     if not np.isfinite(table).all():
         raise DecodeError("an object has a NaN or an infinity in its pose, size or speed")
     centres, sizes, velocities, quaternions = np.split(table, (3, 6, 9), axis=1)
-    quaternions[~quaternions.any(axis=1), 3] = 1
-    rotations = Rotation.from_quat(quaternions).as_matrix() if boxed else np.zeros((0, 3, 3))
+    rotations = Boxes.turned(centres, sizes, quaternions).rotations
     classes = tuple(
         CLASSES[each.classification] if each.classification < len(CLASSES) else "unknown" for each in boxed
     )
@@ -60,10 +61,7 @@ def decode_actors(data: bytes) -> Actors:
 
 @cache
 def actor_store(distribution: Stores) -> Typestore:
-    store = get_typestore(distribution)
-    for name, fields in _DEFINITIONS.items():
-        store.register(get_types_from_msg(fields.replace("; ", "\n"), name))
-    return store
+    return store_with(distribution, _DEFINITIONS)
 
 
 def layout_of(data: bytes) -> Typestore:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from rosbags.serde import SerdeError
+from rosbags.typesys.store import Typestore
 
 from ..durations import SECOND
 from ..errors import InputError
@@ -36,10 +37,10 @@ def build(msgtype: str, *fields: Any, **named_fields: Any) -> Any:
     return types.typestore().types[msgtype](*fields, **named_fields)
 
 
-def deserialize(data: bytes, msgtype: str) -> Any:
+def deserialize(data: bytes, msgtype: str, store: Typestore | None = None) -> Any:
     """Numeric arrays in the result are views of `data`, unless a big-endian machine serialised it."""
     try:
-        return types.typestore().deserialize_cdr(memoryview(data), msgtype)
+        return (store or types.typestore()).deserialize_cdr(memoryview(data), msgtype)
     except (SerdeError, AssertionError, IndexError) as error:
         raise DecodeError(f"the message is cut short or is not a {msgtype} ({len(data)} bytes)") from error
 

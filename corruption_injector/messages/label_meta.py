@@ -1,4 +1,4 @@
-"""What vision_msgs cannot say about labels. It travels on `<labels topic>/meta`, under the same stamp."""
+"""What vision_msgs cannot say about objects. It travels on `<their topic>/meta`, under the same stamp."""
 
 from pydantic import BaseModel
 
@@ -19,7 +19,7 @@ class CameraView(BaseModel):
 class ObjectMeta(BaseModel):
     """None means unknown."""
 
-    id: str
+    id: str = ""
     points: int | None = None
     velocity: tuple[float, float, float] | None = None  # over the ground, along the axes of the labels' frame
     occlusion: int | None = None
@@ -35,7 +35,8 @@ class ObjectMeta(BaseModel):
 
 class LabelMeta(VersionedJson):
     stamp: int
-    source_frame: str  # the frame's name in its data set
+    source_frame: str = ""  # the frame's name in its data set
+    scene: str | None = None  # the name of its scene or sequence
     view: CameraView | None = None  # None: labelled all round
     dont_care: tuple[Row, ...] = ()  # image boxes in that view
     objects: list[ObjectMeta]  # in the labels' order

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
-from ..geometry.boxes import Boxes
+from ..geometry.boxes import NO_TURN, Boxes
 from ..geometry.transform import Floats
 from . import cdr, types
-from .cdr import DecodeError, Header
-
-_NO_TURN = (0.0, 0.0, 0.0, 1.0)
+from .cdr import Header
+from .detection_bytes import read_detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +36,10 @@ class Objects:
 
     @classmethod
     def decode(cls, data: bytes) -> Objects:
-        wire = cdr.deserialize(data, types.DETECTIONS_3D)
-        table = np.array([_box_numbers(detection.bbox) for detection in wire.detections]).reshape(-1, 10)
-        classes, scores, covariances = _best_hypotheses(wire.detections)
-        if not (np.isfinite(table).all() and np.isfinite(scores).all()):
-            raise DecodeError("a detection has a NaN or an infinity in its box or score")
-        # A detector that gives no heading often leaves the quaternion at zero.
-        table[np.linalg.norm(table[:, 6:], axis=1) == 0, 6:] = _NO_TURN
-        rotations = Rotation.from_quat(table[:, 6:]).as_matrix() if len(table) else np.zeros((0, 3, 3))
-        boxes = Boxes(table[:, :3], table[:, 3:6], rotations)
-        ids = tuple(detection.id for detection in wire.detections)
-        return cls(Header.from_wire(wire.header), boxes, classes, scores, ids, covariances)
+        header, boxes, classes, scores, ids, covariances = read_detections(data, types.DETECTIONS_3D)
+        return cls(
+            header, Boxes.turned(boxes[:, :3], boxes[:, 7:], boxes[:, 3:7]), classes, scores, ids, covariances
+        )
 
     def encode(self) -> bytes:
         return cdr.serialize(cdr.build(types.DETECTIONS_3D, self.header.to_wire(), self.wire_detections()))
@@ -82,14 +73,8 @@ class ImageObjects:
 
     @classmethod
     def decode(cls, data: bytes) -> ImageObjects:
-        wire = cdr.deserialize(data, types.DETECTIONS_2D)
-        rows = [
-            (box.center.position.x, box.center.position.y, box.size_x, box.size_y, box.center.theta)
-            for box in (detection.bbox for detection in wire.detections)
-        ]
-        classes, scores, _ = _best_hypotheses(wire.detections)
-        ids = tuple(detection.id for detection in wire.detections)
-        return cls(Header.from_wire(wire.header), np.array(rows).reshape(-1, 5), classes, scores, ids)
+        header, boxes, classes, scores, ids, _ = read_detections(data, types.DETECTIONS_2D)
+        return cls(header, boxes[:, [0, 1, 3, 4, 2]], classes, scores, ids)
 
     def encode(self) -> bytes:
         header = self.header.to_wire()
@@ -97,26 +82,10 @@ class ImageObjects:
         for index, (x, y, width, height, angle) in enumerate(self.boxes):
             center = cdr.build("vision_msgs/msg/Pose2D", cdr.build("vision_msgs/msg/Point2D", x, y), angle)
             box = cdr.build("vision_msgs/msg/BoundingBox2D", center, width, height)
-            no_pose = _pose((0.0, 0.0, 0.0), _NO_TURN)
+            no_pose = _pose((0.0, 0.0, 0.0), NO_TURN)
             result = _hypothesis(self.classes[index], self.scores[index], no_pose, np.zeros((6, 6)))
             detections.append(cdr.build("vision_msgs/msg/Detection2D", header, [result], box, self.ids[index]))
         return cdr.serialize(cdr.build(types.DETECTIONS_2D, header, detections))
-
-
-def _box_numbers(box: Any) -> tuple[float, ...]:
-    center, size, turn = box.center.position, box.size, box.center.orientation
-    return center.x, center.y, center.z, size.x, size.y, size.z, turn.x, turn.y, turn.z, turn.w
-
-
-def _best_hypotheses(detections: Sequence[Any]) -> tuple[tuple[str, ...], Floats, Floats]:
-    classes = [""] * len(detections)
-    scores, covariances = np.zeros(len(detections)), np.zeros((len(detections), 6, 6))
-    for index, detection in enumerate(detections):
-        if detection.results:
-            best = max(detection.results, key=lambda result: result.hypothesis.score)
-            classes[index], scores[index] = best.hypothesis.class_id, best.hypothesis.score
-            covariances[index] = best.pose.covariance.reshape(6, 6)
-    return tuple(classes), scores, covariances
 
 
 def _pose(position: Any, quaternion: Any) -> Any:

@@ -1,5 +1,6 @@
 """Message type names, and the definitions that neither rosbags nor the ROS wheels ship."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from rosbags.interfaces import Nodetype
@@ -10,6 +11,7 @@ from rosbags.typesys.store import Typestore
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOCK = "rosgraph_msgs/msg/Clock"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+DETECTED_OBJECTS = "autoware_perception_msgs/msg/DetectedObjects"
 DETECTIONS_2D = "vision_msgs/msg/Detection2DArray"
 DETECTIONS_3D = "vision_msgs/msg/Detection3DArray"
 HEADER = "std_msgs/msg/Header"
@@ -20,6 +22,7 @@ POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 STRING = "std_msgs/msg/String"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 LIDAR_TYPES = (POINT_CLOUD, LASER_SCAN)
+OBJECT_TYPES = (DETECTIONS_3D, DETECTIONS_2D, DETECTED_OBJECTS, OBJECT_ARRAY)
 
 _DETECTION = "std_msgs/Header header; ObjectHypothesisWithPose[] results; {box} bbox; string id"
 _FIELDS = {
@@ -43,9 +46,14 @@ DEFINITIONS = {name: fields.replace("; ", "\n") + "\n" for name, fields in _FIEL
 
 @cache
 def typestore() -> Typestore:
-    store = get_typestore(Stores.ROS2_JAZZY)
-    for name, definition in DEFINITIONS.items():
-        store.register(get_types_from_msg(definition, name))
+    return store_with(Stores.ROS2_JAZZY, _FIELDS)
+
+
+def store_with(distribution: Stores, definitions: Mapping[str, str]) -> Typestore:
+    """A distribution's standard types and these, whose fields are separated by semicolons."""
+    store = get_typestore(distribution)
+    for name, fields in definitions.items():
+        store.register(get_types_from_msg(fields.replace("; ", "\n"), name))
     return store
 
 
@@ -57,7 +65,7 @@ def warm_up_codecs() -> None:
 
 def starts_with_header(msgtype: str, definitions: Typesdict | None = None) -> bool:
     """Whether a stamp lies at the start of the type's bytes. False for a type without a definition."""
-    if msgtype == OBJECT_ARRAY:  # its layout depends on the distribution, but its start does not
+    if msgtype in OBJECT_TYPES:  # their layouts depend on the release, but their starts do not
         return True
     _, fields = (definitions or typestore().fielddefs).get(msgtype, ([], []))
     return bool(fields) and fields[0][1] == (Nodetype.NAME, HEADER)

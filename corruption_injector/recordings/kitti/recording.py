@@ -67,7 +67,7 @@ class KittiRecording:
 
     def frame(self, index: int) -> list[Message]:
         frame = self.frame_list[index]
-        messages = _frame_messages(frame)
+        messages = _frame_messages(frame, self.name)
         if frame.calibration and (index == 0 or not self.has_fixed_mounts):
             earliest = min(message.time for message in messages)
             messages.insert(
@@ -86,14 +86,14 @@ def image_shape(frame: Frame) -> tuple[int, int]:
     return USUAL_IMAGE_SHAPE
 
 
-def _frame_messages(frame: Frame) -> list[Message]:
+def _frame_messages(frame: Frame, scene: str) -> list[Message]:
     scan = None if frame.scan is None else _read_scan(frame.scan)
     pictures = {
         side: _read_image(image.value, is_grey=side.endswith("grey")) for side, image in frame.images.items()
     }
     messages = frame.fix.messages() if frame.fix else []
     if frame.labels is not None:
-        messages += _label_messages(frame, frame.labels, scan)
+        messages += _label_messages(frame, frame.labels, scan, scene)
     if scan is not None:
         messages.append(rig.cloud_message(frame.stamp, scan.ravel().view(POINT)))
     for side, picture in pictures.items():
@@ -102,7 +102,7 @@ def _frame_messages(frame: Frame) -> list[Message]:
     return messages
 
 
-def _label_messages(frame: Frame, labels: FrameLabels, scan: Floats | None) -> list[Message]:
+def _label_messages(frame: Frame, labels: FrameLabels, scan: Floats | None, scene: str) -> list[Message]:
     boxes = Boxes(
         np.array([label.pose.translation for label in labels.objects]).reshape(-1, 3),
         np.array([label.size for label in labels.objects]).reshape(-1, 3),
@@ -120,6 +120,7 @@ def _label_messages(frame: Frame, labels: FrameLabels, scan: Floats | None) -> l
     meta = LabelMeta(
         stamp=frame.stamp,
         source_frame=frame.name,
+        scene=scene,
         view=view,
         dont_care=tuple(labels.dont_care),
         objects=[

@@ -38,7 +38,7 @@ class _Box(NamedTuple):
 
 class SceneLabels:
     def __init__(self, tables: Tables, scene_token: str) -> None:
-        self._tables = tables
+        self._tables, self._name = tables, tables.scenes[scene_token].name
         self._by_token = {each.token: _Box(each, each.transform) for each in tables.annotations(scene_token)}
         self._by_sample: defaultdict[str, list[_Box]] = defaultdict(list)
         for box in self._by_token.values():
@@ -49,7 +49,7 @@ class SceneLabels:
     def at_keyframe(self, sample_token: str, header: Header, from_map: Transform) -> tuple[Objects, LabelMeta]:
         boxes = self._by_sample.get(sample_token, [])
         entries = [self._meta(box.annotation, from_map) for box in boxes]
-        meta = LabelMeta(stamp=header.stamp, source_frame=sample_token, objects=entries)
+        meta = LabelMeta(stamp=header.stamp, source_frame=sample_token, scene=self._name, objects=entries)
         return self._objects(boxes, header, from_map), meta
 
     def between(self, header: Header, from_map: Transform) -> Objects:
