@@ -1,48 +1,90 @@
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, force_option
-from corruption_injector.cli.terminal import progress_bar, reading_bag, say
+from corruption_injector.cli.options import PATH, force_option, split_words
+from corruption_injector.cli.terminal import progress_bar, reading_bag, say, warn
 from corruption_injector.errors import InputError
+from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.ros.routes import check_topic_name, default_output
 
-LIVE_TOPIC = "/faulted/lidar/points"
+DEFAULT_OUTPUT = "/detector/detections"
 
 
 @click.command(cls=NodeCommand, node="detector")
 @click.argument("source", metavar="[IN", type=PATH, required=False)
 @click.argument("out", metavar="OUT]", type=PATH, required=False)
-@click.option("--topic", help=f"The scans. Default: a bag's only cloud topic, or live, {LIVE_TOPIC}.")
+@click.option(
+    "--detector",
+    "name",
+    default="lidar",
+    metavar="NAME",
+    help="lidar (the default), stereo, hf:MODEL, MODULE:CALLABLE, or an installed plugin.",
+)
+@click.option(
+    "--topic",
+    "topics",
+    multiple=True,
+    metavar="TOPIC",
+    callback=split_words,
+    help="The scans or images; for stereo, left and then right. Default: the only ones in a bag that suit, "
+    "or live, /faulted/lidar/points or /faulted/camera/left/image_raw and its right.",
+)
+@click.option("--output", metavar="TOPIC", help=f"Where the detections go. Default: {DEFAULT_OUTPUT}.")
 @force_option
 @node_options
 def detect(
-    source: Path | None, out: Path | None, topic: str | None, force: bool, use_sim_time: bool, wait: bool
+    source: Path | None,
+    out: Path | None,
+    name: str,
+    topics: Sequence[str],
+    output: str | None,
+    force: bool,
+    use_sim_time: bool,
+    wait: bool,
 ) -> None:
-    """Run the reference LiDAR detector, live or over a bag.
+    """Run a detector, live or over a bag.
 
-    Live, it publishes /detector/detections. Given a bag IN, it writes a copy with that topic added to OUT.
+    Given a bag IN, it writes a copy with the detections added to OUT. To run several detectors, live or one
+    after another over a bag, give each an --output of its own.
     """
+    if output is not None:
+        output = absolute_topic(output)
+        check_topic_name(output)
     if source is None:
-        _detect_live(topic or LIVE_TOPIC, wait)
+        _detect_live(name, [absolute_topic(topic) for topic in topics], output, wait)
         return
     from corruption_injector.recordings.bag_writer import Destination
 
-    from ..pipeline.offline import detect_bag
+    from ..detectors.catalogue import make_detector
+    from ..pipeline.detect_bag import detect_bag
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")
-    with reading_bag(source) as bag, progress_bar("Detecting") as progress:
-        scans = detect_bag(bag, Destination(out, force), topic, progress)
-    say(f"Wrote {out}, with detections for {scans} scans.")
+    target, output = Destination(out, force), output or DEFAULT_OUTPUT
+    with reading_bag(source) as bag:
+        target.check([bag.path])  # before a model is fetched
+        detector = make_detector(name)
+        with progress_bar("Detecting") as progress:
+            answered, frames = detect_bag(bag, target, detector, topics, output, progress)
+    if answered < frames:
+        cause = detector.obstacle or "they had no partner with a close enough stamp, or no calibration yet"
+        warn(f"{frames - answered} of {frames} frames got no answer: {cause}.")
+    say(f"Wrote {out}, with detections for {answered} frames on {output}.")
 
 
-def _detect_live(topic: str, wait: bool) -> None:
-    from corruption_injector.messages.topic_names import absolute_topic
+def _detect_live(name: str, topics: Sequence[str], output: str | None, wait: bool) -> None:
     from corruption_injector.ros.runtime import prepare_node
 
     prepare_node()
+    from ..detectors.catalogue import make_detector
+    from ..detectors.sensors import check_topics
     from ..ros.detector import DetectorNode
 
-    with live_node(lambda context: DetectorNode(context, absolute_topic(topic), wait=wait)) as node:
+    detector = make_detector(name)
+    topics = topics or [default_output(sensor.value) for sensor in detector.sensors]
+    check_topics(detector.sensors, topics)
+    with live_node(lambda context: DetectorNode(context, detector, topics, output, wait=wait)) as node:
         node.spin()

@@ -1,1 +1,1 @@
-"""The reference LiDAR detector. It has no weights, and sees nothing but the cloud."""
+"""Detectors: two without weights, models from a hub and users' own. They see nothing but sensor data."""

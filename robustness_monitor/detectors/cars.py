@@ -18,7 +18,7 @@ MIN_TOP, MIN_SPAN = 0.6, 0.6
 PLACEMENTS = np.array([(0, 1, 1), (0, -1, 1), (1, 1, 1), (1, 1, -1), (1, -1, 1)])
 
 
-def find_cars(outlines: Outlines, examine: Examine) -> Candidates:
+def find_cars(outlines: Outlines, examine: Examine, crosswise_cost: float = 0.8) -> Candidates:
     outlines = outlines[
         (outlines["length"] > MIN_SPAN)
         & (outlines["length"] < MAX_LENGTH)
@@ -35,7 +35,7 @@ def find_cars(outlines: Outlines, examine: Examine) -> Candidates:
     seen = np.column_stack([outlines["length"], outlines["width"]])
     seen[is_end_on] = seen[is_end_on, ::-1]
     footprints = _grown(outlines, seen, outlines["yaw"] + is_end_on * np.pi / 2, placements[:, 1:])
-    log_odds = _shape_odds(outlines, seen) + _placement_odds(footprints, placements)
+    log_odds = _shape_odds(outlines, seen) + _placement_odds(footprints, placements, crosswise_cost)
     hopeful = np.flatnonzero(log_odds > logit(MIN_SCORE))  # the beams can only lower the odds
     log_odds[hopeful] += _beam_odds(examine(footprints[hopeful]))
 
@@ -88,9 +88,9 @@ def _beam_odds(evidence: Evidence) -> Floats:
     )
 
 
-def _placement_odds(footprints: Floats, placements: Floats) -> Floats:
+def _placement_odds(footprints: Floats, placements: Floats, crosswise_cost: float) -> Floats:
     """Most cars point along the street, as the sensor does, and show their near corner."""
-    return -0.8 * np.sin(footprints[:, 4]) ** 2 - 0.6 * (placements[:, 1:] < 0).any(axis=1)
+    return -crosswise_cost * np.sin(footprints[:, 4]) ** 2 - 0.6 * (placements[:, 1:] < 0).any(axis=1)
 
 
 def _sigmas(outlines: Outlines, unseen: Floats) -> Floats:

@@ -1,5 +1,6 @@
-"""The detector's main path. It expects a level sensor at the cloud's origin, with z up."""
+"""The geometric detector's main path. It expects a level sensor at the cloud's origin, with z up."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,15 +13,19 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.messages.objects import Objects
+from corruption_injector.messages.packet import Packet
 from corruption_injector.messages.points import Points
 
-from .box_fit import fit_outlines
-from .candidates import MIN_SCORE, Candidates, without_overlaps
+from .base import Detector
+from .box_fit import Outlines, fit_outlines
+from .calibration import Calibration
+from .candidates import MIN_SCORE, Candidates, Examine, without_overlaps
 from .cars import find_cars
 from .clusters import find_clusters
 from .ground import REACH, Ground
 from .people import find_people
 from .rays import Beams, Evidence, gather_evidence, sort_beams
+from .sensors import Sensor
 
 MIN_RANGE = 2.0  # nearer returns come from the vehicle itself
 MAX_RISE = 30.0
@@ -29,13 +34,29 @@ MAX_CANDIDATES = 500
 TILT_SIGMA = 0.03
 
 
+class LidarDetector(Detector):
+    sensors = (Sensor.CLOUD,)
+
+    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+        return detect_message(frame[0].data)
+
+    def warm_up(self) -> None:
+        warm_up()
+
+
 def detect_message(data: bytes) -> bytes:
     """A serialised PointCloud2 in, a serialised Detection3DArray out."""
     cloud = Cloud.decode(data)
     return detect(cloud.header, read_points(cloud)).encode()
 
 
-def detect(header: Header, points: Points) -> Objects:
+def find_all(outlines: Outlines, examine: Examine) -> Candidates:
+    return find_cars(outlines, examine).joined(find_people(outlines, examine))
+
+
+def detect(
+    header: Header, points: Points, find: Callable[[Outlines, Examine], Candidates] = find_all
+) -> Objects:
     points = points.select(_is_in_reach(points.xyz))
     if not len(points):
         return Objects.labels(header, Boxes.upright([]), (), ())
@@ -49,8 +70,7 @@ def detect(header: Header, points: Points) -> Objects:
         standing_xyz, heights[standing], _is_dark(points)[standing], *find_clusters(standing_xyz)
     )
 
-    examine = partial(_examine, sort_beams(xyz, heights), ground)
-    candidates = find_cars(outlines, examine).joined(find_people(outlines, examine))
+    candidates = find(outlines, partial(_examine, sort_beams(xyz, heights), ground))
     best = np.argsort(-candidates.scores, kind="stable")[:MAX_CANDIDATES]
     return _objects(
         header, without_overlaps(candidates.select(best[candidates.scores[best] >= MIN_SCORE])), ground

@@ -1,39 +1,100 @@
-"""The reference LiDAR detector as a node."""
+"""Any detector as a node."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from rclpy.context import Context
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
+from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.topic_names import camera_info_topic
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
-from corruption_injector.ros.qos import RELIABLE, depth_for
+from corruption_injector.ros.qos import LATCHED, LIGHT_DEPTH, RELIABLE, Delivery, depth_for
 from corruption_injector.ros.runtime import message_class
 
-from ..detectors.lidar import detect_message, warm_up
+from ..detectors.base import Detector
+from ..detectors.sensors import TF_TOPICS, Sensor, copy_prefix
 
-# Short, so that a detector which falls behind skips scans instead of answering ever later.
-SCAN_DEPTH = 3
+# Short, so that a detector which falls behind skips frames instead of answering ever later.
+SENSOR_DEPTH = 3
+BEST_EFFORT = Delivery(is_reliable=False, is_latched=False)
 
 
 class DetectorNode(PolledNode):
-    def __init__(self, context: Context, topic: str, *, wait: bool) -> None:
-        detections = message_class(types.DETECTIONS_3D)
-        warm_up()
-        super().__init__("detector", context=context)
-        self._topic = topic
-        profile = RELIABLE.profile(depth_for(types.DETECTIONS_3D))
-        self._publisher = self.create_publisher(detections, "~/detections", profile)
+    def __init__(
+        self, context: Context, detector: Detector, topics: Sequence[str], output: str | None, *, wait: bool
+    ) -> None:
+        """With an `output`, the node is named after it, so that several can run side by side."""
+        detections = message_class(detector.output_type)
+        self._tf_class = message_class(types.TF_MESSAGE) if detector.needs_calibration else None
+        detector.warm_up()
+        super().__init__("detector" + (output or "").replace("/", "_"), context=context)
+        profile = RELIABLE.profile(depth_for(detector.output_type))
+        self._publisher = self.create_publisher(detections, output or "~/detections", profile)
+        self._detector, self._prefix = detector, copy_prefix(topics)
+        self._streams: dict[str, Stream] = {}
+        self._tf: dict[str, tuple[str, Any]] = {}  # for each tf topic, the copy in use and its subscription
         self._inputs = Inputs(self, is_patient=wait)
-        self._inputs.add(Input(topic, self._detect, msgtype=types.POINT_CLOUD, qos={"depth": SCAN_DEPTH}))
-        self.get_logger().info(f"Detecting on {topic}, to {self._publisher.topic_name}")
+
+        sensors = dict(zip(topics, detector.sensors, strict=True))
+        cameras = [topic for topic in topics if sensors[topic] is not Sensor.CLOUD]
+        infos = [camera_info_topic(topic) for topic in cameras if detector.needs_calibration]
+        detector.start(topics, infos)
+        for topic in dict.fromkeys(infos):
+            self._streams[topic] = Stream.of(topic, types.CAMERA_INFO)
+            self._inputs.add(Input(topic, partial(self._feed, topic), msgtype=types.CAMERA_INFO))
+        for topic, sensor in sensors.items():
+            on_connect = partial(self._learn_type, sensor, topic)
+            self._inputs.add(
+                Input(
+                    topic,
+                    partial(self._feed, topic),
+                    msgtype=None if topic in cameras else types.POINT_CLOUD,
+                    qos={"depth": SENSOR_DEPTH},
+                    on_connect=on_connect,
+                )
+            )
+        self.get_logger().info(f"Detecting on {' and '.join(topics)}, to {self._publisher.topic_name}")
 
     def poll(self) -> float:
         if self._inputs.refresh_if_due():
             self._inputs.warn()
+            for topic in TF_TOPICS if self._tf_class else ():
+                self._follow_tf(topic)
+            if obstacle := self._detector.obstacle:
+                self.warn(f"No detections for now: {obstacle}.")
         return POLL_PERIOD
 
-    def _detect(self, data: bytes) -> None:
+    def _learn_type(self, sensor: Sensor, topic: str, msgtype: str, offer: Delivery) -> None:
+        sensor.check(topic, msgtype)
+        self._streams[topic] = Stream.of(topic, msgtype)
+
+    def _follow_tf(self, plain: str) -> None:
+        """The injector may start to relay tf at any time. From then on, only its copy is heard."""
+        copy = self._prefix + plain
+        current, subscription = self._tf.get(plain, (None, None))
+        topic = copy if current == copy or self.count_publishers(copy) else plain
+        if topic == current:
+            return
+        if subscription is not None:
+            self.destroy_subscription(subscription)
+        stream = self._streams[topic] = Stream.of(topic, types.TF_MESSAGE)
+        profile = (LATCHED if stream.is_static_tf else BEST_EFFORT).profile(LIGHT_DEPTH)
+        self._tf[plain] = (
+            topic,
+            self.create_subscription(
+                self._tf_class, topic, lambda data: self._feed(topic, data), profile, raw=True
+            ),
+        )
+
+    def _feed(self, topic: str, data: bytes) -> None:
         try:
-            self._publisher.publish(detect_message(data))
+            answer = self._detector.feed(self._streams[topic], data)
         except InputError as error:
-            self.warn(f"A scan on {self._topic} got no answer: {error}.", "bad scan")
+            self.warn(f"A message on {topic} got no answer: {error}.", (topic, "unusable"))
+            return
+        if answer is not None:
+            self._publisher.publish(answer)

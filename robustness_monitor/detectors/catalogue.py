@@ -1,0 +1,38 @@
+"""From a detector's name to the detector. A name is all that another process needs to make its own."""
+
+from importlib.metadata import entry_points
+
+from corruption_injector.errors import InputError, did_you_mean
+
+from .base import Detector
+
+ENTRY_POINT_GROUP = "sensor_faults.detectors"
+HUB_PREFIX = "hf:"
+
+
+def make_detector(name: str) -> Detector:
+    """Each kind is imported on demand, as Numba and PyTorch are slow to load."""
+    if name == "lidar":
+        from .lidar import LidarDetector
+
+        return LidarDetector()
+    if name == "stereo":
+        from .stereo import StereoDetector
+
+        return StereoDetector()
+    from .own import OwnDetector, import_callable
+
+    if name.startswith(HUB_PREFIX):
+        from .hugging_face import load_model
+
+        return OwnDetector(name, load_model(name.removeprefix(HUB_PREFIX)))
+    plugins = {
+        entry.name: f"{entry.module}:{entry.attr or ''}" for entry in entry_points(group=ENTRY_POINT_GROUP)
+    }
+    if name not in plugins and ":" not in name:
+        known = ["lidar", "stereo", *sorted(plugins)]
+        hint = (
+            did_you_mean(name, known) or f"Choose from: {', '.join(known)}, {HUB_PREFIX}MODEL, MODULE:CALLABLE."
+        )
+        raise InputError(f"Unknown detector '{name}'. {hint}")
+    return OwnDetector(name, import_callable(plugins.get(name, name)))

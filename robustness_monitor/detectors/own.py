@@ -1,0 +1,189 @@
+"""A user's function as a detector. The names of its parameters say what it reads."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from corruption_injector.durations import MILLISECOND
+from corruption_injector.errors import InputError, did_you_mean
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.transform import Floats
+from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.messages.objects import ImageObjects, Objects
+from corruption_injector.messages.packet import Packet
+
+from .base import Detector
+from .calibration import Calibration, Photo
+from .sensors import Sensor
+
+SIGNATURES = {
+    ("points",): (Sensor.CLOUD,),
+    ("image",): (Sensor.CAMERA,),
+    ("points", "image", "camera"): (Sensor.CLOUD, Sensor.CAMERA),
+}
+BOX_COLUMNS = {
+    types.DETECTIONS_3D: ("x", "y", "z", "length", "width", "height", "yaw"),
+    types.DETECTIONS_2D: ("left", "top", "right", "bottom"),
+}
+
+
+class OwnDetector(Detector):
+    max_skew = 50 * MILLISECOND  # a camera is seldom triggered at the start of a scan
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name, self._function = name, function
+        self._parameters = _parameters(name, function)
+        self.sensors = SIGNATURES[self._parameters]
+        self.needs_calibration = "camera" in self._parameters
+        self.output_type = types.DETECTIONS_3D if "points" in self._parameters else types.DETECTIONS_2D
+
+    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+        header, arguments = self._arguments(frame, calibration)
+        with _blaming(f"the detector '{self._name}' raised"):
+            result = self._function(**arguments)
+        try:
+            boxes, classes, scores = _checked(result, BOX_COLUMNS[self.output_type])
+        except InputError as error:
+            raise InputError(f"the detector '{self._name}' {error}") from error
+        ids = ("",) * len(boxes)
+        if self.output_type == types.DETECTIONS_3D:
+            return Objects(
+                header, Boxes.upright(boxes), classes, scores, ids, np.zeros((len(ids), 6, 6))
+            ).encode()
+        near, far = boxes[:, :2], boxes[:, 2:]
+        centred = np.column_stack([(near + far) / 2, far - near, np.zeros(len(boxes))])
+        return ImageObjects(header, centred, classes, scores, ids).encode()
+
+    def _arguments(self, frame: Sequence[Packet], calibration: Calibration) -> tuple[Header, dict[str, Any]]:
+        """New arrays, which the function is free to change."""
+        arguments: dict[str, Any] = {}
+        if "image" in self._parameters:
+            photo = Photo.decode(frame[-1])
+            header, pixels = photo.header, photo.picture.pixels
+            order = [0, 0, 0] if pixels.shape[2] == 1 else [2, 1, 0] if photo.picture.is_bgr else [0, 1, 2]
+            arguments["image"] = pixels.take(order, axis=2)
+        if "points" in self._parameters:
+            cloud = Cloud.decode(frame[0].data)
+            header, points = cloud.header, read_points(cloud)
+            intensity = np.zeros(len(points), np.float32) if points.intensity is None else points.intensity
+            arguments["points"] = np.column_stack([points.xyz, intensity])
+        if "camera" in self._parameters:
+            camera = calibration.camera(0, photo)
+            from_scan = camera.pose.inverse() @ calibration.lookup(photo.header.frame_id, header)
+            arguments["camera"] = camera.intrinsics @ from_scan.matrix[:3]
+        return header, arguments
+
+
+def import_callable(reference: str) -> Callable[..., Any]:
+    """From `module:callable`. A class is made once, with no arguments, so that it can load a model."""
+    module, _, path = reference.rpartition(":")
+    if module.endswith(".py") or not all(word.isidentifier() for word in f"{module}.{path}".split(".")):
+        raise InputError(
+            f"'{reference}' is not MODULE:CALLABLE. For detect() in ./my_detector.py, write my_detector:detect"
+        )
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    with _blaming(f"Cannot load the detector '{reference}':"):
+        try:
+            found: Any = import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            raise _Unloadable(
+                f"there is no module '{error.name}'. Run from its folder, install it, or add it to PYTHONPATH."
+            ) from error
+        for word in path.split("."):
+            if not hasattr(found, word):
+                raise _Unloadable(
+                    f"'{word}' is not defined there. {did_you_mean(word, dir(found)) or ''}".strip()
+                )
+            found = getattr(found, word)
+        function = found() if inspect.isclass(found) else found
+        if not callable(function):
+            raise _Unloadable(f"it is a {type(function).__name__}, which cannot be called.")
+    return function
+
+
+class _Unloadable(Exception):
+    """Our own finding, as against an exception in the user's code."""
+
+
+@contextmanager
+def _blaming(opening: str) -> Iterator[None]:
+    """Whatever the user's code raises becomes one line that says where."""
+    try:
+        yield
+    except _Unloadable as error:
+        raise InputError(f"{opening} {error}") from error
+    except (Exception, SystemExit) as error:
+        ours = (__file__, inspect.getfile(import_module), "<frozen")
+        steps = [
+            step for step in traceback.extract_tb(error.__traceback__)[1:] if not step.filename.startswith(ours)
+        ]
+        place = f" ({steps[0].filename}, line {steps[0].lineno})" if steps else ""
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"{opening} {type(error).__name__}: {cause}{place}") from error
+
+
+def _parameters(name: str, function: Callable[..., Any]) -> tuple[str, ...]:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # compiled functions may have none
+        signature = inspect.Signature()
+    wanted = {
+        each.name
+        for each in signature.parameters.values()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        and (each.default is each.empty or any(each.name in names for names in SIGNATURES))
+    }
+    for names in SIGNATURES:
+        if wanted == set(names):
+            return names
+    choices = " or ".join(f"({', '.join(names)})" for names in SIGNATURES)
+    raise InputError(
+        f"The detector '{name}' takes ({', '.join(signature.parameters)}). "
+        f"Its parameters must be named {choices}, and any others need defaults."
+    )
+
+
+def _checked(result: Any, columns: Sequence[str]) -> tuple[Floats, tuple[str, ...], Floats]:
+    if not isinstance(result, tuple | list) or len(result) != 3:
+        length = f" of {len(result)}" if isinstance(result, tuple | list) else ""
+        raise InputError(
+            f"must return (boxes, classes, scores), and returned a {type(result).__name__}{length}"
+        )
+    boxes, scores = _numbers(result[0], "boxes"), _numbers(result[2], "scores")
+    boxes = boxes.reshape(0, len(columns)) if boxes.shape[:1] == (0,) else boxes
+    if boxes.shape[1:] != (len(columns),):
+        raise InputError(f"returned boxes of shape {boxes.shape}. Give one row for each: {', '.join(columns)}")
+    classes = result[1].tolist() if isinstance(result[1], np.ndarray) else result[1]
+    if not isinstance(classes, tuple | list) or not all(isinstance(each, str) for each in classes):
+        raise InputError("returned classes that are not a list of names, such as ['car', 'pedestrian']")
+    if scores.shape != (len(boxes),) or len(classes) != len(boxes):
+        raise InputError(
+            f"returned {len(boxes)} boxes, {len(classes)} classes and scores of shape {scores.shape}. "
+            "Give one class and one score for each box"
+        )
+    if (boxes[:, 3:6] < 0).any() if "yaw" in columns else (boxes[:, 2:] < boxes[:, :2]).any():
+        raise InputError(f"returned a box of negative size. Its columns must be: {', '.join(columns)}")
+    return boxes, tuple(classes), scores
+
+
+def _numbers(values: Any, what: str) -> Floats:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is a tensor that needs detaching
+        raise InputError(f"returned {what} that are not an array of numbers ({error})") from error
+    if not np.isfinite(array).all():
+        raise InputError(f"returned {what} with a None, a NaN or an infinity in them")
+    return array

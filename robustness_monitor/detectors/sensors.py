@@ -1,0 +1,113 @@
+"""The kinds of sensor that a detector can read, and which topics go with them."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from corruption_injector.errors import InputError, suggest
+from corruption_injector.messages import types
+from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+
+# Where `corrupt --keep-clean` and the live injector put their copies of a topic.
+CLEAN, FAULTED = "/clean", "/faulted"
+TF_TOPICS = ("/tf_static", "/tf")
+
+
+class Sensor(Enum):
+    """Each value is its topic in a converted KITTI recording."""
+
+    CLOUD = "/lidar/points"
+    CAMERA = "/camera/left/image_raw"
+    RIGHT_CAMERA = "/camera/right/image_raw"
+
+    @property
+    def msgtypes(self) -> tuple[str, ...]:
+        return (types.POINT_CLOUD,) if self is Sensor.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
+
+    def check(self, topic: str, msgtype: str) -> None:
+        if msgtype not in self.msgtypes:
+            raise InputError(f"'{topic}' is {msgtype}, but a {' or '.join(self.msgtypes)} topic is needed.")
+
+
+def check_topics(sensors: Sequence[Sensor], topics: Sequence[str]) -> None:
+    if not len(sensors) == len(topics) == len(set(topics)):
+        example = " ".join(f"--topic {sensor.value}" for sensor in sensors)
+        count = "one topic" if len(sensors) == 1 else f"{len(sensors)} different topics"
+        raise InputError(f"This detector reads {count}, as in: {example}")
+
+
+def choose_sensors(
+    sensors: Sequence[Sensor], available: Sequence[Stream], topics: Sequence[str]
+) -> list[Stream]:
+    """The topics named, in the sensors' order, or else the only ones that suit them."""
+    if not topics:
+        chosen = [_only(sensor, available) for sensor in sensors]
+    else:
+        check_topics(sensors, topics)
+        chosen = [_named(*each, available) for each in zip(sensors, map(absolute_topic, topics), strict=True)]
+    check_topics(sensors, [stream.topic for stream in chosen])
+    return chosen
+
+
+def copy_prefix(topics: Sequence[str]) -> str:
+    """Clean data goes with clean calibration, and faulted data with faulted."""
+    prefixes = (FAULTED, CLEAN)
+    return next(
+        (each for each in prefixes if any(absolute_topic(topic).startswith(f"{each}/") for topic in topics)), ""
+    )
+
+
+def companions(
+    chosen: Sequence[Stream], available: Sequence[Stream], prefix: str
+) -> tuple[list[Stream], list[Stream]]:
+    """Each camera's CameraInfo, and the tf topics. A topic that no fault was aimed at has no copy."""
+    by_name = {absolute_topic(stream.topic): stream for stream in available}
+    names = [absolute_topic(stream.topic) for stream in chosen]
+
+    def find(name: str, msgtype: str) -> Stream | None:
+        plain = name.removeprefix(prefix) if name.startswith(f"{prefix}/") else name
+        found = by_name.get(prefix + plain) or by_name.get(plain)
+        return found if found and found.msgtype == msgtype else None
+
+    infos = []
+    for name, stream in zip(names, chosen, strict=True):
+        if stream.msgtype in Sensor.CAMERA.msgtypes:
+            if not (info := find(camera_info_topic(name), types.CAMERA_INFO)):
+                raise InputError(
+                    f"This detector needs the CameraInfo of {name} on {camera_info_topic(name)}, "
+                    "and there is no such topic."
+                )
+            infos.append(info)
+    return infos, [tf for name in TF_TOPICS if (tf := find(name, types.TF_MESSAGE))]
+
+
+def _named(sensor: Sensor, name: str, available: Sequence[Stream]) -> Stream:
+    by_name = {absolute_topic(stream.topic): stream for stream in available}
+    stream = by_name.get(name)
+    if stream is None and name.startswith(f"{CLEAN}/"):
+        if not any(other.startswith(f"{CLEAN}/") for other in by_name):
+            raise InputError(f"There is no topic '{name}'. Make the bag with `corrupt --keep-clean`.")
+        stream = by_name.get(name.removeprefix(CLEAN))  # no fault was aimed at it, so it is clean itself
+    if stream is None:
+        suitable = [other for other, each in by_name.items() if each.msgtype in sensor.msgtypes]
+        raise InputError(f"There is no topic '{name}'. {suggest(name, suitable)}")
+    sensor.check(name, stream.msgtype)
+    return stream
+
+
+def _only(sensor: Sensor, available: Sequence[Stream]) -> Stream:
+    """Clean copies, radars and the like aside. Of a stereo pair, the camera is the left one."""
+    found = [stream for stream in available if stream.msgtype in sensor.msgtypes]
+    if not found:
+        raise InputError(f"There is no {' or '.join(sensor.msgtypes)} topic to detect on.")
+    found = [
+        each for each in found if not (each.is_other_sensor or each.topic.startswith(f"{CLEAN}/"))
+    ] or found
+    if len(found) == 2 and sensor is not Sensor.CLOUD:
+        left, right = sorted(found, key=lambda stream: stream.topic.lower())
+        if left.topic.lower().replace("left", "right") == right.topic.lower():
+            return right if sensor is Sensor.RIGHT_CAMERA else left
+    if len(found) > 1:
+        options = " or ".join(f"--topic {stream.topic}" for stream in found)
+        raise InputError(f"There are several {found[0].msgtype} topics. Add {options}.")
+    return found[0]
