@@ -14,6 +14,7 @@ class SensorHealth(BaseModel):
     state: Literal["learning", "ok", "alarm"]
     reliability: float  # from 0 to 1
     reasons: list[str]
+    checks: list[str] = []  # the check behind each reason
 
 
 class HealthReport(VersionedJson):

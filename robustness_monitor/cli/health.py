@@ -1,0 +1,137 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
+from corruption_injector.cli.options import PATH, Seconds, force_option
+from corruption_injector.cli.terminal import note, progress_bar, reading_bag, say, warn
+from corruption_injector.durations import SECOND, to_nanoseconds
+from corruption_injector.errors import InputError
+from corruption_injector.files import check_output_file
+from corruption_injector.messages.topic_names import absolute_topic
+
+if TYPE_CHECKING:
+    from ..health.baseline import Baseline
+    from ..health.history import HealthHistory
+    from ..health.report import HealthReport
+    from ..health.watchdog import Health, Settings
+
+
+@click.command(cls=NodeCommand, node="health")
+@click.argument("bag", metavar="[BAG", type=PATH, required=False)
+@click.argument("out", metavar="[OUT]]", type=PATH, required=False)
+@click.option("--topic", "topics", multiple=True, metavar="TOPIC", help="What to watch. Default: every sensor.")
+@click.option("--baseline", type=PATH, metavar="FILE", help="Judge by this file, with no warm-up.")
+@click.option("--save-baseline", type=PATH, metavar="FILE", help="Write what the warm-up taught.")
+@click.option("--warm-up", type=Seconds(), help="How long each sensor is taken to be well (default 2s).")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON: a bag's alarms, or live, each report.")
+@force_option
+@node_options
+def health(
+    bag: Path | None,
+    out: Path | None,
+    topics: tuple[str, ...],
+    baseline: Path | None,
+    save_baseline: Path | None,
+    warm_up: float | None,
+    as_json: bool,
+    force: bool,
+    use_sim_time: bool,
+    wait: bool,
+) -> None:
+    """Notice a sick sensor from its own data, live or over a bag.
+
+    Live, it publishes /health/report and /diagnostics. Given a BAG, it prints the alarms, and with OUT it
+    writes a copy that has /health/report too.
+    """
+    from ..health.baseline import load_baseline
+    from ..health.watchdog import Settings
+
+    if save_baseline:
+        others = [path for path in (bag, out, baseline) if path]
+        check_output_file(save_baseline, "baseline", force=force, inputs=others)
+    settings = Settings(
+        to_nanoseconds(warm_up) if warm_up else Settings.warm_up, load_baseline(baseline) if baseline else None
+    )
+    topics = tuple(map(absolute_topic, topics))
+    if bag is None:
+        _watch_live(topics, settings, save_baseline, as_json, wait)
+        return
+    from corruption_injector.recordings.bag_writer import Destination
+
+    from ..pipeline.health_bag import health_for, watch_bag
+
+    with reading_bag(bag) as recording, progress_bar("Watching") as progress:
+        watchdog = health_for(recording, topics, settings)
+        _warn_of_unsaved(watchdog.topics, settings)
+        history = watch_bag(recording, watchdog, Destination(out, force) if out else None, progress)
+    if as_json:
+        click.echo(history.model_dump_json())
+    else:
+        _print_history(history, recording.start)
+    if unlearnt := sorted({*watchdog.topics} - watchdog.baseline().sensors.keys()):
+        warn(f"No baseline was learnt for {', '.join(unlearnt)}. Try a shorter --warm-up, or a --baseline.")
+    if out:
+        note(f"Wrote {out}, with /health/report.")
+    if save_baseline:
+        _save(watchdog.baseline(), save_baseline)
+
+
+def _watch_live(
+    topics: Sequence[str], settings: Settings, save_to: Path | None, as_json: bool, wait: bool
+) -> None:
+    from corruption_injector.ros.runtime import prepare_node
+
+    prepare_node()
+    from ..ros.health import HealthNode
+
+    shown: dict[str, tuple[str, set[str]]] = {}
+    saved: set[str] = set()
+
+    def show(report: HealthReport, watchdog: Health) -> None:
+        _warn_of_unsaved([each.topic for each in report.sensors if each.topic not in shown], settings)
+        if as_json:
+            click.echo(report.model_dump_json())
+        for sensor in report.sensors:
+            state, checks = shown.get(sensor.topic, ("", set()))
+            if sensor.state != state or not checks.issuperset(sensor.checks):
+                shown[sensor.topic] = sensor.state, {*sensor.checks, *(checks if sensor.checks else ())}
+                if not as_json:
+                    say(f"{sensor.topic}: {'; '.join([sensor.state, *sensor.reasons])}")
+        if save_to and (learnt := watchdog.baseline()).sensors.keys() - saved:
+            saved.update(learnt.sensors)
+            _save(learnt, save_to)
+
+    with live_node(lambda context: HealthNode(context, topics, settings, show, wait=wait)) as node:
+        node.spin()
+    if save_to and not saved:
+        warn(f"No sensor finished its warm-up, so {save_to} was not written.")
+
+
+def _warn_of_unsaved(topics: Sequence[str], settings: Settings) -> None:
+    if settings.baseline and (unsaved := [name for name in topics if name not in settings.baseline.sensors]):
+        warn(f"The baseline does not have {', '.join(unsaved)}, so a warm-up is used there.")
+
+
+def _save(baseline: Baseline, path: Path) -> None:
+    from ..health.baseline import save_baseline
+
+    if not baseline.sensors:
+        raise InputError(f"No sensor finished its warm-up, so '{path}' was not written. Shorten --warm-up.")
+    save_baseline(baseline, path)
+    note(f"Wrote {path}, with the baseline of {', '.join(sorted(baseline.sensors))}.")
+
+
+def _print_history(history: HealthHistory, start: int) -> None:
+    width = max(len(sensor.topic) for sensor in history.sensors)
+    for alarm in history.alarms:
+        end = "the end" if alarm.end is None else f"{(alarm.end - start) / SECOND:.1f} s"
+        reasons = "; ".join(alarm.reasons.values())
+        say(f"{(alarm.start - start) / SECOND:6.1f} s to {end:8} {alarm.topic:{width}}  {reasons}")
+    judged = sum(sensor.state != "learning" for sensor in history.sensors)
+    alarmed = len({alarm.topic for alarm in history.alarms})
+    say(f"Sensors judged: {judged} of {len(history.sensors)}. With alarms: {alarmed}.")

@@ -1,0 +1,37 @@
+"""A run of reports, as the alarms in it."""
+
+from pydantic import BaseModel, Field
+
+from corruption_injector.messages.versioned import VersionedJson
+
+from .report import HealthReport, SensorHealth
+
+
+class Alarm(BaseModel):
+    topic: str
+    start: int  # on the driver's clock
+    end: int | None = None  # None: it still holds
+    reliability: float = 1.0  # the lowest
+    reasons: dict[str, str] = {}  # by check
+
+
+class HealthHistory(VersionedJson):
+    sensors: list[SensorHealth] = Field(default_factory=list)  # at the end
+    alarms: list[Alarm] = Field(default_factory=list)
+
+    def add(self, report: HealthReport) -> None:
+        was_alarmed = {sensor.topic for sensor in self.sensors if sensor.state == "alarm"}
+        for sensor in report.sensors:
+            if sensor.state == "alarm" and sensor.topic not in was_alarmed:
+                self.alarms.append(Alarm(topic=sensor.topic, start=report.time))
+            elif sensor.topic not in was_alarmed:
+                continue
+            alarm = next(each for each in reversed(self.alarms) if each.topic == sensor.topic)
+            if sensor.state != "alarm":
+                alarm.end = report.time
+            reasons = dict(zip(sensor.checks, sensor.reasons, strict=True))
+            # Each check keeps the words of the alarm's worst moment, not those of its fading.
+            is_worst = sensor.reliability <= alarm.reliability
+            alarm.reasons |= reasons if is_worst else reasons | alarm.reasons
+            alarm.reliability = min(alarm.reliability, sensor.reliability)
+        self.sensors = report.sensors

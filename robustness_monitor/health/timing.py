@@ -1,0 +1,176 @@
+"""Silence, rate, lateness and stamps, for a stream of any type."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+
+from corruption_injector.durations import SECOND
+from corruption_injector.geometry.transform import Floats
+
+from .baseline import UsualTiming
+from .findings import VOTES, Finding
+
+# In seconds, as every float here is.
+FIRST_SILENCE, LEAST_SILENCE = 2.0, 0.3
+SILENT_PERIODS = 3.5
+RATE_FACTOR = 1.3
+RATE_SPAN, RATE_PERIODS, RATE_GAPS = 1.0, 10, range(3, 1000)
+LEAST_LATENESS = 0.075
+ORDER_MESSAGES, OUT_OF_ORDER = 10, 2
+OWN_CLOCK_AGE, RESTART_STEP = 10.0, 1.0
+CRYSTAL_DRIFT = 200e-6
+MAX_LESSONS = 100_000
+
+
+class Timing:
+    """`now` never jumps back. `clock` may, and is what stamps are compared with."""
+
+    def __init__(self, usual: UsualTiming | None, now: int) -> None:
+        self.usual = usual
+        self._watched_since = now
+        self._heard_at: int | None = None
+        self._lessons: deque[tuple[int, int | None, int]] = deque(maxlen=MAX_LESSONS)
+        self._gaps: deque[float] = deque(maxlen=RATE_GAPS.stop)
+        self._stamps: deque[int] = deque(maxlen=ORDER_MESSAGES + 1)
+        self._ages: deque[float] = deque(maxlen=VOTES)
+        self._own_clock = _OwnClock()
+
+    def hear(self, stamp: int | None, clock: int, now: int) -> None:
+        if self._heard_at is not None:
+            self._gaps.append(max(now - self._heard_at, 0) / SECOND)
+        self._heard_at = now
+        if self.usual is None:
+            self._lessons.append((now, stamp, clock))
+        if stamp is not None:
+            age = (clock - stamp) / SECOND
+            if abs(age) > OWN_CLOCK_AGE and self._own_clock.has_restarted(stamp):
+                self.restart()
+            self._stamps.append(stamp)
+            self._ages.append(age)
+            if len(self._ages) == VOTES:
+                self._own_clock.follow(median(self._ages), self._gaps[-1], self._lateness_limit)
+
+    def restart(self) -> None:
+        """After either clock has jumped back."""
+        self._own_clock.restart(self._lateness_limit)
+        self._stamps.clear()
+        self._ages.clear()
+
+    def learn(self) -> UsualTiming:
+        """By medians, so that a hiccup in the warm-up does not become the rule."""
+        times = np.array([now for now, _, _ in self._lessons]) / SECOND
+        gaps, span = np.diff(times), max(len(times) // 4, 1)
+        stamps = [stamp for _, stamp, _ in self._lessons if stamp is not None]
+        ages = np.array([(clock - stamp) / SECOND for _, stamp, clock in self._lessons if stamp is not None])
+        advances = sum(later > earlier for earlier, later in pairwise(stamps))
+        has_stamps = advances >= 0.75 * len(gaps)
+        age = float(np.median(ages)) if has_stamps else 0.0
+        self.usual = UsualTiming(
+            period=max(float(np.median(times[span:] - times[:-span])) / span, float(gaps.mean()) / 2, 1e-6),
+            period_jitter=_sigma(gaps - gaps.mean()) if np.median(gaps) < gaps.mean() / 2 else _jitter(gaps),
+            long_gap=float(np.sort(gaps)[-2]),
+            has_stamps=has_stamps,
+            age=age if abs(age) < OWN_CLOCK_AGE else None,
+            age_jitter=_jitter(ages) if has_stamps else 0.0,
+        )
+        self._lessons.clear()
+        return self.usual
+
+    def silence(self, now: int) -> Iterator[Finding]:
+        quiet = (now - (self._watched_since if self._heard_at is None else self._heard_at)) / SECOND
+        if self.usual is None:
+            limit = max(FIRST_SILENCE, SILENT_PERIODS * max(self._gaps, default=0))
+        else:
+            least = FIRST_SILENCE if self._heard_at is None else LEAST_SILENCE
+            limit = max(least, SILENT_PERIODS * self.usual.period, 2 * self.usual.long_gap)
+        if quiet > limit:
+            yield Finding(
+                "silence", math.inf, "never heard" if self._heard_at is None else f"silent for {_span(quiet)}"
+            )
+
+    def findings(self) -> Iterator[Finding]:
+        if self.usual:
+            yield from self._rate(self.usual)
+            if self.usual.has_stamps:
+                yield from self._age(self.usual)
+                wrong = sum(later <= earlier for earlier, later in pairwise(self._stamps))
+                if wrong >= OUT_OF_ORDER:
+                    yield Finding("skew", wrong / OUT_OF_ORDER, "stamps repeat or run backwards")
+
+    def _rate(self, usual: UsualTiming) -> Iterator[Finding]:
+        span, covered = max(RATE_SPAN, RATE_PERIODS * usual.period), 0.0
+        gaps: list[float] = []
+        for gap in reversed(self._gaps):
+            if covered >= span and len(gaps) >= RATE_GAPS.start:
+                break
+            gaps.append(gap)
+            covered += gap
+        if len(gaps) < RATE_GAPS.start or (covered < span / 2 and len(gaps) < RATE_GAPS.stop):
+            return
+        # The longest gap is left to the silence check, so that one outage does not count twice.
+        slow = (covered - max(gaps)) / (len(gaps) - 1) / usual.period
+        period = slow if slow > 1 else min(max(covered / len(gaps) / usual.period, 1e-3), 1)
+        limit = max(math.log(RATE_FACTOR), 4 * usual.period_jitter / usual.period / math.sqrt(len(gaps)))
+        reason = f"{1 / (period * usual.period):.3g} Hz, usually {1 / usual.period:.3g}"
+        yield Finding("rate", abs(math.log(period)) / limit, reason)
+
+    def _age(self, usual: UsualTiming) -> Iterator[Finding]:
+        if len(self._ages) < VOTES:
+            return
+        late = self._own_clock.lateness if usual.age is None else median(self._ages) - usual.age
+        excess = abs(late) / self._lateness_limit
+        if usual.age is not None and abs(late) > OWN_CLOCK_AGE:
+            yield Finding("skew", excess, f"stamps are {_span(abs(late))} off, as if from another clock")
+        elif late > 0:
+            yield Finding("lateness", excess, f"{_span(late)} late")
+        else:
+            yield Finding("skew", excess, f"stamps {_span(-late)} ahead")
+
+    @property
+    def _lateness_limit(self) -> float:
+        return max(LEAST_LATENESS, 4 * self.usual.age_jitter if self.usual else 0)
+
+
+class _OwnClock:
+    """A sensor's own clock, whose epoch means nothing. It may drift as a crystal does, and start again."""
+
+    def __init__(self) -> None:
+        self.lateness = 0.0
+        self._offset: float | None = None
+        self._first: int | None = None
+        self._last = 0
+
+    def has_restarted(self, stamp: int) -> bool:
+        """As at a power cycle, or when a bag loops on the system's time."""
+        first, last = stamp if self._first is None else self._first, self._last
+        self._first, self._last = min(first, stamp), stamp
+        return last - stamp > RESTART_STEP * SECOND or stamp <= first < last
+
+    def restart(self, limit: float) -> None:
+        self._offset = None
+        if abs(self.lateness) < limit:  # an alarm outlasts a restart
+            self.lateness = 0.0
+
+    def follow(self, age: float, passed: float, limit: float) -> None:
+        if self._offset is None:
+            self._offset = age - self.lateness
+        self.lateness = age - self._offset
+        if abs(self.lateness) < limit:
+            self._offset += math.copysign(min(abs(self.lateness), CRYSTAL_DRIFT * passed), self.lateness)
+
+
+def _jitter(values: Floats) -> float:
+    """A standard deviation, from successive differences, which a single step does not disturb."""
+    return _sigma(np.diff(values)) / math.sqrt(2)
+
+
+def _sigma(errors: Floats) -> float:
+    return float(np.median(np.abs(errors))) / 0.6745
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds * 1e3:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

@@ -1,0 +1,124 @@
+"""Sensor health as a node."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.context import Context
+
+from corruption_injector.durations import SECOND
+from corruption_injector.messages import types
+from corruption_injector.messages.packet import Stream
+from corruption_injector.ros.diagnostics import DIAGNOSTICS_TOPIC
+from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
+from corruption_injector.ros.node import POLL_PERIOD, PolledNode
+from corruption_injector.ros.qos import RELIABLE, Delivery
+from corruption_injector.ros.runtime import message_class, stream_for
+
+from ..health.content import warm_up_kernels
+from ..health.report import HealthReport, SensorHealth
+from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
+
+TF_TOPICS = ("/tf", "/tf_static")
+SEARCH_PERIOD, DIAGNOSTICS_PERIOD = 0.5, 1.0
+# After a stall of our own, messages are waiting to be read, and their topics only seem silent.
+STALL = 0.2
+_LEVELS = {"ok": DiagnosticStatus.OK, "learning": DiagnosticStatus.WARN, "alarm": DiagnosticStatus.ERROR}
+
+
+class HealthNode(PolledNode):
+    def __init__(
+        self,
+        context: Context,
+        topics: Sequence[str],
+        settings: Settings,
+        on_report: Callable[[HealthReport, Health], None],
+        *,
+        wait: bool,
+    ) -> None:
+        for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D):
+            message_class(msgtype)  # these may need generating, which must not happen mid-run
+        warm_up_kernels()
+        super().__init__("health", context=context)
+        self._health, self._on_report, self._is_open = Health(topics, settings), on_report, not topics
+        self._reports = self.create_publisher(message_class(types.STRING), "~/report", RELIABLE.profile(10))
+        self._diagnostics = self.create_publisher(DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10))
+        # A baseline's sensor that is missing is an alarm, not a typo.
+        self._inputs, self._followed = Inputs(self, is_patient=wait or not topics), set[str]()
+        for topic in (*self._health.topics, *TF_TOPICS):
+            self._follow(topic, is_optional=topic not in self._health.topics)
+        self._started = self._polled = self._settled = self._report_due = self._search_due = time.monotonic()
+        self._diagnosed, self._diagnosed_at = list[list[str]](), 0.0
+
+    def poll(self) -> float:
+        now, period = time.monotonic(), REPORT_PERIOD / SECOND
+        if now >= self._search_due:
+            self._search_due = now + SEARCH_PERIOD
+            self._search()
+        if self._inputs.refresh_if_due():
+            self._inputs.warn()
+            if warning := self.clock_warning():
+                self.warn(warning)
+        if now - self._polled > STALL and now - self._report_due < DIAGNOSTICS_PERIOD:
+            self._settled = now + period
+        self._polled = now
+        if now >= max(self._report_due, self._settled) and (clock := self.reading()) is not None:
+            self._report_due = max(self._report_due + period, now)
+            self._publish(self._health.report(clock))
+        return min(POLL_PERIOD, max(self._report_due - now, 0) or POLL_PERIOD)
+
+    def _search(self) -> None:
+        for topic, msgtype in self._inputs.published_topics().items():
+            if topic in self._followed:
+                continue
+            if msgtype == types.CAMERA_INFO:
+                self._follow(topic, is_optional=True)
+            elif self._is_open and is_sensor(topic, msgtype) and not self._is_latched(topic):
+                self._health.watch(topic)
+                self._follow(topic, is_optional=False)
+        if not self._health.topics and time.monotonic() - self._started > DISCOVERY_TIME:
+            self.warn("No sensor topics found yet. Check ROS_DOMAIN_ID, or name some with --topic.")
+
+    def _is_latched(self, topic: str) -> bool:
+        """As a map is, which is sent once."""
+        return Delivery.of(self.get_publishers_info_by_topic(topic)).is_latched
+
+    def _follow(self, topic: str, *, is_optional: bool) -> None:
+        stream: Stream
+
+        def connect(msgtype: str, offer: Delivery) -> None:
+            nonlocal stream
+            stream = stream_for(topic, msgtype)
+
+        def hear(data: bytes) -> None:
+            if (clock := self.reading()) is not None:
+                waited = 0 if self.uses_sim_time else max(clock - source.arrived_ns, 0)
+                self._health.hear(stream, data, clock, waited)
+
+        if topic not in self._followed:
+            self._followed.add(topic)
+            source = self._inputs.add(Input(topic, hear, on_connect=connect, is_optional=is_optional))
+
+    def _publish(self, report: HealthReport) -> None:
+        self._reports.publish(report.encode())
+        standing = [[sensor.state, *sensor.checks] for sensor in report.sensors]
+        if standing != self._diagnosed or self._polled - self._diagnosed_at >= DIAGNOSTICS_PERIOD:
+            self._diagnosed, self._diagnosed_at = standing, self._polled
+            array = DiagnosticArray(status=[self._status(sensor) for sensor in report.sensors])
+            array.header.stamp = self.get_clock().now().to_msg()
+            self._diagnostics.publish(array)
+        self._on_report(report, self._health)
+
+    def _status(self, sensor: SensorHealth) -> DiagnosticStatus:
+        values = {
+            "state": sensor.state,
+            "reliability": f"{sensor.reliability:g}",
+            "checks": ", ".join(sensor.checks),
+        }
+        return DiagnosticStatus(
+            name=f"{self.get_fully_qualified_name().lstrip('/')}: {sensor.topic}",
+            hardware_id=sensor.topic,
+            level=_LEVELS[sensor.state],
+            message="; ".join(sensor.reasons) or sensor.state,
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+        )
