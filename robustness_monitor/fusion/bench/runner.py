@@ -1,0 +1,46 @@
+"""One run: each scenario damages a fresh copy of the data, which is then fused and measured."""
+
+from pathlib import Path
+from random import Random
+
+from corruption_injector.errors import suggest
+
+from .config import BUILT_IN_SCENARIOS, Config, Dataset
+from .operators import ALL_SENSORS, perturbed
+from .results import Result, measure
+from .samples import Samples, synthetic_samples
+from .store import read_samples
+
+
+def run_benchmark(config: Config, notes: list[str]) -> Result:
+    settings, scenarios = config.benchmark, config.scenarios or BUILT_IN_SCENARIOS
+    samples, rule = _samples(config.dataset), settings.rule()
+    # One generator serves the whole run, as in the reference, so a scenario depends on those before it.
+    rng, figures = Random(settings.seed), []
+    for scenario in scenarios:
+        damaged = perturbed(samples, scenario.operations, rng)
+        fused = rule.fuse(damaged.scores, damaged.uncertainties, damaged.sensors)
+        figures.append(
+            measure(scenario.name, samples.labels, fused.score, fused.uncertainty, settings.calibration_bins)
+        )
+
+    targets = {operation.target for scenario in scenarios for operation in scenario.operations}
+    known = (*samples.sensors, ALL_SENSORS)
+    for target in sorted(targets.difference(known)):
+        notes.append(
+            f"The data has no sensor '{target}', so operations on it did nothing. {suggest(target, known)}"
+        )
+    if not len(samples.labels):
+        notes.append("The data has no samples, so every figure is 0.")
+    return Result(
+        benchmark_name=settings.name,
+        seed=settings.seed,
+        fusion_method=settings.fusion_method,
+        scenarios=figures,
+    )
+
+
+def _samples(dataset: Dataset) -> Samples:
+    if dataset.source == "synthetic":
+        return synthetic_samples(dataset.n_samples, dataset.seed)
+    return read_samples(Path(dataset.db_path or ""), dataset.table, dataset.limit)
