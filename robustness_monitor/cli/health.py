@@ -66,6 +66,9 @@ def health(
     from ..pipeline.health_bag import health_for, watch_bag
 
     with reading_bag(bag) as recording, progress_bar("Watching") as progress:
+        if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:
+            settings = Settings(third)
+            note(f"The bag is short, so its first {third / SECOND:.1f} s are the warm-up.")
         watchdog = health_for(recording, topics, settings)
         _warn_of_unsaved(watchdog.topics, settings)
         history = watch_bag(recording, watchdog, Destination(out, force) if out else None, progress)
@@ -73,8 +76,8 @@ def health(
         click.echo(history.model_dump_json())
     else:
         _print_history(history, recording.start)
-    if unlearnt := sorted({*watchdog.topics} - watchdog.baseline().sensors.keys()):
-        warn(f"No baseline was learnt for {', '.join(unlearnt)}. Try a shorter --warm-up, or a --baseline.")
+    if unjudged := [sensor.topic for sensor in history.sensors if sensor.state == "learning"]:
+        warn(f"Too little was heard to judge {', '.join(unjudged)}. Try a shorter --warm-up, or a --baseline.")
     if out:
         note(f"Wrote {out}, with /health/report.")
     if save_baseline:

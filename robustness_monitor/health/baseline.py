@@ -34,6 +34,7 @@ class UsualTiming(_Part):
     has_stamps: bool  # that advance with every message
     age: Coefficient | None  # of a message on arrival. None: the sensor has a clock of its own
     age_jitter: Amount
+    drift: Amount  # of its own clock against ours, in seconds a second
 
 
 class UsualAlignment(_Part):

@@ -104,7 +104,11 @@ def _survey(
     found = clutter = strays = near_count = far_count = 0
     near_echo = far_echo = 0.0
     for point in range(count):
-        after, ring, cell = ranges[point], np.uint64(min(rings[point], MAX_RINGS - 1)), np.uint32(cells[point])
+        after, ring, cell = (
+            ranges[point],
+            np.uint64(rings[point]) % np.uint64(MAX_RINGS),
+            np.uint32(cells[point]),
+        )
         if not HOUSING < after < 1e4:
             continue
         middle, earlier, before, here = last[ring], recent[ring, 0], recent[ring, 1], recent[ring, 2]

@@ -48,6 +48,9 @@ class Sensor:
 
     def hear(self, packet: Packet, clock: int, now: int) -> Content | None:
         """Returns the content, if it was looked into."""
+        if self.usual is None and any(self.timing.silence(now)):  # that was no clean warm-up
+            self._first_heard, self._lessons = None, []
+            self.timing.forget_lessons()
         self.timing.hear(packet.stamp, clock, now)
         self._alarms.update("silence", (), now)
         if now - self._looked_at < LOOK_PERIOD:
@@ -80,9 +83,10 @@ class Sensor:
         silence = list(self.timing.silence(now))
         self._alarms.update("silence", silence, now)
         alarms = silence or self._alarms.raised  # the rest is out of date
+        is_judged = self.usual is not None and self.timing.heard_at is not None
         return SensorHealth(
             topic=self.topic,
-            state="alarm" if alarms else "ok" if self.usual else "learning",
+            state="alarm" if alarms else "ok" if is_judged else "learning",
             reliability=round(self._alarms.reliability, 3),
             reasons=[each.reason for each in alarms],
             checks=[each.check for each in alarms],

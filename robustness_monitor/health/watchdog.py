@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from os.path import commonpath
 
+import numpy as np
+
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Packet, Stream
@@ -71,6 +73,7 @@ class Health:
     def feed(self, topic: str, msgtype: str, data: bytes, clock: int) -> None:
         self.hear(_stream(topic, msgtype), data, clock)
 
+    @np.errstate(all="ignore")  # junk may hold any number
     def hear(self, stream: Stream, data: bytes, clock: int, waited: int = 0) -> None:
         """As `feed`, for types that are not standard too. Time `waited` in our own queue is not lateness."""
         self._advance(clock)

@@ -1,0 +1,35 @@
+import json
+import time
+
+from samples import LASER, laser_bytes
+
+from corruption_injector.messages import types
+from robustness_monitor.health.report import HEALTH_TOPIC, HealthReport
+
+
+def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, start, tmp_path):
+    from diagnostic_msgs.msg import DiagnosticStatus
+
+    reports = peer.listen(HEALTH_TOPIC, types.STRING)
+    diagnostics = peer.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", raw=False)
+    publisher, sent = peer.advertise(LASER.topic, LASER.msgtype), [0.0]
+    watchdog = start("health", "--warm-up", "500ms", "--save-baseline", tmp_path / "baseline.json")
+
+    def sends(distance, condition):
+        def step():
+            if distance and time.monotonic() - sent[0] > 0.05:
+                sent[0] = time.monotonic()
+                publisher.publish(laser_bytes([distance()] * 3, stamp=time.time_ns()))
+            return reports and any(map(condition, HealthReport.decode(reports[-1]).sensors))
+
+        peer.until(step)
+
+    sends(lambda: 1 + time.monotonic() % 10, lambda sensor: sensor.state == "ok")
+    sends(lambda: 20.0, lambda sensor: "frozen" in sensor.checks and sensor.reliability == 0)
+    sends(None, lambda sensor: sensor.checks == ["silence"])
+    peer.until(lambda: any("silent for" in each.message for array in diagnostics[-1:] for each in array.status))
+    (status,) = diagnostics[-1].status
+    assert (status.name, status.level) == ("health: /scan", DiagnosticStatus.ERROR)
+    assert watchdog.interrupt() == 0
+    assert "frozen: its content does not change" in watchdog.out
+    assert list(json.loads((tmp_path / "baseline.json").read_text())["sensors"]) == [LASER.topic]
