@@ -1,52 +1,31 @@
 import json
 
-import numpy as np
 import pytest
-from samples import LIDAR, MS, SECOND, TF_STATIC, cloud_bytes, engine_for, tf_bytes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from monitoring import (
+    CLEAN,
+    DETECTIONS,
+    LABELS,
+    META,
+    PERIOD,
+    STATIC_TF,
+    TF,
+    VIEW,
+    car,
+    chain,
+    feed,
+    finished,
+    objects,
+    only,
+    summary,
+)
+from samples import LIDAR, MS, SECOND, tf_bytes
 
-from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
-from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Packet
 from robustness_monitor.pipeline.monitor import Monitor
-from robustness_monitor.pipeline.report import Report
-from robustness_monitor.pipeline.settings import Role, Settings
+from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.scoring.matching import Rules
-
-PERIOD = 100 * MS
-
-
-def car(stamp, x=10.0, frame="lidar"):
-    return Objects.labels(Header(stamp, frame), Boxes.upright([x, 0, 0, 4, 2, 1.5, 0]), ["car"], [""]).encode()
-
-
-def finished(monitor):
-    monitor.finish(is_complete=True)
-    return monitor.report()
-
-
-def chain(faults, stamps=range(1, 31), damaged=(), lost=(), lost_records=(), **settings):
-    """A real engine, and a perfect detector that answers whatever reaches it."""
-    engine, records = engine_for(faults)
-    monitor = Monitor(Settings(**settings))
-    for index in stamps:
-        now = index * PERIOD
-        monitor.feed(Role.LABELS, car(now), now)
-        outputs = engine.process(LIDAR, cloud_bytes(stamp=now)[: 50 if index in damaged else None], now)
-        if index == 1:
-            engine.process(TF_STATIC, tf_bytes(("lidar", "camera", 0.0)), now)
-        while records:
-            if (record := records.pop(0)).sequence not in lost_records:
-                monitor.feed(Role.LEDGER, record.encode(), now)
-        for output in outputs:
-            if output.stream == LIDAR and index not in lost:
-                monitor.feed(Role.DETECTIONS, car(Packet(LIDAR, output.data).stamp), now)
-    return finished(monitor)
-
-
-def summary(report):
-    return [(entry.name, entry.run.frames, entry.run.recall) for entry in report.conditions]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +34,7 @@ def summary(report):
 def test_withheld_frames_are_misses_and_the_score_recovers(fault):
     report = chain(f"[{{id: f, start: 1s, duration: 1s, type: {fault}}}]")
     assert summary(report) == [("clean", 10, 1), ("f", 10, 0), ("after f", 10, 1)]
-    faulted = report.conditions[1].run
+    faulted = only(report).conditions[1].run
     assert (faulted.availability, faulted.unanswered) == (0, {"injected": 10, "late": 0, "lost": 0})
 
 
@@ -69,21 +48,25 @@ def test_old_stamps_answer_their_own_frame_only():
 
 
 def test_transport_loss_is_counted_apart_from_injected_drops():
-    (lossy,) = chain("[{type: drop}]").conditions
+    (lossy,) = only(chain("[{type: drop}]")).conditions
     assert 0 < lossy.run.availability == lossy.run.recall < 1
-    (worse,) = chain("[{type: drop}]", lost=range(31)).conditions
+    (worse,) = only(chain("[{type: drop}]", lost=range(31))).conditions
     dropped = lossy.run.unanswered["injected"]
     assert worse.run.unanswered == {"injected": dropped, "late": 0, "lost": 30 - dropped}
 
 
 def test_a_frame_whose_fault_failed_is_left_out_and_counted():
     report = chain("[{type: fog}]", damaged=(3, 4))
-    assert (summary(report), report.left_out) == ([("fog", 28, 1)], {"failed on /lidar/points": 2})
+    assert (summary(report), only(report).left_out) == ([("fog", 28, 1)], {"failed on /lidar/points": 2})
 
 
 def test_stacked_faults_are_a_condition_of_their_own():
     report = chain("[{type: fog, duration: 2s}, {type: density_decrease, start: 1s}]")
-    assert [entry.name for entry in report.conditions] == ["fog", "density_decrease + fog", "density_decrease"]
+    assert [entry.name for entry in only(report).conditions] == [
+        "fog",
+        "density_decrease + fog",
+        "density_decrease",
+    ]
 
 
 def test_a_static_fault_covers_every_frame_until_it_is_lifted():
@@ -109,20 +92,20 @@ def test_one_pass_of_a_loop_never_answers_for_another(length):
 
 def test_a_slow_detector_is_late_not_lost():
     monitor = Monitor(Settings())
-    monitor.feed(Role.LABELS, car(SECOND), SECOND)
-    monitor.feed(Role.DETECTIONS, car(SECOND), SECOND + 301 * MS)
-    assert finished(monitor).conditions[0].run.unanswered == {"injected": 0, "late": 1, "lost": 0}
+    feed(monitor, LABELS, car(SECOND), SECOND)
+    feed(monitor, DETECTIONS, car(SECOND), SECOND + 301 * MS)
+    assert only(finished(monitor)).conditions[0].run.unanswered == {"injected": 0, "late": 1, "lost": 0}
 
 
 def test_detections_are_brought_into_the_labels_frame():
     monitor = Monitor(Settings())
-    monitor.feed(Role.STATIC_TF, tf_bytes(("base", "lidar", 5.0)), SECOND)
-    monitor.feed(Role.TF, tf_bytes(("map", "base", 100.0), stamp=SECOND), SECOND)
+    feed(monitor, STATIC_TF, tf_bytes(("base", "lidar", 5.0)), SECOND)
+    feed(monitor, TF, tf_bytes(("map", "base", 100.0), stamp=SECOND), SECOND)
     for stamp, x, frame in ((SECOND, 115.0, "map"), (2 * SECOND, 10.0, "radar")):
-        monitor.feed(Role.DETECTIONS, car(stamp, x, frame), stamp)
-        monitor.feed(Role.LABELS, car(stamp), stamp + 5 * MS)
+        feed(monitor, DETECTIONS, car(stamp, x, frame), stamp)
+        feed(monitor, LABELS, car(stamp), stamp + 5 * MS)
     report = finished(monitor)
-    assert (summary(report), report.left_out) == (
+    assert (summary(report), only(report).left_out) == (
         [("clean", 1, 1)],
         {"no transform from 'radar' to 'lidar'": 1},
     )
@@ -130,53 +113,125 @@ def test_detections_are_brought_into_the_labels_frame():
 
 def test_a_lost_meta_is_not_guessed():
     monitor = Monitor(Settings())
-    monitor.feed(Role.META, LabelMeta(stamp=1, source_frame="", objects=[ObjectMeta(id="")]).encode(), 1)
+    feed(monitor, META, LabelMeta(stamp=1, source_frame="", objects=[ObjectMeta(id="")]).encode(), 1)
     for stamp in (1, SECOND):
-        monitor.feed(Role.LABELS, car(stamp), stamp)
-    assert finished(monitor).left_out == {"their labels had no matching meta": 1}
+        feed(monitor, LABELS, car(stamp), stamp)
+    assert only(finished(monitor)).left_out == {"their labels had no matching meta": 1}
 
 
 def test_the_window_rolls_and_empties_when_frames_stop():
     monitor = Monitor(Settings(window=SECOND))
     for now in range(0, 3 * SECOND, PERIOD):
-        monitor.feed(Role.LABELS, car(now), now)
-        monitor.feed(Role.DETECTIONS, car(now, x=10.0 if now < SECOND else 30.0), now)
+        feed(monitor, LABELS, car(now), now)
+        feed(monitor, DETECTIONS, car(now, x=10.0 if now < SECOND else 30.0), now)
     report = monitor.report()
-    assert (report.window.recall, report.conditions[0].window.recall) == (0, 0)
-    assert report.conditions[0].run.recall > 0.3
+    assert (only(report).window.recall, only(report).conditions[0].window.recall) == (0, 0)
+    assert only(report).conditions[0].run.recall > 0.3
     monitor.advance(9 * SECOND)
-    assert (monitor.report().window, monitor.report().current) == (None, None)
+    assert (only(monitor.report()).window, monitor.report().current) == (None, None)
 
 
 def test_stopping_does_not_turn_frames_on_their_way_into_misses():
     monitor = Monitor(Settings())
-    monitor.feed(Role.LABELS, car(1), 1)
+    feed(monitor, LABELS, car(1), 1)
     monitor.finish(is_complete=False)
-    assert (monitor.report().conditions, sum(monitor.report().left_out.values())) == ([], 1)
+    assert (only(monitor.report()).conditions, sum(only(monitor.report()).left_out.values())) == ([], 1)
 
 
 def test_a_class_that_never_comes_is_pointed_out():
     assert "Did you mean 'car'?" in chain("[]", rules=Rules(classes=("cars",))).warnings[0]
 
 
-def test_report_version_1_opens():
-    figures = {"frames": 2, "labels": 3, "availability": 0.5, "precision": None, "recall": 0.0, "ap": 0.0}
-    figures["unanswered"] = {"injected": 1, "late": 0, "lost": 0}
-    condition = {"name": "fog", "phase": "faulted", "faults": ["fog"], "run": figures, "window": None}
-    stored = {"version": 1, "elapsed": 1.5, "classes": ["car"], "current": None, "window": figures}
-    stored |= {"conditions": [condition], "left_out": {}, "ledger_gaps": 0, "warnings": []}
-    assert Report.from_json(json.dumps(stored)).model_dump(mode="json", exclude_unset=True) == stored
+@pytest.mark.parametrize(("latency", "streaming_ap"), [(0, 1), (30 * MS, 0.55), (130 * MS, 0)])
+@pytest.mark.parametrize("skew", [0, 500 * SECOND])
+def test_latency_is_measured_and_costs_streaming_ap_only(latency, streaming_ap, skew):
+    """One car moves 1.5 m a frame and one 3 m. The sensor may stamp with a clock of its own."""
+    monitor, events = Monitor(Settings(rules=Rules(max_range=999))), []
+    for now in range(SECOND, 5 * SECOND, PERIOD):
+        boxes = objects(now + skew, ("car", 1.5 * now / PERIOD, 0, 1), ("car", 3 * now / PERIOD, 9, 0.9))
+        events += [(now, LABELS, boxes), (now + latency, DETECTIONS, boxes)]
+    for now, topic, data in sorted(events, key=lambda event: event[0]):
+        feed(monitor, topic, data, now)
+    run = only(finished(monitor)).run
+    assert (run.ap, dict(run.latency_ms)) == (1, dict.fromkeys(("median", "p95", "max"), latency // MS))
+    assert run.streaming_ap == pytest.approx(streaming_ap, abs=0.14 if 0 < streaming_ap < 1 else 0)
 
 
-def test_corrupt_detect_and_monitor_over_bags(cli, drive_bag, tmp_path):
-    scenario = tmp_path / "s.yaml"
-    scenario.write_text(
-        "faults: [{id: '[red]fog', type: fog, start: 0.7, duration: 0.6, params: {visibility_m: 10}}]"
-    )
-    cli("corrupt", drive_bag, tmp_path / "foggy", "--scenario", scenario).ok()
-    cli("detect", tmp_path / "foggy", tmp_path / "detected").ok()
-    runs = [entry["run"] for entry in cli("monitor", tmp_path / "detected", "--json").json()["conditions"]]
-    assert [run["frames"] for run in runs] == [7, 6, 7]
-    np.testing.assert_array_less([runs[1]["ap"], 0.7, 0.7], [0.3, runs[0]["ap"], runs[2]["ap"]])
-    assert "after [red]fog" in cli("monitor", tmp_path / "detected").ok().out
-    assert (tmp_path / "detected/ledger.jsonl").read_text() == (tmp_path / "foggy/ledger.jsonl").read_text()
+def test_each_episode_has_its_times_to_degrade_recover_and_notice():
+    """The detector holds on for two frames of fog, and then is blind until four frames after it."""
+    faults = "[{type: fog, start: 1s, duration: 1s, every: 3s}, {type: snow, start: 3s, duration: 0.5s}]"
+    alarms = {15: "/faulted/camera/image", 16: "/faulted/lidar/points", 17: "/faulted/lidar/points"}
+    report = chain(faults, range(1, 60), lost=range(13, 25), alarms=alarms)
+    assert [tuple(dict(each).values()) for each in only(report).episodes] == [
+        ("fog", "fog", 3, 1, 2, 0.2, 0.4, 0.5),
+        ("snow", "snow", 3, 3, 3.5, None, None, None),
+        ("fog", "fog", 3, 4, 5, None, None, None),
+    ]
+
+
+def test_one_bad_frame_is_no_degradation_and_no_baseline_gives_no_time():
+    assert only(chain("[{type: fog, start: 1s}]", lost=[15])).episodes[0].time_to_degrade is None
+    assert only(chain("[{type: fog}]", lost=range(9, 31))).episodes[0].time_to_degrade is None
+
+
+def test_without_labels_the_clean_detections_are_the_reference():
+    """Lost: the car at 20. A phantom: the one at 35. What the clean run was unsure of counts neither way."""
+    monitor = Monitor(Settings(labels=None, clean=CLEAN[0]))
+    clean = ("car", 10, 0, 0.9), ("car", 20, 0, 0.8), ("car", 30, 0, 0.3), ("car", 10, 9, 0.1)
+    faulted = ("car", 10, 0.5, 0.9), ("car", 30, 0, 0.6), ("car", 35, 0, 0.7)
+    for now in (SECOND, 2 * SECOND):
+        feed(monitor, DETECTIONS, objects(now, *faulted), now)
+        feed(monitor, CLEAN, objects(now, *clean), now + 20 * MS)
+    report = finished(monitor)
+    run = only(report).run
+    assert (report.reference, run.labels, run.lost, run.phantoms, run.displacement) == ("clean", 4, 2, 2, 0.5)
+
+
+def test_with_labels_and_clean_detections_the_difference_is_paired():
+    report = chain("[{type: drop, start: 1s, params: {fraction: 0.5}}]", range(1, 111), clean=CLEAN[0])
+    before, lossy = (each.run.against_clean for each in only(report).conditions)
+    assert (before.difference, before.interval, lossy.clean) == (0, None, 1)
+    assert -1 < lossy.interval[0] < lossy.difference < lossy.interval[1] < -0.2
+    assert only(report).robustness.rce == pytest.approx(lossy.rce)
+
+
+@given(st.sets(st.integers(1, 12)), st.sets(st.integers(1, 12)))
+@settings(max_examples=10)
+def test_dropping_frames_never_raises_recall_and_shows_in_availability(blind, dropped):
+    def run(silent):
+        monitor = Monitor(Settings())
+        for index in range(1, 13):
+            feed(monitor, LABELS, car(index * PERIOD), index * PERIOD)
+            if index not in silent:
+                feed(monitor, DETECTIONS, car(index * PERIOD, 30 if index in blind else 10), index * PERIOD)
+        return only(finished(monitor)).run
+
+    whole, lossy = run(()), run(dropped)
+    assert lossy.recall == (12 - len(blind | dropped)) / 12 <= whole.recall
+    assert (whole.availability, lossy.availability) == (1, (12 - len(dropped)) / 12)
+
+
+@pytest.mark.parametrize("protocol", [None, "kitti", "nuscenes", "waymo"])
+def test_empty_frames_and_absent_classes_give_no_nan(protocol):
+    monitor = Monitor(Settings(protocol=protocol, clean=CLEAN[0], rules=Rules(classes=("car", "tram"))))
+    assert "NaN" not in json.dumps(monitor.report().model_dump())
+    for index in range(60):
+        now = (index + 1) * PERIOD
+        feed(monitor, META, LabelMeta(stamp=now, view=VIEW, objects=[]).encode(), now)
+        feed(monitor, LABELS, objects(now), now)
+        feed(monitor, DETECTIONS, objects(now, *[("car", 9, 0, 1)] * (index % 2)), now)
+    report = finished(monitor)
+    assert "NaN" not in json.dumps(report.model_dump())
+    assert (only(report).run.frames, only(report).run.ap, only(report).run.phantoms) == (60, None, 30)
+    assert report.warnings == [f"Nothing was heard on {CLEAN[0]}."]
+
+
+def test_several_detectors_are_scored_side_by_side_and_by_scene():
+    monitor = Monitor(Settings(detections=(DETECTIONS[0], CLEAN[0])))
+    for now, scene in ((SECOND, "rainy"), (2 * SECOND, "dry")):
+        feed(monitor, META, LabelMeta(stamp=now, scene=scene, objects=[ObjectMeta()]).encode(), now)
+        feed(monitor, LABELS, car(now), now)
+        feed(monitor, CLEAN, car(now), now)
+        feed(monitor, DETECTIONS, car(now, 10 if scene == "dry" else 30), now)
+    scenes = [{name: each.ap for name, each in one.scenes.items()} for one in finished(monitor).detectors]
+    assert scenes == [{"rainy": 0, "dry": 1}, {"rainy": 1, "dry": 1}]

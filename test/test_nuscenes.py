@@ -110,7 +110,7 @@ def test_only_labelled_scans_are_scored(cli, scene, tmp_path):
         CAMERA,
     }
     cli("detect", tmp_path / "foggy", tmp_path / "detected").ok()
-    (condition,) = cli("monitor", tmp_path / "detected", "--json").json()["conditions"]
+    (condition,) = cli("monitor", tmp_path / "detected", "--json").json()["detectors"][0]["conditions"]
     assert condition["run"]["frames"] == 3
 
 
@@ -200,6 +200,11 @@ def perfect_results(scenes=("scene-0001",), keyframes=range(3), **changes):
 def scored(cli, root, results, *options):
     (root.parent / "results.json").write_text(json.dumps({"meta": {}, "results": results}))
     return cli("score", "--labels", root, "--detections", root.parent / "results.json", "--json", *options)
+
+
+def test_a_velocity_of_nan_is_passed_over_as_in_the_devkit(cli, made_up):
+    said = scored(cli, made_up, perfect_results(velocity=[np.nan] * 2), "--protocol=nuscenes")
+    assert said.json()["classes"]["car"]["errors"]["vel_err"] == 1
 
 
 def test_a_result_file_is_scored_and_its_silences_count_as_misses(cli, made_up):

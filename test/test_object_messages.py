@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rosbags.typesys import Stores
 from samples import SECOND, autoware_bytes
+from scipy.spatial.transform import Rotation
 
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import cdr, types
@@ -39,6 +40,12 @@ def test_detections_are_read_as_they_were_written(names, frame, is_little_endian
         np.testing.assert_allclose(read.boxes.rows(), sent.boxes.rows())
         np.testing.assert_array_equal(read.scores, sent.scores)
         np.testing.assert_array_equal(read.covariances, sent.covariances)
+
+
+def test_any_quaternion_turns_a_box_as_scipy_has_it_and_none_leaves_it():
+    turns = np.random.default_rng(0).normal(0, 3, (20, 4))
+    rotations = Boxes.turned(None, None, np.vstack([turns, np.zeros(4)])).rotations
+    np.testing.assert_allclose(rotations, [*Rotation.from_quat(turns).as_matrix(), np.eye(3)], atol=1e-12)
 
 
 def test_the_best_hypothesis_is_kept_and_none_is_no_class():

@@ -23,6 +23,7 @@ _RENAMED = {
     "topic": "topics",
     "sensor": "sensors",
     "class": "classes",
+    "camera_info": "camera_infos",
     "observer": "observers",
 }
 _GIVES_PARAMETERS = {"-p", "--param", "--params-file"}

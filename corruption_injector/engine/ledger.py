@@ -8,10 +8,8 @@ from typing import Any, Literal, TextIO
 import numpy as np
 from pydantic import BaseModel
 
-from ..errors import InputError
-from ..files import require_path
 from ..messages.objects import Objects
-from ..messages.versioned import VersionedJson
+from ..messages.versioned import VersionedJson, read_lines
 
 LEDGER_TOPIC = "/injector/ledger"
 LEDGER_FILE = "ledger.jsonl"
@@ -104,13 +102,4 @@ class LedgerFile:
 
 
 def read_ledger(path: Path) -> Iterator[Record]:
-    """A last line that a kill cut short is passed over."""
-    require_path(path, "ledger")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, start=1):
-            try:
-                if line.strip():
-                    yield Record.from_json(line)
-            except InputError as error:
-                if line.endswith("\n"):
-                    raise InputError(f"{path}, line {number}: {error}.") from error
+    return read_lines(path, Record, "ledger")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,17 @@ UNIT_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 FACES = np.array([(4, 6, 7, 5), (2, 0, 1, 3), (6, 2, 3, 7), (0, 4, 5, 1), (1, 5, 7, 3), (0, 2, 6, 4)])
 SIDES = FACES[:4]
 NO_TURN = (0.0, 0.0, 0.0, 1.0)
+
+
+def _rotation_terms() -> Floats:
+    """A rotation is quadratic in its quaternion. SciPy gives the terms once, as each call of it is slow."""
+    sums = (np.eye(4)[:, None] + np.eye(4)).reshape(16, 4)
+    forms = Rotation.from_quat(sums).as_matrix().reshape(4, 4, 9) * (sums**2).sum(axis=1).reshape(4, 4, 1)
+    squares = np.einsum("iik->ik", forms) / 4
+    return np.asarray((forms - squares[:, None] - squares).reshape(16, 9).round() / 2)
+
+
+_ROTATION_TERMS = _rotation_terms()
 
 
 def faces_towards(viewpoint: Floats, polygons: Floats) -> NDArray[np.bool_]:
@@ -41,11 +53,16 @@ class Boxes:
     @classmethod
     def turned(cls, centers: Floats, sizes: Floats, quaternions: Floats) -> Boxes:
         """A detector that gives no heading often leaves the quaternion at zero, which is taken for no turn."""
-        turns = np.where(np.linalg.norm(quaternions, axis=1, keepdims=True) > 0, quaternions, NO_TURN)
-        return cls(centers, sizes, Rotation.from_quat(turns).as_matrix() if len(turns) else np.zeros((0, 3, 3)))
+        turns = np.where((quaternions**2).sum(axis=1, keepdims=True) > 0, quaternions, NO_TURN)
+        products = (turns[:, :, None] * turns[:, None]).reshape(-1, 16)
+        rotations = products @ _ROTATION_TERMS / products[:, ::5].sum(axis=1, keepdims=True)
+        return cls(centers, sizes, rotations.reshape(-1, 3, 3))
 
     def __len__(self) -> int:
         return len(self.centers)
+
+    def __getitem__(self, chosen: Any) -> Boxes:
+        return Boxes(self.centers[chosen], self.sizes[chosen], self.rotations[chosen])
 
     @property
     def yaws(self) -> Floats:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .boxes import FACES
 from .transform import Floats, Transform
 
 NEAR = 0.1
@@ -41,3 +42,17 @@ def outline(projection: Floats, polygon: Floats, size: tuple[int, int]) -> Float
                 kept.append(corner)
         corners = np.array(kept).reshape(-1, 3)
     return corners[:, :2] / corners[:, 2:]
+
+
+def image_boxes(projection: Floats, corners: Floats, size: tuple[int, int]) -> tuple[Floats, Floats]:
+    """Around what an image shows of each box: left, top, right and bottom, or NaN. And the share cut off."""
+    pixels = project(projection, corners)
+    whole = np.hstack([pixels.min(axis=1), pixels.max(axis=1)])  # NaN if it reaches behind the camera
+    shown = whole.copy()
+    for index in np.flatnonzero(np.isnan(whole[:, 0]) & np.isfinite(pixels).any(axis=(1, 2))):
+        if len(cut := np.vstack([outline(projection, corners[index, face], size) for face in FACES])):
+            shown[index] = *cut.min(axis=0), *cut.max(axis=0)
+    shown = shown.clip(0, np.tile(size, 2) - 1)
+    areas, whole_areas = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (shown, whole))
+    shown[~(areas > 0)] = np.nan
+    return shown, 1 - np.divide(areas, whole_areas, out=np.zeros(len(areas)), where=whole_areas > 0)

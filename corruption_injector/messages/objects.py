@@ -45,9 +45,10 @@ class Objects:
         return cdr.serialize(cdr.build(types.DETECTIONS_3D, self.header.to_wire(), self.wire_detections()))
 
     def select(self, indices: NDArray[np.intp]) -> Objects:
-        boxes = Boxes(self.boxes.centers[indices], self.boxes.sizes[indices], self.boxes.rotations[indices])
         classes, ids = (tuple(names[index] for index in indices) for names in (self.classes, self.ids))
-        return Objects(self.header, boxes, classes, self.scores[indices], ids, self.covariances[indices])
+        return Objects(
+            self.header, self.boxes[indices], classes, self.scores[indices], ids, self.covariances[indices]
+        )
 
     def wire_detections(self) -> list[Any]:
         header = self.header.to_wire()

@@ -1,9 +1,13 @@
 """Versioned JSON, as stored in files and sent in std_msgs/String."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from ..errors import InputError
+from ..files import require_path
 from . import cdr
 
 Self = TypeVar("Self", bound="VersionedJson")
@@ -32,3 +36,16 @@ class VersionedJson(BaseModel):
 
     def encode(self) -> bytes:
         return cdr.encode_string(self.model_dump_json())
+
+
+def read_lines(path: Path, kind: type[Self], what: str) -> Iterator[Self]:
+    """One on each line. A last line that a kill cut short is passed over."""
+    require_path(path, what)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    yield kind.from_json(line)
+            except InputError as error:
+                if line.endswith("\n"):
+                    raise InputError(f"{path}, line {number}: {error}.") from error

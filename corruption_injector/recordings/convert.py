@@ -1,19 +1,23 @@
 """Writes a data set's frames as a bag."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from ..errors import InputError
-from ..files import check_output_folder, staged_folder
+from ..files import check_output_folder, read_text, staged_folder
+from ..messages.versioned import VersionedJson
 from .bag_writer import Destination, create_bag
 from .parallel import ordered_map
 from .progress import Progress, no_progress
 from .topic import Message
 
 INDEX_FILE = "bags.json"
+
+
+class Index(VersionedJson):
+    bags: list[str]
 
 
 class Recording(Protocol):
@@ -71,5 +75,16 @@ def write_several(
         for recording in recordings:
             write_recording(recording, replace(target, path=folder / recording.name), (), jobs, progress)
             names.append(recording.name)
-        (folder / INDEX_FILE).write_text(json.dumps({"version": 1, "bags": names}, indent=2) + "\n")
+        (folder / INDEX_FILE).write_text(Index(bags=names).model_dump_json(indent=2) + "\n")
     return names
+
+
+def listed_bags(path: Path) -> list[Path]:
+    """The bags in a folder that `write_several` made. Any other path is taken for one bag."""
+    if not (path / INDEX_FILE).is_file():
+        return [path]
+    text = read_text(path / INDEX_FILE, "list of bags")
+    try:
+        return [path / name for name in Index.from_json(text).bags]
+    except InputError as error:
+        raise InputError(f"{path / INDEX_FILE}: {error}.") from error

@@ -7,24 +7,23 @@ from contextlib import closing
 from pathlib import Path
 
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
-from corruption_injector.durations import to_nanoseconds
-from corruption_injector.engine.ledger import LEDGER_FILE, LedgerFile, read_ledger
+from corruption_injector.engine.ledger import LEDGER_FILE, read_ledger
 from corruption_injector.engine.tally import Tally
 from corruption_injector.errors import RosUnavailableError
-from corruption_injector.files import check_output_folder, replace_text
 from corruption_injector.recordings.bag_reader import Bag
 from corruption_injector.recordings.convert import write_recording
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from corruption_injector.ros.dds import private_domain
-from corruption_injector.scenario.model import SCENARIO_FILE
 
+from ..pipeline.chain import run_chain
 from ..pipeline.demo_script import DemoPlan, plan_demo
-from ..pipeline.offline import run_chain
+from ..pipeline.monitor import Monitor
 from ..pipeline.report import Report
 from ..ros.live_demo import prepare_ros, run_live
-from .tables import live_table, print_fault_summary, print_report
+from ..runs.folder import check_run_folder, create_run
+from .demo_tables import print_summary
+from .tables import live_table
 
-SUMMARY_FILE = "summary.json"
 # A longer demo loops the drive, which takes 28 MB of scratch space a second.
 LONGEST_DRIVE = 12.0
 
@@ -33,17 +32,15 @@ Reports = Generator[Report, None, None]
 
 def run_demo(seconds: float, *, offline: bool, bag_path: Path | None, out: Path | None, force: bool) -> None:
     if out is not None:
-        check_output_folder(out, marker=SUMMARY_FILE, force=force, inputs=[bag_path] if bag_path else [])
+        check_run_folder(out, force=force, recordings=[bag_path] if bag_path else [])
     with tempfile.TemporaryDirectory(prefix="sensor-faults-") as name:
         scratch = Path(name)
         with reading_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
-            plan = plan_demo(bag, seconds)
+            plan, results = plan_demo(bag, seconds), (out or scratch / "results").resolve()
             is_live = not offline and _can_run_live()
-            results = _start_results((out or scratch / "results").resolve(), plan)
             reports = _live(plan, results, scratch) if is_live else _offline(bag, plan, results)
             with closing(reports), live_table() as show:
                 for report in reports:
-                    replace_text(results / SUMMARY_FILE, report.model_dump_json(indent=2) + "\n")
                     show(report)
         _summarise(report, plan, results)
 
@@ -64,14 +61,6 @@ def _can_run_live() -> bool:
     return True
 
 
-def _start_results(folder: Path, plan: DemoPlan) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in (SUMMARY_FILE, LEDGER_FILE):
-        (folder / name).unlink(missing_ok=True)
-    replace_text(folder / SCENARIO_FILE, plan.scenario.to_yaml())
-    return folder
-
-
 def _live(plan: DemoPlan, results: Path, scratch: Path) -> Reports:
     with private_domain(os.environ) as environment:
         note(
@@ -83,18 +72,18 @@ def _live(plan: DemoPlan, results: Path, scratch: Path) -> Reports:
 
 def _offline(bag: Bag, plan: DemoPlan, results: Path) -> Reports:
     note("Running offline: the same pipeline in one process, without DDS.")
-    with LedgerFile(results / LEDGER_FILE) as ledger:
-        ledger.open()
-        length = to_nanoseconds(plan.seconds)
-        yield from run_chain(bag, plan.scenario, plan.scans, plan.relayed, plan.settings, length, ledger.append)
+    with create_run(results, plan.settings, [plan.bag]) as run:
+        run.keep_scenario(plan.scenario.to_yaml())
+        for report in run_chain(bag, plan, Monitor(plan.settings, run.keep)):
+            run.update(report)
+            yield report
 
 
 def _summarise(report: Report, plan: DemoPlan, results: Path) -> None:
     tally = Tally()
     for record in read_ledger(results / LEDGER_FILE):
         tally.add(record)
-    print_report(report)
-    print_fault_summary(report, plan.scenario, tally)
+    print_summary(report, plan.scenario, tally)
     for spec in plan.scenario.faults:
         if not tally.has_applied(spec.id):
             warn(f"'{spec.id}' never applied. Try more --seconds.")

@@ -1,34 +1,50 @@
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, Number, Seconds
+from corruption_injector.cli.options import PATH, Number, Seconds, force_option, split_words
 from corruption_injector.cli.terminal import progress_bar, reading_bag
 from corruption_injector.durations import to_nanoseconds
+from corruption_injector.errors import InputError
 
+from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_class_map
 from .tables import live_table, print_report
 
 if TYPE_CHECKING:
     from ..pipeline.report import Report
     from ..pipeline.settings import Settings
+    from ..runs.folder import RunWriter
 
 POSITIVE = Number(min=0, min_open=True)
 
 
+def _topics(flag: str, name: str, about: str) -> Any:
+    return click.option(flag, name, multiple=True, metavar="TOPIC", callback=split_words, help=about)
+
+
 @click.command(cls=NodeCommand, node="monitor")
-@click.argument("bag", type=PATH, required=False)
-@click.option("--labels", metavar="TOPIC", help="The ground truth (default /labels).")
-@click.option("--detections", metavar="TOPIC", help="What to score (default /detector/detections).")
+@click.argument("paths", metavar="[BAG... | RUN]", type=PATH, nargs=-1)
+@click.option("--labels", metavar="TOPIC", help="The ground truth (default /labels, or with --clean, none).")
+@_topics("--detections", "detections", "What to score (default /detector/detections). Repeat it for several.")
+@click.option("--clean", metavar="TOPIC", help="The same detector's output on clean data, to compare with.")
 @click.option("--ledger", metavar="TOPIC", help="The injector's ledger (default /injector/ledger).")
+@_topics("--sensor", "sensors", "Count only faults on this injector input.")
+@class_option("A class to score (default car).")
+@class_map_option
 @click.option(
-    "--sensor", "sensors", multiple=True, metavar="TOPIC", help="Count only faults on this injector input."
+    "--protocol",
+    type=click.Choice(BOX_PROTOCOLS, case_sensitive=False),
+    help="Give this benchmark's figures as well.",
 )
-@click.option("--class", "classes", multiple=True, metavar="NAME", help="A class to score (default car).")
+@_topics("--camera-info", "camera_infos", "For 2D detections: their camera, into which labels are projected.")
+@click.option("--frame", metavar="FRAME", help="The ego's frame, where labels come in the map's.")
+@click.option("--scan", metavar="TOPIC", help="A clean scan. Labels without a point in it are not wanted.")
 @click.option("--match-distance", type=POSITIVE, help="Metres between centres that still match (default 2).")
 @click.option("--max-range", type=POSITIVE, help="Score objects within this many metres (default 40).")
 @click.option(
@@ -39,18 +55,38 @@ POSITIVE = Number(min=0, min_open=True)
 )
 @click.option("--tolerance", type=Seconds(0), help="How far stamps of one frame may differ (default 25ms).")
 @click.option("--window", type=Seconds(), help="The length of the rolling window (default 2s).")
+@_topics("--sync", "sync", "Live: count how often message_filters pairs these topics. Name two or more.")
+@click.option("--slop", type=Seconds(), help="That synchroniser's slop (default 25ms).")
+@click.option("--out", type=PATH, metavar="DIR", help="Keep the run in this folder.")
+@force_option
 @click.option("--json", "as_json", is_flag=True, help="Print each report as one line of JSON.")
 @node_options
-def monitor(bag: Path | None, as_json: bool, use_sim_time: bool, wait: bool, **given: Any) -> None:
-    """Score detections against labels, per fault, live or over a bag."""
-    settings = _settings({name: value for name, value in given.items() if value not in (None, ())})
-    if bag is None:
-        report = _monitor_live(settings, as_json, wait)
-    else:
-        from ..pipeline.offline import score_bag
+def monitor(
+    paths: tuple[Path, ...],
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+    use_sim_time: bool,
+    wait: bool,
+    **given: Any,
+) -> None:
+    """Score detections, per fault, against labels or against the same detector on clean data.
 
-        with reading_bag(bag) as recording, progress_bar("Scoring") as progress:
-            report = score_bag(recording, settings, progress)
+    It runs live, or over bags. Given a run folder, it shows that run.
+    """
+    from ..runs.folder import check_run_folder, is_run, read_summary
+
+    given = {name: value for name, value in given.items() if value not in (None, ())}
+    report: Report
+    if any(map(is_run, paths)):
+        if given or out or len(paths) > 1:
+            raise InputError("A run folder is shown alone, as it was scored. Only --json goes with it.")
+        report = read_summary(paths[0])
+    else:
+        settings = _settings(given)
+        if out is not None:
+            check_run_folder(out, force=force, recordings=paths)
+        report = _monitor_bags(paths, settings, out) if paths else _monitor_live(settings, out, as_json, wait)
     (_print_json if as_json else print_report)(report)
 
 
@@ -60,32 +96,73 @@ def _settings(given: dict[str, Any]) -> Settings:
     from ..pipeline.settings import Settings
     from ..scoring.matching import Rules
 
-    rules = {name: given[name] for name in given.keys() & {"match_distance", "max_range", "min_score"}}
-    if "classes" in given:
-        rules["classes"] = tuple(dict.fromkeys(name.strip().lower() for name in given["classes"]))
-    settings: dict[str, Any] = {
-        name: absolute_topic(given[name]) for name in given.keys() & {"labels", "detections", "ledger"}
+    rules = {
+        name: given.pop(name) for name in given.keys() & {"classes", "match_distance", "max_range", "min_score"}
     }
-    settings |= {
-        name: to_nanoseconds(given[name]) for name in given.keys() & {"deadline", "tolerance", "window"}
-    }
-    return Settings(
-        **settings, sensors=tuple(map(absolute_topic, given.get("sensors", ()))), rules=Rules(**rules)
-    )
+    for name in given.keys() & {"labels", "clean", "ledger", "scan"}:
+        given[name] = absolute_topic(given[name])
+    for name in given.keys() & {"detections", "sensors", "camera_infos", "sync"}:
+        given[name] = tuple(dict.fromkeys(map(absolute_topic, given[name])))
+    for name in given.keys() & {"deadline", "tolerance", "window", "slop"}:
+        given[name] = to_nanoseconds(given[name])
+    if "clean" in given:
+        given.setdefault("labels", None)
+    given["class_map"] = to_class_map(given.get("class_map", ()))
+    return Settings(**given, rules=Rules(**rules))
 
 
-def _monitor_live(settings: Settings, as_json: bool, wait: bool) -> Report:
+def _monitor_bags(paths: Sequence[Path], settings: Settings, out: Path | None) -> Report:
+    from corruption_injector.files import read_text
+    from corruption_injector.recordings.bag_reader import open_bag
+    from corruption_injector.recordings.convert import listed_bags
+    from corruption_injector.scenario.model import SCENARIO_FILE
+
+    from ..pipeline.monitor import Monitor
+    from ..pipeline.offline import check_bag, score_bag
+
+    if settings.sync:
+        raise InputError("--sync runs a live synchroniser. Play the bag with `sensor-faults play` instead.")
+    bags = [bag for path in paths for bag in listed_bags(path)]
+    for path in bags if out else ():  # before an earlier run is replaced
+        with open_bag(path) as bag:
+            check_bag(bag, settings)
+    with _run_folder(out, settings, bags) as run, progress_bar("Scoring") as progress:
+        monitor = Monitor(settings, run.keep if run else None)
+        keep_summary = run.update if run else lambda report: None
+        for path in bags:
+            if run and (path / SCENARIO_FILE).is_file():
+                run.keep_scenario(read_text(path / SCENARIO_FILE, "scenario file"))
+            keep_summary(monitor.report())
+            monitor.begin_recording(path.stem if len(bags) > 1 else None)
+            with reading_bag(path) as bag:
+                for report in score_bag(bag, monitor, progress):
+                    keep_summary(report)
+        monitor.finish(is_complete=True)
+        keep_summary(report := monitor.report())
+    return report
+
+
+def _monitor_live(settings: Settings, out: Path | None, as_json: bool, wait: bool) -> Report:
     from corruption_injector.ros.runtime import prepare_node
 
     prepare_node()
     from ..ros.monitor import MonitorNode
 
     with (
+        _run_folder(out, settings) as run,
         nullcontext(_print_json) if as_json else live_table() as show,
-        live_node(lambda context: MonitorNode(context, settings, show, wait=wait)) as node,
+        live_node(lambda context: MonitorNode(context, settings, show, run, wait=wait)) as node,
     ):
         node.spin()
         return node.finish()
+
+
+def _run_folder(
+    out: Path | None, settings: Settings, bags: Sequence[Path] = ()
+) -> AbstractContextManager[RunWriter | None]:
+    from ..runs.folder import create_run
+
+    return nullcontext() if out is None else create_run(out, settings, bags)
 
 
 def _print_json(report: Report) -> None:

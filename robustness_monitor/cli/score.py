@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,54 +11,62 @@ from corruption_injector.cli.options import PATH, scene_option
 from corruption_injector.cli.terminal import progress_bar, warn
 from corruption_injector.errors import InputError
 
+from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_class_map
+
 if TYPE_CHECKING:
     from ..scoring.driving import DrivingResult
-    from ..scoring.sightings import Sightings
-
-PROTOCOLS = ("kitti", "nuscenes", "waymo", "fail2drive")
 
 
 @click.command()
-@click.option("--protocol", type=click.Choice(PROTOCOLS, case_sensitive=False), required=True)
+@click.option(
+    "--protocol", type=click.Choice([*BOX_PROTOCOLS, "fail2drive"], case_sensitive=False), required=True
+)
 @click.option(
     "--labels",
     type=PATH,
     multiple=True,
-    help="A KITTI label folder or tracking file, or nuScenes. For fail2drive, clean drives to compare with.",
+    help="A KITTI label folder or tracking file, nuScenes, or a bag (default: that of the detections). "
+    "For fail2drive, clean drives to compare with.",
 )
 @click.option(
     "--detections",
     type=PATH,
     multiple=True,
     required=True,
-    help="KITTI result files, a nuScenes result file, or a folder of drives. Repeat both to pool sequences.",
+    help="KITTI result files, a nuScenes result file, a bag, or a folder of drives. "
+    "Repeat both to pool sequences.",
 )
 @click.option("--split", type=PATH, metavar="FILE", help="KITTI: score only the frames that it lists.")
 @scene_option
+@click.option("--topic", metavar="TOPIC", help="In a bag, the detections (default /detector/detections).")
+@click.option("--labels-topic", metavar="TOPIC", help="In a bag, the labels (default /labels).")
+@class_map_option
+@click.option(
+    "--robustness",
+    is_flag=True,
+    help="--detections holds clean and FAULT/SEVERITY: give what each fault costs.",
+)
+@click.option("--baseline", type=PATH, metavar="DIR", help="With --robustness: another detector's, for mCE.")
+@class_option("With --robustness: the class to compare by.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one line of JSON.")
 def score(
-    protocol: str,
-    labels: tuple[Path, ...],
-    detections: tuple[Path, ...],
-    split: Path | None,
-    scenes: tuple[str, ...],
-    as_json: bool,
+    protocol: str, labels: tuple[Path, ...], detections: tuple[Path, ...], as_json: bool, **given: Any
 ) -> None:
-    """Score result files by a benchmark's official rules."""
+    """Score result files or bags by a benchmark's official rules."""
     from .score_tables import print_result
 
     notes: list[str] = []
-    if protocol == "fail2drive":
-        if split or scenes:
-            raise InputError("--split and --scene are not for fail2drive. Leave them out.")
-        result: Any = _score_drives(labels, detections, notes)
+    if protocol != "fail2drive":
+        result: Any = _score_boxes(protocol, labels, detections, notes, **given)
+    elif any(given.values()):
+        raise InputError("fail2drive takes only --detections, --labels and --json.")
     else:
-        result = _score_boxes(protocol, labels, detections, split, scenes, notes)
+        result = _score_drives(labels, detections, notes)
     if as_json:
         click.echo(json.dumps(result) if isinstance(result, dict) else result.model_dump_json())
     else:
         print_result(result)
-    for note in notes:
+    for note in dict.fromkeys(notes):
         warn(note)
 
 
@@ -66,54 +74,41 @@ def _score_boxes(
     protocol: str,
     labels: Sequence[Path],
     detections: Sequence[Path],
+    notes: list[str],
+    *,
     split: Path | None,
     scenes: Sequence[str],
-    notes: list[str],
+    topic: str | None,
+    labels_topic: str | None,
+    class_map: Sequence[str],
+    robustness: bool,
+    baseline: Path | None,
+    classes: Sequence[str],
 ) -> Any:
-    from ..results import kitti_files, nuscenes_files
+    from corruption_injector.messages.topic_names import absolute_topic
 
-    if len(labels) != len(detections):
-        raise InputError("Give one --labels for each --detections.")
-    is_nuscenes = any(path.suffix.lower() == ".json" for path in detections)
-    frames: Iterable[tuple[Sightings, Sightings]]
-    with progress_bar("Scoring") as progress:
-        if is_nuscenes:
-            if protocol == "kitti" or split or len(detections) > 1:
-                raise InputError(
-                    "A nuScenes result file is scored alone, by nuscenes or waymo, and without --split."
-                )
-            frames = nuscenes_files.read_frames(labels[0], detections[0], scenes, notes)
-        else:
-            if scenes:
-                raise InputError("--scene is for a nuScenes result file. For KITTI, use --split.")
-            sequences = zip(labels, detections, strict=True)
-            pooled = [frame for paths in sequences for frame in kitti_files.read_frames(*paths, split, notes)]
-            frames = progress(pooled if protocol == "kitti" else kitti_files.in_3d(pooled, notes), len(pooled))
-        evaluation = _evaluation(protocol, is_nuscenes=is_nuscenes)
-        for frame in frames:
-            evaluation.add(*frame)
-    result = evaluation.result()
-    if protocol == "kitti":
-        unanswered = [
-            name for name, counts in evaluation.label_counts.items() if counts.any() and name not in result
-        ]
-        notes += [
-            f"{name} has labels but no detections, so it is left out, as in the devkit." for name in unanswered
-        ]
-    return result
-
-
-def _evaluation(protocol: str, *, is_nuscenes: bool) -> Any:
+    from ..pipeline.result_sets import Benchmark, pooled
+    from ..pipeline.result_tree import score_tree
+    from ..pipeline.settings import DETECTIONS_TOPIC, LABELS_TOPIC, Settings
     from ..scoring.kitti import KittiEvaluation
-    from ..scoring.nuscenes import ERRORS, NuScenesEvaluation
-    from ..scoring.waymo import WaymoEvaluation
 
-    if protocol == "kitti":
-        return KittiEvaluation()
-    if protocol == "waymo":
-        return WaymoEvaluation()
-    # Of nuScenes's classes and errors, KITTI's files have only these.
-    return NuScenesEvaluation() if is_nuscenes else NuScenesEvaluation(("car", "pedestrian"), ERRORS[:3])
+    if (baseline or classes) and not robustness:
+        raise InputError("--baseline and --class go with --robustness.")
+    if robustness and len(detections) > 1:
+        raise InputError("--robustness takes one folder of results.")
+    topics = Settings(
+        labels=absolute_topic(labels_topic or LABELS_TOPIC),
+        detections=(absolute_topic(topic or DETECTIONS_TOPIC),),
+        class_map=to_class_map(class_map),
+    )
+    benchmark = Benchmark(protocol, labels, split, scenes, topics)
+    with progress_bar("Scoring") as progress:
+        if robustness:
+            return score_tree(benchmark, detections[0], baseline, classes, notes, progress)
+        evaluation = pooled(benchmark.frames(detections, notes, progress))
+    for name in evaluation.unanswered() if isinstance(evaluation, KittiEvaluation) else ():
+        notes.append(f"{name} has labels but no detections, so it is left out, as in the devkit.")
+    return evaluation.result()
 
 
 def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str]) -> DrivingResult:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from statistics import fmean
+from typing import Any
+
+from rich.text import Text
 
 from corruption_injector.cli.terminal import out, say
 
+from ..pipeline.result_tree import RobustnessResult
 from ..scoring.driving import Comparison, DrivingResult, Scores
 from ..scoring.kitti import KittiResult
 from ..scoring.nuscenes import NuScenesResult
 from ..scoring.waymo import WaymoResult
-from .tables import figure_table
+from .figures import figure_table, interval_text, number
 
 _ERROR_NAMES = {
     "trans_err": "ATE",
@@ -20,8 +24,10 @@ _ERROR_NAMES = {
 }
 
 
-def print_result(result: KittiResult | NuScenesResult | WaymoResult | DrivingResult) -> None:
-    if isinstance(result, NuScenesResult):
+def print_result(result: KittiResult | NuScenesResult | WaymoResult | DrivingResult | RobustnessResult) -> None:
+    if isinstance(result, RobustnessResult):
+        _print_robustness(result)
+    elif isinstance(result, NuScenesResult):
         _print_nuscenes(result)
     elif isinstance(result, WaymoResult):
         _print_waymo(result)
@@ -29,6 +35,12 @@ def print_result(result: KittiResult | NuScenesResult | WaymoResult | DrivingRes
         _print_driving(result)
     else:
         _print_kitti(result)
+
+
+def print_stored(protocol: str, figures: dict[str, Any]) -> None:
+    """From a report, which holds them as plain JSON."""
+    models: dict[str, Any] = {"nuscenes": NuScenesResult, "waymo": WaymoResult}
+    print_result(models[protocol](**figures) if protocol in models else figures)
 
 
 def _print_kitti(result: KittiResult) -> None:
@@ -59,6 +71,38 @@ def _print_waymo(result: WaymoResult) -> None:
     out.print(table)
 
 
+def _print_robustness(result: RobustnessResult) -> None:
+    table = figure_table(
+        f"{result.measure}, in percent", "condition", "AP", "change", "95% interval", "RCE", "RR", "CE"
+    )
+    table.add_row("clean", *_percents([result.clean]))
+    for fault, levels in result.conditions.items():
+        table.add_section()
+        for level, each in levels.items():
+            cells = (
+                *_percents([each.faulted, each.difference]),
+                interval_text(each, 100),
+                *_percents([each.rce]),
+            )
+            table.add_row(Text(f"{fault} {level}"), *cells)
+        cost = result.faults[fault]
+        table.add_row(
+            Text(fault),
+            *_percents([cost.ap_cor]),
+            "",
+            "",
+            *_percents([cost.rce, cost.mrr, cost.mce]),
+            style="bold",
+        )
+    out.print(table)
+    figures = {"AP_cor": result.ap_cor, "RCE": result.rce, "mRR": result.mrr, "mCE": result.mce}
+    say(", ".join(f"{name} {100 * value:.2f}%" for name, value in figures.items() if value is not None))
+
+
+def _percents(values: Iterable[float | None]) -> list[str]:
+    return _cells((None if value is None else 100 * value for value in values), 2)
+
+
 def _print_driving(result: DrivingResult) -> None:
     first, second = result.sides
     table = figure_table(
@@ -78,4 +122,4 @@ def _figures(comparison: Comparison) -> list[float | None]:
 
 
 def _cells(values: Iterable[float | None], decimals: int) -> list[str]:
-    return ["-" if value is None else f"{value:.{decimals}f}" for value in values]
+    return [number(value, f".{decimals}f") for value in values]

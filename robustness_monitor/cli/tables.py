@@ -7,21 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import Group
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from corruption_injector.cli.terminal import err, note, out, warn
+from corruption_injector.cli.terminal import err, note, out, say, warn
+
+from .figures import figure_table, interval_text, number
 
 if TYPE_CHECKING:
-    from corruption_injector.engine.tally import Tally
-    from corruption_injector.scenario.model import Scenario
-
-    from ..pipeline.report import Report
+    from ..pipeline.report import Details, DetectorReport, Report
 
 BAR_WIDTH = 10
+EPISODES_SHOWN = 20
 _STYLES = {"clean": "green", "faulted": "red", "recovered": "green"}
 
 
@@ -44,90 +43,155 @@ def live_table() -> Iterator[Callable[[Report], None]]:
 
 
 def print_report(report: Report) -> None:
-    out.print(_conditions(report))
+    for detector in report.detectors:
+        out.print(_conditions(report, detector))
+        if detector.run:
+            for table in (_comparison(report, detector), _parts(detector, detector.run), _episodes(detector)):
+                if table.row_count:
+                    out.print(table)
+            _print_whole_run(report, detector, detector.run)
+    if report.sync:
+        say(_pairs(report))
+    print_caveats(report)
+
+
+def print_caveats(report: Report) -> None:
     for text in _caveats(report):
         warn(text)
-
-
-def print_fault_summary(report: Report, scenario: Scenario, tally: Tally) -> None:
-    figures = {(condition.phase, condition.faults): condition.run for condition in report.conditions}
-    table = figure_table(
-        f"AP per fault ({', '.join(report.classes)})", "fault", "clean", "faulted", "recovered", "answered"
-    )
-    table.add_column("messages", overflow="fold")
-    for spec in scenario.faults:
-        faulted = figures.get(("faulted", (spec.id,)))
-        aps = (figures.get(("clean", ())), faulted, figures.get(("recovered", (spec.id,))))
-        cells = [_number(entry.ap if entry else None) for entry in aps]
-        table.add_row(
-            Text(spec.id), *cells, f"{faulted.availability:.0%}" if faulted else "-", tally.describe(spec.id)
-        )
-    out.print(table)
+    if not report.finished:
+        warn("This run has not finished. It is still going, or it was killed.")
 
 
 def _live_view(report: Report) -> Group:
+    """With several detectors, whole tables would not fit on a screen."""
+    tables = [_conditions(report, detector) for detector in report.detectors[:1]]
     caveats = [Text(text, style="yellow") for text in _caveats(report)]
-    return Group(_conditions(report), Text(_status(report), style="bold"), *caveats)
+    return Group(*tables, Text(_status(report), style="bold"), *caveats)
 
 
-def _conditions(report: Report) -> Table:
-    table = figure_table(
-        f"Scores ({', '.join(report.classes)})", "condition", "frames", "answered", "precision", "recall", "AP"
-    )
+def _conditions(report: Report, detector: DetectorReport) -> Table:
+    against = "" if report.reference == "labels" else ", against the clean detections"
+    title = f"{detector.topic} ({', '.join(report.classes)}){against}"
+    synchronised = ["synced"] if report.sync else []
+    table = figure_table(title, "condition", "frames", "answered", *synchronised, "precision", "recall", "AP")
     table.add_column("", width=BAR_WIDTH)
-    for condition in report.conditions:
+    for condition in detector.conditions:
         run = condition.run
         bar = Text(
             ("#" if out.options.ascii_only else "█") * round((run.ap or 0) * BAR_WIDTH),
             style=_STYLES[condition.phase],
         )
-        numbers = map(_number, (run.precision, run.recall, run.ap))
-        table.add_row(Text(condition.name), str(run.frames), f"{run.availability:.0%}", *numbers, bar)
+        shares = (
+            number(share, ".0%") for share in (run.availability, run.synchronised)[: 1 + len(synchronised)]
+        )
+        table.add_row(
+            Text(condition.name),
+            str(run.frames),
+            *shares,
+            *map(number, (run.precision, run.recall, run.ap)),
+            bar,
+        )
     return table
 
 
-def figure_table(title: str, first: str, *numeric: str) -> Table:
-    table = Table(
-        title=Text(title, style="bold"),
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        padding=(0, 1, 0, 0),
-        pad_edge=False,
+def _comparison(report: Report, detector: DetectorReport) -> Table:
+    if report.reference == "clean":
+        table = figure_table(
+            "Against the clean detections", "condition", "objects", "lost", "phantoms", "displacement"
+        )
+        for condition in detector.conditions:
+            run = condition.run
+            table.add_row(
+                Text(condition.name), *map(str, (run.labels, run.lost, run.phantoms)), number(run.displacement)
+            )
+        return table
+    table = figure_table(
+        "AP on the same frames", "condition", "clean", "faulted", "change", "95% interval", "RCE"
     )
-    table.add_column(first, overflow="fold")
-    for name in numeric:
-        table.add_column(name, justify="right", no_wrap=True)
+    for condition in detector.conditions:
+        if paired := condition.run.against_clean:
+            figures = map(number, (paired.clean, paired.faulted, paired.difference))
+            table.add_row(Text(condition.name), *figures, interval_text(paired), number(paired.rce, ".0%"))
     return table
+
+
+def _parts(detector: DetectorReport, run: Details) -> Table:
+    table = figure_table("The whole run", "part", "objects", "precision", "recall", "AP")
+    for parts in (run.classes, {f"{band} m": each for band, each in run.ranges.items()}, detector.scenes):
+        for name, each in parts.items() if len(parts) > 1 else ():
+            table.add_row(Text(name), str(each.labels), *map(number, (each.precision, each.recall, each.ap)))
+    return table
+
+
+def _episodes(detector: DetectorReport) -> Table:
+    title = "Episodes" if len(detector.episodes) <= EPISODES_SHOWN else f"The last {EPISODES_SHOWN} episodes"
+    table = figure_table(
+        f"{title}, in seconds", "fault", "start", "end", "to degrade", "to recover", "to notice"
+    )
+    for each in detector.episodes[-EPISODES_SHOWN:]:
+        times = each.start, each.end, each.time_to_degrade, each.time_to_recover, each.time_to_notice
+        table.add_row(Text(each.fault), *(number(time, ".1f") for time in times))
+    return table
+
+
+def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> None:
+    if run.latency_ms:
+        say(
+            f"Latency {run.latency_ms.median} ms (95% within {run.latency_ms.p95} ms). "
+            f"AP {number(run.ap)}, or {number(run.streaming_ap)} with latency counted."
+        )
+    if each := run.calibration:
+        say(
+            f"Calibration: accuracy {each.accuracy:.2f}, NLL {each.nll:.2f}, ECE {each.ece:.2f}, "
+            f"uncertainty-risk correlation {number(each.uncertainty_risk)}."
+        )
+    if cost := detector.robustness:
+        say(f"AP_cor {cost.ap_cor:.2f}, RCE {number(cost.rce, '.0%')}, mRR {number(cost.mrr, '.0%')}.")
+    if report.protocol and run.protocol is not None:
+        from .score_tables import print_stored
+
+        print_stored(report.protocol, run.protocol)
+
+
+def _pairs(report: Report) -> str:
+    assert report.sync
+    heard = " and ".join(f"{count} messages on {topic}" for topic, count in report.sync.messages.items())
+    return f"The synchroniser made {report.sync.pairs} sets, from {heard}."
 
 
 def _status(report: Report) -> str:
-    window = next((entry.window for entry in report.conditions if entry.name == report.current), None)
-    if window is None:
-        return f"{report.elapsed:5.1f}s  no recent frames."
-    return (
-        f"{report.elapsed:5.1f}s  {report.current:<18} rolling AP {_number(window.ap)}  "
-        f"recall {_number(window.recall)}  answered {window.availability:.0%}"
-    )
+    windows = {
+        detector.topic: window
+        for detector in report.detectors
+        if (window := next((each.window for each in detector.conditions if each.name == report.current), None))
+    }
+    if not windows:
+        return f"{report.elapsed:5.1f}s  no recent frames. {_pairs(report) if report.sync else ''}".rstrip()
+    start = f"{report.elapsed:5.1f}s  {report.current:<18} rolling AP"
+    if len(report.detectors) > 1:
+        aps = (
+            f"{topic.removesuffix('/detections').lstrip('/')} {number(each.ap)}"
+            for topic, each in windows.items()
+        )
+        return f"{start} {'  '.join(aps)}"
+    (window,) = windows.values()
+    return f"{start} {number(window.ap)}  recall {number(window.recall)}  answered {window.availability:.0%}"
 
 
 def _caveats(report: Report) -> list[str]:
-    caveats = [
-        *report.warnings,
-        *(f"{count} frames were not scored: {cause}." for cause, count in report.left_out.items()),
-    ]
+    caveats = list(report.warnings)
     if report.ledger_gaps:
         caveats.append(
             f"{report.ledger_gaps} ledger records never arrived, so faulted frames may count as clean."
         )
-    late, lost = (
-        sum(condition.run.unanswered[cause] for condition in report.conditions) for cause in ("late", "lost")
-    )
-    if late or lost:
-        caveats.append(
-            f"Apart from those that faults withheld, {late} frames were answered late and {lost} never."
-        )
+    for detector in report.detectors:
+        own = f" on {detector.topic}" if len(report.detectors) > 1 else ""
+        caveats += [
+            f"{count} frames were not scored{own}: {cause}." for cause, count in detector.left_out.items()
+        ]
+        late, lost = (detector.run.unanswered[cause] if detector.run else 0 for cause in ("late", "lost"))
+        if late or lost:
+            caveats.append(
+                f"Besides those that faults withheld, {late} frames were answered late{own} and {lost} never."
+            )
     return caveats
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"

@@ -1,6 +1,7 @@
 """Which faults a frame was under, according to the ledger."""
 
 from collections import defaultdict, deque
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from corruption_injector.engine.ledger import Record
@@ -10,10 +11,27 @@ from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .settings import Settings
 
 
+class Hit(NamedTuple):
+    fault: str
+    type: str
+    severity: float
+    episode: Hashable  # the same for all hits of one episode
+    topic: str
+
+
 class Blame(NamedTuple):
-    faults: tuple[str, ...]
+    hits: tuple[Hit, ...]
     trouble: str | None  # why the frame cannot be scored
     explains_silence: bool  # a fault kept the frame from arriving in time under its own stamp
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        return tuple(sorted({hit.fault for hit in self.hits}))
+
+
+class _Entry(NamedTuple):
+    record: Record
+    hits: list[Hit]
 
 
 class Attribution:
@@ -21,9 +39,14 @@ class Attribution:
         self.gaps = 0
         self.topics: set[str] = set()
         self._settings = settings
+        self._restarts = 0
+        self.restart()
+
+    def restart(self) -> None:
+        self._restarts += 1
         self._next_sequence: int | None = None
-        self._stamped: Inbox[Record] = Inbox(settings.tolerance)
-        self._latched: defaultdict[str, deque[Arrival[Record]]] = defaultdict(
+        self._stamped: Inbox[_Entry] = Inbox(self._settings.tolerance)
+        self._latched: defaultdict[str, deque[Arrival[_Entry]]] = defaultdict(
             lambda: deque(maxlen=MAX_ARRIVALS)
         )
 
@@ -31,23 +54,32 @@ class Attribution:
         # A lower number than expected is a restarted injector or a looped bag, not a gap.
         if self._next_sequence is not None:
             self.gaps += max(record.sequence - self._next_sequence, 0)
+            self._restarts += record.sequence < self._next_sequence
         self._next_sequence = record.sequence + 1
         topic = absolute_topic(record.topic)
         self.topics.add(topic)
         if record.amends is not None or (self._settings.sensors and topic not in self._settings.sensors):
             return
-        arrival = Arrival(time, record.input_stamp or record.received, record)
+        hits = [
+            Hit(each.id, each.type, each.severity, (each.id, self._restarts, each.origin, each.episode), topic)
+            for each in record.faults
+            if each.was_in_force
+        ]
+        arrival = Arrival(time, record.input_stamp or record.received, _Entry(record, hits))
         if record.latched:
             self._latched[topic].append(arrival)
         else:
             self._stamped.add(arrival)
 
     def blame(self, slot: Slot) -> Blame:
-        nearest = {arrival.value.topic: arrival.value for arrival in reversed(self._stamped.belonging_to(slot))}
-        records = [*nearest.values(), *self._latched_at(slot.time)]
-        trouble = next((f"{record.outcome} on {record.topic}" for record in records if record.is_trouble), None)
-        faults = sorted({entry.id for record in records for entry in record.faults if entry.was_in_force})
-        return Blame(tuple(faults), trouble, any(map(self._withholds, nearest.values())))
+        nearest = {each.value.record.topic: each.value for each in reversed(self._stamped.belonging_to(slot))}
+        entries = [*nearest.values(), *self._latched_at(slot.time)]
+        troubles = (f"{record.outcome} on {record.topic}" for record, _ in entries if record.is_trouble)
+        return Blame(
+            tuple(hit for entry in entries for hit in entry.hits),
+            next(troubles, None),
+            any(self._withholds(entry.record) for entry in nearest.values()),
+        )
 
     def forget_before(self, time: int) -> None:
         self._stamped.forget_before(time)
@@ -55,7 +87,7 @@ class Attribution:
             while len(history) > 1 and history[1].time < time:
                 history.popleft()
 
-    def _latched_at(self, time: int) -> list[Record]:
+    def _latched_at(self, time: int) -> list[_Entry]:
         histories = (
             [arrival for arrival in history if arrival.time <= time] for history in self._latched.values()
         )

@@ -1,6 +1,7 @@
 """Recent messages, looked up by stamp and by when they arrived, since a looped bag repeats its stamps."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -10,11 +11,12 @@ Value = TypeVar("Value")
 MAX_ARRIVALS = 5000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Arrival(Generic[Value]):
     time: int  # schedule time, which never jumps
     stamp: int
     value: Value
+    is_taken: bool = False
 
 
 class Slot(NamedTuple):
@@ -27,15 +29,23 @@ class Slot(NamedTuple):
 
 
 class Inbox(Generic[Value]):
-    def __init__(self, tolerance: int) -> None:
+    def __init__(self, tolerance: int, capacity: int = MAX_ARRIVALS) -> None:
         self._tolerance = tolerance
-        self._arrivals: deque[Arrival[Value]] = deque(maxlen=MAX_ARRIVALS)
+        self._arrivals: deque[Arrival[Value]] = deque(maxlen=capacity)
 
     def add(self, arrival: Arrival[Value]) -> None:
         self._arrivals.append(arrival)
 
-    def remove(self, arrival: Arrival[Value]) -> None:
-        self._arrivals.remove(arrival)
+    def __reversed__(self) -> Iterator[Arrival[Value]]:
+        return reversed(self._arrivals)
+
+    def take(self, slot: Slot, deadline: float) -> Arrival[Value] | None:
+        """The best that came in time. It then belongs to no other frame."""
+        for arrival in self.belonging_to(slot):
+            if not arrival.is_taken and arrival.time - slot.time <= deadline:
+                arrival.is_taken = True
+                return arrival
+        return None
 
     def forget_before(self, time: int) -> None:
         while self._arrivals and self._arrivals[0].time < time:

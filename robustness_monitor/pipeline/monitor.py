@@ -1,183 +1,177 @@
-"""Pairs detections with labels by a deadline, and scores each frame under the faults that it met."""
+"""Scores each frame under the faults that it met. The clock is handed in."""
 
-import math
-from collections import Counter, deque
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import suggest
-from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
-from corruption_injector.messages.label_meta import LabelMeta
-from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.transforms import Transforms
-from corruption_injector.scenario.timeline import Timeline
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.messages.cdr import DecodeError
 
-from ..scoring.matching import match_frame
-from .attribution import Attribution
-from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
-from .report import Delivery, Report
-from .scoreboard import Scoreboard
-from .settings import Role, Settings
-
-# After its deadline a frame waits this long for ledger records, and to tell late from lost.
-GRACE = 400 * MILLISECOND
-# Messages sent together on different topics can be heard this far out of order.
-REORDERING = 50 * MILLISECOND
-MAX_CLASSES_REMEMBERED = 100
-
-
-class _Frame(NamedTuple):
-    labels: Objects
-    tf: TfTree  # of the pass that it arrived in
-    is_repeat: bool  # a loop so short that the same stamp was still waiting
-
-
-class _LeftOutError(Exception):
-    """A frame that cannot be scored fairly."""
+from ..scoring.kitti import KittiEvaluation
+from ..scoring.matching import Matches, Rules, Truth, match_frame
+from ..scoring.precision_recall import MatchLog
+from ..scoring.sightings import Sightings
+from . import protocols
+from .listing import Listing
+from .pairing import Answer, Frame, Pairing
+from .report import AnswerRecord, ClassRecord, FrameRecord, Report, SyncReport
+from .scoreboard import Key, Scoreboard
+from .settings import Settings
+from .stage import LeftOutError, Stage
+from .totals import Scored
 
 
 class Monitor:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.timeline = Timeline()
-        self._tf = TfTree()
-        self._frames: deque[Arrival[_Frame]] = deque()
-        self._detections: Inbox[Objects] = Inbox(settings.tolerance)
-        self._metas: Inbox[LabelMeta] = Inbox(0)
-        self._has_metas = False
-        self._label_classes: set[str] = set()
-        self._attribution = Attribution(settings)
-        self._scoreboard = Scoreboard(settings.window, settings.rules.min_score)
-        self._left_out: Counter[str] = Counter()
+    def __init__(self, settings: Settings, keep: Callable[[FrameRecord | Record], None] | None = None) -> None:
+        """`keep` gets each frame's record, and each of the ledger's."""
+        self.settings, self._keep = settings, keep
+        self.pairing = Pairing(settings, self._score_frame)
+        self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
+        self._condition = Key("clean", ())
+        self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
+        self._is_finished = False
 
-    def feed(self, role: Role, data: bytes, clock: int | None) -> None:
+    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None, lag: int = 0) -> None:
         """Raises DecodeError for a message that cannot be read, and is then as if it never came."""
         self.advance(clock)
-        now = self.timeline.elapsed
-        if role is Role.LABELS:
-            self._add_labels(Objects.decode(data))
-        elif role is Role.DETECTIONS:
-            detections = Objects.decode(data)
-            self._detections.add(Arrival(now, detections.header.stamp, detections))
-        elif role is Role.META:
-            meta = LabelMeta.decode(data)
-            self._metas.add(Arrival(now, meta.stamp, meta))
-            self._has_metas = True
-        elif role is Role.LEDGER:
-            self._attribution.add(Record.decode(data), now)
-        else:
-            Transforms.decode(data).add_to(self._tf, is_static=role is Role.STATIC_TF)
+        if (record := self.pairing.feed(topic, msgtype, data, lag)) and self._keep:
+            self._keep(record)
+
+    def begin_recording(self, scene: str | None) -> None:
+        """`scene` names the frames whose labels do not name theirs."""
+        self.pairing.begin_recording(scene)
+        self._condition = Key("clean", ())
 
     def advance(self, clock: int | None) -> None:
-        if self.timeline.advance(clock):
-            self._tf = self._tf.static_part()
-        settled = self.timeline.elapsed - self.settings.deadline - GRACE
-        while self._frames and self._frames[0].time < settled:
-            self._settle(self._frames.popleft())
-        self._scoreboard.age(settled)
-        for inbox in (self._detections, self._metas, self._attribution):
-            inbox.forget_before(settled - self.settings.deadline)
+        self.pairing.advance(clock)
+        for board in self._boards.values():
+            board.age(self.pairing.settled)
 
     def finish(self, *, is_complete: bool) -> None:
-        """Score the frames that still wait. In a run that was cut off, some never had their full time."""
-        while self._frames:
-            frame = self._frames.popleft()
-            if is_complete or frame.time + self.settings.deadline <= self.timeline.elapsed:
-                self._settle(frame)
-            else:
-                self._left_out["the run ended before their deadline"] += 1
+        self.pairing.finish(is_complete=is_complete)
+        self._is_finished = True
 
     def forget_window(self) -> None:
         """For when labels stop and so does the clock: the last score must not pass for a current one."""
-        self._scoreboard.clear_window()
+        for board in self._boards.values():
+            board.clear_window()
 
-    def report(self, warnings: Sequence[str] = ()) -> Report:
+    def report(self, warnings: Sequence[str] = (), sync: SyncReport | None = None) -> Report:
+        abandoned = self.pairing.abandoned
+        detectors = [board.report(abandoned, is_final=self._is_finished) for board in self._boards.values()]
         return Report(
-            elapsed=self.timeline.elapsed / SECOND,
+            elapsed=self.pairing.timeline.elapsed / SECOND,
+            finished=self._is_finished,
+            reference="labels" if self.settings.labels else "clean",
             classes=self.settings.rules.classes,
-            current=self._scoreboard.current,
-            window=self._scoreboard.window(),
-            conditions=self._scoreboard.conditions(),
-            left_out=dict(self._left_out),
-            ledger_gaps=self._attribution.gaps,
-            warnings=[*warnings, *self._unmatched_names()],
+            protocol=self.settings.protocol,
+            current=self._condition.name if any(each.window for each in detectors) else None,
+            detectors=detectors,
+            sync=sync,
+            ledger_gaps=self.pairing.attribution.gaps,
+            warnings=[*warnings, *self._own_warnings()],
         )
 
-    def _add_labels(self, labels: Objects) -> None:
-        if len(self._frames) >= MAX_ARRIVALS:
-            self._frames.popleft()
-            self._left_out["the clock stood still"] += 1
-        if len(self._label_classes) < MAX_CLASSES_REMEMBERED:
-            self._label_classes.update(name.strip().lower() for name in labels.classes)
-        frame = _Frame(labels, self._tf, any(other.stamp == labels.header.stamp for other in self._frames))
-        self._frames.append(Arrival(self.timeline.elapsed, labels.header.stamp, frame))
+    def _score_frame(self, frame: Frame) -> None:
+        if not frame.blame.trouble:
+            self._condition = self._condition.followed_by(frame.blame.faults)
+        outcomes: dict[str, Scored | str] = {}
+        stage = None
+        for topic, board in self._boards.items():
+            try:
+                stage = stage or Stage(frame, self.settings)
+                scored = outcomes[topic] = self._score(stage, frame.answers[topic])
+            except (LeftOutError, NoTransformError, DecodeError) as cause:
+                outcomes[topic] = str(cause)
+                board.left_out[str(cause)] += 1
+            else:
+                board.add(frame, self._condition, scored, self.pairing.alarms)
+        if self._keep:
+            self._keep(_record(frame, outcomes))
 
-    def _settle(self, frame: Arrival[_Frame]) -> None:
-        slot = self._slot(frame)
-        blame = self._attribution.blame(slot)
-        detections, delivery = self._answer(slot)
-        if detections is None and blame.explains_silence:
-            delivery = "injected"
-        try:
-            if blame.trouble:
-                raise _LeftOutError(blame.trouble)
-            placed = None if detections is None else self._in_label_frame(detections, frame.value)
-            matches = match_frame(
-                frame.value.labels, self._meta(slot, frame.value.labels), placed, self.settings.rules
-            )
-        except (_LeftOutError, NoTransformError) as cause:
-            self._left_out[str(cause)] += 1
-        else:
-            self._scoreboard.add(frame.time, blame.faults, delivery, matches)
-
-    def _slot(self, frame: Arrival[_Frame]) -> Slot:
-        """Bounded so that, in a loop, no other pass's message is taken for this frame's."""
-        opens = frame.time - (REORDERING if frame.value.is_repeat else self.settings.deadline)
-        repeats = (later.time - REORDERING for later in self._frames if later.stamp == frame.stamp)
-        return Slot(
-            frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
+    def _score(self, stage: Stage, answer: Answer) -> Scored:
+        settings, placed = self.settings, stage.placed(answer.listing)
+        matches, log = self._match(stage, placed)
+        streaming, clean, official = log, None, None
+        if answer.newest is not answer.listing:
+            # Its consumer takes it for the present, so it is not moved with the ego.
+            _, streaming = self._match(stage, stage.placed(answer.newest, stage.labels.header.stamp))
+        if settings.labels and settings.clean:
+            _, clean = self._match(stage, stage.placed(stage.frame.answers[settings.clean].listing))
+        if settings.protocol:
+            try:
+                official = protocols.evaluate(settings.protocol, stage, placed)
+            except LeftOutError as cause:
+                self._unofficial[str(cause)] += 1
+        is_synchronised = stage.frame.is_synchronised
+        return Scored(
+            answer.delivery, answer.latency, is_synchronised, matches, log, streaming, clean, official
         )
 
-    def _answer(self, slot: Slot) -> tuple[Objects | None, Delivery]:
-        answers = self._detections.belonging_to(slot)
-        for answer in answers:
-            if answer.time - slot.time <= self.settings.deadline:
-                self._detections.remove(answer)
-                return answer.value, "answered"
-        return None, "late" if answers else "lost"
+    def _match(self, stage: Stage, placed: Listing) -> tuple[dict[str, Matches], MatchLog]:
+        matches, log = match_frame(stage.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
+        log.add(matches, self.settings.rules.min_score)
+        return matches, log
 
-    def _meta(self, slot: Slot, labels: Objects) -> LabelMeta | None:
-        if not self._has_metas:
-            return None
-        for meta in self._metas.belonging_to(slot):
-            if len(meta.value.objects) == len(labels):
-                return meta.value
-        raise _LeftOutError("their labels had no matching meta")
-
-    def _in_label_frame(self, detections: Objects, frame: _Frame) -> Objects:
-        request = frame.labels.header.frame_id, detections.header.frame_id, detections.header.stamp
-        try:
-            transform = frame.tf.lookup(*request)
-        except NoTransformError:
-            # Labels can be heard just before the clock jump that starts their pass.
-            transform = self._tf.lookup(*request)
-        return replace(detections, boxes=detections.boxes.transformed(transform))
-
-    def _unmatched_names(self) -> list[str]:
-        """Settings that have matched nothing so far, while other names have come by."""
-        classes, topics = self._label_classes, self._attribution.topics
+    def _own_warnings(self) -> list[str]:
+        """Mostly of settings that have matched nothing so far, while other names have come by."""
+        settings, faulted, classes = self.settings, self.pairing.attribution.topics, self.pairing.classes
+        labelled, wanted = classes.get(settings.reference, set()), settings.rules.classes
+        objects = dict.fromkeys((settings.reference, *settings.answers)) if self._is_finished else ()
         return [
+            *(f"Nothing was heard on {topic}." for topic in objects if topic not in classes),
             *(
-                f"No label has had the class '{name}'. {suggest(name, classes)}"
-                for name in self.settings.rules.classes
-                if classes and name not in classes
+                f"Nothing on {settings.reference} has had the class '{name}'. {suggest(name, labelled)}"
+                for name in wanted
+                if labelled and name not in labelled
             ),
             *(
-                f"The ledger has no fault on '{name}'. {suggest(name, topics)}"
-                for name in self.settings.sensors
-                if topics and name not in topics
+                f"Nothing on {topic} has had a scored class, only {', '.join(sorted(map(repr, names))[:5])}. "
+                "If they mean the same, add --class-map THEIRS=OURS."
+                for topic in settings.answers
+                if (names := classes.get(topic)) and names.isdisjoint(wanted)
             ),
+            *(
+                f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
+                for name in settings.sensors
+                if faulted and name not in faulted
+            ),
+            *(f"The protocol left out {count} frames: {cause}." for cause, count in self._unofficial.items()),
         ]
+
+
+def warm_up(settings: Settings) -> None:
+    """Compile the kernels before the first live frame."""
+    car = Sightings.of(["car"], scores=[1], boxes=[(9, 0, 0, 4, 2, 1, 0)], image_boxes=[(0, 0, 9, 9)])
+    match_frame(Truth(car, np.ones(1, bool)), car, Rules())
+    if settings.protocol in ("kitti", "waymo"):
+        KittiEvaluation().add(car, car)
+
+
+def _record(frame: Frame, outcomes: dict[str, Scored | str]) -> FrameRecord:
+    detectors, meta = {}, frame.labels.meta
+    for topic, outcome in outcomes.items():
+        _, delivery, latency, _ = frame.answers[topic]
+        record = AnswerRecord(delivery=delivery, latency_ms=None if latency is None else latency / MILLISECOND)
+        if isinstance(outcome, str):
+            record.left_out = outcome
+        else:
+            record.classes = {
+                name: ClassRecord(
+                    labels=len(each.label_ranges), scores=each.scores.tolist(), true=each.is_true.tolist()
+                )
+                for name, each in outcome.matches.items()
+            }
+        detectors[topic] = record
+    return FrameRecord(
+        time=frame.time / SECOND,
+        stamp=frame.labels.header.stamp,
+        scene=frame.scene,
+        source_frame=meta.source_frame if meta else None,
+        faults={hit.fault: hit.severity for hit in frame.blame.hits},
+        detectors=detectors,
+    )

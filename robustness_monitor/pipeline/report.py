@@ -1,4 +1,4 @@
-"""What the monitor publishes."""
+"""What the monitor publishes, and what it keeps of each frame."""
 
 from typing import Literal
 
@@ -6,36 +6,104 @@ from pydantic import BaseModel
 
 from corruption_injector.messages.versioned import VersionedJson
 
+from ..scoring.calibration import Calibration
+from ..scoring.precision_recall import Accuracy, ClassAccuracy
+from ..scoring.robustness import Difference, Robustness
+
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
 
 
-class Figures(BaseModel):
-    """None marks a figure with no meaning, such as recall without labels."""
+class Latency(BaseModel):
+    median: int
+    p95: int
+    max: int
 
+
+class Figures(Accuracy):
     frames: int
-    labels: int
     availability: float  # the share of frames answered in time
-    precision: float | None
-    recall: float | None
-    ap: float | None
     unanswered: dict[Delivery, int]  # injected: by a fault. late: past the deadline. lost: neither
+    latency_ms: Latency | None
+    streaming_ap: float | None  # of what had arrived by each frame's own moment
+    synchronised: float | None
+
+
+class Details(Figures):
+    classes: dict[str, ClassAccuracy]
+    ranges: dict[str, Accuracy]
+    calibration: Calibration | None
+    against_clean: Difference | None
+    protocol: dict[str, object] | None  # what `score --json` prints
 
 
 class Condition(BaseModel):
     name: str
     phase: Phase
     faults: tuple[str, ...]  # in force, or for "recovered", the last that were
-    run: Figures
+    run: Details
     window: Figures | None
+
+
+class Episode(BaseModel):
+    """Times are in seconds. One that has not come, or cannot be told, is None."""
+
+    fault: str
+    type: str
+    severity: float  # the highest that it reached
+    start: float
+    end: float | None = None
+    time_to_degrade: float | None = None
+    time_to_recover: float | None = None  # from its end
+    time_to_notice: float | None = None  # until the health node's first alarm
+
+
+class DetectorReport(BaseModel):
+    topic: str
+    run: Details | None
+    window: Figures | None
+    conditions: list[Condition]
+    scenes: dict[str, Figures]
+    episodes: list[Episode]
+    robustness: Robustness | None
+    left_out: dict[str, int]  # frames not scored, by cause
+
+
+class SyncReport(BaseModel):
+    messages: dict[str, int]  # by topic
+    pairs: int
 
 
 class Report(VersionedJson):
     elapsed: float
+    finished: bool
+    reference: Literal["labels", "clean"]
     classes: tuple[str, ...]
+    protocol: str | None
     current: str | None  # the name of the latest frame's condition
-    window: Figures | None
-    conditions: list[Condition]
-    left_out: dict[str, int]  # frames not scored, by cause
+    detectors: list[DetectorReport]
+    sync: SyncReport | None
     ledger_gaps: int
     warnings: list[str]
+
+
+class ClassRecord(BaseModel):
+    labels: int
+    scores: list[float]
+    true: list[bool]
+
+
+class AnswerRecord(BaseModel):
+    delivery: Delivery
+    latency_ms: float | None
+    left_out: str | None = None
+    classes: dict[str, ClassRecord] = {}
+
+
+class FrameRecord(VersionedJson):
+    time: float
+    stamp: int
+    scene: str | None
+    source_frame: str | None
+    faults: dict[str, float]  # the severity of each
+    detectors: dict[str, AnswerRecord]

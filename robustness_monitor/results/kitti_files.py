@@ -1,9 +1,9 @@
 """KITTI's text files: a folder with one for each frame, or one file of the tracking set."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import expit
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 from corruption_injector.recordings.kitti.labels import OBJECT_COLUMNS, class_name
-from corruption_injector.recordings.kitti.text import Row, read_rows
+from corruption_injector.recordings.kitti.text import Row, number_table, read_rows
 
 from ..scoring.sightings import NOTHING_SEEN, Sightings
 
@@ -64,14 +64,18 @@ def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, Sigh
             return read_sightings(inner, what, has_scores=has_scores)
         if not files and any(not entry.name.startswith(".") for entry in path.iterdir()):
             raise InputError(f"'{path}' has no KITTI {what}: no file is named like 000001.txt.")
-        return {
-            int(file.stem): _sightings(read_rows(file, "KITTI file"), 0, has_scores) for file in sorted(files)
-        }
-    by_frame = defaultdict(list)
-    for row in read_rows(path, "KITTI file"):
-        _check_length(row, _TRACKING_COLUMNS, has_scores)
-        by_frame[row.whole_number(0)].append(row)
-    return {number: _sightings(rows, _TRACKING_COLUMNS, has_scores) for number, rows in by_frame.items()}
+        by_frame, first = {int(file.stem): read_rows(file, "KITTI file") for file in sorted(files)}, 0
+    else:
+        by_frame, first = {}, _TRACKING_COLUMNS
+        for row in read_rows(path, "KITTI file"):
+            by_frame.setdefault(row.whole_number(0) if len(row.words) > OBJECT_COLUMNS else -1, []).append(row)
+    # One table for all frames, as most of NumPy's time goes on starting a call.
+    everything = _sightings([row for rows in by_frame.values() for row in rows], first, has_scores)
+    ends = accumulate(map(len, by_frame.values()))
+    return {
+        number: everything[end - len(rows) : end]
+        for (number, rows), end in zip(by_frame.items(), ends, strict=True)
+    }
 
 
 def _check_length(row: Row, first: int, has_scores: bool) -> None:
@@ -84,10 +88,11 @@ def _check_length(row: Row, first: int, has_scores: bool) -> None:
 
 
 def _sightings(rows: Sequence[Row], first: int, has_scores: bool) -> Sightings:
-    for row in rows:
-        _check_length(row, first, has_scores)
     width = OBJECT_COLUMNS - 1 + has_scores
-    table = np.array([row.numbers(first + 1, first + 1 + width) for row in rows]).reshape(-1, width)
+    for row in rows:
+        if len(row.words) != first + 1 + width:
+            _check_length(row, first, has_scores)
+    table = number_table(rows, first + 1, first + 1 + width)
     truncations, occlusions, alphas, *_, height, across, length, x, y, z, heading = table[
         :, : OBJECT_COLUMNS - 1
     ].T

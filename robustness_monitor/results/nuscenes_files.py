@@ -1,6 +1,6 @@
 """A nuScenes result file, beside the data set's own labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.faults.params import explain
 from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.geometry.transform import Floats, Transform
+from corruption_injector.geometry.transform import Transform
 from corruption_injector.recordings.nuscenes.dataset import is_nuscenes, open_nuscenes
 from corruption_injector.recordings.nuscenes.json_stream import entries
 from corruption_injector.recordings.nuscenes.rows import Quaternion
 from corruption_injector.recordings.nuscenes.scene import Measurement, Scene
 
-from ..scoring.nuscenes import RANGES
+from ..scoring.nuscenes import RANGES, outside_racks
 from ..scoring.sightings import NOTHING_SEEN, Sightings
 
 MAX_DETECTIONS = 500
@@ -28,7 +28,7 @@ class _Detection(BaseModel):
     translation: tuple[Finite, Finite, Finite]
     size: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # width, length, height
     rotation: Quaternion
-    velocity: tuple[float, float]
+    velocity: tuple[float | None, float | None]  # some detectors write NaN
     detection_name: str
     detection_score: Annotated[Finite, Field(ge=0, le=1)]
     attribute_name: str = ""
@@ -46,18 +46,17 @@ class _Keyframe:
         objects, meta = scene.labels.at_keyframe(
             lidar.data.sample_token, lidar.header, Transform(np.eye(3), -self._origin)
         )
-        self._racks = objects.select(
-            np.flatnonzero(np.array(objects.classes, dtype=str) == "bicycle_rack")
-        ).boxes
+        self.key = scene.name, lidar.stamp
+        self._racks = objects.boxes[np.array(objects.classes, dtype=str) == "bicycle_rack"]
         labels = Sightings.of(
             objects.classes,
-            boxes=_upright(objects.boxes),
+            boxes=objects.boxes.rows(),
             points=[entry.points for entry in meta.objects],
             radar_points=[entry.radar_points for entry in meta.objects],
             velocities=[entry.velocity[:2] if entry.velocity else (np.nan, np.nan) for entry in meta.objects],
             attributes=[entry.attribute or "" for entry in meta.objects],
         )
-        self.labels = self._outside_racks(labels)
+        self.labels = outside_racks(labels, self._racks)
 
     def detections(self, found: Sequence[_Detection]) -> Sightings:
         if not found:
@@ -70,66 +69,64 @@ class _Keyframe:
         sightings = Sightings.of(
             [each.detection_name for each in found],
             scores=[each.detection_score for each in found],
-            boxes=_upright(boxes),
+            boxes=boxes.rows(),
             velocities=[each.velocity for each in found],
             attributes=[each.attribute_name for each in found],
         )
-        return self._outside_racks(sightings)
-
-    def _outside_racks(self, sightings: Sightings) -> Sightings:
-        is_parked = np.zeros(len(sightings), bool)
-        for inside in self._racks.members(sightings.boxes[:, :3]):
-            is_parked[inside] = True
-        return sightings[~(is_parked & np.isin(sightings.classes, ("bicycle", "motorcycle")))]
+        return outside_racks(sightings, self._racks)
 
 
 def read_frames(
-    root: Path, results: Path, scenes: Sequence[str], notes: list[str]
-) -> Iterator[tuple[Sightings, Sightings]]:
-    """Without `scenes`, those that the results touch. Frames come in the file's order, which breaks ties."""
+    root: Path, results: Path, scenes: Sequence[str], class_map: Mapping[str, str], notes: list[str]
+) -> Iterator[tuple[tuple[str, int], Sightings, Sightings]]:
+    """Each keyframe's scene and stamp, its labels and its detections, in the file's order, which breaks ties.
+
+    Without `scenes`, those that the results touch.
+    """
     if not is_nuscenes(root):
         raise InputError(f"'{root}' is not nuScenes. Name the folder that has its v1.0-* tables.")
     with open_nuscenes(root, scenes, ["lidar"], sweeps=False) as dataset:
         if not dataset.tables.is_labelled:
             raise InputError(f"'{root}' has no annotations. Is it the test set?")
-        samples = dataset.tables.samples
-        by_scene = {
-            row.token: {each.data.sample_token: _Keyframe(scene, each) for each in scene.measurements}
-            for row, scene in zip(dataset.chosen, dataset.scenes(), strict=True)
-        }
-    touched, answered = set(by_scene if scenes else ()), set()
-    for token, listed in entries(results, "results", "nuScenes result file"):
-        if token not in samples:
-            raise InputError(
-                f"{results}: '{root}' has no sample '{token}'. Is it the same version of nuScenes?"
-            )
-        if keyframe := by_scene.get(samples[token].scene_token, {}).get(token):
-            touched.add(samples[token].scene_token)
-            answered.add(token)
-            yield keyframe.labels, keyframe.detections(_checked(listed, f"{results}, sample {token}"))
-    if not touched:
+        samples, chosen = dataset.tables.samples, {row.token: row for row in dataset.chosen}
+
+        def keyframes(scene_token: str) -> dict[str, _Keyframe]:
+            scene = dataset.scene(chosen[scene_token])
+            return {each.data.sample_token: _Keyframe(scene, each) for each in scene.measurements}
+
+        waiting = {token: keyframes(token) for token in chosen} if scenes else {}
+        for token, listed in entries(results, "results", "nuScenes result file"):
+            if token not in samples:
+                raise InputError(
+                    f"{results}: '{root}' has no sample '{token}'. Is it the same version of nuScenes?"
+                )
+            if (scene_token := samples[token].scene_token) in chosen and scene_token not in waiting:
+                waiting[scene_token] = keyframes(scene_token)
+            if frame := waiting.get(scene_token, {}).pop(token, None):
+                found = _checked(listed, f"{results}, sample {token}", class_map)
+                yield frame.key, frame.labels, frame.detections(found)
+    if not waiting:
         raise InputError(f"{results}: it has no sample under 'results'. Is it a nuScenes result file?")
-    silent = [frame for scene in touched for token, frame in by_scene[scene].items() if token not in answered]
+    silent = [frame for frames in waiting.values() for frame in frames.values()]
     if silent:
         notes.append(f"{len(silent)} samples of the scored scenes have no result, so all is missed there.")
-    if len(touched) < len(by_scene):
+    if len(waiting) < len(chosen):
         notes.append(
-            f"Only the {len(touched)} scenes that have results are scored. Add --scene to say which count."
+            f"Only the {len(waiting)} scenes that have results are scored. Add --scene to say which count."
         )
-    yield from ((frame.labels, NOTHING_SEEN) for frame in silent)
+    yield from ((frame.key, frame.labels, NOTHING_SEEN) for frame in silent)
 
 
-def _checked(listed: Any, place: str) -> list[_Detection]:
+def _checked(listed: Any, place: str, class_map: Mapping[str, str]) -> list[_Detection]:
     try:
         found = _DETECTIONS.validate_python(listed)
     except ValidationError as error:
         raise InputError(f"{place}: {explain(error.errors()[0])}") from error
     if len(found) > MAX_DETECTIONS:
         raise InputError(f"{place}: it has {len(found)} detections, and the benchmark allows {MAX_DETECTIONS}.")
-    for name in {each.detection_name.strip().lower() for each in found} - RANGES.keys():
-        raise InputError(f"{place}: '{name}' is not a detection class. {suggest(name, RANGES)}")
+    for each in found:
+        name = each.detection_name.strip().lower()
+        each.detection_name = class_map.get(name, name)
+        if each.detection_name not in RANGES:
+            raise InputError(f"{place}: '{name}' is not a detection class. {suggest(name, RANGES)}")
     return found
-
-
-def _upright(boxes: Boxes) -> Floats:
-    return np.column_stack([boxes.centers, boxes.sizes, boxes.yaws])

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from corruption_injector.engine.ledger import LEDGER_FILE
 from corruption_injector.errors import InputError
+from corruption_injector.files import replace_text
 from corruption_injector.messages import types
 from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class, require_rclpy
@@ -32,10 +33,10 @@ def prepare_ros() -> None:
 def run_live(
     plan: DemoPlan, results: Path, scratch: Path, environment: Mapping[str, str]
 ) -> Generator[Report, None, None]:
-    """Yields the monitor's reports; the last is final. `results` holds the scenario, and gets the ledger."""
+    """Yields the monitor's reports; the last is final. `results` becomes its run folder."""
     lidar, settings = plan.settings.sensors[0], plan.settings
     relayed = [f"--topic={topic.name}" for topic in plan.relayed]
-    chain = (lidar, default_output(lidar), settings.detections, settings.labels, settings.ledger)
+    chain = (lidar, default_output(lidar), *settings.detections, settings.reference, settings.ledger)
     with ExitStack() as stack:
 
         def start(*command: str) -> Child:
@@ -43,10 +44,13 @@ def run_live(
             stack.callback(child.stop)
             return child
 
-        files = f"--scenario={results / SCENARIO_FILE}", f"--ledger={results / LEDGER_FILE}"
+        replace_text(scratch / SCENARIO_FILE, plan.scenario.to_yaml())
+        files = f"--scenario={SCENARIO_FILE}", f"--ledger={LEDGER_FILE}"
         injector = start("inject", *files, *relayed, "--use-sim-time", "--wait")
         detector = start("detect", f"--topic={default_output(lidar)}", "--wait")
-        monitor = start("monitor", f"--sensor={lidar}", "--json", "--use-sim-time", "--wait")
+        monitor = start(
+            "monitor", f"--sensor={lidar}", f"--out={results}", "--force", "--json", "--use-sim-time", "--wait"
+        )
         player = start(
             "play",
             str(plan.bag),

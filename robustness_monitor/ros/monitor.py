@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from rclpy.context import Context
 
@@ -13,73 +14,124 @@ from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
-from ..pipeline.monitor import Monitor
+from ..pipeline.monitor import Monitor, warm_up
 from ..pipeline.report import Report
-from ..pipeline.settings import Role, Settings
+from ..pipeline.settings import Settings
+from ..runs.folder import RunWriter
+from .fine_clock import FineClock
+from .scenario_watch import ScenarioWatch
+from .sync_probe import SyncProbe
 
 REPORT_PERIOD = 0.5
 SILENT_AFTER = 2.0
-_ESSENTIAL = (Role.LABELS, Role.DETECTIONS)
 
 
 class MonitorNode(PolledNode):
     def __init__(
-        self, context: Context, settings: Settings, on_report: Callable[[Report], None], *, wait: bool
+        self,
+        context: Context,
+        settings: Settings,
+        on_report: Callable[[Report], None],
+        run: RunWriter | None,
+        *,
+        wait: bool,
     ) -> None:
-        for _, msgtype in settings.inputs().values():
-            message_class(msgtype)  # some may need generating, which must not happen mid-run
+        for msgtype in (types.DETECTIONS_3D, types.TF_MESSAGE):
+            message_class(msgtype)  # they may need generating, which must not happen mid-run
+        warm_up(settings)
         super().__init__("monitor", context=context)
-        self._monitor, self._on_report = Monitor(settings), on_report
+        self._settings, self._on_report, self._run = settings, on_report, run
+        self._monitor, self._fine_clock = Monitor(settings, self._keep if run else None), FineClock()
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
-        self._inputs = Inputs(self, is_patient=wait)
-        self._by_role = {
-            role: self._inputs.add(
-                Input(topic, partial(self._feed, role), msgtype=msgtype, is_optional=role not in _ESSENTIAL)
+        self._inputs, self._sources = Inputs(self, is_patient=wait), settings.sources()
+        self._by_topic = {topic: self._inputs.add(self._input(topic)) for topic in self._sources}
+        self._msgtypes: dict[str, str] = {}
+        self._lasting: dict[str, str] = {}  # warnings, by what they are about
+        self._probe = None
+        if settings.sync:
+            self._probe = SyncProbe(
+                self._inputs, settings.sync, settings.slop, self._monitor.pairing.add_synchronised
             )
-            for role, (topic, msgtype) in settings.inputs().items()
-        }
-        self._unreadable: dict[Role, str] = {}
+        self._scenario_watch = run and ScenarioWatch(
+            self, settings.ledger, partial(self._write, run.keep_scenario)
+        )
         self._reported = time.monotonic()
+        self._keep_summary(self._report([]))
 
     def poll(self) -> float:
+        self._fine_clock.see(self.reading(), time.time_ns())
         if self._inputs.refresh_if_due():
             self._inputs.warn()
+            if self._scenario_watch:
+                self._scenario_watch.poll()
         self._monitor.advance(self.reading())
         if time.monotonic() - self._reported >= REPORT_PERIOD:
             self._reported = time.monotonic()
-            if self._is_silent(Role.LABELS):
+            if _is_silent(self._by_topic[self._settings.reference]):
                 self._monitor.forget_window()
-            report = self._monitor.report([*self._silences(), *self._lasting_warnings()])
+            needed = [*self._by_topic.values(), *(self._probe.inputs if self._probe else ())]
+            silent = [each.topic for each in needed if self._should_speak(each) and _is_silent(each)]
+            report = self._report([f"Nothing heard on {topic} for over {SILENT_AFTER:g}s." for topic in silent])
             self._publisher.publish(report.encode())
+            self._keep_summary(report)
             self._on_report(report)
         return POLL_PERIOD
 
     def finish(self) -> Report:
         self._monitor.finish(is_complete=False)
-        never_heard = [self._by_role[role].topic for role in _ESSENTIAL if self._by_role[role].heard_at is None]
-        return self._monitor.report(
-            [*(f"Nothing was heard on {topic}." for topic in never_heard), *self._lasting_warnings()]
+        self._keep_summary(report := self._report([]))
+        return report
+
+    def _input(self, topic: str) -> Input:
+        source = self._sources[topic]
+
+        def connect(msgtype: str, _: Any) -> None:
+            source.check(topic, msgtype)
+            self._msgtypes[topic] = msgtype
+
+        only_type = source.msgtypes[0] if len(source.msgtypes) == 1 else None
+        on_message = partial(self._feed, topic)
+        return Input(
+            topic, on_message, msgtype=only_type, on_connect=connect, is_optional=not source.is_required
         )
 
-    def _feed(self, role: Role, data: bytes) -> None:
+    def _feed(self, topic: str, data: bytes) -> None:
+        reading, arrived = self.reading(), self._by_topic[topic].arrived_ns
+        lag = self._fine_clock.lag(arrived) if self.uses_sim_time else arrived - (reading or arrived)
         try:
-            self._monitor.feed(role, data, self.reading())
+            self._monitor.feed(topic, self._msgtypes[topic], data, reading, lag)
         except DecodeError as error:
-            self._unreadable[role] = f"A message on {self._by_role[role].topic} was unreadable: {error}."
+            self._lasting[topic] = f"A message on {topic} was unreadable: {error}."
 
-    def _is_silent(self, role: Role) -> bool:
-        source = self._by_role[role]
-        return time.monotonic() - (source.heard_at or source.created) > SILENT_AFTER
+    def _should_speak(self, source: Input) -> bool:
+        """One CameraInfo is enough."""
+        is_served = source.topic in self._settings.camera_infos and source.heard_at is not None
+        return not (source.is_optional or is_served)
 
-    def _silences(self) -> list[str]:
-        silent = [self._by_role[role].topic for role in _ESSENTIAL if self._is_silent(role)]
-        return [f"Nothing heard on {topic} for over {SILENT_AFTER:g}s." for topic in silent]
-
-    def _lasting_warnings(self) -> list[str]:
-        warnings = [*self._unreadable.values(), *self._inputs.losses()]
-        ledger = self._by_role[Role.LEDGER]
+    def _report(self, warnings: list[str]) -> Report:
+        warnings += [*self._lasting.values(), *self._inputs.losses()]
+        ledger = self._by_topic[self._settings.ledger]
         if ledger.connected_at is None and time.monotonic() - ledger.created > DISCOVERY_TIME:
             warnings.append(f"Nothing publishes {ledger.topic}, so every frame counts as clean.")
         if warning := self.clock_warning():
             warnings.append(warning)
-        return warnings
+        return self._monitor.report(warnings, self._probe.report() if self._probe else None)
+
+    def _keep(self, record: Any) -> None:
+        assert self._run
+        self._write(self._run.keep, record)
+
+    def _keep_summary(self, report: Report) -> None:
+        if self._run:
+            self._write(self._run.update, report)
+
+    def _write(self, write: Callable[[Any], None], value: Any) -> None:
+        """A full disk must not end a run that cannot be repeated."""
+        try:
+            write(value)
+        except OSError as error:
+            self._lasting["run folder"] = f"The run folder is incomplete: {error.strerror}."
+
+
+def _is_silent(source: Input) -> bool:
+    return time.monotonic() - (source.heard_at or source.created) > SILENT_AFTER

@@ -6,6 +6,8 @@ changes give the devkit's counts at any threshold.
 """
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -15,6 +17,7 @@ from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 from corruption_injector.recordings.kitti.difficulty import LIMITS
 
+from .evaluation import SCORE, Evaluation, Measure, chosen_classes
 from .matching import LOOKALIKES
 from .overlap import box_ious, image_ious, shares_inside
 from .sightings import Sightings
@@ -27,28 +30,27 @@ _LEAST_HEIGHTS, _MOST_OCCLUSION, _MOST_TRUNCATION = np.array(list(LIMITS.values(
 _ABSENT, _IGNORED, _VALID = 0, 1, 2
 # What a detection adds: a threshold candidate, then true positives, false positives and heading similarity.
 _CANDIDATE, _TRUE, _FALSE, _SIMILARITY = range(4)
+_CHANGES = (len(_METRICS), len(LIMITS), 4)
+_MODERATE, _DETECTIONS, _WITH_BOX, _WITHOUT_ALPHA = 1, 3, 4, 5
 
 States = NDArray[np.int64]
 # By class, metric and number of recall steps, the percentages for easy, moderate and hard.
 KittiResult = dict[str, dict[str, dict[Literal["R40", "R11"], list[float]]]]
 
 
-class KittiEvaluation:
-    def __init__(self) -> None:
-        self.label_counts = {name: np.zeros(len(LIMITS), int) for name in LEAST_OVERLAP}
-        self._scores: dict[str, list[Floats]] = {name: [] for name in LEAST_OVERLAP}
-        self._changes: dict[str, list[Floats]] = {name: [] for name in LEAST_OVERLAP}
-        self._with_boxes: set[str] = set()
-        self._has_alphas = True
+class KittiEvaluation(Evaluation):
+    """Totals are the labels at each difficulty, the detections, those with a box, and those without alpha."""
+
+    WIDTH = 2 + math.prod(_CHANGES)
 
     def add(self, labels: Sightings, detections: Sightings) -> None:
         """Labels of the class `dontcare` are image regions."""
-        boxes = (np.nan_to_num(each.boxes) for each in (labels, detections))
-        overlaps = np.stack([image_ious(labels.image_boxes, detections.image_boxes), *box_ious(*boxes)])
+        by_box = box_ious(labels.boxes, detections.boxes)
+        overlaps = np.array([image_ious(labels.image_boxes, detections.image_boxes), *by_box])
         regions = labels.image_boxes[labels.classes == DONT_CARE]
         covered = shares_inside(detections.image_boxes, regions).max(axis=1, initial=0)
-        similarity = np.nan_to_num(1 + np.cos(labels.alphas[:, None] - detections.alphas)) / 2
-        self._has_alphas &= not np.isnan(detections.alphas).any()
+        similarity = np.fmax(1 + np.cos(labels.alphas[:, None] - detections.alphas), 0) / 2  # 0 for NaN
+        without_alpha, has_box = np.isnan(detections.alphas).sum(), np.isfinite(detections.boxes[:, 0])
 
         is_countable = (
             (_heights(labels) > _LEAST_HEIGHTS)
@@ -58,59 +60,75 @@ class KittiEvaluation:
         is_small = np.abs(_heights(detections)) < _LEAST_HEIGHTS
         for name, least in LEAST_OVERLAP.items():
             is_own, is_named = labels.classes == name.lower(), detections.classes == name.lower()
-            self.label_counts[name] += (is_own & is_countable).sum(axis=1)
-            if not is_named.any():
+            scores, is_valid = detections.scores[is_named], is_own & is_countable
+            totals = (*is_valid.sum(axis=1), len(scores), has_box[is_named].sum(), without_alpha)
+            if not len(scores):
+                self.table(name).add(totals)
                 continue
-            is_kin = is_own | (labels.classes == LOOKALIKES.get(name.lower(), (None,))[0])
-            label_states = np.where(is_own & is_countable, _VALID, is_kin * _IGNORED)
+            is_kin = is_own | (labels.classes == LOOKALIKES.get(name.lower(), name.lower()))
+            label_states = np.where(is_valid, _VALID, is_kin * _IGNORED)
             states = np.where(is_small, _IGNORED, is_named * _VALID)
             changes = _changes(
                 overlaps, least, label_states, states, detections.scores, covered > least, similarity
             )
-            self._scores[name].append(detections.scores[is_named])
-            self._changes[name].append(changes[is_named])
-            if np.isfinite(detections.boxes[is_named, 0]).any():
-                self._with_boxes.add(name)
+            added = changes[is_named].reshape(len(scores), -1)
+            self.table(name).add(totals, np.column_stack([scores, np.ones(len(scores)), added]))
 
     def result(self) -> KittiResult:
         """As in the devkit, a class without detections is left out, as is a metric that they cannot give."""
         result: KittiResult = {}
-        for name in (name for name in LEAST_OVERLAP if self._scores[name]):
-            scores = np.concatenate(self._scores[name])
-            order = np.argsort(-scores, kind="stable")
-            changes = np.concatenate(self._changes[name])[order]
-            result[name] = {}
-            for index, metric in enumerate(_METRICS if name in self._with_boxes else _METRICS[:1]):
-                levels = enumerate(self.label_counts[name])
-                curves = np.array(
-                    [_curves(scores[order], changes[:, index, level], count) for level, count in levels]
-                )
-                result[name][metric] = _averages(curves[:, 0])
-                if metric == "2d" and self._has_alphas:
+        for name, table in self.tables.items():
+            for metric in self._metrics(name):
+                curves = np.array([self._curves(name, metric, level) for level in range(len(LIMITS))])
+                result.setdefault(name, {})[metric] = _averages(curves[:, 0])
+                if metric == "2d" and not table.totals[_WITHOUT_ALPHA]:
                     result[name]["aos"] = _averages(curves[:, 1])
         return result
+
+    def unanswered(self) -> list[str]:
+        """The classes that have labels and no detections."""
+        labelled = (name for name, table in self.tables.items() if table.totals[: len(LIMITS)].any())
+        return [name for name in labelled if not self._metrics(name)]
+
+    def measure(self, classes: Sequence[str]) -> Measure:
+        """Moderate R40, in 3D where there are boxes. By default, of the first class that can be scored."""
+        scored = [name for name in self.tables if self._metrics(name) and self.tables[name].totals[_MODERATE]]
+        names = chosen_classes(classes, scored) if classes else chosen_classes((), scored)[:1]
+        metric = "3d" if all("3d" in self._metrics(name) for name in names) else "2d"
+        return Measure(
+            f"{', '.join(names)} {metric} moderate R40",
+            lambda other: fmean(other._curves(name, metric, _MODERATE)[0, 1:].mean() for name in names),
+        )
+
+    def _metrics(self, name: str) -> Sequence[str]:
+        totals = self.tables[name].totals
+        return _METRICS if totals[_WITH_BOX] else _METRICS[:1] if totals[_DETECTIONS] else ()
+
+    def _curves(self, name: str, metric: str, level: int) -> Floats:
+        """Precision and heading similarity at the 41 recall steps."""
+        rows, first = self.tables[name].ranked(), 2 + 4 * (_METRICS.index(metric) * len(LIMITS) + level)
+        scores, sums = rows[:, SCORE], rows[:, first : first + 4].cumsum(axis=0)
+        ranks = _threshold_ranks(int(sums[:, _CANDIDATE].max(initial=0)), int(self.tables[name].totals[level]))
+        thresholds = scores[np.searchsorted(sums[:, _CANDIDATE], ranks)]
+        totals = sums[np.searchsorted(-scores, -thresholds, side="right") - 1]
+        curves = np.zeros((2, STEPS + 1))
+        curves[:, : len(ranks)] = totals[:, [_TRUE, _SIMILARITY]].T / np.maximum(
+            totals[:, _TRUE] + totals[:, _FALSE], 1
+        )
+        return np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
 
 
 def _heights(sightings: Sightings) -> Floats:
     return sightings.image_boxes[:, 3] - sightings.image_boxes[:, 1]
 
 
-def _curves(scores: Floats, changes: Floats, label_count: int) -> Floats:
-    """Precision and heading similarity at the 41 recall steps. `scores` descend."""
-    thresholds = _thresholds(scores[changes[:, _CANDIDATE] > 0].tolist(), label_count)
-    totals = changes.cumsum(axis=0)[np.searchsorted(-scores, -np.array(thresholds), side="right") - 1]
-    counted = np.maximum(totals[:, _TRUE] + totals[:, _FALSE], 1)
-    curves = np.zeros((2, STEPS + 1))
-    curves[:, : len(thresholds)] = totals[:, [_TRUE, _SIMILARITY]].T / counted
-    return np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
-
-
-def _thresholds(scores: list[float], label_count: int) -> list[float]:
-    """Of the true positives' scores, those nearest to each recall step."""
-    kept, recall = [], 0.0
-    for found, score in enumerate(scores, start=1):
-        if found == len(scores) or (found + 1) / label_count - recall >= recall - found / label_count:
-            kept.append(score)
+def _threshold_ranks(found_count: int, label_count: int) -> list[int]:
+    """Of the true positives, counted from 1, those nearest to each recall step."""
+    kept, found, recall = [], 0, 0.0
+    while found < found_count:
+        found = min(max(found + 1, int(recall * label_count) - 1), found_count)
+        if found == found_count or (found + 1) / label_count - recall >= recall - found / label_count:
+            kept.append(found)
             recall += 1 / STEPS
     return kept
 

@@ -1,21 +1,24 @@
-"""One frame's detections against its labels, by centre distance over the ground."""
+"""One frame's detections against its labels: by centre distance over the ground, or by overlap in an image."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
-from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.camera import project
 from corruption_injector.geometry.transform import Floats
-from corruption_injector.messages.label_meta import LabelMeta
-from corruption_injector.messages.objects import Objects
+from corruption_injector.kernels import kernel
+
+from .overlap import image_ious, shares_inside
+from .sightings import Sightings
 
 Mask = NDArray[np.bool_]
 
 # As in KITTI's own protocol, calling a van a car is neither right nor wrong.
-LOOKALIKES = {"car": ("van",), "pedestrian": ("person_sitting",)}
+LOOKALIKES = {"car": "van", "pedestrian": "person_sitting"}
+LEAST_IMAGE_OVERLAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,77 +29,96 @@ class Rules:
     min_score: float = 0.5  # for precision and recall; AP takes every detection
 
 
-class Matches(NamedTuple):
-    """For one class."""
+class View(NamedTuple):
+    """Only what this camera sees is labelled."""
 
-    label_count: int
+    projection: Floats
+    width: int
+    height: int
+    dont_care: Floats  # rows of left, top, right and bottom
+
+    def covers(self, centres: Floats) -> Mask:
+        columns, rows = project(self.projection, centres).T
+        is_covered = (columns >= 0) & (columns < self.width)
+        for left, top, right, bottom in self.dont_care:
+            is_covered &= (columns < left) | (columns > right) | (rows < top) | (rows > bottom)
+        return np.asarray(is_covered)
+
+
+class Truth(NamedTuple):
+    labels: Sightings
+    is_wanted: Mask  # to miss any other label is no fault, and neither is to find it
+    view: View | None = None
+    is_in_image: bool = False
+
+
+class Matches(NamedTuple):
+    """For one class: its wanted labels, and the detections that count. Unknown ranges are NaN."""
+
+    label_ranges: Floats
     scores: Floats
     is_true: Mask
+    ranges: Floats  # a true one has its label's
+    offsets: Floats  # between centres; 0 for a false one
+    uncertainties: Floats
 
 
-def match_frame(
-    labels: Objects, meta: LabelMeta | None, detections: Objects | None, rules: Rules
-) -> dict[str, Matches]:
-    """`detections` are in the labels' frame. None, for a frame without an answer, leaves every label missed."""
-    label_counts = _in_range(labels.boxes, rules) & _is_visible(labels.boxes, meta)
-    label_classes = _names(labels)
-    if detections is None:
-        detections = Objects.labels(labels.header, Boxes.upright([]), (), ())
-    could_be_false = _in_range(detections.boxes, rules) & _is_in_labelled_view(detections.boxes, meta)
-    detection_classes = _names(detections)
+def match_frame(truth: Truth, detections: Sightings, rules: Rules) -> dict[str, Matches]:
+    labels = truth.labels
+    label_ranges, ranges = (np.hypot(each.boxes[:, 0], each.boxes[:, 1]) for each in (labels, detections))
+    if truth.is_in_image:
+        gaps, offsets, may_be_false = _in_image(truth, detections)
+        limit = np.nextafter(1 - LEAST_IMAGE_OVERLAP, 1)
+    else:
+        gaps = offsets = cdist(detections.boxes[:, :2], labels.boxes[:, :2])
+        limit, may_be_false = rules.match_distance, ranges <= rules.max_range
+        if truth.view is not None:
+            may_be_false &= truth.view.covers(detections.boxes[:, :3])
+    is_wanted = truth.is_wanted & ~(label_ranges > rules.max_range)
+    order = np.argsort(-detections.scores, kind="stable")
 
     matches = {}
     for name in rules.classes:
-        valid = label_counts & (label_classes == name)
-        excused = np.isin(label_classes, (name, *LOOKALIKES.get(name, ()))) & ~valid
-        chosen = np.flatnonzero(detection_classes == name)
-        chosen = chosen[np.argsort(-detections.scores[chosen], kind="stable")]
-        offsets = detections.boxes.centers[chosen, None, :2] - labels.boxes.centers[None, :, :2]
-        distances = np.linalg.norm(offsets, axis=2)
-        is_true = claim_nearest(distances[:, valid], rules.match_distance) >= 0
-        is_false = (
-            ~is_true & could_be_false[chosen] & ~(distances[:, excused] < rules.match_distance).any(axis=1)
+        is_own = labels.classes == name
+        wanted = np.flatnonzero(is_own & is_wanted)
+        is_excused = (is_own & ~is_wanted) | (labels.classes == LOOKALIKES.get(name, "\0"))
+        chosen = order[detections.classes[order] == name]
+        own_gaps = gaps.take(chosen, axis=0)
+        claims = claim_nearest(own_gaps.take(wanted, axis=1), limit)
+        counts = (claims >= 0) | (may_be_false[chosen] & ~(own_gaps[:, is_excused] < limit).any(axis=1))
+        chosen, is_true, claimed = chosen[counts], claims[counts] >= 0, wanted[claims[claims >= 0]]
+        own_ranges, own_offsets = ranges[chosen], np.zeros(len(chosen))
+        if not truth.is_in_image:  # in an image false ones have no range, so true ones get none either
+            own_ranges[is_true] = label_ranges[claimed]
+        own_offsets[is_true] = offsets[chosen[is_true], claimed]
+        matches[name] = Matches(
+            np.full(len(wanted), np.nan) if truth.is_in_image else label_ranges[wanted],
+            detections.scores[chosen],
+            is_true,
+            own_ranges,
+            own_offsets,
+            detections.uncertainties[chosen],
         )
-        counted = is_true | is_false
-        matches[name] = Matches(int(valid.sum()), detections.scores[chosen[counted]], is_true[counted])
     return matches
 
 
+@kernel
 def claim_nearest(distances: Floats, limit: float) -> NDArray[np.intp]:
     """Rows are detections, best first. Each takes the nearest label that is still free, or else gets -1."""
-    claims, distances = np.full(len(distances), -1), distances.copy()
-    for row in np.flatnonzero((distances < limit).any(axis=1)):
-        nearest = distances[row].argmin()
-        if distances[row, nearest] < limit:
-            claims[row] = nearest
-            distances[:, nearest] = np.inf
+    claims, is_free = np.full(len(distances), -1), np.ones(distances.shape[1], np.bool_)
+    for row in range(len(distances)):
+        nearest = limit
+        for column in range(len(is_free)):
+            if is_free[column] and distances[row, column] < nearest:
+                claims[row], nearest = column, distances[row, column]
+        if claims[row] >= 0:
+            is_free[claims[row]] = False
     return claims
 
 
-def _names(objects: Objects) -> NDArray[np.str_]:
-    return np.array([name.strip().lower() for name in objects.classes], dtype=str)
-
-
-def _in_range(boxes: Boxes, rules: Rules) -> Mask:
-    return np.hypot(boxes.centers[:, 0], boxes.centers[:, 1]) <= rules.max_range
-
-
-def _is_visible(boxes: Boxes, meta: LabelMeta | None) -> Mask:
-    """Whether a label had a point on it in the clean scan, and a corner in the labelled view."""
-    if meta is None:
-        return np.ones(len(boxes), dtype=bool)
-    visible = np.array([entry.points != 0 for entry in meta.objects], dtype=bool)
-    if meta.view is not None:
-        columns = project(np.array(meta.view.projection), boxes.corners())[..., 0]
-        visible &= (columns >= 0).any(axis=1) & (columns < meta.view.width).any(axis=1)
-    return visible
-
-
-def _is_in_labelled_view(boxes: Boxes, meta: LabelMeta | None) -> Mask:
-    if meta is None or meta.view is None:
-        return np.ones(len(boxes), dtype=bool)
-    columns, rows = project(np.array(meta.view.projection), boxes.centers).T
-    inside = (columns >= 0) & (columns < meta.view.width)
-    for left, top, right, bottom in meta.dont_care:
-        inside &= ~((columns >= left) & (columns <= right) & (rows >= top) & (rows <= bottom))
-    return inside
+def _in_image(truth: Truth, detections: Sightings) -> tuple[Floats, Floats, Mask]:
+    found, wanted = detections.image_boxes, truth.labels.image_boxes
+    offsets = cdist(*((boxes[:, :2] + boxes[:, 2:]) / 2 for boxes in (found, wanted)))
+    regions = np.zeros((0, 4)) if truth.view is None else truth.view.dont_care
+    may_be_false = shares_inside(found, regions).max(axis=1, initial=0) <= LEAST_IMAGE_OVERLAP
+    return 1 - image_ious(found, wanted), offsets, may_be_false

@@ -1,4 +1,4 @@
-"""How much boxes overlap, and how far their headings differ."""
+"""How much boxes overlap, and how far their headings differ. A box of NaN overlaps nothing."""
 
 import math
 
@@ -13,18 +13,17 @@ _MAX_CORNERS = 8
 
 def box_ious(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """From above, and by volume. Rows are centre x, y, z, length, width, height and yaw."""
-    return _box_ious(np.ascontiguousarray(first, np.float64), np.ascontiguousarray(second, np.float64))
+    return _box_ious(_plain(first), _plain(second))
 
 
 def image_ious(first: Floats, second: Floats) -> Floats:
     """Rows are left, top, right and bottom."""
-    shared = _image_intersections(first, second)
-    return _ratio(shared, _areas(first)[:, None] + _areas(second) - shared)
+    return _image_overlaps(_plain(first), _plain(second), True)
 
 
 def shares_inside(boxes: Floats, regions: Floats) -> Floats:
     """Of each image box's area, the share that lies in each region."""
-    return _ratio(_image_intersections(boxes, regions), _areas(boxes)[:, None])
+    return _image_overlaps(_plain(boxes), _plain(regions), False)
 
 
 def heading_errors(first: Floats, second: Floats, period: float = math.tau) -> Floats:
@@ -32,18 +31,22 @@ def heading_errors(first: Floats, second: Floats, period: float = math.tau) -> F
     return np.asarray(np.abs((first[:, 6] - second[:, 6] + period / 2) % period - period / 2))
 
 
-def _image_intersections(first: Floats, second: Floats) -> Floats:
-    width = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])
-    height = np.minimum(first[:, None, 3], second[:, 3]) - np.maximum(first[:, None, 1], second[:, 1])
-    return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
+def _plain(rows: Floats) -> Floats:
+    """Numba compiles anew for each layout."""
+    return np.array(rows, np.float64, order="C")
 
 
-def _areas(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-
-
-def _ratio(shared: Floats, whole: Floats) -> Floats:
-    return np.asarray(np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0))
+@kernel
+def _image_overlaps(first: Floats, second: Floats, is_of_union: bool) -> Floats:
+    overlaps = np.zeros((len(first), len(second)))
+    for row, a in enumerate(first):
+        for column, b in enumerate(second):
+            width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+            area_a, area_b = (a[2] - a[0]) * (a[3] - a[1]), (b[2] - b[0]) * (b[3] - b[1])
+            if width > 0 and height > 0 and area_a > 0 and area_b > 0:
+                whole = area_a + area_b - width * height if is_of_union else area_a
+                overlaps[row, column] = width * height / whole
+    return overlaps
 
 
 @kernel
@@ -55,7 +58,8 @@ def _box_ious(first: Floats, second: Floats) -> tuple[Floats, Floats]:
         for column in range(len(second)):
             b = second[column]
             reach = (a[3] + a[4] + b[3] + b[4]) / 2
-            if min(a[3], a[4], b[3], b[4]) <= 0 or abs(a[0] - b[0]) > reach or abs(a[1] - b[1]) > reach:
+            is_near = abs(a[0] - b[0]) <= reach and abs(a[1] - b[1]) <= reach
+            if not is_near or min(a[3], a[4], b[3], b[4]) <= 0:
                 continue
             area, area_a, area_b = _shared_area(a, b, scratch), a[3] * a[4], b[3] * b[4]
             from_above[row, column] = area / (area_a + area_b - area)

@@ -1,71 +1,130 @@
-"""Precision, recall and AP over any number of frames."""
+"""Precision, recall and AP over any number of frames, by class and by range."""
 
-from array import array
-from collections import Counter, defaultdict
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Mapping
+from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from corruption_injector.geometry.transform import Floats
 
+from .evaluation import SCORE, Evaluation, ScoreTable
 from .matching import Mask, Matches
 
 RECALL_STEPS = np.linspace(0, 1, 101)
 LEAST_RECALL_STEP = 11
 LEAST_PRECISION = 0.1
+RANGE_BANDS = {"0-15": (0, 15), "15-30": (15, 30), "30-50": (30, 50), "50+": (50, math.inf)}
+_NEAR, _FAR = np.array(list(RANGE_BANDS.values())).T
+_PARTS = 1 + len(RANGE_BANDS)  # the whole, and then each band
 
 
-class Accuracy(NamedTuple):
-    """None where a figure has no meaning: no labels, or for precision, no detections."""
+class Accuracy(BaseModel):
+    """None where a figure has no meaning, as recall has none without labels."""
 
     labels: int
     precision: float | None
     recall: float | None
     ap: float | None
+    lost: int
+    phantoms: int
+    displacement: float | None  # the mean over what was found: metres, or in an image, pixels
 
 
-def best_first(scores: Floats) -> NDArray[np.intp]:
-    """Of equal scores, the later comes first, as in the nuScenes devkit."""
-    return np.argsort(scores, kind="stable")[::-1]
+class ClassAccuracy(Accuracy):
+    curve: list[float] | None  # the precision at recalls of 0, 0.01 and so on
 
 
-def average_precision(scores: Floats, is_true: Mask, label_count: int) -> float:
+def precision_curve(counts: Floats, true: Floats, label_count: float) -> Floats:
+    """At each recall step, from what each rank adds, best first."""
+    if not true.any():
+        return np.zeros(len(RECALL_STEPS))
+    found = true.cumsum()
+    return np.asarray(np.interp(RECALL_STEPS, found / label_count, found / counts.cumsum(), right=0))
+
+
+def average_precision(curve: Floats) -> float:
     """The nuScenes definition, in which a perfect detector gets 1 however few the frames."""
-    if not is_true.any():
-        return 0.0
-    found = np.cumsum(is_true[best_first(scores)])
-    precision = np.interp(RECALL_STEPS, found / label_count, found / np.arange(1, len(found) + 1), right=0)
-    above_floor = np.maximum(precision[LEAST_RECALL_STEP:] - LEAST_PRECISION, 0)
+    above_floor = np.maximum(curve[LEAST_RECALL_STEP:] - LEAST_PRECISION, 0)
     return min(float(above_floor.mean()) / (1 - LEAST_PRECISION), 1.0)
 
 
-class MatchLog:
-    def __init__(self) -> None:
-        self._label_counts: Counter[str] = Counter()
-        self._scores: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
-        self._is_true: defaultdict[str, bytearray] = defaultdict(bytearray)
+class MatchLog(Evaluation):
+    """Rows hold detections and true positives for each part. Totals, for each part, are those of `counts`."""
 
-    def add(self, frame: dict[str, Matches]) -> None:
+    WIDTH = 1 + 2 * _PARTS
+
+    def add(self, frame: Mapping[str, Matches], min_score: float) -> None:
         for name, matches in frame.items():
-            self._label_counts[name] += matches.label_count
-            self._scores[name].extend(matches.scores.tolist())
-            self._is_true[name].extend(matches.is_true.tolist())
+            member, is_true = _parts_of(matches.ranges), matches.is_true[:, None]
+            rows = np.empty((len(member), self.WIDTH))
+            rows[:, SCORE], rows[:, 1::2], rows[:, 2::2] = matches.scores, member, member & is_true
+            is_confident = matches.scores >= min_score
+            sums = is_confident @ rows[:, 1:]
+            moved = (is_confident * matches.offsets) @ member
+            self.table(name).add(
+                (_parts_of(matches.label_ranges).sum(axis=0), sums[::2], sums[1::2], moved), rows
+            )
 
-    def accuracy(self, min_score: float) -> Accuracy:
+    def counts(self) -> Floats:
+        """Labels, confident detections, those of them that are true, and their summed displacement."""
+        return _totals(self.tables.values(), 0)
+
+    def ap(self) -> float | None:
+        return _mean_ap(self.tables.values(), 0)
+
+    def accuracy(self) -> Accuracy:
         """Precision and recall pool the classes. AP is the mean over those that have labels."""
-        confident = found = 0
-        aps = []
-        for name, label_count in self._label_counts.items():
-            scores, is_true = np.array(self._scores[name]), np.array(self._is_true[name], dtype=bool)
-            confident += int((scores >= min_score).sum())
-            found += int(is_true[scores >= min_score].sum())
-            if label_count:
-                aps.append(average_precision(scores, is_true, label_count))
-        labels = self._label_counts.total()
-        return Accuracy(
-            labels,
-            precision=found / confident if confident else None,
-            recall=found / labels if labels else None,
-            ap=sum(aps) / len(aps) if aps else None,
-        )
+        return _accuracy(list(self.tables.values()), 0)
+
+    def by_class(self) -> dict[str, ClassAccuracy]:
+        return {
+            name: ClassAccuracy(
+                **dict(_accuracy([table], 0)),
+                curve=_curve(table, 0).round(4).tolist() if table.totals[0, 0] else None,
+            )
+            for name, table in self.tables.items()
+        }
+
+    def by_range(self) -> dict[str, Accuracy]:
+        tables = list(self.tables.values())
+        bands = enumerate(RANGE_BANDS, start=1)
+        return {band: _accuracy(tables, part) for part, band in bands if _totals(tables, part).any()}
+
+
+def _parts_of(ranges: Floats) -> Mask:
+    member = np.ones((len(ranges), _PARTS), bool)
+    member[:, 1:] = (ranges[:, None] >= _NEAR) & (ranges[:, None] < _FAR)
+    return member
+
+
+def _totals(tables: Iterable[ScoreTable], part: int) -> Floats:
+    return sum((table.totals[:, part] for table in tables), np.zeros(4))
+
+
+def _curve(table: ScoreTable, part: int) -> Floats:
+    """Equal scores count together, so that a detector which gives only one is not judged by its order."""
+    rows = table.ranked()
+    scores, counts, true = rows[:, [SCORE, 1 + 2 * part, 2 + 2 * part]][rows[:, 1 + 2 * part] > 0].T
+    if len(starts := np.flatnonzero(np.diff(scores, prepend=np.inf))) < len(scores):
+        counts, true = np.add.reduceat(counts, starts), np.add.reduceat(true, starts)
+    return precision_curve(counts, true, table.totals[0, part])
+
+
+def _mean_ap(tables: Iterable[ScoreTable], part: int) -> float | None:
+    aps = [average_precision(_curve(table, part)) for table in tables if table.totals[0, part]]
+    return fmean(aps) if aps else None
+
+
+def _accuracy(tables: list[ScoreTable], part: int) -> Accuracy:
+    labels, confident, found, moved = _totals(tables, part).tolist()
+    return Accuracy(
+        labels=labels,
+        precision=found / confident if confident else None,
+        recall=found / labels if labels else None,
+        ap=_mean_ap(tables, part),
+        lost=labels - found,
+        phantoms=confident - found,
+        displacement=moved / found if found else None,
+    )

@@ -15,6 +15,7 @@ class Sightings:
 
     classes: NDArray[np.str_]  # in lower case
     scores: Floats
+    uncertainties: Floats  # of the centre over the ground, as a standard deviation
     boxes: Floats  # (K, 7): centre x, y, z from the ego with z up; length, width, height; yaw
     image_boxes: Floats  # (K, 4): left, top, right, bottom
     alphas: Floats
@@ -27,22 +28,27 @@ class Sightings:
 
     @classmethod
     def of(cls, classes: Any, **known: Any) -> "Sightings":
-        count, widths = len(classes), {"boxes": (7,), "image_boxes": (4,), "velocities": (2,)}
+        count = len(classes)
         names = np.array([name.strip().lower() for name in classes], dtype=str)
-        attributes = np.array(known.pop("attributes", [""] * count), dtype=str)
-        numbers = {}
-        for name in (field.name for field in fields(cls) if field.name not in ("classes", "attributes")):
-            shape = (count, *widths.get(name, ()))
-            numbers[name] = (
-                np.array(known.pop(name), float).reshape(shape) if name in known else np.full(shape, np.nan)
-            )
+        attributes = (
+            np.array(known.pop("attributes"), dtype=str) if "attributes" in known else np.zeros(count, "U1")
+        )
+        numbers = {
+            name: np.array(known.pop(name), float).reshape(count, *shape)
+            if name in known
+            else np.full((count, *shape), np.nan)
+            for name, shape in _SHAPES.items()
+        }
         return cls(classes=names, attributes=attributes, **numbers, **known)
 
     def __len__(self) -> int:
         return len(self.classes)
 
     def __getitem__(self, chosen: Any) -> "Sightings":
-        return Sightings(**{field.name: getattr(self, field.name)[chosen] for field in fields(self)})
+        return Sightings(**{name: column[chosen] for name, column in vars(self).items()})
 
 
+_SHAPES: dict[str, tuple[int, ...]] = {
+    field.name: () for field in fields(Sightings) if field.name not in ("classes", "attributes")
+} | {"boxes": (7,), "image_boxes": (4,), "velocities": (2,)}
 NOTHING_SEEN = Sightings.of([])

@@ -1,7 +1,9 @@
 """The Waymo Open Dataset's detection metrics: AP and APH, by level and range."""
 
 import math
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import pairwise, product
+from statistics import fmean
 
 import numpy as np
 from pydantic import BaseModel
@@ -10,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.versioned import VersionedJson
 
+from .evaluation import Evaluation, Measure, chosen_classes
 from .overlap import box_ious, heading_errors
 from .sightings import Sightings
 
@@ -24,7 +27,8 @@ BANDS = {"all": (0, math.inf), "0-30": (0, 30), "30-50": (30, 50), "50+": (50, m
 CUTOFFS = np.arange(101) / 100
 FEW_POINTS = 5
 RECALL_GAP = 0.05
-_TRUE, _HEADING, _FALSE, _MISSED_1, _MISSED_2 = range(5)
+_TRUE, _HEADING, _FALSE, _MISSED_1, _MISSED_2, _OF_NO_LEVEL = range(6)
+_SHAPE = (len(CUTOFFS), 6)
 
 
 class Level(BaseModel):
@@ -42,36 +46,43 @@ class WaymoResult(VersionedJson):
     classes: dict[str, dict[str, BandResult]]  # by class and range band, where there are labels
 
 
-class WaymoEvaluation:
-    def __init__(self) -> None:
-        self._counts = {(kind, band): np.zeros((len(CUTOFFS), 5)) for kind in LEAST_IOU for band in BANDS}
-        self._knows_levels = True
+class WaymoEvaluation(Evaluation):
+    """Its cutoffs are fixed, so it keeps only totals: the counts at each, by class and band."""
 
     def add(self, labels: Sightings, detections: Sightings) -> None:
         labels = labels[labels.points != 0]
-        self._knows_levels &= not np.isnan(labels.points).any()
         kinds = [
             np.array([KINDS.get(name, "") for name in each.classes], dtype=str) for each in (labels, detections)
         ]
         ranges = [np.linalg.norm(each.boxes[:, :3], axis=1) for each in (labels, detections)]
-        for (kind, band), counts in self._counts.items():
-            near, far = BANDS[band]
+        for kind, (band, (near, far)) in product(LEAST_IOU, BANDS.items()):
             wanted, found = (
                 (own == kind) & (near <= away) & (away < far) for own, away in zip(kinds, ranges, strict=True)
             )
             if wanted.any() or found.any():
-                counts += _counts(labels[wanted], detections[found], LEAST_IOU[kind])
+                self.table((kind, band)).add(_counts(labels[wanted], detections[found], LEAST_IOU[kind]))
 
     def result(self) -> WaymoResult:
         classes: dict[str, dict[str, BandResult]] = {}
-        for (kind, band), counts in self._counts.items():
+        for kind, band in product(LEAST_IOU, BANDS):
+            counts = self._counts(kind, band)
             if label_count := int(counts[0, _TRUE] + counts[0, _MISSED_2]):
                 classes.setdefault(kind, {})[band] = BandResult(
                     labels=label_count,
-                    level_1=_level(counts, _MISSED_1) if self._knows_levels else None,
+                    level_1=None if counts[0, _OF_NO_LEVEL] else _level(counts, _MISSED_1),
                     level_2=_level(counts, _MISSED_2),
                 )
         return WaymoResult(classes=classes)
+
+    def measure(self, classes: Sequence[str]) -> Measure:
+        kinds = chosen_classes([KINDS.get(name, name) for name in classes], list(self.result().classes))
+        return Measure(
+            f"{', '.join(kinds)} level 2 mAP",
+            lambda other: fmean(_level(other._counts(kind, "all"), _MISSED_2).ap for kind in kinds),
+        )
+
+    def _counts(self, kind: str, band: str) -> Floats:
+        return np.asarray(self.tables[kind, band].totals) if (kind, band) in self.tables else np.zeros(_SHAPE)
 
 
 def _counts(labels: Sightings, detections: Sightings, least: float) -> Floats:
@@ -80,7 +91,7 @@ def _counts(labels: Sightings, detections: Sightings, least: float) -> Floats:
     ious[ious < least] = 0
     is_in, could_match = detections.scores >= CUTOFFS[:, None], ious.any(axis=0)
     sizes, is_level_1 = (is_in & could_match).sum(axis=1), labels.points > FEW_POINTS
-    counts = np.zeros((len(CUTOFFS), 5))
+    counts = np.zeros(_SHAPE)
     for size, first in zip(*np.unique(sizes, return_index=True), strict=True):
         chosen = np.flatnonzero(is_in[first] & could_match)
         rows, columns = linear_sum_assignment(ious[:, chosen], maximize=True)
@@ -88,8 +99,9 @@ def _counts(labels: Sightings, detections: Sightings, least: float) -> Floats:
         rows, columns = rows[is_match], chosen[columns[is_match]]
         turns = heading_errors(labels.boxes[rows], detections.boxes[columns])
         missed = is_level_1.sum() - is_level_1[rows].sum(), len(labels) - len(rows)
-        counts[sizes == size] = len(rows), (1 - turns / math.pi).sum(), -len(rows), *missed
+        counts[sizes == size, :_OF_NO_LEVEL] = len(rows), (1 - turns / math.pi).sum(), -len(rows), *missed
     counts[:, _FALSE] += is_in.sum(axis=1)
+    counts[:, _OF_NO_LEVEL] = np.isnan(labels.points).sum()
     return counts
 
 

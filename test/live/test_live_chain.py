@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import psutil
 import pytest
+from monitoring import only
 from rosbags.interfaces import QosReliability
 from samples import LIDAR, MS, SECOND, TEXT, TF_STATIC, text_bytes, tf_bytes, write_bag
 
@@ -61,12 +62,12 @@ def test_the_score_on_real_kitti_falls_under_a_fault_and_recovers(peer, start, k
     )
     peer.until(lambda: player.process.poll() is not None)
     peer.until(lambda: any("Nothing heard on /labels" in text for text in Report.decode(metrics[-1]).warnings))
-    assert Report.decode(metrics[-1]).window is None
+    assert only(Report.decode(metrics[-1])).window is None
     assert any(Report.decode(data).current == "stuck_frame" for data in metrics)
     assert (player.wait(), monitor.interrupt()) == (0, 0)
 
     report = Report.from_json(monitor.out.splitlines()[-1])
-    clean, stuck, recovered = (entry.run for entry in report.conditions)
+    clean, stuck, recovered = (entry.run for entry in only(report).conditions)
     assert (clean.frames, stuck.frames, recovered.frames, report.ledger_gaps) == (17, 14, 17, 0)
     assert stuck.ap < 0.5 < 0.9 < min(clean.ap, recovered.ap)
 
@@ -79,7 +80,7 @@ def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_pa
     assert "AP per fault" in demo.out
     runs = {
         entry["name"]: entry["run"]
-        for entry in json.loads((tmp_path / "run/summary.json").read_text())["conditions"]
+        for entry in json.loads((tmp_path / "run/summary.json").read_text())["detectors"][0]["conditions"]
     }
     assert runs.keys() >= {"clean", "fog", "stuck_frame", "drop", "delay", "after delay"}
     assert runs["delay"]["recall"] == 0 < runs["after delay"]["recall"]

@@ -1,7 +1,7 @@
 """KITTI's calibration, as transforms and intrinsics."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +76,7 @@ class _CalibrationFile:
             key, *values = " ".join(row.words).replace(":", " ", 1).split() or [""]
             if key.lower() in self._rows and self._rows[key.lower()].words != values:
                 raise row.error(f"'{key}' is given twice, with different values. Remove one.")
-            self._rows[key.lower()] = replace(row, words=values)
+            self._rows[key.lower()] = row._replace(words=values)
 
     def find(self, *keys: str) -> Row | None:
         return next((self._rows[key.lower()] for key in keys if key.lower() in self._rows), None)

@@ -2,16 +2,20 @@
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import InputError
 from ...files import read_text
+from ...geometry.transform import Floats
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     path: Path
     line: int
     words: list[str]
@@ -24,11 +28,7 @@ class Row:
             raise self.error(f"expected {lengths[0]} values separated by spaces, but found {len(self.words)}.")
 
     def numbers(self, start: int = 0, stop: int | None = None) -> list[float]:
-        words = self.words[start:stop]
-        with suppress(ValueError):  # only odd rows need the slow way, word by word
-            if math.isfinite(sum(numbers := list(map(float, words)))):
-                return numbers
-        return [self._number(word) for word in words]
+        return [self._number(word) for word in self.words[start:stop]]
 
     def whole_number(self, index: int) -> int:
         number = self._number(self.words[index])
@@ -45,6 +45,14 @@ class Row:
             hint = " Use a point for decimals." if re.fullmatch(r"-?\d+,\d\S*", word) else ""
             raise self.error(f"'{word}' is not a number.{hint}")
         return number
+
+
+def number_table(rows: Sequence[Row], start: int, stop: int) -> Floats:
+    with suppress(ValueError):  # only odd files need the slow way, word by word
+        numbers = np.fromiter(map(float, chain.from_iterable(row.words[start:stop] for row in rows)), float)
+        if np.isfinite(numbers).all():
+            return numbers.reshape(-1, stop - start)
+    return np.array([row.numbers(start, stop) for row in rows])
 
 
 def read_rows(path: Path, what: str, *, keep_blank: bool = False) -> list[Row]:

@@ -25,7 +25,10 @@ class NuScenes:
 
     def scenes(self) -> Iterator[Scene]:
         """One at a time, as each holds its rows."""
-        return (Scene(self.root, self.tables, row, self.channels, sweeps=self.sweeps) for row in self.chosen)
+        return map(self.scene, self.chosen)
+
+    def scene(self, row: rows.SceneRow) -> Scene:
+        return Scene(self.root, self.tables, row, self.channels, sweeps=self.sweeps)
 
 
 def is_nuscenes(source: Path) -> bool:

@@ -1,6 +1,7 @@
 """Reads JSON files that are too large to load, a part at a time."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -10,6 +11,8 @@ import ijson
 from ...errors import InputError
 from ...files import require_path
 
+_NAN = re.compile(rb"(?<![\w\"])NaN(?![\w\"])")
+
 
 def items(path: Path, what: str) -> Iterator[Any]:
     """Those of the list that the file is."""
@@ -17,8 +20,19 @@ def items(path: Path, what: str) -> Iterator[Any]:
 
 
 def entries(path: Path, key: str, what: str) -> Iterator[tuple[str, Any]]:
-    """Those of the mapping under one of the file's keys."""
-    return _stream(path, what, b"{", lambda file: ijson.kvitems(file, key, use_float=True))
+    """Those of the mapping under one of the file's keys. A NaN, which Python writes and JSON lacks, is None."""
+    return _stream(path, what, b"{", lambda file: ijson.kvitems(_WithoutNan(file), key, use_float=True))
+
+
+class _WithoutNan:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int) -> bytes:
+        chunk = self._file.read(size)
+        while chunk.endswith((b"N", b"Na")) and (more := self._file.read(1)):
+            chunk += more
+        return _NAN.sub(b"null", chunk) if b"NaN" in chunk else chunk
 
 
 def _stream(

@@ -38,6 +38,13 @@ def looks_like_bag(path: Path) -> bool:
     return path.is_file() or (path / METADATA_FILE).exists() or bool(_storage_files(path))
 
 
+def is_recording(path: Path) -> bool:
+    """Where a file might as well be text, its name decides."""
+    return (
+        bool(_STORAGE_NAME.fullmatch(path.name)) if path.is_file() else path.is_dir() and looks_like_bag(path)
+    )
+
+
 def list_files(path: Path) -> Listing:
     """metadata.yaml is used where it is sound. All that matters is in the files too."""
     if any(part.startswith(PARTIAL_PREFIX) for part in path.resolve().parts):

@@ -1,0 +1,74 @@
+"""Whether the score without labels ranks LiDAR faults as labelled AP does. Exits with 1 if it does not.
+
+Usage: python benchmarks/label_free.py [KITTI_FOLDER]   (default: 4 s of the synthetic drive, seed 21)
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from scipy.stats import spearmanr
+
+from corruption_injector.engine.ledger import LEDGER_TOPIC, Record
+from corruption_injector.faults.registry import all_faults
+from corruption_injector.messages import types
+from corruption_injector.messages.points import Points
+from corruption_injector.recordings.convert import messages_of
+from corruption_injector.recordings.kitti.layouts import open_kitti
+from corruption_injector.recordings.offline import OfflineDriver
+from corruption_injector.recordings.rig import LIDAR_TOPIC
+from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.recordings.topic import Message
+from corruption_injector.scenario.loading import scenario_from_flags
+from robustness_monitor.detectors.lidar import detect_message
+from robustness_monitor.pipeline.monitor import Monitor
+from robustness_monitor.pipeline.settings import DETECTIONS_TOPIC, Settings
+
+LEAST_CORRELATION = 0.9
+SEVERITIES = (1, 3, 5)
+CLEAN = "/clean/detections"
+
+Heard = tuple[int, str, str, bytes]  # time, topic, type and data
+
+
+def faulted(messages: list[Message], flag: str) -> list[Heard]:
+    heard = []
+    with ThreadPoolExecutor(1) as pool:
+        for event in OfflineDriver(scenario_from_flags([flag]), pool, keep_going=True).run(messages):
+            if isinstance(event, Record):
+                heard.append((event.received, LEDGER_TOPIC, types.STRING, event.encode()))
+            elif event.stream.topic == LIDAR_TOPIC:
+                heard.append((event.time, DETECTIONS_TOPIC, types.DETECTIONS_3D, detect_message(event.data)))
+    return heard
+
+
+def ap(heard: list[Heard], settings: Settings) -> float | None:
+    monitor, topics = Monitor(settings), settings.sources()
+    for time, topic, msgtype, data in sorted(heard, key=lambda each: each[0]):
+        if topic in topics:
+            monitor.feed(topic, msgtype, data, time)
+    monitor.finish(is_complete=True)
+    run = monitor.report().detectors[0].run
+    return run and run.ap
+
+
+def main() -> int:
+    recording = open_kitti(Path(sys.argv[1])) if sys.argv[1:] else SyntheticDrive(21, 4)
+    messages = [message for message in messages_of(recording) if message.topic.msgtype != types.IMAGE]
+    shared = [(each.time, each.topic.name, each.topic.msgtype, each.data) for each in messages]
+    scans = (each for each in messages if each.topic.name == LIDAR_TOPIC)
+    shared += [(scan.time, CLEAN, types.DETECTIONS_3D, detect_message(scan.data)) for scan in scans]
+    pairs = []
+    for name in (fault.name for fault in all_faults() if Points in fault.handlers):
+        for severity in SEVERITIES:
+            heard = [*shared, *faulted(messages, f"{name}:{severity}@{LIDAR_TOPIC}")]
+            pair = ap(heard, Settings()), ap(heard, Settings(labels=None, clean=CLEAN))
+            print(name, severity, *("-" if each is None else f"{each:.3f}" for each in pair), flush=True)
+            pairs += [pair] if None not in pair else []
+    correlation = spearmanr(*zip(*pairs, strict=True))[0]
+    print(f"Spearman {correlation:.3f} over {len(pairs)} conditions")
+    return int(not correlation >= LEAST_CORRELATION)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,96 @@
+"""What a frame costs the monitor, and whether its memory stays flat. Exits with 1 if a target is missed.
+
+Usage: python benchmarks/monitor.py [FRAMES]   (default 100,000)
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+import psutil
+from yardstick import yardstick_ms
+
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.engine.ledger import LEDGER_TOPIC, FaultEntry, Record
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.label_meta import CameraView, LabelMeta, ObjectMeta
+from corruption_injector.messages.objects import Objects
+from corruption_injector.messages.packet import Packet, Stream
+from robustness_monitor.pipeline.monitor import Monitor
+from robustness_monitor.pipeline.settings import DETECTIONS_TOPIC, Settings
+
+BOXES, PERIOD, LATENCY = 100, 100 * MILLISECOND, 30 * MILLISECOND
+MAX_MS, MAX_GROWTH = 2.0, 1.02
+VIEW = CameraView(projection=((600, -700, 0, 0), (180, 0, -700, 0), (1, 0, 0, 0)), width=1200, height=360)
+
+Heard = tuple[str, str, bytes, int]
+
+
+def frames(count: int) -> Iterator[list[Heard]]:
+    """All boxes are cars in range and in view. A fault is on for five seconds in every ten."""
+    rng, variants = np.random.default_rng(0), []
+    for _ in range(97):
+        rows = rng.uniform((15, -12, 0, 3, 1.5, 1.4, -3), (37, 12, 0, 5, 2, 1.8, 3), (BOXES, 7))
+        labels = Objects.labels(Header(0, "lidar"), Boxes.upright(rows), ["car"] * BOXES, [""] * BOXES)
+        found = replace(
+            labels, boxes=Boxes.upright(rows + rng.normal(0, 0.1, rows.shape)), scores=rng.random(BOXES)
+        )
+        variants.append([Packet(Stream.of("", types.DETECTIONS_3D), each.encode()) for each in (labels, found)])
+    entries = [ObjectMeta(points=9, occlusion=0, truncation=0, image_box=(0, 0, 90, 90))] * BOXES
+    for index, (labels, found) in zip(range(count), cycle(variants)):
+        now = SECOND + index * PERIOD
+        meta = LabelMeta(stamp=now, scene=str(index // 400), view=VIEW, objects=entries)
+        yield [
+            ("/labels/meta", types.STRING, meta.encode(), now),
+            ("/labels", types.DETECTIONS_3D, labels.restamped(now).data, now),
+            *([(LEDGER_TOPIC, types.STRING, record(index, now), now)] if index % 100 >= 50 else []),
+            (DETECTIONS_TOPIC, types.DETECTIONS_3D, found.restamped(now).data, now + LATENCY),
+        ]
+
+
+def record(index: int, now: int) -> bytes:
+    keys = {"key": "", "episode_key": "", "params": {}, "outcome": "applied"}
+    fog = FaultEntry(id="fog", type="fog", episode=index // 100, severity=3, **keys)
+    times = dict.fromkeys(("input_stamp", "output_stamp", "received", "released"), now)
+    return Record(topic="/lidar/points", repeat=0, outcome="applied", faults=[fog], **times).encode()
+
+
+def run(settings: Settings, count: int) -> tuple[float, float, list[float]]:
+    """The mean CPU milliseconds of a frame and of a report, and the megabytes held after each tenth."""
+    monitor, updates, reports, memory = Monitor(settings), 0.0, [], []
+    for index, messages in enumerate(frames(count), start=1):
+        started = time.thread_time()
+        for message in messages:
+            monitor.feed(*message)
+        updates += time.thread_time() - started
+        if index % 100 == 0:
+            started = time.thread_time()
+            monitor.report().encode()
+            reports.append(time.thread_time() - started)
+        if index % (count // 10) == 0:
+            memory.append(psutil.Process().memory_info().rss / 2**20)
+    return 1e3 * updates / count, 1e3 * float(np.mean(reports)), memory
+
+
+def main() -> int:
+    count = int(sys.argv[1]) if sys.argv[1:] else 100_000
+    yardstick, times = yardstick_ms(), {}
+    print(f"Y = {yardstick:.1f} ms")
+    for protocol in (None, "kitti", "nuscenes", "waymo"):
+        run(Settings(protocol=protocol), 100)
+        times[protocol], report, _ = run(Settings(protocol=protocol), 1000)
+        print(
+            f"{protocol}: {times[protocol]:.2f} ms, {times[protocol] / yardstick:.2f} Y; report {report:.0f} ms"
+        )
+    *_, memory = run(Settings(protocol="nuscenes"), count)
+    print(f"MB after each tenth of {count} frames:", *(f"{each:.0f}" for each in memory))
+    return int(times[None] > MAX_MS or memory[-1] > MAX_GROWTH * memory[0])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,104 @@
+"""What faults cost: the published summaries, and paired differences with their intervals."""
+
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from corruption_injector.geometry.transform import Floats
+
+from .evaluation import Evaluation
+
+Some = TypeVar("Some", bound=Evaluation)
+Levels = Mapping[str, Mapping[str, float]]  # by fault and severity, a figure from 0 to 1
+
+SHORTEST_BLOCK = 10
+LEAST_BLOCKS, MOST_BLOCKS = 5, 32
+RESAMPLES = 400
+
+
+class Cost(BaseModel):
+    """All are fractions. One that would divide by zero is None."""
+
+    ap_cor: float
+    rce: float | None
+    mrr: float | None
+    mce: float | None  # None too without a baseline detector
+
+
+class Robustness(Cost):
+    clean: float
+    faults: dict[str, Cost]
+
+
+class Difference(BaseModel):
+    """Of one detector on the same frames, clean and faulted."""
+
+    clean: float
+    faulted: float
+    difference: float
+    interval: tuple[float, float] | None  # 95%. None: too few frames, or not worked out yet
+    rce: float | None
+
+    @classmethod
+    def of(cls, clean: float, faulted: float, resampled: Floats | None = None) -> "Difference":
+        interval = None
+        if resampled is not None and np.isfinite(resampled).any():
+            interval = tuple(np.nanpercentile(resampled, (2.5, 97.5)).tolist())
+        rce = _ratio(clean - faulted, clean)
+        return cls(clean=clean, faulted=faulted, difference=faulted - clean, interval=interval, rce=rce)
+
+
+def summarise(clean: float, faulted: Levels, baseline: Levels | None = None) -> Robustness:
+    """Each fault weighs the same, however many severities it has. `baseline` has the same ones."""
+    faults = {}
+    for fault, levels in faulted.items():
+        mean = fmean(levels.values())
+        error = (
+            None if baseline is None else _ratio(1 - mean, 1 - fmean(baseline[fault][each] for each in levels))
+        )
+        faults[fault] = Cost(ap_cor=mean, rce=_ratio(clean - mean, clean), mrr=_ratio(mean, clean), mce=error)
+    columns = {name: [getattr(cost, name) for cost in faults.values()] for name in Cost.model_fields}
+    means: dict[str, Any] = {
+        name: None if None in values else fmean(values) for name, values in columns.items()
+    }
+    return Robustness(clean=clean, faults=faults, **means)
+
+
+class Blocks(Generic[Some]):
+    """Runs of neighbouring frames, which a bootstrap draws whole, since neighbours show the same objects.
+
+    When there are too many, each pair becomes one. So they grow with the run, and their number does not.
+    """
+
+    def __init__(self, limit: int | None = None) -> None:
+        self._blocks: list[Some] = []
+        self._frames, self._length, self._limit = 0, SHORTEST_BLOCK, limit
+
+    def add(self, frame: Some) -> None:
+        if self._frames == self._length * MOST_BLOCKS:
+            pairs = zip(self._blocks[::2], self._blocks[1::2], strict=True)
+            self._blocks, self._length = [frame.pooling(pair, self._limit) for pair in pairs], 2 * self._length
+        if self._frames % self._length == 0:
+            self._blocks.append(frame.pooling((), self._limit))
+        self._blocks[-1].absorb(frame)
+        self._frames += 1
+
+    def resampled(self, figure: Callable[[Some], float | None]) -> Floats | None:
+        """As many frames always get the same draws, so the results of two sides can be subtracted."""
+        count = len(self._blocks)
+        if count < LEAST_BLOCKS:
+            return None
+        for block in self._blocks:
+            for table in block.tables.values():
+                table.ranked()  # one part each is quicker to pool
+        # Drawing one fewer makes up for the spread that a small sample's own mean hides.
+        draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count - 1))
+        pools = (self._blocks[0].pooling(self._blocks[index] for index in draw) for draw in draws)
+        return np.array([figure(pool) for pool in pools], float)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
