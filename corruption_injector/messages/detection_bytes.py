@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..durations import SECOND
 from ..geometry.transform import Floats
@@ -51,53 +52,54 @@ class _Reader:
         self._numbers = np.frombuffer(padded, f"{order}f8").astype(np.float64)
 
     def table(self, box_numbers: int, is_foxy: bool) -> DetectionTable:
-        words, numbers, text = self._words, self._numbers, self._text
-        frame_id, at = text(2)
-        seconds = words[0] - (words[0] >> 31 << 32)  # signed
-        header, count, at = Header(seconds * SECOND + words[1], frame_id), words[at], at + 1
-        classes, ids, hypotheses, boxes = [], [], [], []
+        words, numbers = self._words, self._numbers
+        at = self._after_bytes(2)
+        count, at = words[at], at + 1
+        places: list[int] = []  # of each detection's best class, its score, its box and its id
         for _ in range(count):
-            at += 3 + (words[at + 2] + 3) // 4  # its own header
-            results, at, best, best_class = words[at], at + 1, -_HYPOTHESIS_NUMBERS, ""
-            for _ in range(results):
-                name, at = text(at)
-                score = (at + 1) // 2
+            at += 4 + (words[at + 2] + 3) // 4  # its own header, and the number of results
+            best_class = best = -_HYPOTHESIS_NUMBERS
+            for _ in range(words[at - 1]):
+                score = (at + 2 + (words[at] + 3) // 4) // 2
                 if best < 0 or numbers[score] > numbers[best]:
-                    best, best_class = score, name
+                    best_class, best = at, score
                 at = 2 * (score + _HYPOTHESIS_NUMBERS)
-            boxes.append((at + 1) // 2)
-            at = 2 * (boxes[-1] + box_numbers)
-            track, at = text(self._after_source(at, box_numbers) if is_foxy else at)
-            classes.append(best_class)
-            hypotheses.append(best)
-            ids.append(track)
+            box = (at + 1) // 2
+            at = self._after_source(2 * (box + box_numbers), box_numbers) if is_foxy else 2 * (box + box_numbers)
+            places += best_class, best, box, at
+            at += 1 + (words[at] + 3) // 4
         if abs(4 * at - len(self._bytes)) > 3:
             raise ValueError("it does not end where its last detection does")
-        scores = np.array(hypotheses, np.intp)
+        classes, scores, boxes, ids = np.array(places, np.intp).reshape(-1, 4).T
+        seconds = words[0] - (words[0] >> 31 << 32)  # signed
         return DetectionTable(
-            header,
-            numbers[np.array(boxes, np.intp)[:, None] + np.arange(box_numbers)],
-            tuple(classes),
+            Header(seconds * SECOND + words[1], *self._texts(np.array([2]))),
+            numbers[boxes[:, None] + np.arange(box_numbers)],
+            self._texts(classes),
             numbers[scores],
-            tuple(ids),
+            self._texts(ids),
             numbers[scores[:, None] + np.arange(1 + _POSE_NUMBERS, _HYPOTHESIS_NUMBERS)].reshape(-1, 6, 6),
         )
 
-    def _text(self, at: int) -> tuple[str, int]:
-        start, length = 4 * at + 4, self._words[at]
-        if not length or self._bytes[start + length - 1]:
-            raise ValueError("a string ends with a zero")
-        return self._bytes[start : start + length - 1].decode(), at + 1 + (length + 3) // 4
+    def _texts(self, places: NDArray[np.intp]) -> tuple[str, ...]:
+        """Each ends with a zero, by which they are told apart again after one decoding."""
+        starts, data = 4 * places + 4, self._bytes
+        ends = starts + np.asarray(self._words)[places]
+        pieces = [data[start:end] if start > 0 else b"\0" for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        *texts, rest = b"".join(pieces).decode().split("\0")
+        if rest or len(texts) != len(places):
+            raise ValueError("a string has one zero, at its end")
+        return tuple(texts)
 
     def _after_bytes(self, at: int, flags: int = 0) -> int:
         return at + 1 + (self._words[at] + flags + 3) // 4
 
     def _after_source(self, at: int, box_numbers: int) -> int:
         """Foxy's detections carry an Image or a PointCloud2, and then `is_tracking`."""
-        at = self._text(at + 2)[1] + 2  # its header, height and width
+        at = self._after_bytes(at + 2) + 2  # its header, height and width
         if box_numbers == _BOX_NUMBERS[types.DETECTIONS_2D]:
             return self._after_bytes(self._after_bytes(at, flags=1) + 1, flags=1)
         fields, at = self._words[at], at + 1
         for _ in range(fields):
-            at = self._text(at)[1] + 3
+            at = self._after_bytes(at) + 3
         return self._after_bytes(at + 3, flags=2)
