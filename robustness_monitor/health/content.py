@@ -60,6 +60,8 @@ def opaque_content(packet: Packet) -> Content:
 
 
 def warm_up_kernels() -> None:
+    """Compiling on a live message would make every other topic late."""
     points = np.ones(4, [(name, "<f4") for name in "xyz"])
     points["x"][0] = np.nan
     measure_scan(Cloud.from_records(Header(0, ""), points))
+    Image.from_pixels(Header(0, ""), np.zeros((2, 2, 2), np.uint8), "yuyv").picture()

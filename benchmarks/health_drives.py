@@ -1,0 +1,49 @@
+"""What the health benchmarks share: drives, and a run of health over one."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from corruption_injector.durations import SECOND
+from corruption_injector.engine.engine import Engine
+from corruption_injector.recordings import rig
+from corruption_injector.recordings.convert import messages_of
+from corruption_injector.recordings.kitti.layouts import open_kitti
+from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.recordings.topic import Message
+from corruption_injector.scenario.loading import parse_scenario
+from robustness_monitor.health.history import HealthHistory
+from robustness_monitor.health.report import HealthReport
+from robustness_monitor.health.watchdog import Health, Settings, is_sensor
+from robustness_monitor.pipeline.health_bag import with_reports
+
+WARM_UP = 2 * SECOND
+# The synthetic cameras have no noise. One gets twice that of KITTI's, so that both kinds are measured.
+GRAIN = f"faults: [{{type: gaussian_noise_camera, topic: {rig.image_topic('right')}, params: {{sigma: 0.01}}}}]"
+
+
+def synthetic(seed: int, seconds: float) -> Iterator[Message]:
+    drive, grain = SyntheticDrive(seed, seconds), Engine(parse_scenario(GRAIN), lambda record: None)
+    for index in range(len(drive)):
+        for message in drive.frame(index):
+            (output,) = grain.process(message.topic.stream, message.data, message.time)
+            yield message._replace(data=output.data)
+
+
+def kitti(folder: Path) -> list[Message]:
+    return sorted(messages_of(open_kitti(folder)), key=lambda message: message.time)
+
+
+def sensors_in(messages: Iterable[Message]) -> list[str]:
+    return sorted({each.topic.name for each in messages if is_sensor(each.topic.name, each.topic.msgtype)})
+
+
+def watch(messages: Iterable[Message], health: Health) -> HealthHistory:
+    history = HealthHistory()
+    for event in with_reports(messages, health):
+        if isinstance(event, HealthReport):
+            history.add(event)
+    return history
+
+
+def fresh_health(topics: Iterable[str], warm_up: int = WARM_UP) -> Health:
+    return Health(topics, Settings(warm_up))
