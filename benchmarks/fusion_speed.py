@@ -1,0 +1,97 @@
+"""How long it takes to fuse three sources of 50 objects. Exits with 1 if the target is missed.
+
+Usage: python benchmarks/fusion_speed.py
+"""
+
+import itertools
+import sys
+from collections.abc import Callable
+
+import numpy as np
+from yardstick import median_ms, yardstick_ms
+
+from corruption_injector.durations import SECOND
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.objects import Objects
+from robustness_monitor.fusion.fuser import Fuser
+from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES
+from robustness_monitor.fusion.readings import Camera, Reading
+from robustness_monitor.fusion.scene import in_image
+from robustness_monitor.pipeline.fusion_loop import FusionLoop
+from robustness_monitor.pipeline.fusion_settings import FusionSettings
+
+OBJECTS, NAMES, FRAMES, PERIOD = 50, ("a", "b", "c"), 120, SECOND // 10
+MAX_MS = 2.0
+CAMERA = Camera(
+    np.array([[720, 0, 620, 0], [0, 720, 187, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1242, 375
+)
+
+
+def frames(*, has_camera: bool) -> list[list[Reading]]:
+    """Cars that all sources see, and all of one class, which leaves the most pairs to compare."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(20, 80, OBJECTS)
+    truth = np.column_stack(
+        [x, x * rng.uniform(-0.7, 0.7, OBJECTS), np.tile((-0.9, 4, 1.7, 1.5, 0), (OBJECTS, 1))]
+    )
+
+    def reading(number: int, camera: Camera | None) -> Reading:
+        boxes = truth + rng.normal(0, 0.05, truth.shape) - np.eye(7)[0] * number / 10
+        boxes = np.nan_to_num(in_image(boxes, camera)) if camera else boxes
+        return Reading(number * PERIOD, ["car"] * OBJECTS, rng.uniform(0.5, 1, OBJECTS), boxes, number, camera)
+
+    cameras = (None, None, CAMERA if has_camera else None)
+    return [[reading(number, camera) for camera in cameras] for number in range(1, FRAMES + 1)]
+
+
+def steady_ms(step: Callable[[int], object]) -> float:
+    """Once the memory of past moments is full."""
+    for number in range(20):
+        step(number)
+    numbers = itertools.count(20)
+    return median_ms(lambda: step(next(numbers)), FRAMES - 21)
+
+
+def fusing_ms(rule: str, *, has_camera: bool) -> float:
+    fuser, readings = Fuser(NAMES, rule), frames(has_camera=has_camera)
+    return steady_ms(lambda number: fuser.fuse(number * PERIOD, readings[number]))
+
+
+def bytes_to_bytes_ms() -> float:
+    loop = FusionLoop(FusionSettings({name: name for name in NAMES}))
+    covariances = np.tile(np.eye(6) / 100, (OBJECTS, 1, 1))
+
+    def encoded(each: Reading) -> bytes:
+        header, boxes = Header(each.stamp, "base_link"), Boxes.upright(each.boxes)
+        return Objects(header, boxes, tuple(each.classes), each.scores, ("",) * OBJECTS, covariances).encode()
+
+    messages = [list(map(encoded, readings)) for readings in frames(has_camera=False)]
+
+    def step(number: int) -> None:
+        for name, data in zip(NAMES, messages[number], strict=True):
+            for objects, report in loop.feed(name, types.DETECTIONS_3D, data, (number + 1) * PERIOD):
+                assert objects is not None
+                objects.encode()
+                report.encode()
+
+    return steady_ms(step)
+
+
+def main() -> int:
+    yardstick = yardstick_ms()
+    times = {
+        f"{rule}, {mix}": fusing_ms(rule, has_camera=has_camera)
+        for rule in RULE_NAMES
+        for mix, has_camera in (("three 3D sources", False), ("two and a camera", True))
+    }
+    print(f"Y = {yardstick:.1f} ms")
+    for name, time in {**times, f"{OUR_RULE}, from bytes to bytes": bytes_to_bytes_ms()}.items():
+        print(f"{name}: {time:.2f} ms, {time / yardstick:.2f} Y")
+    return max(times.values()) > MAX_MS
+
+
+if __name__ == "__main__":
+    sys.exit(main())

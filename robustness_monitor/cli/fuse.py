@@ -1,0 +1,186 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
+from corruption_injector.cli.options import PATH, Seconds, force_option, split_words
+from corruption_injector.cli.terminal import progress_bar, reading_bag, say, warn
+from corruption_injector.durations import to_nanoseconds
+from corruption_injector.errors import InputError, suggest
+from corruption_injector.messages.topic_names import absolute_topic
+
+from ..fusion.names import OUR_RULE, RULE_NAMES
+from .score_options import class_map_option, to_class_map
+
+if TYPE_CHECKING:
+    from ..pipeline.fusion_settings import FusionSettings
+    from ..pipeline.fusion_tally import FusionTally
+
+
+@click.command(cls=NodeCommand, node="fusion")
+@click.argument("bag", metavar="[IN", type=PATH, required=False)
+@click.argument("copy", metavar="OUT]", type=PATH, required=False)
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="NAME=TOPIC|DIR",
+    help="3D or 2D detections. Repeat it for each source. The first sets the output's stamps.",
+)
+@click.option(
+    "--calib", type=PATH, metavar="FILE|DIR", help="Folders: KITTI calibration, or one for each frame."
+)
+@click.option("--out", type=PATH, metavar="DIR", help="Folders: where the fused result files go.")
+@click.option(
+    "--rule",
+    type=click.Choice(RULE_NAMES, case_sensitive=False),
+    default=OUR_RULE,
+    help="How sources are weighted.",
+)
+@click.option(
+    "--depends", multiple=True, metavar="NAME=TOPIC", help="A sensor whose health a source depends on."
+)
+@click.option("--health", metavar="TOPIC", help="Sensor health's reports (default /health/report).")
+@click.option(
+    "--camera-info",
+    "camera_infos",
+    multiple=True,
+    metavar="TOPIC",
+    callback=split_words,
+    help="For a 2D source. Default: any with the frame of its detections.",
+)
+@class_map_option
+@click.option("--frame", metavar="FRAME", help="The output's frame (default base_link, or else a 3D source's).")
+@click.option("--deadline", type=Seconds(), help="How long to wait for the other sources (default 150ms).")
+@force_option
+@node_options
+def fuse(
+    bag: Path | None,
+    copy: Path | None,
+    sources: tuple[str, ...],
+    calib: Path | None,
+    out: Path | None,
+    rule: str,
+    force: bool,
+    use_sim_time: bool,
+    wait: bool,
+    **for_topics: Any,
+) -> None:
+    """Fuse several detectors' objects, and notice when one is sick.
+
+    Live, it publishes /fusion/detections, /fusion/weights and /fusion/markers. Given a bag IN, it writes a copy
+    with those added to OUT. With --calib and --out, the sources are folders of KITTI result files.
+    """
+    named = _sources(sources)
+    notes: list[str] = []
+    if bag is None and (calib or out):
+        _summarise(out, _fuse_folders(named, calib, out, rule, force, for_topics, notes), notes)
+    elif bag is None:
+        _fuse_live(_settings(named, rule, **for_topics), wait)
+    else:
+        from corruption_injector.recordings.bag_writer import Destination
+
+        from ..pipeline.fusion_bag import fuse_bag
+
+        if copy is None or calib or out:
+            raise InputError(
+                "For a bag, write: sensor-faults fuse IN OUT. --calib and --out are for result folders."
+            )
+        settings = _settings(named, rule, **for_topics)
+        with reading_bag(bag) as recording, progress_bar("Fusing") as progress:
+            tally = fuse_bag(recording, Destination(copy, force), settings, notes, progress)
+        _summarise(copy, tally, notes)
+
+
+def _pairs(flag: str, values: Sequence[str], example: str) -> list[tuple[str, str]]:
+    pairs = [(name.strip(), value) for name, _, value in (each.partition("=") for each in values)]
+    for text, pair in zip(values, pairs, strict=True):
+        if not all(pair):
+            raise InputError(f"{flag} '{text}' needs a name and a value, as in {flag} {example}.")
+    return pairs
+
+
+def _sources(values: Sequence[str]) -> dict[str, str]:
+    example = "lidar=/detector/detections"
+    pairs = _pairs("--source", values, example)
+    if not pairs:
+        raise InputError(f"Name what to fuse, as in --source {example} --source radar=/radar/objects.")
+    for column in zip(*pairs, strict=True):
+        if twice := next((each for each in column if column.count(each) > 1), None):
+            raise InputError(f"'{twice}' is in two --source options. Give each source once, with its own name.")
+    return dict(pairs)
+
+
+def _settings(
+    sources: dict[str, str],
+    rule: str,
+    depends: tuple[str, ...],
+    health: str | None,
+    camera_infos: tuple[str, ...],
+    class_map: tuple[str, ...],
+    frame: str | None,
+    deadline: float | None,
+) -> FusionSettings:
+    from ..pipeline.fusion_settings import FusionSettings
+
+    sensors: dict[str, tuple[str, ...]] = {}
+    for name, topics in _pairs("--depends", depends, "lidar=/lidar/points"):
+        if name not in sources:
+            raise InputError(f"--depends names '{name}', which is not a source. {suggest(name, sources)}")
+        sensors[name] = (*sensors.get(name, ()), *map(absolute_topic, topics.replace(",", " ").split()))
+    return FusionSettings(
+        sources=_sources([f"{name}={absolute_topic(topic.strip())}" for name, topic in sources.items()]),
+        sensors=sensors,
+        camera_infos=tuple(map(absolute_topic, camera_infos)),
+        class_map=to_class_map(class_map),
+        frame=frame or None,
+        deadline=to_nanoseconds(deadline) if deadline else FusionSettings.deadline,
+        rule=rule,
+        health=absolute_topic(health or FusionSettings.health),
+    )
+
+
+def _fuse_folders(
+    sources: dict[str, str],
+    calib: Path | None,
+    out: Path | None,
+    rule: str,
+    force: bool,
+    for_topics: dict[str, Any],
+    notes: list[str],
+) -> FusionTally:
+    from ..pipeline.fusion_folders import fuse_folders
+
+    if calib is None or out is None:
+        raise InputError("Result folders need both --calib FILE_OR_DIR and --out DIR.")
+    for option in click.get_current_context().command.params:
+        if for_topics.get(str(option.name)):
+            raise InputError(f"{option.opts[0]} is for topics, not for result folders. Leave it out.")
+    paths = {name: Path(path).expanduser() for name, path in sources.items()}
+    with progress_bar("Fusing") as progress:
+        return fuse_folders(paths, calib, out, rule, notes, force=force, progress=progress)
+
+
+def _fuse_live(settings: FusionSettings, wait: bool) -> None:
+    from corruption_injector.ros.runtime import prepare_node
+
+    for topic in settings.sources.values():
+        if folder := next((each for each in (topic, topic[1:]) if any(Path(each).glob("[0-9]*.txt"))), None):
+            raise InputError(f"'{folder}' is a folder of results. Add --calib FILE_OR_DIR and --out DIR.")
+    prepare_node()
+    from ..ros.fusion import FusionNode
+
+    with live_node(lambda context: FusionNode(context, settings, wait=wait)) as node:
+        node.spin()
+
+
+def _summarise(out: Path | None, tally: FusionTally, notes: Sequence[str]) -> None:
+    for text in notes:
+        warn(text)
+    say(f"Wrote {out}, with {tally.frames} fused frames.")
+    for line in tally.lines():
+        say(line)

@@ -1,0 +1,103 @@
+"""The one box that several sources' boxes make, and its covariance."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from corruption_injector.geometry.transform import Floats
+from corruption_injector.kernels import kernel
+
+from .association import NOBODY
+from .readings import Camera, Indices
+from .rules import shares
+from .scene import POSITION_SIGMA, Scene, footprints, in_image
+
+# An image box fixes a centre across the line of sight, with this many times the variance of a plain 3D box.
+IMAGE_VARIANCE = 2.0
+
+
+def merge(
+    scene: Scene, members: Indices, weights: Floats, trusts: Floats, cameras: Sequence[Camera | None]
+) -> tuple[Floats, Floats]:
+    """Boxes, and covariances over x, y, z and yaw. `members` and `weights` are (objects, sources).
+
+    A box counts by its weight and its precision. The covariance is that of independent errors, each widened by
+    distrust, so it can only grow when a source fails.
+    """
+    is_spatial = np.array([camera is None for camera in cameras])
+    rows = members[:, is_spatial]
+    is_found = rows != NOBODY
+    rows = np.where(is_found, rows, rows.max(axis=1, keepdims=True))  # a stand-in, which gets no weight
+    boxes, covariances = scene.boxes[rows], scene.covariances[rows]
+    says, beliefs = shares(np.maximum(weights[:, is_spatial], 1e-9) * is_found), is_found * trusts[is_spatial]
+
+    precisions = _inverse(covariances[..., :3, :3])
+    pull, information = (np.einsum("os,osij->oij", each, precisions) for each in (says, beliefs))
+    centres = _times(_inverse(pull), np.einsum("os,osij,osj->oi", says, precisions, boxes[..., :3]))
+    sharpness = 1 / (covariances[..., 0, 0] + covariances[..., 1, 1])
+    merged = np.column_stack([centres, *_shapes(boxes, shares(says * sharpness))])
+
+    for source, camera in enumerate(cameras):
+        if camera and trusts[source] > 0:
+            shifts, precision = _bearings(merged, scene.image_boxes[source, members[:, source], :4], camera)
+            precision *= ((members[:, source] != NOBODY) * trusts[source])[:, None, None]
+            pull, information = pull + precision, information + precision
+            merged[:, :3] += _times(_inverse(pull), _times(precision, shifts))
+    fused = np.zeros((len(members), 4, 4))
+    fused[:, :3, :3], fused[:, 3, 3] = _inverse(information), 1 / (beliefs / covariances[..., 3, 3]).sum(axis=1)
+    return merged, fused
+
+
+def _shapes(boxes: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """A box is the same turned by half a turn, or by a quarter with length and width swapped.
+
+    So all are first turned to lie as the weightiest does. Which end is the front is then put to the vote.
+    """
+    lead = boxes[np.arange(len(boxes)), weights.argmax(axis=1), 6]
+    turns = boxes[..., 6] - lead[:, None]
+    quarters = np.rint(turns / (math.pi / 2))
+    sizes = np.where(quarters[..., None] % 2 == 1, boxes[..., [4, 3, 5]], boxes[..., 3:6]).transpose(0, 2, 1)
+    size_weights = shares(weights[:, None] * (sizes > 0))  # a radar may give none
+    is_reversed = (weights * np.cos(turns)).sum(axis=1) < 0
+    yaws = lead + (weights * (turns - quarters * math.pi / 2)).sum(axis=1) + math.pi * is_reversed
+    return (size_weights * sizes).sum(axis=2), (yaws + math.pi) % math.tau - math.pi
+
+
+def _bearings(boxes: Floats, image_boxes: Floats, camera: Camera) -> tuple[Floats, Floats]:
+    """The move that would centre each box on its image box, and that move's precision."""
+    errors = image_boxes - in_image(boxes, camera)
+    is_seen = ~np.isnan(errors[:, :1])
+    pixels = np.where(is_seen, errors[:, :2] + errors[:, 2:], 0) / 2
+    seen = boxes[:, :3] @ camera.projection[:, :3].T + camera.projection[:, 3]
+    back = np.linalg.inv(camera.projection[:, :3]).T
+    rays = seen @ back
+    along = rays[:, :, None] * rays[:, None] / ((rays**2).sum(axis=1) + 1e-9)[:, None, None]
+    variances = IMAGE_VARIANCE * POSITION_SIGMA**2 * footprints(boxes)
+    return pixels * seen[:, 2:] @ back[:2], (np.eye(3) - along) * (is_seen[:, 0] / variances)[:, None, None]
+
+
+def _inverse(matrices: Floats) -> Floats:
+    return _inverses(np.ascontiguousarray(matrices).reshape(-1, 3, 3)).reshape(matrices.shape)
+
+
+@kernel
+def _inverses(matrices: Floats) -> Floats:
+    """By cofactors, which for so small a matrix takes a tenth of LAPACK's time."""
+    inverses, m = np.empty_like(matrices), matrices
+    for n in range(len(m)):
+        for row in range(3):
+            for column in range(3):
+                a, b, c, d = (row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3
+                inverses[n, column, row] = m[n, a, c] * m[n, b, d] - m[n, a, d] * m[n, b, c]
+        determinant = (
+            m[n, 0, 0] * inverses[n, 0, 0] + m[n, 0, 1] * inverses[n, 1, 0] + m[n, 0, 2] * inverses[n, 2, 0]
+        )
+        for row in range(3):
+            for column in range(3):
+                inverses[n, row, column] /= determinant
+    return inverses
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("oij,oj->oi", matrices, vectors))

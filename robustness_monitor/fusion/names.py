@@ -1,0 +1,4 @@
+"""The weighting rules' names. The command line imports this, so it needs no library."""
+
+OUR_RULE = "health_and_agreement"
+RULE_NAMES = (OUR_RULE, "inverse_variance", "adaptive_reliability", "counterfactual_consensus")

@@ -1,0 +1,50 @@
+"""What one source reports for one moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from corruption_injector.geometry.transform import Floats
+
+MAX_OBJECTS = 500  # a source's best. Work grows with the square of it
+FARTHEST = 1e7  # metres or pixels: no real coordinate is larger
+
+
+Indices = NDArray[np.int64]
+
+
+class Camera(NamedTuple):
+    projection: Floats  # (3, 4), from the frame of the fused boxes
+    width: float
+    height: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """3D boxes in the frame of the fused ones, which has z up; or with a `camera`, boxes in its image."""
+
+    stamp: int
+    classes: Sequence[str]  # empty for an object of unknown class
+    scores: Floats  # from 0 to 1
+    boxes: Floats  # (K, 7): centre, length, width, height and yaw; or (K, 4): left, top, right and bottom
+    fingerprint: int  # equal if the source said exactly the same
+    camera: Camera | None = None
+    covariances: Floats | None = None  # (K, 4, 4) over x, y, z and yaw. A variance of 0 is unknown
+    origin: Floats = field(default_factory=lambda: np.zeros(3))  # where the sensor is
+    offset: float = 0.0  # seconds between its stamp and the moment
+
+
+def are_logits(scores: Floats) -> bool:
+    return bool(((scores < 0) | (scores > 1)).any())
+
+
+def usable(scores: Floats, boxes: Floats, *, is_logit: bool) -> tuple[Indices, Floats]:
+    """The rows to fuse, and their scores from 0 to 1."""
+    rows = np.flatnonzero((np.abs(boxes) < FARTHEST).all(axis=1))
+    if len(rows) > MAX_OBJECTS:
+        rows = rows[np.argsort(-scores[rows], kind="stable")[:MAX_OBJECTS]]
+    return rows, expit(scores[rows]) if is_logit else scores[rows]

@@ -1,0 +1,57 @@
+"""From each source's score for an object to one score, and each source's share in it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from corruption_injector.geometry.transform import Floats
+
+from .agreement import Verdicts
+from .rules import Rule, logit, shares
+from .scene import Mask
+
+MISSED = 0.1  # the score that a miss stands for, which is about where detectors cut off
+SUREST = 0.999
+_MISSED_LOGIT = math.log(MISSED / (1 - MISSED))
+
+
+class Votes(NamedTuple):
+    """(objects, sources)."""
+
+    scores: Floats  # 0 where the source does not have the object
+    is_found: Mask
+    is_missed: Mask  # it could have seen the object, and did not
+
+
+class Weighed(NamedTuple):
+    scores: Floats
+    weights: Floats  # (objects, sources): the shares in the score
+    box_weights: Floats
+
+
+def by_trust(votes: Votes, trusts: Floats, verdicts: Verdicts, is_camera: Mask) -> Weighed:
+    """Our own rule, on log-odds above those of a miss.
+
+    Sources of one kind, 3D or camera, tend to err together, so they are averaged. The two kinds are added and
+    divided by the root of their number, as in Stouffer's method. A miss counts as far as its source has lately
+    found what others did. An object that one source alone has counts as far as its others were confirmed.
+    """
+    evidence = logit(np.clip(votes.scores, MISSED, SUREST)) - _MISSED_LOGIT
+    is_lone = votes.is_found.sum(axis=1) == 1
+    evidence[is_lone] *= verdicts.confirmed / verdicts.confirmed[trusts > 0].max(initial=1e-9)
+    # However sick the best 3D source is, there is no better. That shows in the covariance alone.
+    relative = np.where(is_camera, trusts, trusts / trusts[~is_camera].max(initial=1e-9))
+    says = relative * (votes.is_found + votes.is_missed * verdicts.recall)
+    says /= np.maximum(says @ (is_camera[:, None] == is_camera), 1)
+    total = (says * evidence).sum(axis=1) / np.sqrt(np.maximum(says.sum(axis=1), 1))
+    return Weighed(expit(_MISSED_LOGIT + total), shares(says), trusts * votes.scores**2)
+
+
+def by_rule(votes: Votes, rule: Rule, names: Sequence[str]) -> Weighed:
+    """The published rules do not say where an uncertainty comes from. Here it is that of a biased coin."""
+    scores = np.where(votes.is_found, votes.scores, np.where(votes.is_missed, MISSED, np.nan))
+    fused = rule.fuse(scores, np.sqrt(scores * (1 - scores)), names)
+    return Weighed(fused.score, fused.weights, fused.weights)

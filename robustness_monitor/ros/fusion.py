@@ -1,0 +1,106 @@
+"""Fusion as a node."""
+
+import time
+from collections.abc import Iterable
+
+from rclpy.context import Context
+
+from corruption_injector.durations import SECOND
+from corruption_injector.errors import RosUnavailableError
+from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.markers import MARKER_ARRAY, encode_markers
+from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
+from corruption_injector.ros.node import POLL_PERIOD, PolledNode
+from corruption_injector.ros.qos import LIGHT_DEPTH, RELIABLE, Delivery
+from corruption_injector.ros.runtime import message_class
+
+from ..fusion.fuser import warm_up
+from ..pipeline.fusion_loop import Fused, FusionLoop
+from ..pipeline.fusion_settings import TF_TOPICS, FusionSettings, check_source_type
+
+SEARCH_PERIOD = 0.5
+SHORTEST_WAIT = 0.001
+
+
+class FusionNode(PolledNode):
+    def __init__(self, context: Context, settings: FusionSettings, *, wait: bool) -> None:
+        message_class(types.TF_MESSAGE)  # it may need generating, which must not happen mid-run
+        detections = message_class(types.DETECTIONS_3D)
+        warm_up()
+        super().__init__("fusion", context=context)
+        self._loop, profile = FusionLoop(settings), RELIABLE.profile(LIGHT_DEPTH)
+        self._detections = self.create_publisher(detections, "~/detections", profile)
+        self._weights = self.create_publisher(message_class(types.STRING), "~/weights", profile)
+        self._markers = None
+        try:
+            self._markers = self.create_publisher(message_class(MARKER_ARRAY), "~/markers", profile)
+            encode_markers(Header(0, ""), [])  # its codec is generated on first use
+        except RosUnavailableError as error:
+            self.warn_once(f"There will be no markers. {error}")
+
+        self._inputs, self._followed = Inputs(self, is_patient=wait), dict[str, Input]()
+        for topic in settings.sources.values():
+            self._follow(topic, None)
+        for topic in settings.camera_infos:
+            self._follow(topic, types.CAMERA_INFO)
+        for topic in TF_TOPICS:
+            self._follow(topic, types.TF_MESSAGE, is_optional=True)
+        self._follow(settings.health, types.STRING, is_optional=not settings.sensors)
+        self._search_due, self._states = 0.0, dict[str, str]()
+        self.get_logger().info(f"Fusing {', '.join(settings.sources)}, to {self._detections.topic_name}")
+
+    def poll(self) -> float:
+        if self._inputs.refresh_if_due():
+            self._search()
+            self._warn()
+        clock = self.reading()
+        self._publish(self._loop.advance(clock))
+        if clock is None or self._loop.due is None:
+            return POLL_PERIOD
+        return min(POLL_PERIOD, max((self._loop.due - clock) / SECOND, SHORTEST_WAIT))
+
+    def _search(self) -> None:
+        if not self._loop.settings.camera_infos and time.monotonic() >= self._search_due:
+            self._search_due = time.monotonic() + SEARCH_PERIOD
+            for topic, msgtype in self._inputs.published_topics().items():
+                if msgtype == types.CAMERA_INFO:
+                    self._follow(topic, msgtype, is_optional=True)
+
+    def _follow(self, topic: str, msgtype: str | None, *, is_optional: bool = False) -> None:
+        def connect(offered: str, offer: Delivery) -> None:
+            nonlocal msgtype
+            if topic in self._loop.settings.sources.values():
+                check_source_type(topic, offered)
+            msgtype = offered
+
+        def hear(data: bytes) -> None:
+            self._publish(self._loop.feed(topic, str(msgtype), data, self.reading()))
+
+        if topic not in self._followed:
+            new = Input(topic, hear, msgtype=msgtype, on_connect=connect, is_optional=is_optional)
+            self._followed[topic] = self._inputs.add(new)
+
+    def _warn(self) -> None:
+        self._inputs.warn()
+        if warning := self.clock_warning():
+            self.warn(warning)
+        # tf and CameraInfo may take a moment longer to be discovered than the sources.
+        if time.monotonic() - self._created > DISCOVERY_TIME:
+            for kind, text in self._loop.problems.items():
+                self.warn(text, ("problem", kind))
+        self._loop.problems.clear()
+
+    def _publish(self, outputs: Iterable[Fused]) -> None:
+        for fused in outputs:
+            if fused.objects is not None:
+                self._detections.publish(fused.objects.encode())
+                if self._markers and self._markers.get_subscription_count():
+                    self._markers.publish(fused.markers())
+            self._weights.publish(fused.report.encode())
+            for source in fused.report.sources:
+                if source.state == "left_out" and self._states.get(source.name) == "used":
+                    self.warn(
+                        f"Going on without '{source.name}': {', '.join(source.reasons)}.", ("out", source.name)
+                    )
+                self._states[source.name] = source.state
