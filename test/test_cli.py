@@ -141,7 +141,7 @@ def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
     assert "AP per fault" in result.stdout
     ap = {
         entry["name"]: entry["run"]["ap"]
-        for entry in json.loads((tmp_path / "run/summary.json").read_text())["conditions"]
+        for entry in json.loads((tmp_path / "run/summary.json").read_text())["detectors"][0]["conditions"]
     }
     for fault in ("fog", "stuck_frame", "drop", "delay"):
         assert ap[fault] + 0.3 < min(ap["clean"], ap[f"after {fault}"]), fault

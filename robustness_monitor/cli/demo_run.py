@@ -15,8 +15,7 @@ from corruption_injector.recordings.convert import write_recording
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from corruption_injector.ros.dds import private_domain
 
-from ..pipeline.chain import run_chain
-from ..pipeline.demo_script import DemoPlan, plan_demo
+from ..pipeline.demo_script import DemoPlan, plan_demo, play_offline
 from ..pipeline.monitor import Monitor
 from ..pipeline.report import Report
 from ..ros.live_demo import prepare_ros, run_live
@@ -64,7 +63,7 @@ def _can_run_live() -> bool:
 def _live(plan: DemoPlan, results: Path, scratch: Path) -> Reports:
     with private_domain(os.environ) as environment:
         note(
-            "Running live: player, injector, detector and monitor, "
+            "Running live: player, injector, detectors, health, fusion and monitor, "
             f"over DDS on loopback (ROS_DOMAIN_ID={environment['ROS_DOMAIN_ID']})."
         )
         yield from run_live(plan, results, scratch, environment)
@@ -74,7 +73,7 @@ def _offline(bag: Bag, plan: DemoPlan, results: Path) -> Reports:
     note("Running offline: the same pipeline in one process, without DDS.")
     with create_run(results, plan.settings, [plan.bag]) as run:
         run.keep_scenario(plan.scenario.to_yaml())
-        for report in run_chain(bag, plan, Monitor(plan.settings, run.keep)):
+        for report in play_offline(bag, plan, Monitor(plan.settings, run.keep)):
             run.update(report)
             yield report
 
@@ -83,7 +82,7 @@ def _summarise(report: Report, plan: DemoPlan, results: Path) -> None:
     tally = Tally()
     for record in read_ledger(results / LEDGER_FILE):
         tally.add(record)
-    print_summary(report, plan.scenario, tally)
+    print_summary(report, plan, tally)
     for spec in plan.scenario.faults:
         if not tally.has_applied(spec.id):
             warn(f"'{spec.id}' never applied. Try more --seconds.")

@@ -4,27 +4,29 @@ from rich.text import Text
 
 from corruption_injector.cli.terminal import out
 from corruption_injector.engine.tally import Tally
-from corruption_injector.scenario.model import Scenario
 
-from ..pipeline.report import Report
+from ..pipeline.demo_script import DemoPlan
+from ..pipeline.report import DetectorReport, Report
 from .figures import figure_table, number
 from .tables import print_caveats
 
 
-def print_summary(report: Report, scenario: Scenario, tally: Tally) -> None:
-    figures = {
-        (condition.phase, condition.faults): condition.run for condition in report.detectors[0].conditions
-    }
-    table = figure_table(
-        f"AP per fault ({', '.join(report.classes)})", "fault", "clean", "faulted", "recovered", "answered"
-    )
+def print_summary(report: Report, plan: DemoPlan, tally: Tally) -> None:
+    names = (producer.name for producer in plan.producers)
+    table = figure_table(f"AP per fault ({', '.join(report.classes)})", "condition", *names, "noticed in")
     table.add_column("messages", overflow="fold")
-    for spec in scenario.faults:
-        faulted = figures.get(("faulted", (spec.id,)))
-        aps = (figures.get(("clean", ())), faulted, figures.get(("recovered", (spec.id,))))
-        cells = [number(entry.ap if entry else None) for entry in aps]
+    noticed = {episode.fault: episode.time_to_notice for episode in report.detectors[0].episodes}
+    table.add_row("clean", *(_ap(detector, "clean") for detector in report.detectors))
+    for spec in plan.scenario.faults:
+        aps = (_ap(detector, spec.id) for detector in report.detectors)
+        time = "-" if (seconds := noticed.get(spec.id)) is None else f"{seconds:.1f} s"
+        table.add_row(Text(spec.id), *aps, time, tally.describe(spec.id))
         table.add_row(
-            Text(spec.id), *cells, f"{faulted.availability:.0%}" if faulted else "-", tally.describe(spec.id)
+            "  after", *(_ap(detector, f"after {spec.id}") for detector in report.detectors), style="dim"
         )
     out.print(table)
     print_caveats(report)
+
+
+def _ap(detector: DetectorReport, condition: str) -> str:
+    return number(next((each.run.ap for each in detector.conditions if each.name == condition), None))

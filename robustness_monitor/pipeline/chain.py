@@ -1,47 +1,66 @@
-"""The demo's whole chain in one loop."""
+"""Player, injector and perception in one loop, with detectors that take no time."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from corruption_injector.durations import SECOND, to_nanoseconds
-from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.ledger import Record
+from corruption_injector.durations import SECOND
+from corruption_injector.engine.engine import Engine, Output
+from corruption_injector.engine.ledger import LEDGER_TOPIC, Record
+from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.recordings.bag_reader import Bag
-from corruption_injector.recordings.playlist import cues
+from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.recordings.playlist import Cue
+from corruption_injector.scenario.model import Scenario
 
-from ..detectors.lidar import detect_message
-from .demo_script import DemoPlan
-from .monitor import Monitor
-from .offline import recorded_sources
-from .report import Report
+from .perception import Perception, Published
 
-REPORT_PERIOD = SECOND // 2
+_TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
 
 
-def run_chain(bag: Bag, plan: DemoPlan, monitor: Monitor) -> Iterator[Report]:
-    """Player, injector, detector and monitor, with a detector that takes no time."""
-    heard = recorded_sources(bag, plan.settings)
+class Step(NamedTuple):
+    """All that came of one message, or of one tick of the clock."""
 
-    def keep(record: Record) -> None:
-        monitor.feed(plan.settings.ledger, types.STRING, record.encode(), cue.clock)
+    cue: Cue
+    records: list[Record]
+    faulted: list[Published]  # what left the injector, under the names that it came in by
+    perceived: list[Published]
 
-    engine, next_report = Engine(plan.scenario, keep), REPORT_PERIOD
-    for cue in cues(bag, {*heard, *plan.relayed}, loop=True, limit=to_nanoseconds(plan.seconds)):
-        monitor.advance(cue.clock)
-        outputs = engine.tick(cue.clock)
-        if message := cue.message:
-            if message.topic in heard:
-                monitor.feed(heard[message.topic], message.topic.msgtype, message.data, cue.clock)
-            if message.topic in plan.relayed:
-                outputs += engine.process(message.topic.stream, message.data, cue.clock)
-        for output in outputs:
-            if output.stream == plan.scans.stream:
-                monitor.feed(
-                    plan.settings.detections[0], types.DETECTIONS_3D, detect_message(output.data), cue.clock
-                )
-        if cue.elapsed >= next_report:
-            next_report += REPORT_PERIOD
-            yield monitor.report()
-    engine.stop()
-    monitor.finish(is_complete=True)
-    yield monitor.report()
+    def for_monitor(self) -> Iterator[Published]:
+        """The truth of where things are is in the clean tf and CameraInfo. An inserted obstacle is a label."""
+        message, clock = self.cue.message, self.cue.clock
+        if message and message.topic.msgtype in _TRUTH:
+            yield Published(absolute_topic(message.topic.name), message.topic.msgtype, message.data, clock)
+        yield from (each for each in self.faulted if each.msgtype not in _TRUTH)
+        yield from (Published(LEDGER_TOPIC, types.STRING, record.encode(), clock) for record in self.records)
+        yield from self.perceived
+
+
+class Chain:
+    def __init__(self, scenario: Scenario, perception: Perception) -> None:
+        self._records: list[Record] = []
+        self.engine, self.perception = Engine(scenario, self._records.append), perception
+
+    def run(self, cues: Iterable[Cue]) -> Iterator[Step]:
+        for cue in cues:
+            started, message = time.perf_counter(), cue.message
+            if message is None:
+                outputs = self.engine.tick(cue.clock)
+            else:
+                outputs = self.engine.process(message.topic.stream, message.data, cue.clock)
+            self.perception.seconds["faults"] += time.perf_counter() - started
+            yield self._step(cue, outputs)
+
+    def _step(self, cue: Cue, outputs: list[Output]) -> Step:
+        faulted, perceived = [], list(self.perception.advance(cue.clock))
+        for stream, data, _ in outputs:
+            faulted.append(Published(absolute_topic(stream.topic), stream.msgtype, data, cue.clock))
+            if self.perception.wants(stream):
+                try:
+                    perceived += self.perception.hear(stream, data, cue.clock)
+                except InputError as error:
+                    raise InputError(
+                        f"{stream.topic}, at log time {cue.clock / SECOND:.3f}: {error}."
+                    ) from error
+        records, self._records[:] = self._records[:], []
+        return Step(cue, records, faulted, perceived)

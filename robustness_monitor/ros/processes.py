@@ -17,9 +17,11 @@ _LIBC = ctypes.CDLL(None)
 class Child:
     """One `sensor-faults` verb. Its stdout and stderr go to files in `folder`."""
 
-    def __init__(self, folder: Path, environment: Mapping[str, str], verb: str, *arguments: str) -> None:
+    def __init__(
+        self, folder: Path, environment: Mapping[str, str], name: str, verb: str, *arguments: str
+    ) -> None:
         self.verb = verb
-        self.output, self._log = folder / f"{verb}.out", folder / f"{verb}.log"
+        self.output, self._log = folder / f"{name}.out", folder / f"{name}.log"
         with self.output.open("wb") as output, self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "robustness_monitor", verb, *arguments],

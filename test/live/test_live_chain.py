@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,8 +8,10 @@ from rosbags.interfaces import QosReliability
 from samples import LIDAR, MS, SECOND, TEXT, TF_STATIC, text_bytes, tf_bytes, write_bag
 
 from corruption_injector.messages import types
+from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.recordings.topic import Topic
 from robustness_monitor.pipeline.report import Report
+from robustness_monitor.runs.folder import read_summary
 
 qos = pytest.importorskip("rclpy.qos", reason="rclpy is not installed")
 
@@ -78,21 +79,28 @@ def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_pa
     assert "Running live" in demo.err
     assert "never applied" not in demo.err
     assert "AP per fault" in demo.out
-    runs = {
-        entry["name"]: entry["run"]
-        for entry in json.loads((tmp_path / "run/summary.json").read_text())["detectors"][0]["conditions"]
-    }
+    lidar, stereo, _, fusion = read_summary(tmp_path / "run").detectors
+    runs, fused = ({entry.name: entry.run for entry in each.conditions} for each in (lidar, fusion))
     assert runs.keys() >= {"clean", "fog", "stuck_frame", "drop", "delay", "after delay"}
-    assert runs["delay"]["recall"] == 0 < runs["after delay"]["recall"]
+    assert runs["delay"].recall == 0 < runs["after delay"].recall
+    assert min(stereo.run.ap, fused["delay"].ap) > 0
+    assert lidar.episodes[0].time_to_notice is not None
+
+
+@pytest.fixture(scope="module")
+def lidar_bag(drive_bag, tmp_path_factory):
+    with open_bag(drive_bag) as bag:
+        kept = [topic for topic in bag.topics if not topic.name.startswith(("/camera", "/radar"))]
+        return write_bag(tmp_path_factory.mktemp("bags") / "lidar", bag.messages(kept))
 
 
 @pytest.mark.parametrize("how", ["interrupt", "kill"])
-def test_stopping_the_demo_leaves_no_process_behind(peer, start, drive_bag, tmp_path, how):
+def test_stopping_the_demo_leaves_no_process_behind(peer, start, lidar_bag, tmp_path, how):
     (tmp_path / "tmp").mkdir()
-    demo = start("demo", "--bag", drive_bag, "--seconds", 600, TMPDIR=str(tmp_path / "tmp"))
+    demo = start("demo", "--bag", lidar_bag, "--seconds", 600, TMPDIR=str(tmp_path / "tmp"))
     peer.until(lambda: "rolling AP" in demo.err)
     children = psutil.Process(demo.process.pid).children(recursive=True)
-    assert len(children) == 4
+    assert len(children) == 5
     if how == "interrupt":
         assert demo.interrupt() == 130
         assert not any(child.is_running() for child in children)

@@ -1,0 +1,1 @@
+"""Many runs, resumable, in local processes or on a cluster."""
