@@ -24,7 +24,7 @@ CONFIRMING = 0.1  # a likeness
 LAG_EXPLAINS = (0.15, 0.35)  # a share of the disagreement
 CLEAR_LEAD = (0.01, 0.05)  # in likeness
 CONFLICT = (0.65, 0.45)  # likeness
-GHOST_SHARE = (0.4, 0.7)
+GHOST_SHARE = (0.3, 0.6)
 
 
 class Verdicts(NamedTuple):

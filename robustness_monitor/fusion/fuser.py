@@ -124,10 +124,13 @@ def _doubts(verdicts: Verdicts, is_frozen: Mask, reliabilities: Floats | float) 
 
 
 def _trusts(doubts: dict[str, Floats], is_present: Mask, is_camera: Mask) -> Floats:
-    """The last 3D source is kept however sick it is, unless it is frozen and so says nothing."""
-    trusts = is_present * (1 - np.array(list(doubts.values()))).prod(axis=0)
+    """Ill health alone leaves no source out: what a LiDAR still finds in fog is mostly there.
+
+    The last 3D source is kept however sick it is, unless it is frozen and so says nothing.
+    """
+    trusts = is_present * np.prod([1 - doubt for name, doubt in doubts.items() if name != "unhealthy"], axis=0)
     may_stay = is_present & ~is_camera & (doubts["frozen"] == 0)
-    kept = trusts * (trusts >= LEAST_TRUST)
+    kept = np.maximum(trusts * (1 - doubts["unhealthy"]), LEAST_TRUST) * (trusts >= LEAST_TRUST)
     if may_stay.any() and not kept[may_stay].any():
         kept[np.where(may_stay, trusts, -1).argmax()] = LEAST_TRUST
     return np.asarray(kept)

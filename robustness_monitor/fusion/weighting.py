@@ -42,10 +42,10 @@ def by_trust(votes: Votes, trusts: Floats, verdicts: Verdicts, is_camera: Mask) 
     evidence = logit(np.clip(votes.scores, MISSED, SUREST)) - _MISSED_LOGIT
     is_lone = votes.is_found.sum(axis=1) == 1
     evidence[is_lone] *= verdicts.confirmed / verdicts.confirmed[trusts > 0].max(initial=1e-9)
-    # However sick the best 3D source is, there is no better. That shows in the covariance alone.
-    relative = np.where(is_camera, trusts, trusts / trusts[~is_camera].max(initial=1e-9))
-    says = relative * (votes.is_found + votes.is_missed * verdicts.recall)
-    says /= np.maximum(says @ (is_camera[:, None] == is_camera), 1)
+    says = trusts * (votes.is_found + votes.is_missed * verdicts.recall)
+    # Where only a sick 3D source can see, there is none better. That shows in the covariance alone.
+    cameras, spatial = says * is_camera, says * ~is_camera
+    says = shares(spatial) + cameras / np.maximum(cameras.sum(axis=1, keepdims=True), 1)
     total = (says * evidence).sum(axis=1) / np.sqrt(np.maximum(says.sum(axis=1), 1))
     return Weighed(expit(_MISSED_LOGIT + total), shares(says), trusts * votes.scores**2)
 
