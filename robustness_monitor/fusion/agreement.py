@@ -95,7 +95,9 @@ class Agreement:
         # A camera can only adjust what 3D sources found, so if it fits none of them, it goes whoever is right.
         displaced, witnesses = np.maximum(displaced, disputed * is_camera), np.maximum(witnesses, is_camera)
         blames = displaced, _ramp(1 - confirmed, *GHOST_SHARE) * witnesses
-        self._doubts = np.maximum([late, *blames], self._doubts - seconds / PROBATION)
+        # A verdict stands while its conflict lasts, even if the third source has nothing more to say.
+        peace = 1 - (_ramp(mutual, *CONFLICT) * trusts).max(axis=1)
+        self._doubts = np.maximum([late, *blames], self._doubts - peace * seconds / PROBATION)
         recall = np.fmax.reduce(found[trusts > 0], axis=0, initial=np.nan)
         return Verdicts(*np.fmin([*self._doubts, disputed, confirmed, recall], 1))
 

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .readings import Reading
-from .scene import Mask, Scene, compare
+from corruption_injector.geometry.transform import Floats
 
+from .readings import Reading
+from .scene import Scene, compare
+
+LIKELY = 0.95
 SURE, SAME = 0.5, 0.6  # a score, and a likeness
 
 
@@ -17,7 +20,7 @@ class _Run:
 
     first: Reading
     scene: Scene  # when it began
-    is_frozen: bool = False
+    doubt: float = 0.0
 
 
 class FreezeWatch:
@@ -26,15 +29,20 @@ class FreezeWatch:
     def __init__(self, count: int) -> None:
         self._runs: list[_Run | None] = [None] * count
 
-    def update(self, scene: Scene, readings: Sequence[Reading | None]) -> Mask:
+    def update(self, scene: Scene, readings: Sequence[Reading | None]) -> Floats:
+        """For each source: LIKELY if it repeats itself while another does not, and 1 once an object has moved."""
+        repeating, has_news = [], False
         for source, (reading, run) in enumerate(zip(readings, self._runs, strict=True)):
             if reading is None:
                 continue
             if run is None or reading.fingerprint != run.first.fingerprint or not len(reading.scores):
+                has_news |= bool(run and len(reading.scores))
                 self._runs[source] = _Run(reading, scene)
-            elif reading.stamp != run.first.stamp and not run.is_frozen:
-                run.is_frozen = _has_moved(run.scene, scene, source)
-        return np.array([bool(run and run.is_frozen) for run in self._runs])
+            elif reading.stamp != run.first.stamp and run.doubt < 1:
+                repeating.append((source, run))
+        for source, run in repeating if has_news else ():
+            run.doubt = 1.0 if _has_moved(run.scene, scene, source) else LIKELY
+        return np.array([run.doubt if run else 0.0 for run in self._runs])
 
 
 def _has_moved(before: Scene, now: Scene, suspect: int) -> bool:

@@ -80,7 +80,8 @@ class Fuser:
 
         members = associate(scene, likeness, trusts, is_camera)
         is_found, lead = members != NOBODY, np.where(is_camera, NOBODY, members).max(axis=1)
-        votes = Votes(scene.scores[members] * is_found, is_found, in_view[lead] & ~is_found)
+        fits = likeness[members[:, :, None], members[:, None]] * (is_found[:, :, None] & is_found[:, None])
+        votes = Votes(scene.scores[members] * is_found, is_found, in_view[lead] & ~is_found, fits)
         if self._rule is None:
             scores, weights, box_weights = by_trust(votes, trusts, verdicts, is_camera)
         else:
@@ -113,23 +114,23 @@ def warm_up() -> None:
     Fuser(["camera"]).fuse(0, [image])
 
 
-def _doubts(verdicts: Verdicts, is_frozen: Mask, reliabilities: Floats | float) -> dict[str, Floats]:
+def _doubts(verdicts: Verdicts, frozen: Floats, reliabilities: Floats | float) -> dict[str, Floats]:
     return {
-        "frozen": is_frozen.astype(float),
+        "frozen": frozen,
         "late": verdicts.late,
         "displaced": verdicts.displaced,
         "ghosts": verdicts.haunted,
-        "unhealthy": np.ones(len(is_frozen)) - reliabilities,
+        "unhealthy": np.ones(len(frozen)) - reliabilities,
     }
 
 
 def _trusts(doubts: dict[str, Floats], is_present: Mask, is_camera: Mask) -> Floats:
     """Ill health alone leaves no source out: what a LiDAR still finds in fog is mostly there.
 
-    The last 3D source is kept however sick it is, unless it is frozen and so says nothing.
+    The last 3D source is kept however sick it is, unless it is surely frozen and so says nothing.
     """
     trusts = is_present * np.prod([1 - doubt for name, doubt in doubts.items() if name != "unhealthy"], axis=0)
-    may_stay = is_present & ~is_camera & (doubts["frozen"] == 0)
+    may_stay = is_present & ~is_camera & (doubts["frozen"] < 1)
     kept = np.maximum(trusts * (1 - doubts["unhealthy"]), LEAST_TRUST) * (trusts >= LEAST_TRUST)
     if may_stay.any() and not kept[may_stay].any():
         kept[np.where(may_stay, trusts, -1).argmax()] = LEAST_TRUST

@@ -15,6 +15,7 @@ from .scene import Mask
 
 MISSED = 0.1  # the score that a miss stands for, which is about where detectors cut off
 SUREST = 0.999
+SUPPORT_POWER = 6  # how sharply a box that the others fit badly loses its say in the fused box
 _MISSED_LOGIT = math.log(MISSED / (1 - MISSED))
 
 
@@ -24,6 +25,7 @@ class Votes(NamedTuple):
     scores: Floats  # 0 where the source does not have the object
     is_found: Mask
     is_missed: Mask  # it could have seen the object, and did not
+    fits: Floats  # (objects, sources, sources): the likeness of two sources' boxes, or 0
 
 
 class Weighed(NamedTuple):
@@ -47,7 +49,11 @@ def by_trust(votes: Votes, trusts: Floats, verdicts: Verdicts, is_camera: Mask) 
     cameras, spatial = says * is_camera, says * ~is_camera
     says = shares(spatial) + cameras / np.maximum(cameras.sum(axis=1, keepdims=True), 1)
     total = (says * evidence).sum(axis=1) / np.sqrt(np.maximum(says.sum(axis=1), 1))
-    return Weighed(expit(_MISSED_LOGIT + total), shares(says), trusts * votes.scores**2)
+    support = (votes.fits @ trusts + 0.01) / (
+        (votes.is_found @ trusts)[:, None] - trusts * votes.is_found + 0.01
+    )
+    box_weights = shares(trusts * votes.scores**2 * support**SUPPORT_POWER * ~is_camera)
+    return Weighed(expit(_MISSED_LOGIT + total), shares(says), box_weights)
 
 
 def by_rule(votes: Votes, rule: Rule, names: Sequence[str]) -> Weighed:
