@@ -60,6 +60,7 @@ setup(
         "mcap>=1.2,<2",
         "numba>=0.59",
         "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
+        "plotly>=5.24",
         "pydantic>=2.9",
         "pyyaml>=5.4",
         "rich>=13",
@@ -71,6 +72,7 @@ setup(
     ],
     extras_require={
         "ros": [f"{wheel}; {WHERE_ROS_WHEELS_EXIST}" for wheel in ROS_WHEELS],
+        "cluster": ["dask[distributed]>=2024.1"],
         "benchmarks": ["albumentations==2.0.8"],
         "dev": [
             "hypothesis",

@@ -50,6 +50,11 @@ class Fog(Reflecting):
             "beta": BACKSCATTER_TIMES_VISIBILITY / visibility,
         }
 
+    def in_friendlier_units(self) -> str | None:
+        if not self.alpha:
+            return None
+        return f"LiDAR visibility {EXTINCTION_TIMES_VISIBILITY / self.alpha:.0f} m, image haze {self.haze:.2g}"
+
 
 @fault("fog", Fog, on=ANY_LIDAR)
 def lidar_fog(points: Points, params: Fog, context: Context) -> Points:

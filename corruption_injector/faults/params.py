@@ -75,6 +75,19 @@ class Params(BaseModel):
         """Graded values that follow from a setting, for faults that offer a friendlier unit."""
         return {}
 
+    @classmethod
+    def units(cls, *, only_fading: bool = False) -> dict[str, str]:
+        """Of the parameters that severity sets."""
+        extras: dict[str, Any] = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        levelled = _levels(cls).items()
+        return {
+            name: extras[name]["unit"] for name, (_, rest) in levelled if rest is not None or not only_fading
+        }
+
+    def in_friendlier_units(self) -> str | None:
+        """The other way round from `implied_by`."""
+        return None
+
     @property
     def has_effect(self) -> bool:
         strengths = [

@@ -25,7 +25,7 @@ class VersionedJson(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             if problem["loc"] == ("version",):
-                cause = f"this release reads version 1, not {problem['input']}. Upgrade sensor_faults"
+                cause = f"this release reads version 1, not {problem['input']!r}. Upgrade sensor_faults"
             else:
                 cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise cdr.DecodeError(f"not a valid {cls.__name__}: {cause}") from error

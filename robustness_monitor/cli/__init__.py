@@ -15,8 +15,12 @@ from corruption_injector.stop_signals import on_stop_signals
 
 from .demo import demo
 from .detect import detect
+from .fuse import fuse
+from .fusion_bench import fusion_bench
+from .health import health
 from .monitor import monitor
 from .score import score
+from .sweep import sweep
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -33,7 +37,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, *VERBS, detect, monitor, score],
+    commands=[demo, *VERBS, detect, health, fuse, monitor, score, fusion_bench, sweep],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sensor_faults")

@@ -27,7 +27,8 @@ def figure_table(title: str, first: str, *numeric: str) -> Table:
 
 
 def number(value: float | None, form: str = ".2f") -> str:
-    return "-" if value is None else format(value, form)
+    text = "-" if value is None else format(value, form)
+    return text if text == "-" or text.strip("-0.%") else text.lstrip("-")  # never -0%
 
 
 def interval_text(difference: Difference, scale: float = 1) -> str:

@@ -1,0 +1,60 @@
+"""A sweep's result, for a terminal."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from corruption_injector.cli.terminal import out, say, warn
+
+from ..sweep.breaking import describe
+from ..sweep.results import DetectorResult, Point, SweepResult
+from .figures import figure_table, number
+
+LINES_SHOWN = 20
+_WITHOUT_FIGURE = {"failed": "failed", "unapplied": "n/a", "pending": "..."}
+
+
+def print_sweep(result: SweepResult, folder: Path) -> None:
+    for detector in result.detectors:
+        _print_detector(detector, result)
+    points = (
+        (fault, point)
+        for each in result.detectors[:1]
+        for fault, one in each.faults.items()
+        for point in one.points
+    )
+    unapplied = {f"{fault}: {point.cause}.": None for fault, point in points if point.status == "unapplied"}
+    _warn_some([*result.warnings, *unapplied])
+    _warn_some([f"The cell {name} failed: {cause}" for name, cause in result.failures.items()])
+    if result.verdicts:
+        missed = [each for each in result.verdicts if not each.passed]
+        for each in missed[:LINES_SHOWN]:
+            say(f"FAILED {each.detector} under {each.condition}: {each.finding}, against {each.requirement}.")
+        say(f"{len(result.verdicts) - len(missed)} of {len(result.verdicts)} checks passed.")
+    say(f"For the whole picture: sensor-faults report {folder}")
+
+
+def _print_detector(detector: DetectorResult, result: SweepResult) -> None:
+    severities = (f"{severity:g}" for severity in result.plan.severities)
+    title = f"{detector.producer.name}: AP by severity, from {number(detector.clean.ap)} when clean"
+    table = figure_table(title, "fault", *severities, "RCE")
+    table.add_column("breaks at", overflow="fold")
+    for name, fault in detector.faults.items():
+        if any(point.status not in ("unreached", "unapplied") for point in fault.points):
+            cells = (_cell(point, fault.breaking_point.threshold) for point in fault.points)
+            table.add_row(Text(name), *cells, number(fault.rce, ".0%"), Text(describe(fault.breaking_point)))
+    if table.row_count:
+        out.print(table)
+        say(f"AP_cor {number(detector.ap_cor)}, RCE {number(detector.rce, '.0%')}\n")
+
+
+def _cell(point: Point, threshold: float | None) -> Text:
+    is_broken = point.status == "failed" or (point.ap is not None and point.ap < (threshold or 0))
+    return Text(_WITHOUT_FIGURE.get(point.status) or number(point.ap), style="red" if is_broken else "")
+
+
+def _warn_some(texts: list[str]) -> None:
+    for text in texts[:LINES_SHOWN]:
+        warn(text)
+    if len(texts) > LINES_SHOWN:
+        warn(f"There are {len(texts) - LINES_SHOWN} more like these in sweep.json.")

@@ -1,0 +1,213 @@
+"""One recording under one fault, through the detectors and into the monitor. This is what a worker runs."""
+
+import time
+import traceback
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from corruption_injector.durations import SECOND
+from corruption_injector.engine.ledger import Record
+from corruption_injector.errors import InputError
+from corruption_injector.messages import types
+from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+from corruption_injector.messages.versioned import VersionedJson
+from corruption_injector.recordings.bag_reader import Bag, open_bag
+from corruption_injector.recordings.playlist import cues
+from corruption_injector.recordings.targets import check_targets
+from corruption_injector.recordings.topic import Topic
+from corruption_injector.scenario.model import Scenario
+
+from ..health import watchdog
+from ..health.baseline import Baseline
+from ..health.report import HEALTH_TOPIC
+from ..pipeline.chain import Chain, Step
+from ..pipeline.monitor import Monitor
+from ..pipeline.perception import Perception, Producer, Published
+from ..pipeline.report import FrameRecord, Report
+from ..pipeline.settings import Settings
+from ..scoring.matching import Rules
+from . import fingerprints
+from .plan import Recording, Setup
+
+CLEAN_PREFIX = "/clean"
+
+
+class Cell(VersionedJson):
+    """`unapplied`: the fault changed no message that anything reads."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    status: Literal["done", "unapplied", "failed"]
+    cause: str | None = None
+    producers: tuple[Producer, ...] = ()
+    touched: tuple[str, ...] = ()  # the topics that the fault changed
+    seconds: dict[str, float] = Field(default_factory=dict)
+    # Of a clean cell, for the faulted ones: what health learnt, and without labels, every output.
+    baseline: Baseline | None = None
+    outputs: tuple[Published, ...] = ()
+
+
+class Task(NamedTuple):
+    recording: Recording
+    setup: Setup
+    code: str  # the setup's fingerprint
+    scenario: Scenario
+    clean: Cell | None  # None: this is the clean one
+
+
+class Outcome(NamedTuple):
+    cell: Cell
+    settings: Settings | None = None
+    report: Report | None = None
+    records: tuple[FrameRecord | Record, ...] = ()
+
+
+class _UnappliedError(Exception):
+    """The fault has nothing to change."""
+
+
+def failure(cause: str) -> Outcome:
+    return Outcome(Cell(status="failed", cause=cause))
+
+
+def run_cell(task: Task) -> Outcome:
+    try:
+        _check_worker(task)
+        return _score(task)
+    except _UnappliedError as error:
+        return Outcome(Cell(status="unapplied", cause=str(error)))
+    except (InputError, OSError) as error:
+        return failure(str(error))
+    except Exception as error:  # one cell's bug must not cost the others
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return failure(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
+
+
+@contextmanager
+def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]]:
+    """The chain, the settings of each monitor that scores it, and its steps."""
+    setup, baseline = task.setup, task.clean.baseline if task.clean else None
+    with open_bag(task.recording.path) as bag:
+        warm_up = min(watchdog.Settings.warm_up, (bag.end - bag.start) * 9 // 10)
+        perception = Perception(
+            [topic.stream for topic in bag.topics],
+            setup.detectors,
+            watchdog.Settings(warm_up, baseline),
+            fuses=setup.fuses,
+            class_map=setup.class_map,
+        )
+        chain, settings = Chain(task.scenario, perception), _monitor_settings(bag, setup, perception.producers)
+        steps = chain.run(cues(bag, _topics_read(bag, task.scenario, perception, settings), loop=False))
+        yield chain, settings, (_without_alarms(step) if step.cue.clock > bag.end else step for step in steps)
+
+
+def _score(task: Task) -> Outcome:
+    started, ledger, outputs = time.perf_counter(), [], []
+    kept: list[FrameRecord | Record] = []
+    references = deque(task.clean.outputs if task.clean else ())
+    with playing(task) as (chain, settings, steps):
+        monitors, sources = (
+            [Monitor(each, kept.append) for each in settings],
+            [each.sources() for each in settings],
+        )
+        scored = {producer.topic for producer in chain.perception.producers}
+        for step in steps:
+            _check_arrived(step)
+            ledger += step.records
+            heard = list(step.for_monitor())
+            if task.setup.labels is None and task.clean is None:
+                own = [each._replace(topic=CLEAN_PREFIX + each.topic) for each in heard if each.topic in scored]
+                outputs += own
+                references += own
+            while references and references[0].time <= step.cue.clock:
+                heard.append(references.popleft()._replace(time=step.cue.clock))
+            for monitor, topics in zip(monitors, sources, strict=True):
+                monitor.advance(step.cue.clock)
+                for message in (each for each in heard if each.topic in topics):
+                    monitor.feed(*message)
+    for spec in task.scenario.faults:
+        if not chain.engine.tally.has_applied(spec.id):
+            raise _UnappliedError(f"it never applied: {chain.engine.tally.describe(spec.id)}")
+    report = _report(monitors, chain.perception, is_clean=task.clean is None)
+    in_force = (record for record in ledger if any(each.was_in_force for each in record.faults))
+    cell = Cell(
+        status="done",
+        producers=tuple(chain.perception.producers),
+        touched=tuple(sorted({absolute_topic(record.topic) for record in in_force})),
+        seconds={**chain.perception.seconds, "all": time.perf_counter() - started},
+        baseline=None if task.clean else chain.perception.health.baseline(),
+        outputs=tuple(outputs),
+    )
+    return Outcome(
+        cell, settings[0], report, (*ledger, *(each for each in kept if isinstance(each, FrameRecord)))
+    )
+
+
+def _check_worker(task: Task) -> None:
+    if task.setup.fingerprint() != task.code:
+        raise InputError("the worker has other code, libraries or weights than the sweep was started with")
+    if fingerprints.bag_size(task.recording.path) != task.recording.size:
+        raise InputError(f"the worker's '{task.recording.path}' is not the bag that the sweep was started with")
+
+
+def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list[Settings]:
+    rules, topics = Rules(setup.classes, max_range=setup.max_range), tuple(each.topic for each in producers)
+    if setup.labels is None:
+        return [
+            Settings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
+            for topic in topics
+        ]
+    infos = (camera_info_topic(each.sensors[0]) for each in producers if each.msgtype == types.DETECTIONS_2D)
+    return [
+        Settings(
+            setup.labels,
+            topics,
+            camera_infos=tuple(filter(bag.get, infos)),
+            class_map=setup.class_map,
+            rules=rules,
+        )
+    ]
+
+
+def _topics_read(bag: Bag, scenario: Scenario, perception: Perception, settings: list[Settings]) -> list[Topic]:
+    made = {each.topic for each in perception.producers if each.topic not in each.sensors} | {HEALTH_TOPIC}
+    inputs = [
+        each.stream
+        for each in bag.topics
+        if any(absolute_topic(each.name) in one.inputs for one in perception.producers)
+    ]
+    if scenario.faults and not any(map(scenario.targets, inputs)):
+        check_targets(bag, scenario, keep_going=True)  # a misspelt name is an error all the same
+        raise _UnappliedError("it suits no topic that a detector reads")
+    check_targets(bag, scenario)
+    names = {name for each in settings for name in each.sources()} - made
+    names |= {name for spec in scenario.faults for stream in inputs for name in spec.side_inputs(stream)}
+    return [each for each in bag.topics if perception.wants(each.stream) or absolute_topic(each.name) in names]
+
+
+def _without_alarms(step: Step) -> Step:
+    """Once the recording is over, every sensor is silent, and no fault is to be credited with that."""
+    return step._replace(perceived=[each for each in step.perceived if each.topic != HEALTH_TOPIC])
+
+
+def _check_arrived(step: Step) -> None:
+    for record in step.records:
+        if record.is_trouble:
+            raise InputError(f"{record.reason}, at log time {record.received / SECOND:.3f}")
+
+
+def _report(monitors: list[Monitor], perception: Perception, *, is_clean: bool) -> Report:
+    for monitor in monitors:
+        monitor.finish(is_complete=True)
+    reports = [monitor.report(perception.obstacles()) for monitor in monitors]
+    detectors = [detector for report in reports for detector in report.detectors]
+    for each in detectors:
+        if each.run is None or (is_clean and not each.run.availability):
+            causes = [*each.left_out, *perception.obstacles(), "it gave no answer"]
+            raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
+    warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
+    return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})

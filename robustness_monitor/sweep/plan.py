@@ -1,0 +1,90 @@
+"""What a sweep is asked to do."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from corruption_injector.errors import InputError
+from corruption_injector.messages.packet import Stream
+from corruption_injector.recordings.bag_reader import open_bag
+from corruption_injector.recordings.faulted_bag import check_clean
+from corruption_injector.recordings.rig import LABELS_TOPIC
+
+from ..pipeline.perception import DetectorChoice, built_in_detectors, output_topic
+from . import fingerprints
+
+
+class Recording(BaseModel):
+    path: Path
+    fingerprint: str
+    size: int
+
+
+class Setup(BaseModel):
+    """The same for every cell."""
+
+    detectors: list[DetectorChoice]
+    fuses: bool
+    labels: str | None  # None: each detector is scored against its own output on the clean recording
+    classes: tuple[str, ...]
+    class_map: dict[str, str]
+    max_range: float
+
+    def fingerprint(self) -> str:
+        """Of the code that it stands for, as this machine has it."""
+        return fingerprints.of_text(
+            fingerprints.of_product(), *(fingerprints.of_detector(each.name) for each in self.detectors)
+        )
+
+
+class Threshold(BaseModel):
+    value: float
+    is_share: bool  # of the clean AP
+
+    def ap(self, clean: float) -> float:
+        return self.value * clean if self.is_share else self.value
+
+
+class Plan(BaseModel):
+    recordings: list[Recording]
+    setup: Setup
+    suite: str | None
+    severities: list[float]
+    seeds: list[int]
+    threshold: Threshold
+    refinements: int
+
+
+def survey(
+    paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
+) -> tuple[list[Recording], list[DetectorChoice], str | None]:
+    """The recordings, and the detectors and labels that suit them all, where none were named."""
+    streams: list[list[Stream]] = []
+    is_labelled = []
+    for path in paths:
+        with open_bag(path) as bag:
+            check_clean(bag)
+            notes += bag.notes
+            streams.append([topic.stream for topic in bag.topics])
+            is_labelled.append(bool(bag.find(labels) if labels else bag.get(LABELS_TOPIC)))
+    if len(set(is_labelled)) > 1:
+        raise InputError(
+            f"'{paths[is_labelled.index(False)]}' has no {LABELS_TOPIC}, and others have. Sweep it apart."
+        )
+    if not is_labelled[0]:
+        notes.append(f"There is no {LABELS_TOPIC}, so each detector is scored against its own clean output.")
+    first, *others = map(built_in_detectors, streams)
+    if not (chosen := list(detectors) or [each for each in first if all(each in other for other in others)]):
+        raise InputError(
+            "No built-in detector has obvious topics here. Name them, as in --detector lidar@/my/points."
+        )
+    if len({output_topic(each.name) for each in chosen}) < len(chosen):
+        raise InputError("A detector is given twice. Sweep each of its topics apart.")
+    recordings = [
+        Recording(path=path.resolve(), fingerprint=fingerprints.of_bag(path), size=fingerprints.bag_size(path))
+        for path in paths
+    ]
+    if len({each.fingerprint for each in recordings}) < len(recordings):
+        raise InputError("A recording is given twice, which would count its frames double.")
+    return recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None

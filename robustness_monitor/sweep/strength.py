@@ -1,0 +1,33 @@
+"""A fault at any severity, and what that severity means in its own units."""
+
+from corruption_injector.faults.params import MAX_SEVERITY, Params
+from corruption_injector.scenario.model import FaultSpec
+
+
+def at_severity(spec: FaultSpec, severity: float) -> FaultSpec:
+    """A strength that was given under `params` is the one at severity 5, and is scaled like the rest."""
+    kind, given = spec.fault.params, spec.params
+    scaled = kind.at(MAX_SEVERITY, given, ramp=severity / MAX_SEVERITY)
+    strengths = {
+        name: getattr(scaled, name)
+        for name in {**kind.implied_by(given), **given}
+        if name in kind.units(only_fading=True)
+    }
+    others = {name: value for name, value in given.items() if not _sets_a_strength(kind, name, value)}
+    return spec.model_copy(update={"severity": severity, "params": others | strengths})
+
+
+def in_units(spec: FaultSpec, severity: float) -> str:
+    """The strengths that severity changes: those with a unit, or else the first."""
+    params, weak, strong = (at_severity(spec, each).at_full_strength for each in (severity, 1, MAX_SEVERITY))
+    if friendlier := params.in_friendlier_units():
+        return friendlier
+    units = spec.fault.params.units()
+    changing = [name for name in units if getattr(weak, name) != getattr(strong, name)] or list(units)
+    shown = [name for name in changing if units[name]] or changing[:1]
+    return ", ".join(f"{name} {getattr(params, name):.3g} {units[name]}".rstrip() for name in shown)
+
+
+def _sets_a_strength(kind: type[Params], name: str, value: object) -> bool:
+    """As fog's visibility does. It would no longer be true of the scaled strengths."""
+    return isinstance(value, float) and kind.implied_by({name: value}) != kind.implied_by({name: 2 * value})

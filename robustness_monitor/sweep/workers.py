@@ -1,0 +1,115 @@
+"""Runs cells in local processes or on a Dask cluster, through the same executors' interface."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager
+
+from corruption_injector.errors import InputError
+
+from .cell import Outcome, Task, failure, run_cell
+
+CONNECT_SECONDS = 10
+# Cells that wait on a cluster hold their inputs in its scheduler's memory.
+MOST_QUEUED = 256
+
+
+class Workers:
+    def __init__(self, slots: int, make_executor: Callable[[], Executor]) -> None:
+        """Each slot runs one cell at a time, so that when a process dies, it is known which cell killed it."""
+        self._slots, self._make_executor = slots, make_executor
+        self._idle: list[Executor] = []
+
+    def run(self, tasks: Mapping[str, Task]) -> Iterator[tuple[str, Outcome]]:
+        """In the order in which they finish."""
+        waiting = deque(tasks)
+        running: dict[Future[Outcome], tuple[str, Executor]] = {}
+        finished: list[tuple[str, Outcome]] = []
+        while waiting or running:
+            while waiting and len(running) < self._slots:
+                name, executor = waiting.popleft(), self._idle.pop() if self._idle else self._make_executor()
+                running[executor.submit(run_cell, tasks[name])] = name, executor
+            yield from finished  # only now, so that no worker waits while they are stored
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            finished = [self._outcome(future, *running.pop(future)) for future in done]
+        yield from finished
+
+    def warm_up(self) -> None:
+        """Start every process now, not one after another as the first cells come."""
+        self._idle = [self._make_executor() for _ in range(self._slots)]
+        for executor in self._idle:
+            executor.submit(failure, "")
+
+    def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
+        try:
+            outcome = future.result()
+        except BrokenExecutor:
+            return name, failure("its worker process died: it crashed, ran out of memory or was killed")
+        except CancelledError as error:
+            raise InputError("The scheduler was lost. Run the same command again to go on.") from error
+        except Exception as error:  # Dask gives up on a cell that has killed several workers
+            outcome = failure(f"{type(error).__name__}: {' '.join(str(error).split())}")
+        self._idle.append(executor)
+        return name, outcome
+
+
+@contextmanager
+def local_workers(count: int) -> Iterator[Workers]:
+    """Processes, since the faults' many small NumPy calls would keep threads waiting on the GIL."""
+    executors: list[Executor] = []
+
+    def make_executor() -> Executor:
+        executors.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent))
+        return executors[-1]
+
+    others = set(multiprocessing.active_children())
+    try:
+        workers = Workers(count, make_executor)
+        workers.warm_up()
+        yield workers
+    finally:
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        for executor in executors:
+            executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def cluster_workers(address: str, warn: Callable[[str], None]) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError('--scheduler needs Dask. Install the extra: pip install ".[cluster]"') from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at '{address}': {error}.") from error
+    with client:
+        if not client.nthreads():
+            warn(f"The scheduler at {address} has no workers yet. Waiting for some.")
+        executor = client.get_executor(pure=False)
+        yield Workers(MOST_QUEUED, lambda: executor)
+
+
+def _follow_parent() -> None:
+    """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
