@@ -92,8 +92,8 @@ class Agreement:
         mutual = np.fmax(likeness, likeness.T)
         disputed = _ramp(np.fmax.reduce(mutual, axis=1), *CONFLICT)
         displaced, witnesses = self._blame(mutual, trusts)
-        # A camera can only adjust what 3D sources found, so if it fits none of them, it goes whoever is right.
-        displaced, witnesses = np.maximum(displaced, disputed * is_camera), np.maximum(witnesses, is_camera)
+        # A camera can only adjust what 3D sources found, so it goes if it fits none of them, and only then.
+        displaced, witnesses = np.where(is_camera, disputed, displaced), np.maximum(witnesses, is_camera)
         blames = displaced, _ramp(1 - confirmed, *GHOST_SHARE) * witnesses
         # A verdict stands while its conflict lasts, even if the third source has nothing more to say.
         peace = 1 - (_ramp(mutual, *CONFLICT) * trusts).max(axis=1)

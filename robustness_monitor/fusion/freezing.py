@@ -30,7 +30,7 @@ class FreezeWatch:
         self._runs: list[_Run | None] = [None] * count
 
     def update(self, scene: Scene, readings: Sequence[Reading | None]) -> Floats:
-        """For each source: LIKELY if it repeats itself while another does not, and 1 once an object has moved."""
+        """By source: LIKELY if it repeats itself while another does not, and 1 once an object has moved."""
         repeating, has_news = [], False
         for source, (reading, run) in enumerate(zip(readings, self._runs, strict=True)):
             if reading is None:

@@ -39,10 +39,10 @@ def by_trust(votes: Votes, trusts: Floats, verdicts: Verdicts, is_camera: Mask) 
 
     Sources of one kind, 3D or camera, tend to err together, so they are averaged. The two kinds are added and
     divided by the root of their number, as in Stouffer's method. A miss counts as far as its source has lately
-    found what others did. An object that one source alone has counts as far as its others were confirmed.
+    found what others did. One that all but one missed counts as far as that one is usually confirmed.
     """
     evidence = logit(np.clip(votes.scores, MISSED, SUREST)) - _MISSED_LOGIT
-    is_lone = votes.is_found.sum(axis=1) == 1
+    is_lone = (votes.is_found.sum(axis=1) == 1) & votes.is_missed.any(axis=1)
     evidence[is_lone] *= verdicts.confirmed / verdicts.confirmed[trusts > 0].max(initial=1e-9)
     says = trusts * (votes.is_found + votes.is_missed * verdicts.recall)
     # Where only a sick 3D source can see, there is none better. That shows in the covariance alone.

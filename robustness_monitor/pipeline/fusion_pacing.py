@@ -21,6 +21,7 @@ MESSAGES_KEPT, GAPS_KEPT, GAPS_NEEDED = 100, 20, 5
 class Moment(NamedTuple):
     stamp: int
     opened: int  # when its first message arrived
+    beat: int  # the stamp that the first source has, or would have had
 
 
 class _Queue(Generic[Value]):
@@ -71,7 +72,7 @@ class Pacer(Generic[Value]):
         self.due = moment.opened + self._deadline if moment else None
         if moment is None or self.due is None or (clock < self.due and self._awaits_more(moment, alive, clock)):
             return None
-        self._last, self.due = moment.stamp, None
+        self._last, self.due = moment.beat, None
         return moment.stamp
 
     def message_for(self, source: int, stamp: int, clock: int) -> Arrival[Value] | None:
@@ -85,26 +86,31 @@ class Pacer(Generic[Value]):
         queue = self._queues[source]
         if stamp is None or not queue.is_alive(clock):
             return "silent"
-        # Its last message was of this moment when it came, or else its stamps are off.
         newest = queue.arrivals[-1]
         if newest.stamp > stamp:
             return "early"
         return "late" if clock - newest.time < stamp - newest.stamp - MAX_OFFSET else "silent"
 
     def _next(self, alive: Sequence[_Queue[Value]]) -> Moment | None:
-        promptest, period = _promptest(alive), alive[0].period
+        promptest, period = _promptest(alive), next(queue.period for queue in self._queues if queue.arrivals)
         fresh = [[each for each in queue.arrivals if self._is_in_step(each, promptest)] for queue in alive]
-        if self._last is not None:
-            period = next(queue.period for queue in self._queues if queue.arrivals)
-            if max(each[-1].stamp for each in fresh if each) < self._last - max(2 * period, SILENT_AFTER):
-                self._last = None  # the stamps have jumped back, and the clock has not
-                fresh = [each[-1:] for each in fresh]
-        picks = [pick for arrivals in fresh if (pick := self._pick(arrivals, period))]
+        newest = max(each[-1].stamp for each in fresh if each)
+        if self._last is not None and newest < self._last - max(2 * period, SILENT_AFTER):
+            self._last = None  # the stamps have jumped back, and the clock has not
+            fresh = [each[-1:] for each in fresh]
+        picks = {
+            queue: pick for queue, each in zip(alive, fresh, strict=True) if (pick := self._pick(each, period))
+        }
         if not picks:
             return None
-        earliest = min(pick.stamp for pick in picks)
-        together = [pick for pick in picks if pick.stamp - earliest <= period // 2]
-        return Moment(together[0].stamp, min(pick.time for pick in together))
+        earliest = min(pick.stamp for pick in picks.values())
+        together = [(queue, pick) for queue, pick in picks.items() if pick.stamp - earliest <= period // 2]
+        queue, anchor = together[0]
+        beat = stamp = anchor.stamp
+        # A faster stand-in keeps to the beat, where the labels are.
+        if self._last is not None and queue.period < 0.75 * period and stamp < self._last + 1.5 * period:
+            beat = self._last + period
+        return Moment(stamp, min(pick.time for _, pick in together), beat)
 
     def _pick(self, arrivals: Sequence[Arrival[Value]], period: int) -> Arrival[Value] | None:
         """The message nearest to where the next moment is expected."""
@@ -124,7 +130,7 @@ class Pacer(Generic[Value]):
         promptest = _promptest(alive)
         return any(
             self._is_in_step(newest := queue.arrivals[-1], promptest)
-            and newest.stamp < moment.stamp - queue.period // 2
+            and newest.stamp < moment.beat - queue.period // 2
             for queue in alive
         )
 
