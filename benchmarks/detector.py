@@ -1,125 +1,140 @@
-"""The reference detector's car AP and speed.
+"""A detector's car AP, speed and covariance, clean and under faults.
 
 Set OPENBLAS_NUM_THREADS=1 and OPENCV_FOR_THREADS_NUM=1, as the command line does, to time one thread.
 """
 
 import argparse
-import json
 import statistics
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
-from yardstick import median_ms, yardstick_ms
+from yardstick import yardstick_ms
 
-from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.geometry.transform import Transform
-from corruption_injector.messages.cdr import Header
-from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
+from corruption_injector.engine.engine import Engine
+from corruption_injector.geometry.camera import BODY_FROM_OPTICAL, project
+from corruption_injector.geometry.tf_tree import TfTree
+from corruption_injector.messages import types
+from corruption_injector.messages.label_meta import META_SUFFIX, CameraView, LabelMeta
 from corruption_injector.messages.objects import Objects
+from corruption_injector.messages.transforms import Transforms
 from corruption_injector.recordings import rig
 from corruption_injector.recordings.convert import Recording
 from corruption_injector.recordings.kitti.layouts import open_kitti
-from corruption_injector.recordings.kitti.recording import POINT
+from corruption_injector.recordings.nuscenes.dataset import open_nuscenes
+from corruption_injector.recordings.synthetic import sensors
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from corruption_injector.recordings.synthetic.sensors import LIDAR_MOUNT
-from robustness_monitor.detectors.lidar import detect_message
-from robustness_monitor.scoring.matching import Rules, match_frame
+from corruption_injector.recordings.topic import Message
+from corruption_injector.scenario.loading import scenario_from_flags
+from robustness_monitor.detectors.base import Detector
+from robustness_monitor.detectors.catalogue import make_detector
+from robustness_monitor.detectors.sensors import Sensor
+from robustness_monitor.pipeline.listing import Listing
+from robustness_monitor.scoring.matching import Rules, Truth, View, match_frame
 from robustness_monitor.scoring.precision_recall import MatchLog
 
-Sample = tuple[bytes, Objects, LabelMeta]  # a scan, and its labels in the scan's frame
+Frames = list[list[Message]]
+
+RULES = Rules()
+# Twice the matching distance, so that the errors which make a miss count against the covariance too.
+SAME_CAR = 4.0
+CHI_SQUARED_95 = 5.99
+# The synthetic drive is labelled all round, which is unfair to a camera.
+LEFT_VIEW = CameraView(
+    projection=(
+        sensors.INTRINSICS @ (sensors.CAMERA_MOUNTS["left"] @ BODY_FROM_OPTICAL).inverse().matrix[:3]
+    ).tolist(),
+    width=sensors.WIDTH,
+    height=sensors.HEIGHT,
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--detector", default="lidar")
     parser.add_argument("--kitti", type=Path, nargs="*", default=[])
     parser.add_argument("--nuscenes", type=Path)
+    parser.add_argument("--faults", nargs="*", default=[], metavar="NAME:SEVERITY")
     arguments = parser.parse_args()
 
+    detector = make_detector(arguments.detector)
+    detector.warm_up()
     print(f"Y = {yardstick_ms():.1f} ms\n")
-    print("| data | scans | cars | AP | strict AP | median ms | slowest ms | median / Y | in 95% ellipse |")
-    print("|---|---:|---:|---:|---:|---:|---:|---:|---:|")
-    for folder in arguments.kitti:
-        measure(folder.name, samples(open_kitti(folder), Transform.identity()))
-    if arguments.nuscenes:
-        measure(arguments.nuscenes.name, nuscenes_samples(arguments.nuscenes))
-    measure("synthetic, seed 5", samples(SyntheticDrive(5, 10), LIDAR_MOUNT.inverse()))
+    print("| data | fault | frames | cars | AP | median ms | slowest ms | median / Y | in 95% ellipse |")
+    print("|---|---|---:|---:|---:|---:|---:|---:|---:|")
+    for name, recording in recordings(arguments.kitti, arguments.nuscenes, detector):
+        frames = [recording.frame(index) for index in range(len(recording))]
+        for fault in ("", *arguments.faults):
+            print(f"| {name} | {fault} | {measure(detector, frames, fault)} |", flush=True)
 
 
-def measure(name: str, frames: Iterable[Sample]) -> None:
-    lenient, strict, times, is_covered = MatchLog(), MatchLog(), [], []
-    for scan, labels, meta in frames:
-        times.append(median_ms(partial(detect_message, scan), repeats=5))
-        found = Objects.decode(detect_message(scan))
-        lenient.add(match_frame(labels, meta, found, Rules()))
-        only_cars = replace(labels, classes=tuple(kind if kind == "car" else "" for kind in labels.classes))
-        strict.add(match_frame(only_cars, meta.model_copy(update={"dont_care": ()}), found, Rules()))
-        is_covered += covered(labels, found)
-    accuracy, typical = lenient.accuracy(0.5), statistics.median(times)
-    print(
-        f"| {name} | {len(times)} | {accuracy.labels} | {accuracy.ap:.2f} | {strict.accuracy(0.5).ap:.2f} "
-        f"| {typical:.0f} | {max(times):.0f} | {typical / yardstick_ms():.1f} | {np.mean(is_covered):.0%} |"
+def recordings(
+    kitti: Sequence[Path], nuscenes: Path | None, detector: Detector
+) -> Iterator[tuple[str, Recording]]:
+    yield from ((folder.name, open_kitti(folder)) for folder in kitti)
+    if nuscenes:
+        with open_nuscenes(nuscenes, (), (), sweeps=False) as dataset:
+            yield from ((scene.name, scene) for scene in dataset.scenes() if scene.files)
+    if detector.output_type == types.DETECTIONS_3D:  # its labels have no image boxes
+        yield "synthetic, seed 5", SyntheticDrive(5, 10)
+
+
+def measure(detector: Detector, frames: Frames, fault: str) -> str:
+    inputs = detector.connect(
+        list(dict.fromkeys(message.topic.stream for frame in frames for message in frame))
+    )
+    engine = Engine(scenario_from_flags([fault] if fault else []), lambda record: None)
+    log, tree, times, is_covered = MatchLog(), TfTree(), [], []
+    for frame in frames:
+        answers, spent = [], 0.0
+        for stream, log_time, data in ((each.topic.stream, each.time, each.data) for each in frame):
+            if stream.is_tf:
+                Transforms.decode(data).add_to(tree, is_static=stream.is_static_tf)
+            for output in engine.process(stream, data, log_time) if stream in inputs else ():
+                started = time.process_time()
+                answers += filter(None, [detector.feed(output.stream, output.data)])
+                spent += time.process_time() - started
+        clean = {message.topic.name: message.data for message in frame}
+        if rig.LABELS_TOPIC not in clean:
+            continue
+        times.append(spent * 1e3)
+        labels = Listing.decode(clean[rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
+        labels = labels.with_meta(LabelMeta.decode(clean[rig.LABELS_TOPIC + META_SUFFIX]))
+        found = Listing.decode(answers[0], detector.output_type, {}) if answers else labels.emptied(0)
+        if answers and found.boxes is not None:
+            move = tree.lookup(labels.header.frame_id, found.header.frame_id, found.header.stamp)
+            is_covered += covered(labels.moved(move.inverse(), ""), Objects.decode(answers[0]))
+            found = found.moved(move, labels.header.frame_id)
+        log.add(match_frame(truth(labels, detector), found.sightings, RULES), RULES.min_score)
+    accuracy, typical = log.accuracy(), statistics.median(times)
+    return (
+        f"{len(times)} | {accuracy.labels} | {accuracy.ap:.2f} | {typical:.0f} | {max(times):.0f} "
+        f"| {typical / yardstick_ms():.1f} | {f'{np.mean(is_covered):.0%}' if is_covered else '-'}"
     )
 
 
-def covered(labels: Objects, found: Objects) -> Iterator[bool]:
-    """For each car that is found, whether its true centre lies in the detection's 95% ellipse."""
-    cars = labels.boxes.centers[np.array(labels.classes) == "car", :2] if len(labels) else np.zeros((0, 2))
+def truth(labels: Listing, detector: Detector) -> Truth:
+    """Labels with a LiDAR point on them, and a corner in the camera's view if there is one."""
+    is_wanted, is_in_image = labels.sightings.points != 0, detector.output_type == types.DETECTIONS_2D
+    camera = labels.meta.view or (None if Sensor.CLOUD in detector.sensors else LEFT_VIEW)
+    if camera is None:
+        return Truth(labels.sightings, is_wanted)
+    view = View(
+        np.array(camera.projection), camera.width, camera.height, np.reshape(labels.meta.dont_care, (-1, 4))
+    )
+    columns = project(view.projection, labels.boxes.corners())[..., 0]
+    is_wanted &= (columns >= 0).any(axis=1) & (columns < view.width).any(axis=1)
+    return Truth(labels.sightings, is_wanted, view, is_in_image)
+
+
+def covered(labels: Listing, found: Objects) -> Iterator[bool]:
+    """For each box on a car, whether the nearest true centre lies in its 95% ellipse."""
+    cars = labels.boxes.centers[labels.sightings.classes == "car", :2]
     for name, centre, covariance in zip(found.classes, found.boxes.centers, found.covariances, strict=True):
-        errors = cars - centre[:2]
-        for error in errors[np.linalg.norm(errors, axis=1) < 2] if name == "car" else ():
-            yield error @ np.linalg.solve(covariance[:2, :2], error) < 5.99
-
-
-def samples(recording: Recording, to_lidar: Transform) -> Iterator[Sample]:
-    for messages in recording.frames():
-        data = {message.topic.name: message.data for message in messages}
-        if rig.LIDAR_TOPIC in data and rig.LABELS_TOPIC in data:
-            labels = Objects.decode(data[rig.LABELS_TOPIC])
-            labels = replace(labels, boxes=labels.boxes.transformed(to_lidar))
-            yield data[rig.LIDAR_TOPIC], labels, LabelMeta.decode(data[f"{rig.LABELS_TOPIC}/meta"])
-
-
-def nuscenes_samples(root: Path) -> Iterator[Sample]:
-    tables = {
-        path.stem: {row["token"]: row for row in json.loads(path.read_text())}
-        for path in root.glob("v1.0-*/*.json")
-    }
-
-    def pose(row: dict[str, Any]) -> Transform:
-        return Transform.from_rotation(Rotation.from_quat(np.roll(row["rotation"], -1)), row["translation"])
-
-    for scan in tables["sample_data"].values():
-        if "LIDAR_TOP" not in scan["filename"] or not scan["is_key_frame"]:
-            continue
-        rows = [
-            row for row in tables["sample_annotation"].values() if row["sample_token"] == scan["sample_token"]
-        ]
-        vehicle, mount = (
-            pose(tables[name][scan[f"{name}_token"]]) for name in ("ego_pose", "calibrated_sensor")
-        )
-        boxes = Boxes(
-            np.array([row["translation"] for row in rows]),
-            np.array([row["size"] for row in rows])[:, [1, 0, 2]],
-            np.array([pose(row).rotation for row in rows]),
-        ).transformed((vehicle @ mount).inverse())
-        categories = (
-            tables["category"][tables["instance"][row["instance_token"]]["category_token"]] for row in rows
-        )
-        names = [category["name"].removeprefix("vehicle.") for category in categories]
-        meta = LabelMeta(
-            stamp=0, source_frame="", objects=[ObjectMeta(id="", points=row["num_lidar_pts"]) for row in rows]
-        )
-        points = np.fromfile(root / scan["filename"], "<f4").reshape(-1, 5)[:, :4].ravel().view(POINT)
-        yield (
-            rig.cloud_message(0, points).data,
-            Objects.labels(Header(0, ""), boxes, names, [""] * len(rows)),
-            meta,
-        )
+        error = min(cars - centre[:2], key=np.linalg.norm, default=np.inf)
+        if name == "car" and covariance.any() and np.linalg.norm(error) < SAME_CAR:
+            yield error @ np.linalg.solve(covariance[:2, :2], error) < CHI_SQUARED_95
 
 
 if __name__ == "__main__":

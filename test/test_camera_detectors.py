@@ -212,7 +212,7 @@ def test_a_kept_clean_copy_is_detected_with_clean_calibration(cli, tmp_path, fau
 
 def test_stereo_finds_the_parked_cars_of_the_kitti_clip(cli, kitti_bag, tmp_path):
     cli("detect", kitti_bag("raw"), tmp_path / "out", "--detector=stereo").ok()
-    (clean,) = cli("monitor", tmp_path / "out", "--json").json()["conditions"]
+    (clean,) = cli("monitor", tmp_path / "out", "--json").json()["detectors"]
     assert (clean["run"]["labels"], clean["run"]["availability"]) == (12, 1)
     assert clean["run"]["ap"] >= 0.6
 

@@ -86,6 +86,6 @@ def test_the_unit_of_intensity_does_not_matter(drive_bag):
 @pytest.mark.parametrize(("layout", "cars"), [("object", 17), ("raw", 12), ("tracking", 16)])
 def test_car_ap_on_real_kitti_frames(cli, kitti_bag, tmp_path, layout, cars):
     cli("detect", kitti_bag(layout), tmp_path / "out").ok()
-    (clean,) = cli("monitor", tmp_path / "out", "--json").json()["conditions"]
-    assert (clean["name"], clean["run"]["labels"], clean["run"]["availability"]) == ("clean", cars, 1)
+    (clean,) = cli("monitor", tmp_path / "out", "--json").json()["detectors"]
+    assert (clean["run"]["labels"], clean["run"]["availability"]) == (cars, 1)
     assert clean["run"]["ap"] >= 0.5

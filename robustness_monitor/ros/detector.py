@@ -46,6 +46,10 @@ class DetectorNode(PolledNode):
         for topic in dict.fromkeys(infos):
             self._streams[topic] = Stream.of(topic, types.CAMERA_INFO)
             self._inputs.add(Input(topic, partial(self._feed, topic), msgtype=types.CAMERA_INFO))
+            # The injector relays CameraInfo once it has a subscriber, and an Input waits for a publisher.
+            self.create_subscription(
+                message_class(types.CAMERA_INFO), topic, lambda data: None, BEST_EFFORT.profile(1), raw=True
+            )
         for topic, sensor in sensors.items():
             on_connect = partial(self._learn_type, sensor, topic)
             self._inputs.add(

@@ -14,6 +14,8 @@ def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):
     frame = {message.topic.stream: message.data for message in SyntheticDrive(1, 1).frame(0)}
     heard = peer.listen("/stereo/detections", types.DETECTIONS_3D)
     peer.advertise(TF_STATIC.topic, TF_STATIC.msgtype, LATCHED.profile(1)).publish(frame[TF_STATIC])
+    # The injector relays CameraInfo only to a subscriber that is already there.
+    peer.until(lambda: peer.node.count_subscribers("/faulted/camera/right/camera_info"))
     for stream, data in frame.items():
         if stream.msgtype in (CAMERA.msgtype, types.CAMERA_INFO):
             peer.repeat(peer.advertise(f"/faulted{stream.topic}", stream.msgtype), data)
