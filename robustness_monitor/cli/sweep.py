@@ -125,7 +125,7 @@ def sweep(
         if scheduler
         else workers.local_workers(thread_count(jobs)) as pool
     ):
-        plan = _plan(bags, own, **given)
+        plan = _plan(bags, own, any(each.longest_time_to_notice is not None for each in requirements), **given)
         with store.claimed(out, list(bags), force=force), progress_bar("Sweeping") as progress:
             result = Sweep(plan, own, out, pool, progress, note).run(requirements)
     print_sweep(result, out)
@@ -143,6 +143,7 @@ def _own_faults(path: Path | None, flags: Sequence[str]) -> Scenario:
 def _plan(
     bags: Sequence[Path],
     own: Scenario,
+    watches: bool,
     *,
     suite: str | None,
     severities: Sequence[str],
@@ -180,6 +181,7 @@ def _plan(
     setup = Setup(
         detectors=chosen,
         fuses=not no_fusion,
+        watches=watches,
         labels=labels,
         classes=classes or Rules.classes,
         class_map=to_class_map(class_map),

@@ -38,6 +38,7 @@ def _print_detector(detector: DetectorResult, result: SweepResult) -> None:
     severities = (f"{severity:g}" for severity in result.plan.severities)
     title = f"{detector.producer.name}: AP by severity, from {number(detector.clean.ap)} when clean"
     table = figure_table(title, "fault", *severities, "RCE")
+    table.columns[0].no_wrap = True
     table.add_column("breaks at", overflow="fold")
     for name, fault in detector.faults.items():
         if any(point.status not in ("unreached", "unapplied") for point in fault.points):

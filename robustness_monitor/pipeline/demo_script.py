@@ -1,6 +1,6 @@
 """What the demo injects, into which topics, and what it runs on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from corruption_injector.recordings.playlist import cues
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..health import watchdog
-from .chain import Chain
+from .chain import Chain, Step
 from .monitor import Monitor
 from .perception import DetectorChoice, Perception, Producer, built_in_detectors, output_topic
 from .report import Report
@@ -77,7 +77,9 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
     )
 
 
-def play_offline(bag: Bag, plan: DemoPlan, monitor: Monitor) -> Iterator[Report]:
+def play_offline(
+    bag: Bag, plan: DemoPlan, monitor: Monitor, on_step: Callable[[Step], None]
+) -> Iterator[Report]:
     sources, next_report = plan.settings.sources(), REPORT_PERIOD
     topics = [
         each
@@ -88,6 +90,7 @@ def play_offline(bag: Bag, plan: DemoPlan, monitor: Monitor) -> Iterator[Report]
         cues(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
     ):
         monitor.advance(step.cue.clock)
+        on_step(step)
         for message in step.for_monitor():
             if message.topic in sources:
                 monitor.feed(*message)

@@ -3,8 +3,9 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -89,17 +90,19 @@ class Perception:
         *,
         fuses: bool,
         class_map: Mapping[str, str] | None = None,
-        make: Callable[[str], Detector] = make_detector,
+        watches: bool = True,
     ) -> None:
+        """Without `watches`, health runs only if there is fusion to hear it."""
         self.seconds: defaultdict[str, float] = defaultdict(float)  # spent in each part
         self.producers: list[Producer] = []
         self._detectors: list[tuple[Detector, set[Stream], Producer]] = []
         for choice in choices:
-            self._add(choice, make(choice.name), streams)
+            self._add(choice, make_detector(choice.name), streams)
         self.producers += radar_lists(streams) if fuses else []
         sensors = tuple(dict.fromkeys(topic for each in self.producers for topic in each.sensors))
-        self.health, self._health_due = watchdog.Health(sensors, health), -1
         self._fusion = self._fusion_of(streams, sensors, class_map or {}) if fuses else None
+        self.health = watchdog.Health(sensors, health) if watches or self._fusion else None
+        self._health_due = -1
 
     def wants(self, stream: Stream) -> bool:
         topic = absolute_topic(stream.topic)
@@ -108,8 +111,7 @@ class Perception:
     def hear(self, stream: Stream, data: bytes, clock: int) -> Iterator[Published]:
         """Call `advance` first."""
         topic = absolute_topic(stream.topic)
-        with self._timing("health"):
-            self.health.hear(Stream(topic, stream.msgtype, stream.has_header), data, clock)
+        self.watch(stream, data, clock)
         yield from self._fuse(Published(topic, stream.msgtype, data, clock))
         for detector, inputs, producer in self._detectors:
             if stream in inputs:
@@ -119,8 +121,14 @@ class Perception:
                     yield (published := Published(producer.topic, producer.msgtype, answer, clock))
                     yield from self._fuse(published)
 
+    def watch(self, stream: Stream, data: bytes, clock: int) -> None:
+        """For health alone."""
+        if self.health:
+            with self._timing("health"):
+                self.health.hear(replace(stream, topic=absolute_topic(stream.topic)), data, clock)
+
     def advance(self, clock: int) -> Iterator[Published]:
-        if not 0 < self._health_due - clock <= watchdog.REPORT_PERIOD:
+        if self.health and not 0 < self._health_due - clock <= watchdog.REPORT_PERIOD:
             self._health_due = clock + watchdog.REPORT_PERIOD
             with self._timing("health"):
                 report = Published(HEALTH_TOPIC, types.STRING, self.health.report(clock).encode(), clock)

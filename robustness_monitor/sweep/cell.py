@@ -5,6 +5,7 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
@@ -30,10 +31,11 @@ from ..pipeline.perception import Perception, Producer, Published
 from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
 from ..scoring.matching import Rules
-from . import fingerprints
-from .plan import Recording, Setup
+from .plan import Recording, Setup, extent_of
 
 CLEAN_PREFIX = "/clean"
+LEAD_IN = SECOND // 5
+_CHECKED: set[str] = set()
 
 
 class Cell(VersionedJson):
@@ -76,7 +78,7 @@ def failure(cause: str) -> Outcome:
 
 def run_cell(task: Task) -> Outcome:
     try:
-        _check_worker(task)
+        _check_code(task)
         return _score(task)
     except _UnappliedError as error:
         return Outcome(Cell(status="unapplied", cause=str(error)))
@@ -92,16 +94,25 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
     """The chain, the settings of each monitor that scores it, and its steps."""
     setup, baseline = task.setup, task.clean.baseline if task.clean else None
     with open_bag(task.recording.path) as bag:
+        if extent_of(bag) != task.recording.extent:
+            raise InputError(f"'{bag.path}' is not the bag that the sweep was started with")
         warm_up = min(watchdog.Settings.warm_up, (bag.end - bag.start) * 9 // 10)
         perception = Perception(
             [topic.stream for topic in bag.topics],
             setup.detectors,
             watchdog.Settings(warm_up, baseline),
             fuses=setup.fuses,
+            watches=setup.watches,
             class_map=setup.class_map,
         )
         chain, settings = Chain(task.scenario, perception), _monitor_settings(bag, setup, perception.producers)
-        steps = chain.run(cues(bag, _topics_read(bag, task.scenario, perception, settings), loop=False))
+        topics = _topics_read(bag, task.scenario, perception, settings)
+        if perception.health and baseline:
+            # A sensor that was never heard is given time to start, so health first hears a little clean data.
+            for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
+                perception.watch(message.topic.stream, message.data, message.time)
+            perception.health.report(bag.start + LEAD_IN)
+        steps = chain.run(cues(bag, topics, loop=False))
         yield chain, settings, (_without_alarms(step) if step.cue.clock > bag.end else step for step in steps)
 
 
@@ -139,7 +150,7 @@ def _score(task: Task) -> Outcome:
         producers=tuple(chain.perception.producers),
         touched=tuple(sorted({absolute_topic(record.topic) for record in in_force})),
         seconds={**chain.perception.seconds, "all": time.perf_counter() - started},
-        baseline=None if task.clean else chain.perception.health.baseline(),
+        baseline=health.baseline() if (health := chain.perception.health) and task.clean is None else None,
         outputs=tuple(outputs),
     )
     return Outcome(
@@ -147,11 +158,11 @@ def _score(task: Task) -> Outcome:
     )
 
 
-def _check_worker(task: Task) -> None:
-    if task.setup.fingerprint() != task.code:
+def _check_code(task: Task) -> None:
+    """Once for each process, as it keeps the code that it has loaded."""
+    if task.code not in _CHECKED and task.setup.fingerprint() != task.code:
         raise InputError("the worker has other code, libraries or weights than the sweep was started with")
-    if fingerprints.bag_size(task.recording.path) != task.recording.size:
-        raise InputError(f"the worker's '{task.recording.path}' is not the bag that the sweep was started with")
+    _CHECKED.add(task.code)
 
 
 def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list[Settings]:

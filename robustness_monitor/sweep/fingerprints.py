@@ -39,11 +39,6 @@ def of_bag(path: Path) -> str:
     return of_files(list_files(path).files)
 
 
-def bag_size(path: Path) -> int:
-    """For a worker to check cheaply that it reads the bag which was fingerprinted."""
-    return sum(file.stat().st_size for file in list_files(path).files)
-
-
 @cache
 def of_product() -> str:
     """Of the source, as a checkout's version number does not change with it."""

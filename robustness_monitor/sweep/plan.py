@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages.packet import Stream
-from corruption_injector.recordings.bag_reader import open_bag
+from corruption_injector.recordings.bag_reader import Bag, open_bag
 from corruption_injector.recordings.faulted_bag import check_clean
 from corruption_injector.recordings.rig import LABELS_TOPIC
 
@@ -18,7 +18,7 @@ from . import fingerprints
 class Recording(BaseModel):
     path: Path
     fingerprint: str
-    size: int
+    extent: tuple[int, int, int]  # its messages and first and last times, which a worker can check cheaply
 
 
 class Setup(BaseModel):
@@ -26,6 +26,7 @@ class Setup(BaseModel):
 
     detectors: list[DetectorChoice]
     fuses: bool
+    watches: bool = False  # whether health is wanted even without fusion
     labels: str | None  # None: each detector is scored against its own output on the clean recording
     classes: tuple[str, ...]
     class_map: dict[str, str]
@@ -56,16 +57,23 @@ class Plan(BaseModel):
     refinements: int
 
 
+def extent_of(bag: Bag) -> tuple[int, int, int]:
+    return bag.count(), bag.start, bag.end
+
+
 def survey(
     paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
 ) -> tuple[list[Recording], list[DetectorChoice], str | None]:
     """The recordings, and the detectors and labels that suit them all, where none were named."""
     streams: list[list[Stream]] = []
-    is_labelled = []
+    is_labelled, recordings = [], []
     for path in paths:
         with open_bag(path) as bag:
             check_clean(bag)
             notes += bag.notes
+            recordings.append(
+                Recording(path=path.resolve(), fingerprint=fingerprints.of_bag(path), extent=extent_of(bag))
+            )
             streams.append([topic.stream for topic in bag.topics])
             is_labelled.append(bool(bag.find(labels) if labels else bag.get(LABELS_TOPIC)))
     if len(set(is_labelled)) > 1:
@@ -81,10 +89,6 @@ def survey(
         )
     if len({output_topic(each.name) for each in chosen}) < len(chosen):
         raise InputError("A detector is given twice. Sweep each of its topics apart.")
-    recordings = [
-        Recording(path=path.resolve(), fingerprint=fingerprints.of_bag(path), size=fingerprints.bag_size(path))
-        for path in paths
-    ]
     if len({each.fingerprint for each in recordings}) < len(recordings):
         raise InputError("A recording is given twice, which would count its frames double.")
     return recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None

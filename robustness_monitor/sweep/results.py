@@ -38,7 +38,7 @@ class Point(BaseModel):
     rce: float | None = None
     recall: float | None = None
     availability: float | None = None
-    time_to_notice: float | None = None  # the longest. None: health missed it at least once
+    time_to_notice: float | None = None  # the longest. None: health missed it at least once, or was not run
 
 
 class BreakingPoint(BaseModel):

@@ -18,13 +18,14 @@ def at_severity(spec: FaultSpec, severity: float) -> FaultSpec:
 
 
 def in_units(spec: FaultSpec, severity: float) -> str:
-    """The strengths that severity changes: those with a unit, or else the first."""
+    """The strengths that severity changes: the first, and any other with a unit."""
     params, weak, strong = (at_severity(spec, each).at_full_strength for each in (severity, 1, MAX_SEVERITY))
     if friendlier := params.in_friendlier_units():
         return friendlier
     units = spec.fault.params.units()
     changing = [name for name in units if getattr(weak, name) != getattr(strong, name)] or list(units)
-    shown = [name for name in changing if units[name]] or changing[:1]
+    fading = spec.fault.params.units(only_fading=True)
+    shown = [name for name in changing if name == changing[0] or fading.get(name)]
     return ", ".join(f"{name} {getattr(params, name):.3g} {units[name]}".rstrip() for name in shown)
 
 

@@ -20,6 +20,7 @@ from .base import Storage
 METADATA_FILE = "metadata.yaml"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _STORAGE_NAME = re.compile(r"[^.].*\.(db3|mcap|bag)(\.zstd|\.active)?", re.IGNORECASE)
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # a sweep opens its bag for every cell
 _READERS = {
     mcap_file.MAGIC: mcap_file.McapFile,
     ros1_file.MAGIC: ros1_file.Ros1File,
@@ -62,7 +63,7 @@ def list_files(path: Path) -> Listing:
             found, notes=[f"There is no {METADATA_FILE}, so its {len(found)} files are read as one bag."]
         )
     try:
-        content = yaml.safe_load(read_text(path / METADATA_FILE, "bag metadata"))["rosbag2_bagfile_information"]
+        content = yaml.load(read_text(path / METADATA_FILE, "bag metadata"), _FAST_LOADER)["rosbag2_bagfile_information"]
         # Old versions put the folder's name in front.
         names = [PureWindowsPath(name).name for name in content["relative_file_paths"]]
         topics = [each["topic_metadata"] for each in content.get("topics_with_message_count") or []]

@@ -1,0 +1,287 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+from samples import ROOT
+from sweeping import held, prepare, result, thinning, wait_for, write_scans
+
+from corruption_injector.faults.registry import all_faults
+from corruption_injector.scenario.loading import parse_scenario
+from corruption_injector.scenario.model import FaultSpec, Scenario
+from robustness_monitor.cli.sweep import SUITE_NAMES
+from robustness_monitor.sweep import workers
+from robustness_monitor.sweep.breaking import breaking_point
+from robustness_monitor.sweep.results import Point, read_sweep
+from robustness_monitor.sweep.strength import at_severity, in_units
+from robustness_monitor.sweep.suites import SUITES
+
+
+@pytest.fixture
+def in_threads(monkeypatch):
+    """The same cells on another executor, which spares most tests the start of a process."""
+
+    @contextmanager
+    def threads(count):
+        with ThreadPoolExecutor(1) as pool:
+            yield workers.Workers(1, lambda: pool)
+
+    monkeypatch.setattr(workers, "local_workers", threads)
+
+
+@pytest.fixture
+def arguments(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path / "code")
+    monkeypatch.delitem(sys.modules, "counting", raising=False)
+    return *prepare(tmp_path), "--out", tmp_path / "out"
+
+
+@pytest.fixture
+def sweep(cli, arguments, in_threads):
+    return lambda *more: cli(*arguments, *more)
+
+
+def test_the_breaking_point_is_bracketed_and_given_in_the_faults_units(sweep, tmp_path):
+    """Half the points go at severity 5 / 0.9 / 2, which is 2.78."""
+    said = sweep("--seed=1,2").ok()
+    thin = thinning(tmp_path / "out")
+    assert [(point["ap"], point["rce"], point["frames"]) for point in thin["points"]] == [(1, 0, 24)] * 2 + [
+        (0, 1, 24)
+    ] * 3
+    assert [point["severity"] for point in thin["refinements"]] == [2.5, 2.75, 2.875]
+    expected = {
+        "kind": "found",
+        "threshold": 0.8,
+        "holds_at": 2.75,
+        "breaks_at": 2.875,
+        "strength": "fraction 0.517",
+    }
+    assert (thin["breaking_point"], thin["ap_cor"], thin["rce"]) == (expected, 0.4, 0.6)
+    assert "<thin>" in said.out
+
+
+@pytest.mark.parametrize(
+    ("aps", "kind", "bracket"),
+    [
+        ((0.9, 0.9, 0.8), "none", (3, None)),
+        ((0.1, 0.1, 0.1), "found", (0, 1)),
+        ((0.9, 0.1, 0.9), "not_monotone", (1, 2)),
+        ((0.9, None, 0.1), "unknown", (1, None)),
+        ((0.9, 0.1, None), "found", (1, 2)),
+    ],
+)
+def test_none_not_monotone_and_unknown_are_answers_too(aps, kind, bracket):
+    points = [
+        Point(severity=n, status="failed" if ap is None else "done", ap=ap) for n, ap in enumerate((1, *aps))
+    ]
+    found = breaking_point(points[0], points[1:], 0.8)
+    assert (found.kind, (found.holds_at, found.breaks_at)) == (kind, bracket)
+    assert breaking_point(points[0], points[1:], 1.1).kind == "unknown"
+
+
+def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threads, tmp_path):
+    cli(
+        *arguments[:3], *arguments[5:], "--fault=drop@/lidar/points", "--severity=3", "--refine=0", "--seed=5"
+    ).ok()
+    (cell,) = (tmp_path / "out/cells").glob("drop-3-seed5-*")
+    cli("corrupt", tmp_path / "bag", tmp_path / "faulted", "--scenario", cell / "scenario.yaml").ok()
+    cli("detect", tmp_path / "faulted", tmp_path / "detected", arguments[2]).ok()
+    ours, theirs = (
+        cli("monitor", path, "--json").json()["detectors"][0]["run"] for path in (cell, tmp_path / "detected")
+    )
+    assert (ours, 0 < ours["availability"] < 1) == (theirs, True)
+    assert (cell / "ledger.jsonl").read_text() == (tmp_path / "faulted/ledger.jsonl").read_text()
+
+
+def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
+    def cells_run(*more):
+        lines = sweep("--severity=1,5", "--refine=0", *more).ok().err.splitlines()
+        return [int(line.split(": ")[1].split(",")[0].rstrip(".")) for line in lines if "cells to run" in line]
+
+    assert [cells_run(), cells_run(), cells_run("--severity=3"), cells_run("--force")] == [
+        [1, 2],
+        [0, 0],
+        [0, 1],
+        [1, 2],
+    ]
+    assert [cells_run("--seed=1"), cells_run("--max-range=30"), cells_run("--break-at=0.5")] == [
+        [0, 2],
+        [1, 2],
+        [0, 0],
+    ]
+    (tmp_path / "thin.yaml").write_text((tmp_path / "thin.yaml").read_text().replace("0.9", "0.8"))
+    assert cells_run() == [0, 2]
+    for changed in ("helper.py", "weights.pt"):
+        (tmp_path / "code" / changed).write_text("1")
+        assert cells_run() == [1, 2]
+    shutil.rmtree(tmp_path / "bag")
+    write_scans(tmp_path / "bag", frames=11)
+    assert cells_run() == [1, 2]
+
+
+def test_a_failed_cell_is_neither_zero_nor_clean_and_is_tried_again(sweep, tmp_path):
+    (tmp_path / "code/raise").touch()
+    said, thin = sweep("--severity=1,5"), thinning(tmp_path / "out")
+    assert (said.status, "too thin" in said.err, "failed" in said.out) == (1, True, True)
+    assert [(point["status"], point["ap"]) for point in thin["points"]] == [("done", 1), ("failed", None)]
+    assert (
+        thin["breaking_point"]["kind"],
+        thin["ap_cor"],
+        result(tmp_path / "out")["detectors"][0]["rce"],
+    ) == ("unknown", None, None)
+    (tmp_path / "code/raise").unlink()
+    assert sweep("--severity=1,5").status == 0
+
+
+def test_a_killed_sweep_leaves_no_worker_and_resumes_and_a_crash_costs_one_cell(cli, arguments, tmp_path):
+    options = *arguments, "--severity=1,2,4,4.5", "--refine=0", "--jobs=1"
+    (tmp_path / "code/hold").touch()
+    command = [sys.executable, "-m", "robustness_monitor", *map(str, options)]
+    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(tmp_path / "code")}) as process:
+        try:
+            wait_for(lambda: held(tmp_path) and len(list((tmp_path / "out/cells").glob("[!.]*"))) == 3)
+            worker = psutil.Process(*held(tmp_path))
+            assert "Another sweep is writing" in cli(*options).err
+        finally:
+            process.kill()
+    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+    (tmp_path / "code/hold").rename(tmp_path / "code/crash")
+    said = cli(*arguments, "--severity=1,2,4", "--seed=0", "--refine=0", "--jobs=1")
+    assert (said.status, "to run: 1, and 2 already done" in said.err, "worker process died" in said.err) == (
+        1,
+        True,
+        True,
+    )
+    assert [point["ap"] for point in thinning(tmp_path / "out")["points"]] == [1, 1, None]
+
+
+def test_without_labels_a_detector_is_scored_against_itself(cli, arguments, in_threads, tmp_path):
+    bag = write_scans(tmp_path / "own", is_labelled=False)
+    for _ in range(2):  # the second time, the clean output is read from the folder
+        said = cli("sweep", bag, *arguments[2:], "--severity=2,3", "--refine=0").ok()
+        assert [point["ap"] for point in thinning(tmp_path / "out")["points"]] == [1, 0]
+        shutil.rmtree(next((tmp_path / "out/cells").glob("_thin_-2-*")))
+    assert "against its own clean output" in said.err
+    assert "Sweep it apart" in cli(*arguments, bag).err
+
+
+def test_requirements_give_exit_1_and_junit(sweep, tmp_path):
+    def gate(*requirements):
+        (tmp_path / "gate.yaml").write_text(f"requirements: [{', '.join(requirements)}]")
+        return sweep("--severity=1,5", "--refine=0", "--require", tmp_path / "gate.yaml")
+
+    passing = "{fault: <thin>, severity: 1, least_ap: 1, most_rce: 0%}", "{least_availability: 100%}"
+    assert "4 of 4 checks passed" in gate(*passing).ok().out
+    assert gate(*passing, "{most_rce: 0.5}").status == 1
+    suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
+    (failed,) = suite.findall("testcase[failure]")
+    assert (suite.get("tests"), suite.get("failures"), failed.get("name")) == (
+        "6",
+        "1",
+        "<thin> 5: most_rce 0.5",
+    )
+    for requirement, cause in (
+        ("{fault: thin, least_ap: 1}", "Did you mean '<thin>'?"),
+        ("{severity: 3, least_ap: 1}", "the severity '3', which is not swept"),
+        ("{detector: lidar, least_ap: 1}", "the detector 'lidar'"),
+        ("{least_apx: 1}", "line 1: Unknown key 'least_apx'. Did you mean 'least_ap'?"),
+        ("{least_ap: 60}", "less than or equal to 1"),
+        ("{fault: <thin>}", "needs one of"),
+    ):
+        refusal = gate(requirement)
+        assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
+    assert not (tmp_path / "out/junit.xml").exists()
+
+
+def test_a_fault_that_never_applied_fails_any_gate(sweep, tmp_path):
+    (tmp_path / "thin.yaml").write_text("faults: [{type: darkness}, {type: fog, start: 1min}]")
+    (tmp_path / "gate.yaml").write_text("requirements: [{least_ap: 0}]")
+    assert "darkness: it suits no topic" in sweep("--severity=3").ok().err
+    said = sweep("--severity=3", "--require", tmp_path / "gate.yaml")
+    assert (said.status, "0 of 2 checks passed" in said.out) == (1, True)
+
+
+def test_health_and_fusion_are_swept_with_the_detectors(cli, in_threads, drive_bag, tmp_path):
+    """The radar carries fusion through. Health is not credited with the silence at a recording's end."""
+    (tmp_path / "gate.yaml").write_text("requirements: [{detector: lidar, longest_time_to_notice: 1s}]")
+    faults = "--fault=outage@/lidar/points", "--fault=local_impulse_noise", "--severity=1", "--refine=0"
+    said = cli(
+        "sweep",
+        drive_bag,
+        "--detector=lidar",
+        *faults,
+        "--out",
+        tmp_path / "out",
+        "--require",
+        tmp_path / "gate.yaml",
+    )
+    found = read_sweep(tmp_path / "out")
+    lidar, radar, fusion = (each.faults["outage"].points[0] for each in found.detectors)
+    assert (lidar.ap, lidar.availability, radar.status, fusion.availability) == (0, 0, "unreached", 1)
+    assert 0.1 < fusion.ap < found.detectors[2].clean.ap
+    assert (said.status, [verdict.passed for verdict in found.verdicts]) == (1, [True, False])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--severity=6"], "--severity: 6.0 is not in the range"),
+        (["--break-at=80"], "--break-at"),
+        (["--detector=nowhere:detect"], "there is no module 'nowhere'"),
+        (["--detector=counting:detect"], "given twice"),
+        (["--labels=/lables"], "Did you mean '/labels'?"),
+        (["--jobs=1", "--scheduler=x"], "--jobs is for local"),
+    ],
+)
+def test_bad_usage_is_refused(sweep, options, cause):
+    refusal = sweep(*options)
+    assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
+
+
+def test_a_folder_of_other_things_is_not_swept_into(sweep, tmp_path):
+    assert "is not a sweep's folder" in sweep("--out", tmp_path / "code", "--force").err
+
+
+def test_the_suites_are_the_published_sets_with_a_draw_for_each_frame():
+    kitti, nuscenes = (
+        {spec.id: spec for spec in SUITES[name].specs("/points", 90)} for name in ("kitti-c", "nuscenes-c")
+    )
+    assert (tuple(SUITES), len(kitti), len(nuscenes)) == (SUITE_NAMES, 24, 27)
+    assert nuscenes.keys() - kitti.keys() == {"fov_lost", "motion_compensation", "temporal_misalignment"}
+    assert all(
+        kitti[name].params == {"redraw": True} for name in ("shear", "spatial_misalignment", "strong_sunlight")
+    )
+    assert at_severity(kitti["fog"], 2).at_full_strength.alpha == 0.01
+
+
+def test_a_given_strength_is_that_at_severity_5_and_any_fault_can_be_told_in_units():
+    def at(severity, **params):
+        return at_severity(
+            FaultSpec(type="fog" if "visibility_m" in params else "spatial_misalignment", params=params),
+            severity,
+        )
+
+    assert in_units(at(5, visibility_m=20), 2.5).startswith("LiDAR visibility 40 m")
+    assert in_units(at(5, yaw=10, frame="camera"), 1) == "yaw 2 deg"
+    assert at(1, yaw=10, frame="camera").params == {
+        "frame": "camera",
+        "yaw": 2,
+        "translation_sigma": 0,
+        "rotation_sigma": 0,
+    }
+    assert "visibility_m" not in at(1, visibility_m=20).params
+    for fault in all_faults():
+        spec = FaultSpec(id="f", type=fault.name)
+        scenario = Scenario(faults=[at_severity(spec, 2.5)])
+        assert (bool(in_units(spec, 2.5)), parse_scenario(scenario.to_yaml())) == (True, scenario)
+
+
+def test_version_1_opens_whole():
+    stored = ROOT / "test/stored/sweep_v1"
+    assert read_sweep(stored).model_dump(mode="json") == result(stored)
