@@ -14,6 +14,7 @@ ROS_WHEELS = [
     "ros-jazzy-diagnostic-msgs",
     "ros-jazzy-sensor-msgs",
     "ros-jazzy-std-srvs",
+    "ros-jazzy-visualization-msgs",
     # The rest generates tf2_msgs and vision_msgs, which have no wheels.
     "catkin_pkg",
     "cmake",
@@ -43,7 +44,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["corruption_injector*", "robustness_monitor*"]),
-    package_data={"": ["py.typed", "*.cmake"]},
+    package_data={"": ["py.typed", "*.cmake", "*.css", "*.html", "*.js"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -54,8 +55,10 @@ setup(
         (f"lib/{NAME}", glob("nodes/*")),
     ],
     install_requires=[
+        "aiohttp>=3.9",
         "click>=8.1",
         "ijson>=3.2",
+        "jinja2>=3",
         "lz4>=4",
         "mcap>=1.2,<2",
         "numba>=0.59",
@@ -73,6 +76,7 @@ setup(
     extras_require={
         "ros": [f"{wheel}; {WHERE_ROS_WHEELS_EXIST}" for wheel in ROS_WHEELS],
         "cluster": ["dask[distributed]>=2024.1"],
+        "learned": ["pillow", "timm", "torch", "torchvision", "transformers>=4.40"],
         "benchmarks": ["albumentations==2.0.8"],
         "dev": [
             "hypothesis",

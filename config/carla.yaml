@@ -4,7 +4,7 @@ injector:
     topics: [/carla/ego_vehicle/lidar, /carla/ego_vehicle/rgb_front/image]
 detector:
   ros__parameters:
-    topic: /faulted/carla/ego_vehicle/lidar
+    topics: [/faulted/carla/ego_vehicle/lidar]
 monitor:
   ros__parameters:
     labels: /labels

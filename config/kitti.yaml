@@ -4,9 +4,13 @@ injector:
     topics: [/lidar/points, /camera/left/image_raw, /camera/right/image_raw]
 detector:
   ros__parameters:
-    topic: /faulted/lidar/points
+    topics: [/faulted/lidar/points]
+# The launch starts this second detector where the bag has both topics.
+stereo:
+  ros__parameters:
+    detector: stereo
+    topics: [/faulted/camera/left/image_raw, /faulted/camera/right/image_raw]
 monitor:
   ros__parameters:
     labels: /labels
-    sensors: [/lidar/points]
     classes: [car]

@@ -11,7 +11,7 @@ injector:
       - /camera/back_right/image_raw/compressed
 detector:
   ros__parameters:
-    topic: /faulted/lidar/points
+    topics: [/faulted/lidar/points]
 monitor:
   ros__parameters:
     labels: /labels

@@ -24,6 +24,7 @@ _RENAMED = {
     "sensor": "sensors",
     "class": "classes",
     "camera_info": "camera_infos",
+    "source": "sources",
     "observer": "observers",
 }
 _GIVES_PARAMETERS = {"-p", "--param", "--params-file"}

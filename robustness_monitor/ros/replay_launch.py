@@ -4,7 +4,7 @@ import atexit
 import json
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from launch import LaunchContext
 
 PRESETS = ("kitti", "nuscenes", "carla")
 CLOUD, IMAGES = "sensor_msgs/msg/PointCloud2", ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+OBJECTS, HEALTH_TOPIC = "vision_msgs/msg/Detection3DArray", "/health/report"
+_ON_SIM_TIME = ("--wait", "--use-sim-time")
 
 
 def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
@@ -38,33 +40,36 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
             f"Choose another preset ({', '.join(PRESETS)}), or copy '{preset}' and list the bag's own."
         )
 
-    def node(executable: str, *arguments: str) -> Node:
+    def node(executable: str, *arguments: str, **more: Any) -> Node:
         return Node(
             package=PACKAGE,
             executable=executable,
             arguments=arguments,
             parameters=[str(preset)],
             output="screen",
+            **more,
         )
 
-    ours, stack = [], []
+    ours: list[Node] = []
+    scored: list[str] = []
+    stack = []
     wait_for = [*topics, *words(context, given["wait_for"])]
     if given["launch_file"]:
         stack.append(include(given["launch_file"], given["package"], given["launch_arguments"]))
         wait_for += [] if given["wait_for"] else [default_output(topics[0])]
     else:
-        ours.append(node("detector", "--wait"))
-        wait_for.append(settings("detector", "topic", "/faulted/lidar/points"))
+        ours, awaited, scored = _reference_stack(node, settings, topics, recorded)
+        wait_for += awaited
     labels = absolute_topic(settings("monitor", "labels", "/labels"))
-    detections = settings("monitor", "detections", None)
+    scored = _listed(settings("monitor", "detections", scored))
     notes = [f"The bag has no {topic}, so it is left out." for topic in listed if topic not in topics]
     if labels not in recorded:
         notes.append(f"The bag has no {labels}, so nothing is scored.")
-    elif stack and not detections:
+    elif not scored:
         notes.append("The preset names no detections topic for the monitor, so your stack is not scored.")
     else:
-        ours.append(node("monitor", "--wait", "--use-sim-time"))
-        wait_for += [labels, detections or "/detector/detections"]
+        ours.append(node("monitor", *_ON_SIM_TIME, *(f"--detections={topic}" for topic in scored)))
+        wait_for += [labels, *scored, *([] if stack else [HEALTH_TOPIC])]
 
     player = node(
         "player",
@@ -84,6 +89,38 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     viewer = [_rviz({topic: recorded[topic] for topic in topics})] if is_true("rviz", given["rviz"]) else []
     running = [*ours, player]
     return [*(LogInfo(msg=note) for note in notes), injector, *map(ends_the_launch, running), *running, *viewer]
+
+
+def _reference_stack(
+    node: Callable[..., Node], settings: Any, relayed: Sequence[str], recorded: Mapping[str, Mapping[str, Any]]
+) -> tuple[list[Node], list[str], list[str]]:
+    """Detectors, health and, with several sources, fusion. Also the topics that they read and give."""
+    faulted, tf = list(map(default_output, relayed)), [(topic, default_output(topic)) for topic in TF_TOPICS]
+    nodes = [node("detector", "--wait")]
+    sources = {
+        "lidar": ("/detector/detections", _listed(settings("detector", "topics", "/faulted/lidar/points")))
+    }
+    if (pair := _listed(settings("stereo", "topics", []))) and set(pair) <= set(faulted):
+        nodes.append(node("detector", "--wait", name="stereo"))
+        sources["stereo"] = "/stereo/detections", pair
+    read = [topic for _, sensors in sources.values() for topic in sensors]
+    for topic in (name for name, each in recorded.items() if each["type"] == OBJECTS and "radar" in name):
+        heard = default_output(topic) if topic in relayed else topic
+        sources[topic.strip("/").removesuffix("/objects")] = heard, [heard]
+
+    watched = dict.fromkeys([*faulted, *(topic for _, sensors in sources.values() for topic in sensors)])
+    nodes.append(node("health", *_ON_SIM_TIME, *(f"--topic={topic}" for topic in watched), remappings=tf))
+    objects = [topic for topic, _ in sources.values()]
+    if len(sources) > 1:
+        options = [f"--source={name}={topic}" for name, (topic, _) in sources.items()]
+        options += [f"--depends={name}={','.join(sensors)}" for name, (_, sensors) in sources.items()]
+        nodes.append(node("fusion", *_ON_SIM_TIME, *options, remappings=tf))
+        objects.append("/fusion/detections")
+    return nodes, read, objects
+
+
+def _listed(topics: str | Sequence[str]) -> list[str]:
+    return list(map(absolute_topic, topics.replace(",", " ").split() if isinstance(topics, str) else topics))
 
 
 def _preset_path(name: str) -> Path:

@@ -36,7 +36,7 @@ def generate_test_description(preset):
     bag, ledger = write_bag(Path(scratch.name, "a bag"), messages), Path(scratch.name, "ledger.jsonl")
     fault = f"fog:5@{LIDARS[preset]}"
     replay = include("replay.launch.py", bag=bag, preset=preset, faults=fault, ledger=ledger, rate=0.5)
-    return LaunchDescription([replay, ReadyToTest()]), {"ledger": ledger, "scratch": scratch}
+    return LaunchDescription([replay, ReadyToTest()]), {"ledger": ledger, "scratch": scratch, "preset": preset}
 
 
 class TestReplay(unittest.TestCase):
@@ -46,10 +46,12 @@ class TestReplay(unittest.TestCase):
 
 @post_shutdown_test()
 class TestResults(unittest.TestCase):
-    def test_no_frame_was_missed_at_the_start(self, proc_info, proc_output, ledger):
-        assert [info.returncode for info in proc_info] == [0] * 4
+    def test_no_frame_was_missed_at_the_start(self, proc_info, proc_output, ledger, preset):
+        has_stereo = preset == "kitti"
+        assert [info.returncode for info in proc_info] == [0] * (6 + has_stereo)
         assert [record.outcome for record in read_ledger(ledger)] == ["applied"] * FRAMES
         text = printed(proc_output)
-        (row,) = (line.split() for line in text.splitlines() if line.split()[:1] == ["fog"])
-        assert str(FRAMES) in row, text
+        rows = [line.split() for line in text.splitlines() if line.split()[:1] == ["fog"] and "%" in line]
+        # The LiDAR detector, the radar and fusion, and stereo if there is one.
+        assert [row[1:3] for row in rows] == [[str(FRAMES), "100%"]] * (3 + has_stereo), text
         assert "has no parameter" not in text
