@@ -22,6 +22,9 @@ def associate(scene: Scene, likeness: Floats, trusts: Floats, is_camera: Mask) -
     roots = np.sqrt(scene.scores + 1e-3)
     for source in sorted(np.flatnonzero(trusts).tolist(), key=lambda each: (is_camera[each], -trusts[each])):
         start, end = np.searchsorted(scene.sources, (source, source + 1))
+        if not (len(members) or is_camera[source]):
+            members = _alone(np.arange(start, end), source, len(trusts))
+            continue
         filled = np.where(members == NOBODY, members.max(axis=1, keepdims=True), members).T
         alike = likeness[filled, start:end].max(axis=0)
         is_close = alike >= LEAST_LIKENESS
@@ -32,7 +35,11 @@ def associate(scene: Scene, likeness: Floats, trusts: Floats, is_camera: Mask) -
         members[objects[is_pair], source] = start + found[is_pair]
         if not is_camera[source]:
             left_over = np.flatnonzero(np.bincount(found[is_pair], minlength=end - start) == 0)
-            new = np.full((len(left_over), members.shape[1]), NOBODY)
-            new[:, source] = start + left_over
-            members = np.concatenate([members, new])
+            members = np.concatenate([members, _alone(start + left_over, source, len(trusts))])
+    return members
+
+
+def _alone(rows: Indices, source: int, count: int) -> Indices:
+    members = np.full((len(rows), count), NOBODY)
+    members[:, source] = rows
     return members

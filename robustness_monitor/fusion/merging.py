@@ -33,8 +33,9 @@ def merge(
     says, beliefs = shares(np.maximum(weights[:, is_spatial], 1e-9) * is_found), is_found * trusts[is_spatial]
 
     precisions = _inverse(covariances[..., :3, :3])
-    pull, information = (np.einsum("os,osij->oij", each, precisions) for each in (says, beliefs))
-    centres = _times(_inverse(pull), np.einsum("os,osij,osj->oi", says, precisions, boxes[..., :3]))
+    flat, moments = precisions.reshape(*rows.shape, 9), np.einsum("osij,osj->osi", precisions, boxes[..., :3])
+    pull, information = ((each[:, None] @ flat).reshape(-1, 3, 3) for each in (says, beliefs))
+    centres = _times(_inverse(pull), (says[:, None] @ moments)[:, 0])
     sharpness = 1 / (covariances[..., 0, 0] + covariances[..., 1, 1])
     merged = np.column_stack([centres, *_shapes(boxes, shares(says * sharpness))])
 

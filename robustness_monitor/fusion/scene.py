@@ -110,6 +110,8 @@ def _places(boxes: Floats, covariances: Floats, gaps: Floats) -> Floats:
 
 def _spreads_in_image(boxes: Floats, covariances: Floats, camera: Camera) -> Floats:
     """With the variance across the camera's line of sight, as a share of the object's height."""
+    if not covariances.any():
+        return np.full(len(boxes), SLACK_IN_IMAGE**2 / 2)
     rays = boxes[:, :3] - camera_centre(camera.projection)
     along = np.einsum("oi,oij,oj->o", rays, covariances, rays) / ((rays**2).sum(axis=1) + 1e-9)
     across = np.fmax(covariances.trace(0, 1, 2) - along, 0) / 2

@@ -12,7 +12,7 @@ MAX_CLASSES = 256
 MARGIN = 2.0  # metres around the hull
 SHRINK_TIME = 300.0  # seconds, so that a burst of ghosts does not widen a view for ever
 _ANGLES = np.linspace(0, math.tau, 32, endpoint=False)
-_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class Views:
@@ -36,7 +36,7 @@ class Views:
     def update(self, scene: Scene, readings: Sequence[Reading | None], seconds: float) -> Mask:
         """Learn from a scene, `seconds` after the last. Returns (objects, sources): which could see each."""
         in_view = self._has_reported[scene.classes] | self._has_reported[ANY_CLASS]
-        extents, is_flat = scene.boxes[:, :2] @ _DIRECTIONS, np.isnan(scene.boxes[:, 0])
+        extents = _DIRECTIONS @ scene.boxes[:, :2].T
         self._reaches *= math.exp(-seconds / SHRINK_TIME)
         for source, reading in enumerate(readings):
             if reading is None:
@@ -44,10 +44,11 @@ class Views:
             elif reading.camera:
                 in_view[:, source] &= ~np.isnan(scene.image_boxes[source, :, 0])
             else:
-                from_sensor, reach = extents - reading.origin[:2] @ _DIRECTIONS, self._reaches[source]
-                np.maximum(reach, from_sensor[scene.sources == source].max(axis=0, initial=0), out=reach)
+                sensor, reach = _DIRECTIONS @ reading.origin[:2], self._reaches[source]
+                start, end = np.searchsorted(scene.sources, (source, source + 1))
+                np.maximum(reach, extents[:, start:end].max(axis=1, initial=-np.inf) - sensor, out=reach)
                 # An image box has no place, so it cannot be ruled out.
-                in_view[:, source] &= is_flat | (from_sensor <= reach + MARGIN).all(axis=1)
+                in_view[:, source] &= ~(extents > (sensor + reach + MARGIN)[:, None]).any(axis=0)
         return in_view
 
     def _add(self, name: str) -> int:
