@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from corruption_injector.geometry.transform import Floats
+from corruption_injector.kernels import kernel
 
 from .evaluation import SCORE, Evaluation, ScoreTable
 from .matching import Mask, Matches
@@ -46,8 +48,39 @@ def precision_curve(counts: Floats, true: Floats, label_count: float) -> Floats:
 
 def average_precision(curve: Floats) -> float:
     """The nuScenes definition, in which a perfect detector gets 1 however few the frames."""
-    above_floor = np.maximum(curve[LEAST_RECALL_STEP:] - LEAST_PRECISION, 0)
-    return min(float(above_floor.mean()) / (1 - LEAST_PRECISION), 1.0)
+    return float(average_precisions(curve))
+
+
+def average_precisions(curves: Floats) -> Floats:
+    above_floor = np.maximum(curves[..., LEAST_RECALL_STEP:] - LEAST_PRECISION, 0)
+    return np.asarray(np.minimum(above_floor.mean(axis=-1) / (1 - LEAST_PRECISION), 1.0))
+
+
+@kernel
+def weighted_curves(
+    scores: Floats, is_true: Mask, blocks: NDArray[np.intp], weights: Floats, label_counts: Floats
+) -> Floats:
+    """A precision curve for each row of `weights`, which says how often each block's detections count.
+
+    Detections come best first. It is `_curve` for a whole bootstrap, which then needs only one sort.
+    """
+    curves = np.zeros((len(weights), len(RECALL_STEPS)))
+    for row in range(len(weights)):
+        step, count, found, reached, recall, precision = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for rank in range(len(scores) if label_counts[row] else 0):
+            count += weights[row, blocks[rank]]
+            found += weights[row, blocks[rank]] * is_true[rank]
+            if count == reached or (rank + 1 < len(scores) and scores[rank + 1] == scores[rank]):
+                continue
+            next_recall, next_precision = found / label_counts[row], found / count
+            while step < len(RECALL_STEPS) and RECALL_STEPS[step] < next_recall:
+                share = (RECALL_STEPS[step] - recall) / (next_recall - recall) if reached else 1.0
+                curves[row, step] = precision + share * (next_precision - precision)
+                step += 1
+            reached, recall, precision = count, next_recall, next_precision
+        if step < len(RECALL_STEPS) and RECALL_STEPS[step] == recall:
+            curves[row, step] = precision
+    return curves
 
 
 class MatchLog(Evaluation):

@@ -1,10 +1,12 @@
 """What faults cost: the published summaries, and paired differences with their intervals."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from corruption_injector.geometry.transform import Floats
@@ -94,10 +96,27 @@ class Blocks(Generic[Some]):
         for block in self._blocks:
             for table in block.tables.values():
                 table.ranked()  # one part each is quicker to pool
-        # Drawing one fewer makes up for the spread that a small sample's own mean hides.
-        draws = np.random.default_rng(0).integers(count, size=(RESAMPLES, count - 1))
-        pools = (self._blocks[0].pooling(self._blocks[index] for index in draw) for draw in draws)
+        pools = (self._blocks[0].pooling(self._blocks[index] for index in draw) for draw in _draws(count))
         return np.array([figure(pool) for pool in pools], float)
+
+
+def block_draws(frames: int) -> tuple[int, Floats]:
+    """What `Blocks` comes to for so many frames: a block's length, and how often each draw takes each block."""
+    length = SHORTEST_BLOCK
+    while frames > length * MOST_BLOCKS:
+        length *= 2
+    count = -(-frames // length)
+    return length, _times_drawn(count) if count >= LEAST_BLOCKS else np.zeros((0, count))
+
+
+@cache
+def _times_drawn(count: int) -> Floats:
+    return (_draws(count)[:, :, None] == np.arange(count)).sum(axis=1, dtype=float)
+
+
+def _draws(count: int) -> NDArray[np.int64]:
+    """Drawing one fewer makes up for the spread that a small sample's own mean hides."""
+    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count - 1))
 
 
 def _ratio(part: float, whole: float) -> float | None:

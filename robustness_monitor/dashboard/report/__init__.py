@@ -1,0 +1,1 @@
+"""The static report on a sweep or a run."""

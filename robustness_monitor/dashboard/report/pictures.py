@@ -1,0 +1,146 @@
+"""Plays a cell again as far as a frame, and draws that frame as the live page does."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from corruption_injector.errors import InputError
+from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+from corruption_injector.recordings.progress import Progress
+from corruption_injector.ros.routes import default_output
+from corruption_injector.scenario.model import Scenario
+
+from ...pipeline.chain import Step
+from ...pipeline.monitor import Monitor
+from ...pipeline.perception import FUSION, Producer
+from ...pipeline.verdict import Verdict
+from ...sweep import fingerprints
+from ...sweep.cell import Task, playing
+from ...sweep.store import CELLS, read_cell
+from ..board import Moment
+from ..drawing import draw
+from ..sensors import Pair, Shelves
+from .findings import WorstFrame
+from .sources import SweepSource, path_text
+from .worst import cell_scenario
+
+BUILT_IN = ("lidar", "stereo")
+Wanted = tuple[Producer, int]  # and a frame's stamp
+Side = dict[str, Any]
+
+
+def add_pictures(
+    source: SweepSource, frames: Sequence[WorstFrame], progress: Progress, *, runs_own: bool
+) -> None:
+    """Other detectors than the built-in ones are code that the folder names, so they run only if `runs_own`."""
+    setup, producers = (
+        source.result.plan.setup,
+        {each.producer.name: each.producer for each in source.result.detectors},
+    )
+    barred = [each.name for each in setup.detectors if not runs_own and each.name not in BUILT_IN]
+    for frame in frames:
+        if needed := [name for name in barred if frame.detector in (name, FUSION)]:
+            frame.no_picture = (
+                f"It takes running the detector '{needed[0]}'. To allow that, add --run-detectors."
+            )
+    allowed = setup.model_copy(
+        update={"detectors": [each for each in setup.detectors if each.name not in barred]}
+    )
+    for name in source.result.detectors[0].clean.cells if frames else ():
+        recording = source.result.plan.recordings[name.recording]
+        own = [each for each in frames if each.recording == path_text(recording.path) and not each.no_picture]
+        wanted = [(producers[frame.detector], frame.stamp) for frame in own]
+        try:
+            if own and fingerprints.of_bag(recording.path) != recording.fingerprint:
+                raise InputError(f"The bag '{recording.path}' has changed since the sweep.")
+            if own and (clean_cell := read_cell(source.folder / CELLS / name.folder)):
+                task = Task(recording, allowed, "", Scenario(faults=[]), clean_cell)
+                clean = _replay(task, wanted, is_clean=True)
+                for frame, one in progress(list(zip(own, wanted, strict=True)), len(own)):
+                    _add_sides(source, frame, task, one, clean)
+        except (InputError, OSError) as error:
+            for frame in own:
+                frame.no_picture = path_text(str(error))
+        for frame in own:
+            if not frame.sides and not frame.no_picture:
+                frame.no_picture = f"The clean cell {name.folder} cannot be read."
+
+
+def _add_sides(
+    source: SweepSource, frame: WorstFrame, task: Task, wanted: Wanted, clean: dict[tuple[str, int], Side]
+) -> None:
+    key = frame.detector, frame.stamp
+    try:
+        faulted = _replay(task._replace(scenario=cell_scenario(source, frame)), [wanted], is_clean=False)
+    except InputError as error:
+        frame.no_picture = path_text(str(error))
+        return
+    if [side[key]["found"] for side in (clean, faulted) if key in side] == [frame.found_clean, frame.found]:
+        frame.sides = {"clean": clean[key], "faulted": faulted[key]}
+    else:
+        frame.no_picture = (
+            "Played again, the frame scores differently. The detector has changed, or is not repeatable."
+        )
+
+
+def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tuple[str, int], Side]:
+    """By detector and stamp."""
+    assert task.clean
+    drawn: dict[tuple[str, int], Side] = {}
+    references = deque(task.clean.outputs)
+    with playing(task._replace(clean=None) if is_clean else task) as (chain, settings, steps):
+        monitors, shelves = [Monitor(each) for each in settings], Shelves(settings[0].deadline)
+        verdicts: list[tuple[Monitor, Verdict]] = []
+        pairs: dict[str, Pair] = {}
+        for monitor in monitors:
+            monitor.watch = lambda verdict, own=monitor: verdicts.append((own, verdict))  # type: ignore[misc]
+        sensors = [topic for each in chain.perception.producers for topic in each.sensors]
+        for step in steps:
+            heard, pairing = list(step.for_monitor()), monitors[0].pairing
+            while references and references[0].time <= step.cue.clock:
+                heard.append(references.popleft()._replace(time=step.cue.clock))
+            for monitor in monitors:
+                monitor.advance(step.cue.clock)
+                for message in (each for each in heard if each.topic in monitor.settings.sources()):
+                    monitor.feed(*message)
+            kept = _shelve(step, shelves, pairs, sensors, pairing.timeline.elapsed)
+            for monitor, verdict in verdicts:
+                for producer, stamp in wanted:
+                    if stamp == verdict.header.stamp and producer.topic in verdict.judgements:
+                        side = _side(verdict, monitor, producer, shelves, pairs.values())
+                        drawn.setdefault((producer.name, stamp), side)
+            verdicts.clear()
+            shelves.keep_only(kept, pairing.settled - settings[0].deadline)
+            if all((producer.name, stamp) in drawn for producer, stamp in wanted):
+                break
+    return drawn
+
+
+def _shelve(
+    step: Step, shelves: Shelves, pairs: dict[str, Pair], sensors: Collection[str], now: int
+) -> set[str]:
+    """Returns the topics that are worth keeping."""
+    if message := step.cue.message:
+        topic, msgtype = absolute_topic(message.topic.name), message.topic.msgtype
+        shelves.add(topic, msgtype, message.data, now)
+        if topic in sensors:
+            pairs[topic] = Pair(topic, default_output(topic), msgtype)
+    for each in step.faulted:
+        shelves.add(default_output(each.topic), each.msgtype, each.data, now)
+    return {topic for pair in pairs.values() for topic in pair.topics} | set(map(camera_info_topic, sensors))
+
+
+def _side(
+    verdict: Verdict, monitor: Monitor, producer: Producer, shelves: Shelves, pairs: Collection[Pair]
+) -> Side:
+    """The detector's own scan and camera, or else another detector's."""
+    order = {topic: place for place, topic in enumerate(producer.sensors)}
+    ranked = sorted(pairs, key=lambda pair: (order.get(pair.clean, len(order)), pair.clean))
+    scan, camera = (next((pair for pair in ranked if pair.kind == kind), None) for kind in ("scan", "camera"))
+    shots = {pair.clean: shelves.shots(pair, verdict, verdict.frame.time) for pair in (scan, camera) if pair}
+    names = (pair.clean if pair else "" for pair in (scan, camera))
+    drawn = draw(Moment(verdict, shots), monitor.settings, producer.topic, *names)
+    found = np.count_nonzero(verdict.judgements[producer.topic].label_marks == "found")
+    return {**drawn["faulted"], "reach": drawn["reach"], "found": found}
