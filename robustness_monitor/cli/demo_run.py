@@ -1,26 +1,33 @@
 """The demo, from a bag to the summary."""
 
 import os
+import sys
 import tempfile
+import threading
+import webbrowser
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
 from corruption_injector.engine.ledger import LEDGER_FILE, read_ledger
 from corruption_injector.engine.tally import Tally
 from corruption_injector.errors import RosUnavailableError
+from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.recordings.bag_reader import Bag
 from corruption_injector.recordings.convert import write_recording
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from corruption_injector.ros.dds import private_domain
 
+from ..dashboard.address import Address
 from ..pipeline.demo_script import DemoPlan, plan_demo, play_offline
 from ..pipeline.monitor import Monitor
 from ..pipeline.report import Report
 from ..ros.live_demo import prepare_ros, run_live
 from ..runs.folder import check_run_folder, create_run
 from .demo_tables import print_summary
+from .monitor import TOKEN_VARIABLE
 from .tables import live_table
 
 # A longer demo loops the drive, which takes 28 MB of scratch space a second.
@@ -29,15 +36,19 @@ LONGEST_DRIVE = 12.0
 Reports = Generator[Report, None, None]
 
 
-def run_demo(seconds: float, *, offline: bool, bag_path: Path | None, out: Path | None, force: bool) -> None:
+def run_demo(
+    seconds: float, *, offline: bool, bag_path: Path | None, out: Path | None, force: bool, port: int
+) -> None:
     if out is not None:
         check_run_folder(out, force=force, recordings=[bag_path] if bag_path else [])
-    with tempfile.TemporaryDirectory(prefix="sensor-faults-") as name:
+    with closing(Address(port)) as address, tempfile.TemporaryDirectory(prefix="sensor-faults-") as name:
         scratch = Path(name)
         with reading_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
             plan, results = plan_demo(bag, seconds), (out or scratch / "results").resolve()
             is_live = not offline and _can_run_live()
-            reports = _live(plan, results, scratch) if is_live else _offline(bag, plan, results)
+            reports = (
+                _live(plan, results, scratch, address) if is_live else _offline(bag, plan, results, address)
+            )
             with closing(reports), live_table() as show:
                 for report in reports:
                     show(report)
@@ -60,22 +71,45 @@ def _can_run_live() -> bool:
     return True
 
 
-def _live(plan: DemoPlan, results: Path, scratch: Path) -> Reports:
+def _live(plan: DemoPlan, results: Path, scratch: Path, address: Address) -> Reports:
+    address.close()  # the monitor's process takes the port over
     with private_domain(os.environ) as environment:
         note(
             "Running live: player, injector, detectors, health, fusion and monitor, "
             f"over DDS on loopback (ROS_DOMAIN_ID={environment['ROS_DOMAIN_ID']})."
         )
-        yield from run_live(plan, results, scratch, environment)
+        tokenless = {name: value for name, value in environment.items() if name != TOKEN_VARIABLE}
+        yield from run_live(plan, results, scratch, tokenless, address.port, partial(_show_page, address.url))
 
 
-def _offline(bag: Bag, plan: DemoPlan, results: Path) -> Reports:
+def _offline(bag: Bag, plan: DemoPlan, results: Path, address: Address) -> Reports:
+    from ..dashboard.offline import OfflineFeed
+
     note("Running offline: the same pipeline in one process, without DDS.")
     with create_run(results, plan.settings, [plan.bag]) as run:
         run.keep_scenario(plan.scenario.to_yaml())
-        for report in play_offline(bag, plan, Monitor(plan.settings, run.keep)):
-            run.update(report)
-            yield report
+        monitor = Monitor(plan.settings, run.keep)
+        sensors = (each for each in bag.topics if plan.perception.wants(each.stream))
+        feed = OfflineFeed(monitor, {absolute_topic(each.name): each.msgtype for each in sensors})
+        with feed.served(address):
+            if _show_page(address.url):
+                feed.wait_for_browser()
+            for report in play_offline(bag, plan, monitor, feed.see):
+                run.update(report)
+                feed.board.add_report(report)
+                yield report
+
+
+def _show_page(url: str) -> bool:
+    """Whether a browser was asked to open. Without a screen, `webbrowser` would take the terminal for one."""
+    note(f"Dashboard: {url}")
+    has_screen = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if not (has_screen and sys.stdout.isatty()) or os.environ.get("CI"):
+        return False
+    threading.Thread(
+        target=webbrowser.open, args=[url], daemon=True
+    ).start()  # some wait for the window to close
+    return True
 
 
 def _summarise(report: Report, plan: DemoPlan, results: Path) -> None:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
 from corruption_injector.cli.options import PATH, Number, Seconds, force_option, split_words
-from corruption_injector.cli.terminal import progress_bar, reading_bag
+from corruption_injector.cli.terminal import note, progress_bar, reading_bag
 from corruption_injector.durations import to_nanoseconds
 from corruption_injector.errors import InputError
 
@@ -17,18 +17,28 @@ from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_cla
 from .tables import live_table, print_report
 
 if TYPE_CHECKING:
+    from ..dashboard.address import Address
     from ..pipeline.report import Report
     from ..pipeline.settings import Settings
     from ..runs.folder import RunWriter
 
 POSITIVE = Number(min=0, min_open=True)
+PORT = click.IntRange(0, 65535)
+TOKEN_VARIABLE = "SENSOR_FAULTS_TOKEN"
+
+
+class _MonitorCommand(NodeCommand):
+    @property
+    def settings(self) -> dict[str, click.Parameter]:
+        """Anyone on the DDS domain can read a parameter."""
+        return {name: each for name, each in super().settings.items() if name != "token"}
 
 
 def _topics(flag: str, name: str, about: str) -> Any:
     return click.option(flag, name, multiple=True, metavar="TOPIC", callback=split_words, help=about)
 
 
-@click.command(cls=NodeCommand, node="monitor")
+@click.command(cls=_MonitorCommand, node="monitor")
 @click.argument("paths", metavar="[BAG... | RUN]", type=PATH, nargs=-1)
 @click.option("--labels", metavar="TOPIC", help="The ground truth (default /labels, or with --clean, none).")
 @_topics("--detections", "detections", "What to score (default /detector/detections). Repeat it for several.")
@@ -60,12 +70,25 @@ def _topics(flag: str, name: str, about: str) -> Any:
 @click.option("--out", type=PATH, metavar="DIR", help="Keep the run in this folder.")
 @force_option
 @click.option("--json", "as_json", is_flag=True, help="Print each report as one line of JSON.")
+@click.option("--port", type=PORT, metavar="PORT", help="Live: serve the dashboard here. 0 picks a free port.")
+@click.option(
+    "--host", metavar="HOST", help="The dashboard's address (default 127.0.0.1). Others need a token."
+)
+@click.option(
+    "--token",
+    metavar="TOKEN",
+    envvar=TOKEN_VARIABLE,
+    help=f"The dashboard's password. {TOKEN_VARIABLE} gives it too, and keeps it out of `ps`.",
+)
 @node_options
 def monitor(
     paths: tuple[Path, ...],
     out: Path | None,
     force: bool,
     as_json: bool,
+    port: int | None,
+    host: str | None,
+    token: str | None,
     use_sim_time: bool,
     wait: bool,
     **given: Any,
@@ -77,6 +100,7 @@ def monitor(
     from ..runs.folder import check_run_folder, is_run, read_summary
 
     given = {name: value for name, value in given.items() if value not in (None, ())}
+    _check_dashboard(port, host, is_live=not paths)
     report: Report
     if any(map(is_run, paths)):
         if given or out or len(paths) > 1:
@@ -86,8 +110,26 @@ def monitor(
         settings = _settings(given)
         if out is not None:
             check_run_folder(out, force=force, recordings=paths)
-        report = _monitor_bags(paths, settings, out) if paths else _monitor_live(settings, out, as_json, wait)
+        if paths:
+            report = _monitor_bags(paths, settings, out)
+        else:
+            with _listening(port, host, token) as address:
+                report = _monitor_live(settings, out, as_json, wait, address)
     (_print_json if as_json else print_report)(report)
+
+
+def _check_dashboard(port: int | None, host: str | None, *, is_live: bool) -> None:
+    source = click.get_current_context().get_parameter_source("token")
+    if port is None and (host is not None or source is click.core.ParameterSource.COMMANDLINE):
+        raise InputError("--host and --token are for the dashboard. Add --port to serve it.")
+    if port is not None and not is_live:
+        raise InputError("The dashboard shows a live run. Play the bag with `sensor-faults play` instead.")
+
+
+def _listening(port: int | None, host: str | None, token: str | None) -> AbstractContextManager[Address | None]:
+    from ..dashboard.address import LOOPBACK, Address
+
+    return nullcontext() if port is None else closing(Address(port, host or LOOPBACK, token))
 
 
 def _settings(given: dict[str, Any]) -> Settings:
@@ -142,7 +184,9 @@ def _monitor_bags(paths: Sequence[Path], settings: Settings, out: Path | None) -
     return report
 
 
-def _monitor_live(settings: Settings, out: Path | None, as_json: bool, wait: bool) -> Report:
+def _monitor_live(
+    settings: Settings, out: Path | None, as_json: bool, wait: bool, address: Address | None
+) -> Report:
     from corruption_injector.ros.runtime import prepare_node
 
     prepare_node()
@@ -152,7 +196,10 @@ def _monitor_live(settings: Settings, out: Path | None, as_json: bool, wait: boo
         _run_folder(out, settings) as run,
         nullcontext(_print_json) if as_json else live_table() as show,
         live_node(lambda context: MonitorNode(context, settings, show, run, wait=wait)) as node,
+        node.onlookers.dashboard(address) if address else nullcontext(),
     ):
+        if address:
+            note(f"Dashboard: {address.url}")
         node.spin()
         return node.finish()
 

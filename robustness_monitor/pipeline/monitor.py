@@ -23,12 +23,14 @@ from .scoreboard import Key, Scoreboard
 from .settings import Settings
 from .stage import LeftOutError, Stage
 from .totals import Scored
+from .verdict import Verdict, judge
 
 
 class Monitor:
     def __init__(self, settings: Settings, keep: Callable[[FrameRecord | Record], None] | None = None) -> None:
         """`keep` gets each frame's record, and each of the ledger's."""
         self.settings, self._keep = settings, keep
+        self.watch: Callable[[Verdict], None] | None = None  # set only while someone looks at the boxes
         self.pairing = Pairing(settings, self._score_frame)
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self._condition = Key("clean", ())
@@ -92,6 +94,8 @@ class Monitor:
                 board.add(frame, self._condition, scored, self.pairing.alarms)
         if self._keep:
             self._keep(_record(frame, outcomes))
+        if self.watch:
+            self.watch(judge(frame, stage, outcomes, self.settings))
 
     def _score(self, stage: Stage, answer: Answer) -> Scored:
         settings, placed = self.settings, stage.placed(answer.listing)

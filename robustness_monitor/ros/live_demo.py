@@ -1,7 +1,7 @@
 """The demo over DDS: player, injector, detectors, health, fusion and monitor, each a process of its own."""
 
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -33,7 +33,12 @@ def prepare_ros() -> None:
 
 
 def run_live(
-    plan: DemoPlan, results: Path, scratch: Path, environment: Mapping[str, str]
+    plan: DemoPlan,
+    results: Path,
+    scratch: Path,
+    environment: Mapping[str, str],
+    port: int,
+    on_serving: Callable[[], object],
 ) -> Generator[Report, None, None]:
     """Yields the monitor's reports; the last is final. `results` becomes its run folder."""
     replace_text(scratch / SCENARIO_FILE, plan.scenario.to_yaml())
@@ -44,26 +49,30 @@ def run_live(
             stack.callback(child.stop)
             return child
 
-        nodes = {name: start(name, *command) for name, command in _nodes(plan, results).items()}
+        nodes = {name: start(name, *command) for name, command in _nodes(plan, results, port).items()}
         monitor, awaited = nodes["monitor"], (f"--wait-for={topic}" for topic in _awaited(plan))
         player = start("player", "play", str(plan.bag), "--loop", f"--seconds={plan.seconds}", *awaited)
 
         lines = stack.enter_context(monitor.output.open(encoding="utf-8"))
         give_up = time.monotonic() + START_SECONDS + plan.seconds
+        is_serving = False
         while not player.has_finished():
             for node in nodes.values():
                 if node.has_finished():
                     raise node.failure()
             if time.monotonic() > give_up:
                 raise InputError("The demo's nodes did not find each other over DDS. Try --offline.")
-            yield from (report for report in _new_reports(lines) if report.elapsed)
+            if (reports := _new_reports(lines)) and not is_serving:
+                is_serving = True
+                on_serving()
+            yield from (report for report in reports if report.elapsed)
             time.sleep(POLL_PERIOD)
         monitor.stop()
         monitor.has_finished()
         yield from _new_reports(lines)
 
 
-def _nodes(plan: DemoPlan, results: Path) -> dict[str, list[str]]:
+def _nodes(plan: DemoPlan, results: Path, port: int) -> dict[str, list[str]]:
     """The command of each, by its name."""
     common, faulted = ["--use-sim-time", "--wait"], _faulted(plan)
     sources = [each for each in plan.producers if each.name != FUSION]
@@ -92,7 +101,8 @@ def _nodes(plan: DemoPlan, results: Path) -> dict[str, list[str]]:
             *common,
         ]
     scored = _each("detections", plan.settings.detections)
-    return nodes | {"monitor": ["monitor", *scored, f"--out={results}", "--force", "--json", *common]}
+    outputs = f"--out={results}", "--force", "--json", f"--port={port}"
+    return nodes | {"monitor": ["monitor", *scored, *outputs, *common]}
 
 
 def _faulted(plan: DemoPlan) -> dict[str, str]:

@@ -14,11 +14,13 @@ from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
+from ..health.report import HEALTH_TOPIC
 from ..pipeline.monitor import Monitor, warm_up
 from ..pipeline.report import Report
 from ..pipeline.settings import Settings
 from ..runs.folder import RunWriter
 from .fine_clock import FineClock
+from .onlookers import Onlookers
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 
@@ -52,9 +54,8 @@ class MonitorNode(PolledNode):
             self._probe = SyncProbe(
                 self._inputs, settings.sync, settings.slop, self._monitor.pairing.add_synchronised
             )
-        self._scenario_watch = run and ScenarioWatch(
-            self, settings.ledger, partial(self._write, run.keep_scenario)
-        )
+        self.onlookers = Onlookers(self, self._monitor, self._by_topic[settings.ledger])
+        self._scenario_watch = ScenarioWatch(self, settings.ledger, self._keep_scenario)
         self._reported = time.monotonic()
         self._keep_summary(self._report([]))
 
@@ -62,7 +63,8 @@ class MonitorNode(PolledNode):
         self._fine_clock.see(self.reading(), time.time_ns())
         if self._inputs.refresh_if_due():
             self._inputs.warn()
-            if self._scenario_watch:
+            self.onlookers.refresh()
+            if self._run or (self.onlookers.board and self.onlookers.board.is_watched):
                 self._scenario_watch.poll()
         self._monitor.advance(self.reading())
         if time.monotonic() - self._reported >= REPORT_PERIOD:
@@ -74,6 +76,8 @@ class MonitorNode(PolledNode):
             report = self._report([f"Nothing heard on {topic} for over {SILENT_AFTER:g}s." for topic in silent])
             self._publisher.publish(report.encode())
             self._keep_summary(report)
+            if self.onlookers.board:
+                self.onlookers.board.add_report(report)
             self._on_report(report)
         return POLL_PERIOD
 
@@ -98,6 +102,8 @@ class MonitorNode(PolledNode):
     def _feed(self, topic: str, data: bytes) -> None:
         reading, arrived = self.reading(), self._by_topic[topic].arrived_ns
         lag = self._fine_clock.lag(arrived) if self.uses_sim_time else arrived - (reading or arrived)
+        if topic == HEALTH_TOPIC and self.onlookers.board:
+            self.onlookers.board.hear(topic, types.STRING, data)
         try:
             self._monitor.feed(topic, self._msgtypes[topic], data, reading, lag)
         except DecodeError as error:
@@ -120,6 +126,12 @@ class MonitorNode(PolledNode):
     def _keep(self, record: Any) -> None:
         assert self._run
         self._write(self._run.keep, record)
+
+    def _keep_scenario(self, text: str) -> None:
+        if self._run:
+            self._write(self._run.keep_scenario, text)
+        if self.onlookers.board:
+            self.onlookers.board.scenario = text
 
     def _keep_summary(self, report: Report) -> None:
         if self._run:

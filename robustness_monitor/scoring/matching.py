@@ -15,6 +15,7 @@ from .overlap import image_ious, shares_inside
 from .sightings import Sightings
 
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 # As in KITTI's own protocol, calling a van a car is neither right nor wrong.
 LOOKALIKES = {"car": "van", "pedestrian": "person_sitting"}
@@ -61,6 +62,8 @@ class Matches(NamedTuple):
     ranges: Floats  # a true one has its label's
     offsets: Floats  # between centres; 0 for a false one
     uncertainties: Floats
+    # Where in their frame's lists are the wanted labels, the detections, and the label of each true one.
+    places: tuple[Indices, Indices, Indices] | None = None
 
 
 def match_frame(truth: Truth, detections: Sightings, rules: Rules) -> dict[str, Matches]:
@@ -98,12 +101,13 @@ def match_frame(truth: Truth, detections: Sightings, rules: Rules) -> dict[str, 
             own_ranges,
             own_offsets,
             detections.uncertainties[chosen],
+            (wanted, chosen, claimed),
         )
     return matches
 
 
 @kernel
-def claim_nearest(distances: Floats, limit: float) -> NDArray[np.intp]:
+def claim_nearest(distances: Floats, limit: float) -> Indices:
     """Rows are detections, best first. Each takes the nearest label that is still free, or else gets -1."""
     claims, is_free = np.full(len(distances), -1), np.ones(distances.shape[1], np.bool_)
     for row in range(len(distances)):

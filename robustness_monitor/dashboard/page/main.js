@@ -1,0 +1,60 @@
+import { Refusal, get, repeat } from "./api.js";
+import { loadCatalogue, showArmed, showControls } from "./controls.js";
+import { $, duration, say } from "./dom.js";
+import { showFusion, showHealth, showWarnings } from "./panels.js";
+import { offerSensors, showScene } from "./scene.js";
+import { showScores } from "./timeline.js";
+
+const STATE_PERIOD = 400, SCENE_PERIOD = 250, MAX_SAMPLES = 7200;
+let state, detector, absence, heardAt, samples = [];
+
+async function updateState() {
+  const latest = await get("state", { run: state?.run ?? "", after: samples.at(-1)?.[0] ?? 0 });
+  if (latest.run !== state?.run) {
+    await loadCatalogue();
+    samples = [];
+  }
+  [state, heardAt] = [latest, Date.now()];
+  samples = samples.concat(state.samples).slice(-MAX_SAMPLES);
+  if (!state.detectors.includes(detector)) detector = state.detectors[0];
+  document.body.classList.remove("offline");
+  say($("#banner"), "");
+  absence = offerSensors(state);
+  showControls(state.injector);
+  for (const showPanel of [showHealth, showFusion, showWarnings]) showPanel(state);
+  redrawScores();
+}
+
+async function updateScene() {
+  if (!state || document.body.classList.contains("offline")) return;
+  const chosen = detector;
+  await showScene(await get("scene", { detector, scan: $("#scan").value, camera: $("#camera").value }), state, chosen, absence);
+}
+
+function showOffline(error) {
+  const silence = heardAt
+    ? `The monitor has not answered for ${duration((Date.now() - heardAt) / 1000)}. What you see is old, and faults may still be on. Retrying.`
+    : "The monitor does not answer. Retrying.";
+  document.body.classList.add("offline");
+  say($("#banner"), error instanceof Refusal ? error.message : silence);
+  showArmed("Unknown");
+  $("#clear-all").disabled = $("fieldset").disabled = true;
+}
+
+function showSceneFailure() {
+  $("#scene").classList.add("stale");
+  say($("#scene .stale-note"), "Not updating");
+}
+
+function redrawScores() {
+  if (state) showScores(state, samples, detector);
+}
+
+$("#tiles").onclick = ({ target }) => {
+  detector = target.closest(".tile")?.dataset.topic ?? detector;
+  redrawScores();
+  $('.tile[aria-pressed="true"]').focus();
+};
+$("#span").onchange = window.onresize = redrawScores;
+repeat(updateState, STATE_PERIOD, showOffline);
+repeat(updateScene, SCENE_PERIOD, showSceneFailure);

@@ -1,0 +1,191 @@
+"""The page in headless Chromium, against a player, an injector, a detector and a monitor over DDS."""
+
+import os
+import re
+import shutil
+
+import pytest
+from live import conftest as live
+from peer import PATIENCE
+
+from corruption_injector.messages import cdr, types
+from corruption_injector.messages.markers import MARKER_ARRAY
+from robustness_monitor.health.report import HEALTH_TOPIC, HealthReport, SensorHealth
+
+ros, peer, peer_on, client, start = live.ros, live.peer, live.peer_on, live.client, live.start
+
+HOSTILE = "<img src=x onerror=window.pwned=1>"
+TOKEN = "only-for-this-test-0123"
+LIDAR, CAMERA = "/lidar/points", "/camera/left/image_raw"
+SCORE = "parseFloat(document.querySelector('.tile b')?.textContent)"
+LIT_PIXELS = """canvas => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data
+    .filter((value, index) => index % 4 == 2 && value > 60).length"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    try:
+        from playwright.sync_api import expect, sync_playwright
+    except ImportError:
+        sync_playwright = None
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not (path and sync_playwright):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("It needs chromium on the PATH, and playwright.")
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def expect(browser):
+    from playwright.sync_api import expect
+
+    return expect
+
+
+@pytest.fixture
+def visit(browser):
+    """Every page must run without an error, and fetch nothing from elsewhere."""
+    context, errors, requests = browser.new_context(viewport={"width": 1440, "height": 900}), [], []
+    context.set_default_timeout(1000 * PATIENCE)
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("request", lambda request: requests.append(request.url))
+
+    def open_page(url):
+        (page := context.new_page()).goto(url)
+        return page
+
+    yield open_page
+    context.close()
+    assert errors == []
+    assert [url for url in requests if not url.startswith(("http://127.0.0.1:", "data:"))] == []
+
+
+def address_of(command, peer):
+    peer.until(lambda: "Dashboard: " in command.err or command.process.poll() is not None)
+    return re.search(r"Dashboard: (\S+)", command.err)[1]
+
+
+def until(page, condition):
+    page.wait_for_function(f"() => {condition}", polling=100)
+
+
+def test_a_fault_set_from_the_page_shows_as_a_band_and_a_fall_and_clearing_it_as_a_recovery(
+    visit, expect, start, peer, client, drive_bag, tmp_path
+):
+    from rcl_interfaces.srv import ListParameters
+
+    common = "--use-sim-time", "--wait"
+    injector = start("inject", "--topic", LIDAR, "--topic", CAMERA, *common)
+    start("detect", "--wait")
+    options = "--port=0", f"--token={TOKEN}", f"--out={tmp_path / 'run'}", "--window=1s", "--deadline=600ms"
+    monitor = start("monitor", *options, *common)
+    awaited = (f"--wait-for={topic}" for topic in (LIDAR, f"/faulted{LIDAR}", "/detector/detections"))
+    player = start("play", drive_bag, "--loop", *awaited)
+    url, markers = address_of(monitor, peer), peer.listen("/monitor/markers", MARKER_ARRAY)
+
+    def reads_scans():
+        return "monitor" in [each.node_name for each in peer.node.get_subscriptions_info_by_topic(LIDAR)]
+
+    peer.until(
+        lambda: markers and "labels" in {m.ns for m in cdr.deserialize(markers[-1], MARKER_ARRAY).markers}
+    )
+    assert not reads_scans()
+    names = peer.call("/monitor/list_parameters", ListParameters).result.names
+    assert {"port", "token"} & set(names) == {"port"}
+    stranger = visit(url.partition("#")[0])
+    expect(stranger.locator("#banner")).to_contain_text("needs its token")
+    stranger.close()
+
+    page = visit(url)
+    expect(page.locator("#armed")).to_have_text("Idle")
+    until(page, f"{SCORE} > 0.8")
+    assert (page.locator(".episode").count(), TOKEN in page.url) == (0, False)
+    expect(page.locator("#faulted .scan figcaption")).to_contain_text("points")
+    assert page.locator("#faulted .scan canvas").evaluate(LIT_PIXELS) > 5000
+    expect(page.locator("#faulted .camera figcaption")).to_have_text(f"/faulted{CAMERA}")
+    peer.until(reads_scans)
+
+    page.select_option("#fault-type", "fog")
+    page.select_option("#fault-topic", LIDAR)
+    page.click("summary")
+    page.fill("[name=visibility_m]", "thick")
+    page.click("#inject")
+    expect(page.locator("#refusal")).to_contain_text("visibility_m")
+    page.fill("[name=visibility_m]", "15")
+    page.click("#inject")
+    expect(page.locator("#armed")).to_have_text("Armed")
+    expect(page.locator(".episode.open")).to_contain_text("fog")
+    until(page, f"{SCORE} < 0.4")
+    expect(page.locator("#faulted .tally")).to_contain_text(re.compile(r"[1-9]\d* missed"))
+
+    page.get_by_label("Change fog").click()
+    page.fill("#severity", "5")
+    page.click("#inject")
+    expect(page.locator("#fault-list li")).to_contain_text(["severity 5"])
+    assert "visibility_m: 15" in peer.get_parameter("/injector", "scenario")
+
+    page.click("#clear-all")
+    expect(page.locator("#armed")).to_have_text("Idle")
+    expect(page.locator(".episode.open")).to_have_count(0)
+    until(page, f"{SCORE} > 0.8")
+
+    # A late browser, on a phone, gets the history. A name stays text.
+    page.close()
+    peer.until(lambda: not reads_scans())
+    client().set(f"drop:1@{CAMERA}", id=HOSTILE)
+    page = visit(url)
+    page.set_viewport_size({"width": 360, "height": 740})
+    expect(page.locator(".episode").first).to_contain_text("fog")
+    expect(page.locator(".episode.open")).to_contain_text(HOSTILE)
+    expect(page.locator("#warnings")).to_contain_text(f"Only the monitor reads /faulted{CAMERA}")
+    assert page.evaluate("[document.documentElement.scrollWidth, document.images.length]") == [360, 1]
+    page.get_by_label(f"Clear {HOSTILE}").click()
+    expect(page.locator("#armed")).to_have_text("Idle")
+
+    # Silence looks like silence.
+    player.process.terminate()
+    injector.process.terminate()
+    expect(page.locator("#scene .stale-note")).to_contain_text("No frame for")
+    expect(page.locator(".tile b")).to_have_text("\N{EN DASH}")
+    expect(page.locator("#armed")).to_have_text("Unknown")
+    assert monitor.interrupt() == 0
+    assert not [path for path in (tmp_path / "run").iterdir() if TOKEN in path.read_text()]
+
+
+def test_the_page_is_whole_with_a_monitor_alone_and_outlives_it(visit, expect, start, peer):
+    monitor = start("monitor", "--port=0", f"--class={HOSTILE.replace(' ', '/')}", "--wait")
+    page = visit(address_of(monitor, peer))
+    for where, words in {
+        "#armed": "No controls",
+        "#no-control": "Nothing publishes /injector/ledger",
+        "#health": "Nothing on /health/report",
+        "#fusion": "Nothing on /fusion/weights",
+        "#scene-note": "No frames are coming on /labels",
+        "#score-about": "<img/src=x",
+    }.items():
+        expect(page.locator(where)).to_contain_text(words)
+    expect(page.locator("#inject")).to_be_disabled()
+
+    sick = SensorHealth(topic=HOSTILE, state="alarm", reliability=0, reasons=[HOSTILE])
+    health = peer.advertise(HEALTH_TOPIC, types.STRING)
+    message = HealthReport(time=0, sensors=[sick]).encode()
+    peer.until(lambda: health.publish(message) or page.locator("#health .why").all_inner_texts() == [HOSTILE])
+    assert page.evaluate("[window.pwned, document.images.length]") == [None, 1]
+    expect(page.locator("#health.stale .stale-note")).to_contain_text("No report for")
+
+    page.context.set_offline(True)
+    expect(page.locator(".offline #banner")).to_contain_text("has not answered")
+    page.context.set_offline(False)
+    expect(page.locator("#banner")).to_be_hidden()
+    assert monitor.interrupt() == 0
+    expect(page.locator(".offline #banner")).to_be_visible()
+
+
+def test_the_offline_demo_shows_the_page_and_says_that_it_cannot_act(visit, expect, start, peer, drive_bag):
+    page = visit(address_of(start("demo", "--offline", "--bag", drive_bag, "--seconds", 600), peer))
+    expect(page.locator("#no-control")).to_contain_text("the controls cannot act")
+    expect(page.locator("#faulted .scan figcaption")).to_contain_text("points")
+    expect(page.locator("#faulted .tally")).to_contain_text("found")
+    expect(page.locator("#fusion")).to_contain_text("stereo")
+    expect(page.locator("#health")).to_contain_text(LIDAR)
