@@ -47,7 +47,7 @@ def flooded(frame):
     return np.vstack([street(frame), cars(*zip(x, x * np.linspace(-0.7, 0.7, 15), strict=True))])
 
 
-def drive(sick=None, seen=street, frames=12, until=99, count=3):
+def drive(sick=None, seen=street, frames=12, until=99, count=3, reliabilities=1.0):
     """Two 3D sources and a camera. The sick one sees `seen` from frame 6 on."""
     fuser, rng = Fuser("abc"[:count]), np.random.default_rng(0)
     for frame in range(frames):
@@ -57,7 +57,7 @@ def drive(sick=None, seen=street, frames=12, until=99, count=3):
             boxes = seen(frame) if is_sick else street(frame % 25)
             noise = rng.normal(0, 0.02, (20, 7))[: len(boxes)] * (not is_sick)
             readings.append(reading(boxes + noise, camera=camera, stamp=frame))
-        fusion = fuser.fuse(frame * PERIOD, readings)
+        fusion = fuser.fuse(frame * PERIOD, readings, np.asarray(reliabilities))
     return fusion
 
 
@@ -105,6 +105,12 @@ def test_a_source_that_finds_nothing_loses_its_say():
 def test_of_two_sources_a_late_one_is_known_but_a_displaced_one_is_not():
     assert [each.trust for each in drive(0, FAULTS["late"], 16, count=2).standings] == [0, 1]
     assert drive(0, FAULTS["displaced"], count=2).standings == [(1, ["disputed"])] * 2
+
+
+def test_a_source_that_health_calls_sick_cannot_convict_a_sound_one():
+    """By agreement alone the first looks late, as it can by chance beside a source that sees nonsense."""
+    sound, sick = drive(0, FAULTS["late"], 16, count=2, reliabilities=(1, 0.05)).standings
+    assert (sound.trust, sick.trust) == pytest.approx((0.95, 0.1))
 
 
 def test_a_still_scene_freezes_nobody():

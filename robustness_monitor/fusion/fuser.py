@@ -67,7 +67,9 @@ class Fuser:
         trusts, doubts = is_present.astype(float), {}
         if self._rule is None:
             verdicts = self._agreement.update(time / SECOND, scene, best, in_view, is_camera, self._trusts)
-            doubts = _doubts(verdicts, self._freezes.update(scene, readings), reliabilities)
+            doubts = _doubts(
+                verdicts, self._freezes.update(scene, readings), reliabilities * np.ones(len(readings))
+            )
             trusts = self._trusts = _trusts(doubts, is_present, is_camera)
             doubts["disputed"] = verdicts.disputed * (trusts == 1)
             doubts["blind"] = (verdicts.recall < WORTH_SAYING) & (
@@ -114,13 +116,15 @@ def warm_up() -> None:
     Fuser(["camera"]).fuse(0, [image])
 
 
-def _doubts(verdicts: Verdicts, frozen: Floats, reliabilities: Floats | float) -> dict[str, Floats]:
+def _doubts(verdicts: Verdicts, frozen: Floats, reliabilities: Floats) -> dict[str, Floats]:
+    """A verdict is worth what the healthiest other source is, so a sick one cannot convict a sound one."""
+    accusers = (reliabilities * ~np.eye(len(frozen), dtype=bool)).max(axis=1)
     return {
         "frozen": frozen,
-        "late": verdicts.late,
-        "displaced": verdicts.displaced,
-        "ghosts": verdicts.haunted,
-        "unhealthy": np.ones(len(frozen)) - reliabilities,
+        "late": verdicts.late * accusers,
+        "displaced": verdicts.displaced * accusers,
+        "ghosts": verdicts.haunted * accusers,
+        "unhealthy": 1 - reliabilities,
     }
 
 
