@@ -27,7 +27,8 @@ def report(
     from ..dashboard.report import files, wording
     from ..dashboard.report.pictures import add_pictures
     from ..dashboard.report.regressions import compare
-    from ..dashboard.report.sources import SweepSource, open_source
+    from ..dashboard.report.sources import open_source
+    from ..dashboard.report.sweep_source import SweepSource
     from ..dashboard.report.worst import worst_frames
 
     source, earlier_source = open_source(folder), earlier and open_source(earlier)

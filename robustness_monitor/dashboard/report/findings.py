@@ -13,6 +13,8 @@ from ...sweep.results import BreakingPoint, Status, Verdict
 # lower, higher: there are no frames to tell it from noise. unmeasured: one of the two has no AP.
 Outcome = Literal["worse", "lower", "unmeasured", "noise", "higher", "better", "same"]
 Key = tuple[str, str, float | None]
+COSTS = {"ap_cor", "rce", "mrr"}
+UNTOUCHED = ("unreached", "unapplied")
 
 
 class Condition(BaseModel):
@@ -52,9 +54,9 @@ class FaultSummary(BaseModel):
 class DetectorSummary(BaseModel):
     name: str
     clean: float | None
-    ap_cor: float | None
-    rce: float | None
-    mrr: float | None
+    ap_cor: float | None = None
+    rce: float | None = None
+    mrr: float | None = None
     faults: dict[str, FaultSummary] = {}  # of a sweep
     episodes: list[Episode] = []  # of a run
 
@@ -113,7 +115,7 @@ class Findings(VersionedJson):
     cautions: list[str]
     detectors: list[DetectorSummary]
     rows: list[Row]
-    verdicts: list[Verdict] = []
-    failures: dict[str, str] = {}
-    worst_frames: list[WorstFrame] = []
+    verdicts: list[Verdict] = Field(default_factory=list)
+    failures: dict[str, str] = Field(default_factory=dict)
+    worst_frames: list[WorstFrame] = Field(default_factory=list)
     comparison: Comparison | None = None

@@ -2,11 +2,14 @@
 
 from collections import deque
 from collections.abc import Collection, Sequence
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from corruption_injector.errors import InputError
+from corruption_injector.files import require_path
 from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
 from corruption_injector.recordings.progress import Progress
 from corruption_injector.ros.routes import default_output
@@ -15,15 +18,18 @@ from corruption_injector.scenario.model import Scenario
 from ...pipeline.chain import Step
 from ...pipeline.monitor import Monitor
 from ...pipeline.perception import FUSION, Producer
+from ...pipeline.settings import Settings
 from ...pipeline.verdict import Verdict
 from ...sweep import fingerprints
 from ...sweep.cell import Task, playing
+from ...sweep.plan import Recording, Setup
 from ...sweep.store import CELLS, read_cell
 from ..board import Moment
 from ..drawing import draw
 from ..sensors import Pair, Shelves
 from .findings import WorstFrame
-from .sources import SweepSource, path_text
+from .sweep_source import SweepSource
+from .wording import path_text
 from .worst import cell_scenario
 
 BUILT_IN = ("lidar", "stereo")
@@ -51,21 +57,26 @@ def add_pictures(
     for name in source.result.detectors[0].clean.cells if frames else ():
         recording = source.result.plan.recordings[name.recording]
         own = [each for each in frames if each.recording == path_text(recording.path) and not each.no_picture]
-        wanted = [(producers[frame.detector], frame.stamp) for frame in own]
+        if not (wanted := [(producers[frame.detector], frame.stamp) for frame in own]):
+            continue
         try:
-            if own and fingerprints.of_bag(recording.path) != recording.fingerprint:
-                raise InputError(f"The bag '{recording.path}' has changed since the sweep.")
-            if own and (clean_cell := read_cell(source.folder / CELLS / name.folder)):
-                task = Task(recording, allowed, "", Scenario(faults=[]), clean_cell)
-                clean = _replay(task, wanted, is_clean=True)
-                for frame, one in progress(list(zip(own, wanted, strict=True)), len(own)):
-                    _add_sides(source, frame, task, one, clean)
+            task = _clean_task(recording, allowed, source.folder / CELLS / name.folder)
+            clean = _replay(task, wanted, is_clean=True)
         except (InputError, OSError) as error:
             for frame in own:
                 frame.no_picture = path_text(str(error))
-        for frame in own:
-            if not frame.sides and not frame.no_picture:
-                frame.no_picture = f"The clean cell {name.folder} cannot be read."
+        else:
+            for frame, one in progress(zip(own, wanted, strict=True), len(own)):
+                _add_sides(source, frame, task, one, clean)
+
+
+def _clean_task(recording: Recording, setup: Setup, cell: Path) -> Task:
+    require_path(recording.path, "bag")
+    if fingerprints.of_bag(recording.path) != recording.fingerprint:
+        raise InputError(f"The bag '{recording.path}' has changed since the sweep.")
+    if (clean := read_cell(cell)) is None:
+        raise InputError(f"The clean cell '{cell}' cannot be read.")
+    return Task(recording, setup, "", Scenario(faults=[]), clean)
 
 
 def _add_sides(
@@ -74,7 +85,7 @@ def _add_sides(
     key = frame.detector, frame.stamp
     try:
         faulted = _replay(task._replace(scenario=cell_scenario(source, frame)), [wanted], is_clean=False)
-    except InputError as error:
+    except (InputError, OSError) as error:
         frame.no_picture = path_text(str(error))
         return
     if [side[key]["found"] for side in (clean, faulted) if key in side] == [frame.found_clean, frame.found]:
@@ -92,10 +103,10 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
     references = deque(task.clean.outputs)
     with playing(task._replace(clean=None) if is_clean else task) as (chain, settings, steps):
         monitors, shelves = [Monitor(each) for each in settings], Shelves(settings[0].deadline)
-        verdicts: list[tuple[Monitor, Verdict]] = []
+        verdicts: list[Verdict] = []
         pairs: dict[str, Pair] = {}
         for monitor in monitors:
-            monitor.watch = lambda verdict, own=monitor: verdicts.append((own, verdict))  # type: ignore[misc]
+            monitor.watch = verdicts.append
         sensors = [topic for each in chain.perception.producers for topic in each.sensors]
         for step in steps:
             heard, pairing = list(step.for_monitor()), monitors[0].pairing
@@ -106,11 +117,10 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
                 for message in (each for each in heard if each.topic in monitor.settings.sources()):
                     monitor.feed(*message)
             kept = _shelve(step, shelves, pairs, sensors, pairing.timeline.elapsed)
-            for monitor, verdict in verdicts:
-                for producer, stamp in wanted:
-                    if stamp == verdict.header.stamp and producer.topic in verdict.judgements:
-                        side = _side(verdict, monitor, producer, shelves, pairs.values())
-                        drawn.setdefault((producer.name, stamp), side)
+            for verdict, (producer, stamp) in product(verdicts, wanted):
+                if stamp == verdict.header.stamp and producer.topic in verdict.judgements:
+                    side = _side(verdict, settings[0], producer, shelves, pairs.values())
+                    drawn.setdefault((producer.name, stamp), side)
             verdicts.clear()
             shelves.keep_only(kept, pairing.settled - settings[0].deadline)
             if all((producer.name, stamp) in drawn for producer, stamp in wanted):
@@ -133,7 +143,7 @@ def _shelve(
 
 
 def _side(
-    verdict: Verdict, monitor: Monitor, producer: Producer, shelves: Shelves, pairs: Collection[Pair]
+    verdict: Verdict, settings: Settings, producer: Producer, shelves: Shelves, pairs: Collection[Pair]
 ) -> Side:
     """The detector's own scan and camera, or else another detector's."""
     order = {topic: place for place, topic in enumerate(producer.sensors)}
@@ -141,6 +151,6 @@ def _side(
     scan, camera = (next((pair for pair in ranked if pair.kind == kind), None) for kind in ("scan", "camera"))
     shots = {pair.clean: shelves.shots(pair, verdict, verdict.frame.time) for pair in (scan, camera) if pair}
     names = (pair.clean if pair else "" for pair in (scan, camera))
-    drawn = draw(Moment(verdict, shots), monitor.settings, producer.topic, *names)
+    drawn = draw(Moment(verdict, shots), settings, producer.topic, *names)
     found = np.count_nonzero(verdict.judgements[producer.topic].label_marks == "found")
     return {**drawn["faulted"], "reach": drawn["reach"], "found": found}

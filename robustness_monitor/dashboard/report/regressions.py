@@ -1,12 +1,12 @@
 """What has changed since an earlier sweep or run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from corruption_injector.errors import InputError
 
-from .findings import Change, Comparison, Findings, MovedBreak, Outcome, Row
-from .samples import frames_of, paired
+from .findings import UNTOUCHED, Change, Comparison, Findings, MovedBreak, Outcome, Row
+from .samples import Sample, paired
 from .sources import Source
 
 LEAST_CHANGE = 0.01
@@ -22,10 +22,12 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> Compa
     now, before = ({row.key: row for row in each.rows} for each in (findings, earlier))
     mismatches, changes = list(_mismatches(source, earlier_source)), []
     is_same_basis, has_other_frames = source.basis() == earlier_source.basis(), False
-    for key in (key for key in now if key in before):
+    for key in now:
+        if key not in before or {now[key].status, before[key].status} <= set(UNTOUCHED):
+            continue
         interval = None
         if is_same_basis and (old := earlier_source.samples(key)) and (new := source.samples(key)):
-            if frames_of(old).keys() != frames_of(new).keys():
+            if _frames(old, findings) != _frames(new, findings):
                 has_other_frames = True
             elif difference := paired(old, new):
                 interval = difference.interval
@@ -51,11 +53,17 @@ def _mismatches(source: Source, earlier: Source) -> Iterator[str]:
             yield f"They differ in {name}: {value} now, and {before[name]} earlier."
 
 
+def _frames(samples: Sequence[Sample], findings: Findings) -> set[object]:
+    """Two runs' recordings are known only by their stamps and labels."""
+    is_labelled = findings.reference == "labels"
+    return {(key, is_labelled and each.labels) for sample in samples for key, each in sample.moments.items()}
+
+
 def _change(before: Row, now: Row, interval: tuple[float, float] | None) -> Change:
     difference = None if now.ap is None or before.ap is None else now.ap - before.ap
     outcome: Outcome
     if difference is None:
-        is_as_before = now.ap == before.ap and now.status == before.status not in ("failed", "pending")
+        is_as_before = now.ap == before.ap and now.status == before.status == "done"  # nothing to find
         outcome = "same" if is_as_before else "unmeasured"
     elif abs(difference) < LEAST_CHANGE:
         outcome = "same"

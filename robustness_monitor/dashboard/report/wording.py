@@ -1,10 +1,19 @@
 """Findings as sentences, for the page and the terminal alike."""
 
+import os
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from .findings import Comparison, DetectorSummary, Findings, Row
+from ...scoring.robustness import LEAST_BLOCKS, SHORTEST_BLOCK
+from .findings import UNTOUCHED, Comparison, DetectorSummary, Findings, Row
 
+FEW_FRAMES, FEW_LABELS = SHORTEST_BLOCK * (LEAST_BLOCKS - 1), 200
+LABEL_FREE = (
+    "No labels: each detector is scored against its own output on clean data. "
+    "AP here measures change, not error, and what a detector misses in clean data too costs nothing."
+)
 _OUTCOMES = {
     "worse": "worse beyond noise",
     "lower": "lower, with no interval to tell",
@@ -17,12 +26,11 @@ _OUTCOMES = {
 
 
 class Standing(NamedTuple):
-    """A detector's faults, sorted. The broken ones come weakest first."""
+    """The faults that reached a detector. The broken ones come weakest first."""
 
     broken: list[str]
     unknown: list[str]
     held: list[str]
-    untouched: list[str]  # they changed nothing that it reads
 
     @property
     def tried(self) -> list[str]:
@@ -36,42 +44,29 @@ class Standing(NamedTuple):
             return "No fault reached it"
         if len(self.unknown) == tried:
             return f"Unknown under {faults}"
-        if count:
-            return f"Breaks under {count} of {faults}" + f", and {len(self.unknown)} unknown" * bool(
-                self.unknown
-            )
-        return f"Holds under {len(self.held)} of {faults}" + f", and {len(self.unknown)} unknown" * bool(
-            self.unknown
-        )
+        known = f"Breaks under {count}" if count else f"Holds under {len(self.held)}"
+        return f"{known} of {faults}" + f", with {len(self.unknown)} unknown" * bool(self.unknown)
 
 
 def standing(detector: DetectorSummary, rows: list[Row]) -> Standing:
-    reached = {
-        row.fault
-        for row in rows
-        if row.detector == detector.name and row.status not in ("unreached", "unapplied")
-    }
-    result, faults = Standing([], [], [], []), detector.faults
+    reached = {row.fault for row in rows if row.detector == detector.name and row.status not in UNTOUCHED}
+    result, faults = Standing([], [], []), detector.faults
     for name in sorted(
         faults, key=lambda name: (faults[name].breaking_point.breaks_at or 0, -(faults[name].rce or 0))
     ):
         found = faults[name].breaking_point
         if name not in reached:
-            result.untouched.append(name)
-        elif found.breaks_at is not None:
+            continue
+        if found.breaks_at is not None:
             result.broken.append(name)
         else:
             (result.held if found.kind == "none" else result.unknown).append(name)
     return result
 
 
-def outcome_text(outcome: str) -> str:
-    return _OUTCOMES[outcome]
-
-
 def comparison_text(comparison: Comparison) -> str:
     counts = Counter(change.outcome for change in comparison.changes)
-    parts = [f"{count} {outcome_text(outcome)}" for outcome, count in counts.items()]
+    parts = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in counts.items()]
     return f"Conditions in both: {'; '.join(parts) or 'none'}."
 
 
@@ -84,3 +79,17 @@ def gate_text(findings: Findings) -> str:
         if findings.failures
         else f"Gate passed: {count} of {count} checks"
     )
+
+
+def path_text(path: Path | str) -> str:
+    """A name that is not UTF-8 cannot go into JSON as it is."""
+    return os.fsencode(path.resolve() if isinstance(path, Path) else path).decode(errors="replace")
+
+
+def small_sample(frames: int, labels: int, where: str = "") -> Iterator[str]:
+    if frames <= FEW_FRAMES or labels < FEW_LABELS:
+        intervals = f" An interval needs more than {FEW_FRAMES} frames." * (frames <= FEW_FRAMES)
+        yield (
+            f"Small sample: {frames} frames with {labels} objects{where}, counted frame by frame. "
+            f"Take the figures as a hint, not as a measurement.{intervals}"
+        )

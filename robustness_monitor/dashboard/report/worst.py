@@ -14,7 +14,8 @@ from ...pipeline.perception import Producer
 from ...sweep.plan import Setup
 from ...sweep.store import CELLS
 from .findings import Key, WorstFrame
-from .sources import SweepSource, path_text
+from .sweep_source import SweepSource
+from .wording import path_text
 
 SHOWN = 6
 
