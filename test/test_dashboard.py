@@ -14,6 +14,7 @@ from samples import CAMERA, INFO, LIDAR, SECOND, image_bytes, scan_bytes
 
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import cdr, types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
@@ -195,6 +196,10 @@ def drawn(monitor, board):
     return draw(board.moment.value, monitor.settings, DETECTIONS[0], SCAN.clean, LENS.clean)
 
 
+def pixels(view):
+    return cv2.imdecode(np.frombuffer(base64.b64decode(view["image"].partition(",")[2]), np.uint8), -1)
+
+
 def marks(side):
     return [box["mark"] for box in side["boxes"]]
 
@@ -230,10 +235,7 @@ def test_a_point_and_a_box_are_drawn_where_they_are():
     board.hear(SCAN.clean, SCAN.msgtype, scan_bytes(np.float32([[23, 23, 0, 1], [500, 0, 0, 1]])))
     scene = drawn(monitor, board)
 
-    above, seen = (
-        cv2.imdecode(np.frombuffer(base64.b64decode(view["image"].partition(",")[2]), np.uint8), -1)
-        for view in (scene["clean"]["scan"], scene["clean"]["camera"])
-    )
+    above, seen = pixels(scene["clean"]["scan"]), pixels(scene["clean"]["camera"])
     assert np.argwhere(above) / SCAN_PIXELS == pytest.approx(np.array([[0.25, 0.75]]), abs=0.002)
     assert seen[0, 0] == pytest.approx((0, 0, 255), abs=3)
     ahead, behind = scene["clean"]["boxes"]
@@ -242,6 +244,17 @@ def test_a_point_and_a_box_are_drawn_where_they_are():
     assert behind["seen"] == []
     assert "cannot be shown" in scene["faulted"]["camera"]["note"]
     assert "Nothing has arrived" in scene["faulted"]["scan"]["note"]
+
+
+def test_the_view_from_above_faces_the_way_that_the_vehicle_drives():
+    monitor, board = watched()
+    mount = Transform.from_yaw(-np.pi / 2)  # as in nuScenes, whose LiDAR has y forward
+    feed(monitor, STATIC_TF, rig.tf_message(0, [("base_link", "lidar", mount)]).data, SECOND)
+    feed(monitor, LABELS, objects(SECOND, ("car", 0, 23, 1)), SECOND)
+    board.hear(SCAN.clean, SCAN.msgtype, scan_bytes(np.float32([[0, 23, 0, 1]])))
+    clean = drawn(monitor, board)["clean"]
+    assert np.mean(clean["boxes"][0]["above"][0], axis=0) == pytest.approx([23, 0])
+    assert np.argwhere(pixels(clean["scan"])) / SCAN_PIXELS == pytest.approx(np.array([[0.5, 0.75]]), abs=0.002)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from corruption_injector.durations import SECOND
+from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.versioned import VersionedJson
@@ -18,7 +19,7 @@ from ..pipeline.fusion_settings import WEIGHTS_TOPIC
 from ..pipeline.monitor import Monitor
 from ..pipeline.report import Report
 from ..pipeline.verdict import Verdict
-from .sensors import Pair, Shelves, Shots
+from .sensors import Pair, Shelves, Shots, facing_forward
 
 MAX_SAMPLES = 7200  # an hour of reports
 WATCHED_FOR = 3.0  # seconds after a browser's last request
@@ -51,6 +52,7 @@ class Sample(NamedTuple):
 class Moment(NamedTuple):
     verdict: Verdict | None
     shots: dict[str, Shots]  # by clean topic
+    turn: Transform = Transform.identity()  # from the boxes' frame to the view from above
 
 
 class Board:
@@ -95,7 +97,7 @@ class Board:
 
     def see(self, verdict: Verdict) -> None:
         shots = {pair.clean: self._shelves.shots(pair, verdict, verdict.frame.time) for pair in self._shown()}
-        self.moment, self._verdict = Dated.now(Moment(verdict, shots)), Dated.now(None)
+        self.moment, self._verdict = Dated.now(Moment(verdict, shots, facing_forward(verdict))), Dated.now(None)
 
     def add_report(self, report: Report) -> None:
         """A score is drawn at the time of its newest frame, so that it lines up with the episodes."""

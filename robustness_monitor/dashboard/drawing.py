@@ -33,7 +33,7 @@ _FOOTPRINT = FACES[-1]
 def draw(moment: Moment, settings: Settings, detector: str, scan: str, camera: str) -> dict[str, Any]:
     """Outlines are in metres from above, and in shares of the width and height in a camera."""
     verdict, reach = moment.verdict, min(MARGIN * settings.rules.max_range, LONGEST_REACH)
-    from_above = _scans(moment.shots[scan], reach, verdict is not None) if scan in moment.shots else {}
+    from_above = _scans(moment, moment.shots[scan], reach) if scan in moment.shots else {}
     lens = _Lens(moment.shots[camera]) if camera in moment.shots else None
     drawn: dict[str, Any] = {"reach": reach, "is_scored": verdict is not None}
     for side, topic in (("clean", settings.clean), ("faulted", detector)):
@@ -45,8 +45,8 @@ def draw(moment: Moment, settings: Settings, detector: str, scan: str, camera: s
                 marks = np.where(
                     judgement.label_marks == "unscored", "unscored", judgement.label_marks if own else marks
                 )
-            boxes = _boxes(verdict.labels, marks, lens)
-            boxes += _boxes(own.detections, own.detection_marks, lens) if own else []
+            boxes = _boxes(verdict.labels, marks, moment.turn, lens)
+            boxes += _boxes(own.detections, own.detection_marks, moment.turn, lens) if own else []
         drawn[side] = {"boxes": boxes, "scan": from_above.get(side), "camera": lens and lens.views[side]}
     if verdict:
         drawn["faults"] = verdict.frame.blame.faults
@@ -61,13 +61,13 @@ def warm_up() -> None:
     open_message(Packet(message.topic.stream, message.data))
 
 
-def _boxes(listing: Listing, marks: Marks, lens: "_Lens | None") -> list[dict[str, Any]]:
+def _boxes(listing: Listing, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
     corners = None if listing.boxes is None else listing.boxes.corners()
     boxes = []
     for index, mark in enumerate(marks.tolist()):
         box = {"mark": mark, "name": str(listing.sightings.classes[index]), "above": [], "seen": []}
         if corners is not None and np.isfinite(corners[index]).all():
-            box["above"] = [corners[index, _FOOTPRINT, :2].round(2).tolist()]
+            box["above"] = [turn.apply(corners[index, _FOOTPRINT])[:, :2].round(2).tolist()]
             box["seen"] = lens.faces(corners[index]) if lens and mark != "unscored" else []
         elif corners is None and lens:
             box["seen"] = lens.rectangle(listing.sightings.image_boxes[index], listing.header.frame_id)
@@ -83,15 +83,15 @@ def _opened(shot: Shot) -> tuple[Any, dict[str, Any]]:
         return None, {**view, "note": f"It cannot be shown: {error}."}
 
 
-def _scans(shots: Shots, reach: float, has_boxes: bool) -> dict[str, dict[str, Any]]:
+def _scans(moment: Moment, shots: Shots, reach: float) -> dict[str, dict[str, Any]]:
     to_boxes = shots.from_boxes.inverse() if shots.from_boxes else Transform.identity()
-    matrix, views, ground = to_boxes.matrix[:3].astype(np.float32), {}, None
+    matrix, views, ground = (moment.turn @ to_boxes).matrix[:3].astype(np.float32), {}, None
     for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
         points, view = _opened(shot)
         views[side] = view
         if not isinstance(points, Points):
             continue
-        if has_boxes and shots.from_boxes is None:
+        if moment.verdict and shots.from_boxes is None:
             view["note"] = "tf does not connect it to the labels, so the boxes may not line up."
         x, y, z = matrix[:, :3] @ points.xyz.T + matrix[:, 3:]
         if ground is None and len(z):

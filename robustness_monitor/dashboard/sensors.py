@@ -1,5 +1,6 @@
 """Keeps recent scans and images until their frame is scored, and picks those that belong to it."""
 
+import math
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.recordings.rig import BASE_FRAME
 
 from ..pipeline.verdict import Verdict
 
@@ -119,6 +121,15 @@ class Shelves:
                 topic, before[-1].packet, "None has this frame's stamp. Showing the last that came.", True
             )
         return Shot(topic, None, "Nothing has arrived for this frame.")
+
+
+def facing_forward(verdict: Verdict) -> Transform:
+    """Turns the boxes' frame so that the vehicle drives along x. A LiDAR may be mounted any way round."""
+    try:
+        x, y, _ = verdict.frame.lookup(verdict.header.frame_id, BASE_FRAME, verdict.header.stamp).rotation[:, 0]
+    except NoTransformError:
+        return Transform.identity()
+    return Transform.from_yaw(-math.atan2(y, x))
 
 
 def _placement(verdict: Verdict | None, packet: Packet | None) -> Transform | None:

@@ -175,7 +175,7 @@ def test_the_page_is_whole_with_a_monitor_alone_and_outlives_it(visit, expect, s
     expect(page.locator("#health.stale .stale-note")).to_contain_text("No report for")
 
     page.context.set_offline(True)
-    expect(page.locator(".offline #banner")).to_contain_text("has not answered")
+    expect(page.locator(".offline #banner")).to_contain_text("cannot be reached")
     page.context.set_offline(False)
     expect(page.locator("#banner")).to_be_hidden()
     assert monitor.interrupt() == 0

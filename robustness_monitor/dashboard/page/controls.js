@@ -29,6 +29,7 @@ export function showControls(latest) {
   // An injector that has stopped answering may still be armed, so the button stays.
   $("#clear-all").disabled = !status || (isKnown && !status.faults.length);
   $("fieldset").disabled = !isKnown;
+  $("#fault-form").hidden = !status;
   markAge($("#faults"), !isKnown && status && Math.max(age, STALE_AFTER + 0.1), "answer");
   say($("#no-control"), problem ?? (status?.faults.length === 0 && "None is set."));
   show($("#fault-list"), (status?.faults ?? []).map(faultRow));

@@ -32,9 +32,9 @@ async function updateScene() {
 }
 
 function showOffline(error) {
-  const silence = heardAt
-    ? `The monitor has not answered for ${duration((Date.now() - heardAt) / 1000)}. What you see is old, and faults may still be on. Retrying.`
-    : "The monitor does not answer. Retrying.";
+  const age = heardAt ? ` What you see is ${duration((Date.now() - heardAt) / 1000)} old.` : "";
+  const risk = state?.injector.status?.armed ? " Faults may still be on." : "";
+  const silence = `The monitor has stopped, or cannot be reached.${age}${risk}`;
   document.body.classList.add("offline");
   say($("#banner"), error instanceof Refusal ? error.message : silence);
   showArmed("Unknown");

@@ -1,10 +1,10 @@
 import { $, count, markAge, offer, say, shortName } from "./dom.js";
 
 // The centre and the width of each view from above, in shares of the scan's reach.
-const ZOOMS = { road: [0.22, 1.56], ahead: [0.42, 0.96], round: [0, 2] };
+const ZOOMS = { road: [0, 1.86], ahead: [0.42, 0.96], round: [0, 2] };
 const ORDER = ["unscored", "label", "found", "missed", "true", "phantom"];
-const RING = 10, POINTS = "#9ccbff";
-const UNANSWERED = { injected: "no answer, by the fault", late: "answered too late", lost: "no answer" };
+const RING = 10, LEAST_RING_GAP = 30, POINTS = "#9ccbff";
+const UNANSWERED = { injected: "withheld by the fault", late: "answered too late", lost: "no answer" };
 const palette = getComputedStyle(document.documentElement);
 
 export function offerSensors(state) {
@@ -12,7 +12,7 @@ export function offerSensors(state) {
   for (const [kind, name] of [["scan", "LiDAR"], ["camera", "camera"]]) {
     const topics = state.sensors.filter((each) => each.kind === kind).map((each) => each.topic);
     const isOther = (topic) => /radar|depth|semantic/i.test(topic);
-    offer($(`#${kind}`), topics.sort((a, b) => isOther(a) - isOther(b)).map((topic) => [topic, topic]));
+    offer($(`#${kind}`), topics.sort((a, b) => isOther(a) - isOther(b) || a.localeCompare(b)).map((topic) => [topic, topic]));
     $(`#${kind}`).hidden = topics.length < 2;
     if (!topics.length) absent.push(name);
   }
@@ -93,12 +93,14 @@ function drawFromAbove(canvas, image, boxes, reach) {
   pen.font = `10px ${palette.fontFamily}`;
   pen.strokeStyle = "#ffffff1f";
   pen.fillStyle = palette.getPropertyValue("--dim");
-  const ring = RING * Math.ceil(reach / 60);
+  const ring = RING * Math.ceil(LEAST_RING_GAP / (RING * scale));
   for (let range = ring; range < reach; range += ring) {
     pen.beginPath();
     pen.arc(egoX, egoY, range * scale, 0, 2 * Math.PI);
     pen.stroke();
-    pen.fillText(`${range} m`, egoX + range * scale + 3, egoY + 3);
+    // Towards the lower edge, off the road.
+    const down = Math.min(range * scale, height / 2 - 6), along = Math.sqrt((range * scale) ** 2 - down ** 2);
+    pen.fillText(`${range} m`, egoX + along + 4, egoY + down);
   }
   pen.fillStyle = palette.getPropertyValue("--ink");
   pen.fill(new Path2D(`M${egoX + 7} ${egoY}l-13 -5l3 5l-3 5z`));
