@@ -11,15 +11,20 @@ VENV ?= .venv
 EXTRAS = dev,ros
 endif
 
-.PHONY: demo test lint test-install test-launch
+.PHONY: demo test test-extras lint test-install test-launch
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
 
 # A sourced ROS 2 brings pytest plugins that only work with its own, older pytest.
-# test/conftest.py shares the live tests out between the two workers.
+# test/conftest.py shares the live tests out. They mostly wait, so two cores have room for a third worker.
 test: $(VENV)/.installed
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 3 --dist loadgroup --ignore test/extras
+
+# The dashboard in a browser, which needs `chromium` on the PATH, and a sweep on a Dask cluster.
+test-extras: $(VENV)/.installed
+	$(VENV)/bin/python -m pip install --quiet --editable '.[cluster]' playwright
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest test/extras
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .

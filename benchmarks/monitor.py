@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -60,36 +61,47 @@ def record(index: int, now: int) -> bytes:
     return Record(topic="/lidar/points", repeat=0, outcome="applied", faults=[fog], **times).encode()
 
 
-def run(settings: Settings, count: int) -> tuple[float, float, list[float]]:
-    """The mean CPU milliseconds of a frame and of a report, and the megabytes held after each tenth."""
-    monitor, updates, reports, memory = Monitor(settings), 0.0, [], []
+class Costs(NamedTuple):
+    """Mean CPU milliseconds, and the megabytes held after each tenth of the frames."""
+
+    decoding: float
+    update: float
+    report: float
+    memory: list[float]
+
+
+def run(settings: Settings, count: int) -> Costs:
+    monitor, decoding, updates, reports, memory = Monitor(settings), 0.0, 0.0, [], []
     for index, messages in enumerate(frames(count), start=1):
-        started = time.thread_time()
         for message in messages:
+            started = time.thread_time()
+            monitor.advance(message[-1])  # pairs and scores the frames that are due
+            between = time.thread_time()
             monitor.feed(*message)
-        updates += time.thread_time() - started
+            updates, decoding = updates + between - started, decoding + time.thread_time() - between
         if index % 100 == 0:
             started = time.thread_time()
             monitor.report().encode()
             reports.append(time.thread_time() - started)
         if index % (count // 10) == 0:
             memory.append(psutil.Process().memory_info().rss / 2**20)
-    return 1e3 * updates / count, 1e3 * float(np.mean(reports)), memory
+    return Costs(1e3 * decoding / count, 1e3 * updates / count, 1e3 * float(np.mean(reports)), memory)
 
 
 def main() -> int:
     count = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    yardstick, times = yardstick_ms(), {}
-    print(f"Y = {yardstick:.1f} ms")
+    yardstick, costs = yardstick_ms(), {}
+    print(f"Y = {yardstick:.1f} ms\n| protocol | update | in Y | decoding | a report |")
     for protocol in (None, "kitti", "nuscenes", "waymo"):
         run(Settings(protocol=protocol), 100)
-        times[protocol], report, _ = run(Settings(protocol=protocol), 1000)
+        decoding, update, report, _ = costs[protocol] = run(Settings(protocol=protocol), 1000)
         print(
-            f"{protocol}: {times[protocol]:.2f} ms, {times[protocol] / yardstick:.2f} Y; report {report:.0f} ms"
+            f"| {protocol} | {update:.1f} | {update / yardstick:.2f} | {decoding:.1f} | {report:.0f} |",
+            flush=True,
         )
-    *_, memory = run(Settings(protocol="nuscenes"), count)
+    memory = run(Settings(protocol="nuscenes"), count).memory
     print(f"MB after each tenth of {count} frames:", *(f"{each:.0f}" for each in memory))
-    return int(times[None] > MAX_MS or memory[-1] > MAX_GROWTH * memory[0])
+    return int(costs[None].update > MAX_MS or memory[-1] > MAX_GROWTH * memory[0])
 
 
 if __name__ == "__main__":

@@ -97,6 +97,6 @@ def test_every_other_verb_works_on_it_and_weather_spares_radar_and_ground_truth(
     assert hit == {f"{PREFIX}/lidar", f"{PREFIX}/rgb_front/image"}
     cli("detect", tmp_path / "foggy", tmp_path / "detected").ok()
     assert len(payloads(tmp_path / "detected", "/detector/detections")) == FRAMES
-    (condition,) = cli("monitor", tmp_path / "detected", "--json").json()["conditions"]
+    (condition,) = cli("monitor", tmp_path / "detected", "--json").json()["detectors"][0]["conditions"]
     assert (condition["run"]["frames"], condition["run"]["labels"]) == (FRAMES, FRAMES)
     cli("preview", bag, tmp_path / "sheet.png", "--fault=fog").ok()

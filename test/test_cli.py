@@ -11,11 +11,20 @@ import corruption_injector
 import robustness_monitor
 from corruption_injector import InjectorClient
 from corruption_injector.cli.nodes import NodeCommand
+from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import ENTRY_POINT_GROUP, all_faults
 from corruption_injector.ros import status
 from corruption_injector.ros.routes import default_output
 from robustness_monitor.cli import command
+from robustness_monitor.detectors import catalogue
+from robustness_monitor.fusion.report import FusionReport
+from robustness_monitor.health.report import HealthReport
+from robustness_monitor.pipeline.fusion_settings import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
+from robustness_monitor.pipeline.report import FrameRecord
 from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.runs.folder import Summary
+from robustness_monitor.sweep.gate import Requirement
+from robustness_monitor.sweep.results import SweepResult
 
 STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.TopicStatus, status.Problem)
 
@@ -147,14 +156,23 @@ def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
         assert ap[fault] + 0.3 < min(ap["clean"], ap[f"after {fault}"]), fault
 
 
+def keys_of(model):
+    schema = model.model_json_schema(mode="serialization")
+    return sorted(
+        {key for each in (schema, *schema.get("$defs", {}).values()) for key in each.get("properties", ())}
+    )
+
+
 def public_surface():
+    bench = {f"fusion-bench {name}": verb for name, verb in command.commands["fusion-bench"].commands.items()}
+    verbs = command.commands | bench
     return {
         "corruption_injector": sorted(corruption_injector.__all__),
         "robustness_monitor": sorted(robustness_monitor.__all__),
         "corrupt": list(inspect.signature(corruption_injector.corrupt).parameters),
-        "entry_points": [ENTRY_POINT_GROUP],
-        "topics": [default_output("/in"), *(topic for topic, _ in Settings().inputs().values())],
-        "commands": {name: [param.opts[0] for param in verb.params] for name, verb in command.commands.items()},
+        "entry_points": [ENTRY_POINT_GROUP, catalogue.ENTRY_POINT_GROUP],
+        "topics": [default_output("/in"), *Settings().sources(), FUSED_TOPIC, WEIGHTS_TOPIC, MARKERS_TOPIC],
+        "commands": {name: [param.opts[0] for param in verb.params] for name, verb in verbs.items()},
         "parameters": {
             verb.node: [*verb.settings, *verb.live_parameters]
             for verb in command.commands.values()
@@ -169,6 +187,10 @@ def public_surface():
             )
         },
         "status": {model.__name__: list(model.model_fields) for model in STATUS_MODELS},
+        "formats": {
+            model.__name__: keys_of(model)
+            for model in (Record, Summary, FrameRecord, HealthReport, FusionReport, SweepResult, Requirement)
+        },
         "faults": {fault.name: list(fault.params.model_fields) for fault in all_faults()},
     }
 

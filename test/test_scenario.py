@@ -35,7 +35,7 @@ def test_version_1_loads_and_survives_a_round_trip():
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted((ROOT / "config").glob("*.yaml")) if "ros__parameters" not in path.read_text()],
+    [path for path in sorted((ROOT / "config").glob("*.yaml")) if "\nfaults:" in path.read_text()],
     ids=lambda path: path.name,
 )
 def test_the_shipped_scenarios_load(path):

@@ -17,6 +17,7 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.sweep import workers
 from robustness_monitor.sweep.breaking import breaking_point
+from robustness_monitor.sweep.gate import read_requirements
 from robustness_monitor.sweep.results import Point, read_sweep
 from robustness_monitor.sweep.strength import at_severity, in_units
 from robustness_monitor.sweep.suites import SUITES
@@ -197,6 +198,10 @@ def test_requirements_give_exit_1_and_junit(sweep, tmp_path):
         refusal = gate(requirement)
         assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
     assert not (tmp_path / "out/junit.xml").exists()
+
+
+def test_the_shipped_requirements_load():
+    assert read_requirements(ROOT / "config/requirements.yaml")[1].most_rce == 0.1
 
 
 def test_a_fault_that_never_applied_fails_any_gate(sweep, tmp_path):

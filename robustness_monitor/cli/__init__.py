@@ -19,6 +19,7 @@ from .fuse import fuse
 from .fusion_bench import fusion_bench
 from .health import health
 from .monitor import monitor
+from .report import report
 from .score import score
 from .sweep import sweep
 
@@ -37,7 +38,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, *VERBS, detect, health, fuse, monitor, score, fusion_bench, sweep],
+    commands=[demo, *VERBS, detect, health, fuse, monitor, score, fusion_bench, sweep, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sensor_faults")
