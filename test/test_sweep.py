@@ -151,6 +151,10 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_and_a_crash_costs_one_cell(
         finally:
             process.kill()
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    assert (result(tmp_path / "out")["finished"], thinning(tmp_path / "out")["points"][-1]["status"]) == (
+        False,
+        "pending",
+    )
 
     (tmp_path / "code/hold").rename(tmp_path / "code/crash")
     said = cli(*arguments, "--severity=1,2,4", "--seed=0", "--refine=0", "--jobs=1")
@@ -197,7 +201,7 @@ def test_requirements_give_exit_1_and_junit(sweep, tmp_path):
     ):
         refusal = gate(requirement)
         assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
-    assert not (tmp_path / "out/junit.xml").exists()
+    assert (not (tmp_path / "out/junit.xml").exists(), result(tmp_path / "out")["finished"]) == (True, True)
 
 
 def test_the_shipped_requirements_load():

@@ -52,8 +52,7 @@ class Sweep:
         self._producers: Sequence[Producer] = ()
 
     def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
-        for stale in (RESULT_FILE, gate.JUNIT_FILE):
-            (self._folder / stale).unlink(missing_ok=True)
+        (self._folder / gate.JUNIT_FILE).unlink(missing_ok=True)  # an old pass must not outlive an error
         self._run_clean()
         self._choose_faults()
         gate.check_names(
@@ -121,13 +120,18 @@ class Sweep:
         if tasks:
             done = f", and {len(tasks) - len(missing)} already done" * (len(missing) < len(tasks))
             self._note(f"{kind} cells to run: {len(missing)}{done}.")
-        saved = time.monotonic()
+        saved = self._save_so_far()
         for name, outcome in self._progress(self._workers.run(missing), len(missing)):
             write_cell(self._folder / CELLS / name, tasks[name], outcome)
             self._cells[name] = outcome.cell
-            if self._faults and time.monotonic() - saved > SAVE_PERIOD:
-                self._save(self._result(is_finished=False))
-                saved = time.monotonic()
+            if time.monotonic() - saved > SAVE_PERIOD:
+                saved = self._save_so_far()
+
+    def _save_so_far(self) -> float:
+        """An earlier sweep's result stays until this one is known to be able to run. Returns the time."""
+        if self._faults:
+            self._save(self._result(is_finished=False))
+        return time.monotonic()
 
     def _midpoints(self) -> list[Condition]:
         results = (
