@@ -20,6 +20,7 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.markers import MARKER_ARRAY
+from corruption_injector.messages.objects import ImageObjects
 from corruption_injector.recordings import rig
 from robustness_monitor.cli.monitor import monitor as monitor_command
 from robustness_monitor.dashboard import board as boards
@@ -244,6 +245,31 @@ def test_a_point_and_a_box_are_drawn_where_they_are():
     assert behind["seen"] == []
     assert "cannot be shown" in scene["faulted"]["camera"]["note"]
     assert "Nothing has arrived" in scene["faulted"]["scan"]["note"]
+
+
+def test_boxes_in_an_image_are_drawn_there_alone():
+    monitor, board = watched()
+    header, box = Header(SECOND, "eye"), np.array([[50.0, 50, 20, 40, 0]])
+    for topic in (LABELS[0], DETECTIONS[0]):
+        data = ImageObjects(header, box, ("car",), np.ones(1), ("",)).encode()
+        feed(monitor, (topic, types.DETECTIONS_2D), data, SECOND)
+    image = Image.from_pixels(header, np.zeros((100, 200, 1), np.uint8), "mono8")
+    board.hear(LENS.faulted, LENS.msgtype, image.encode())
+    label, found = drawn(monitor, board)["faulted"]["boxes"]
+    assert (label["mark"], found["mark"], found["above"]) == ("found", "true", [])
+    assert found["seen"] == [[[0.2, 0.3], [0.3, 0.3], [0.3, 0.7], [0.2, 0.7]]]
+    assert len(cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers) == 1
+
+
+def test_an_empty_scan_and_a_box_that_is_nowhere_spoil_nothing_else():
+    monitor, board = watched()
+    feed(monitor, LABELS, car(SECOND), SECOND)
+    feed(monitor, DETECTIONS, objects(SECOND, ("car", np.nan, 0, 1), ("car", 10, 0, 1)), SECOND)
+    board.hear(SCAN.faulted, SCAN.msgtype, scan_bytes(np.zeros((0, 4), np.float32)))
+    faulted = drawn(monitor, board)["faulted"]
+    assert (faulted["scan"]["points"], [len(box["above"]) for box in faulted["boxes"]]) == (0, [1, 0, 1])
+    markers = cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers
+    assert [marker.pose.position.x for marker in markers[1:]] == [10, 10]
 
 
 def test_the_view_from_above_faces_the_way_that_the_vehicle_drives():
