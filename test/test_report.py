@@ -207,6 +207,17 @@ def test_a_point_without_a_figure_never_looks_like_one(edited, cli, status, word
     assert row["ap"] == row["rce"] == row["difference"] == ""
 
 
+def test_a_detector_that_finds_nothing_does_not_hold(edited, cli):
+    def blind(result):
+        del result["detectors"][1:]
+        result["detectors"][0]["clean"]["ap"] = 0
+        noisy(result)["breaking_point"] = {"kind": "none", "threshold": 0, "holds_at": 5}
+
+    cli("report", folder := edited(blind), "--no-pictures").ok()
+    assert "broken even without a fault" in Page(folder).text
+    assert "holds" not in Page(folder).text.lower()
+
+
 @pytest.mark.parametrize(
     ("change", "reason"), [({"path": "/nowhere/bag"}, "does not exist"), ({"fingerprint": "0"}, "has changed")]
 )

@@ -49,8 +49,8 @@ def _figure(value: float | None, form: str = ".2f") -> str:
     return text.replace("-", "\N{MINUS SIGN}") if text.strip("+-0.%") else text.lstrip("+-")
 
 
-def _heat(rce: float | None) -> int:
-    return sum((rce or 0) >= step for step in HEAT_STEPS)
+def _heat(rce: float) -> int:
+    return sum(rce >= step for step in HEAT_STEPS)
 
 
 def _points(pairs: Iterable[Sequence[float]], x_max: float = 1) -> str:

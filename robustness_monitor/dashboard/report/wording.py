@@ -60,7 +60,8 @@ def standing(detector: DetectorSummary, rows: list[Row]) -> Standing:
         if found.breaks_at is not None:
             result.broken.append(name)
         else:
-            (result.held if found.kind == "none" else result.unknown).append(name)
+            # One that finds nothing has nothing to lose, which is not to say that it holds.
+            (result.held if found.kind == "none" and detector.clean else result.unknown).append(name)
     return result
 
 
