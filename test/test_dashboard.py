@@ -261,15 +261,13 @@ def test_boxes_in_an_image_are_drawn_there_alone():
     assert len(cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers) == 1
 
 
-def test_an_empty_scan_and_a_box_that_is_nowhere_spoil_nothing_else():
+def test_an_empty_scan_and_no_answer_are_drawn_as_misses_in_the_dark():
     monitor, board = watched()
     feed(monitor, LABELS, car(SECOND), SECOND)
-    feed(monitor, DETECTIONS, objects(SECOND, ("car", np.nan, 0, 1), ("car", 10, 0, 1)), SECOND)
     board.hear(SCAN.faulted, SCAN.msgtype, scan_bytes(np.zeros((0, 4), np.float32)))
-    faulted = drawn(monitor, board)["faulted"]
-    assert (faulted["scan"]["points"], [len(box["above"]) for box in faulted["boxes"]]) == (0, [1, 0, 1])
-    markers = cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers
-    assert [marker.pose.position.x for marker in markers[1:]] == [10, 10]
+    scene = drawn(monitor, board)
+    assert (scene["delivery"], marks(scene["faulted"])) == ("lost", ["missed"])
+    assert not pixels(scene["faulted"]["scan"]).any()
 
 
 def test_the_view_from_above_faces_the_way_that_the_vehicle_drives():

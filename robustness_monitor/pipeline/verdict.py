@@ -79,7 +79,4 @@ def _judgement(labels: Listing, placed: Listing, matches: Mapping[str, Matches],
 
 
 def _layer(name: str, listing: Listing, colour: tuple[float, float, float]) -> list[Layer]:
-    """A box that is not finite cannot be drawn."""
-    if listing.boxes is None:
-        return []
-    return [Layer(name, listing.boxes[np.isfinite(listing.sightings.boxes).all(axis=1)], colour)]
+    return [] if listing.boxes is None else [Layer(name, listing.boxes, colour)]
