@@ -83,6 +83,7 @@ def test_none_not_monotone_and_unknown_are_answers_too(aps, kind, bracket):
     found = breaking_point(points[0], points[1:], 0.8)
     assert (found.kind, (found.holds_at, found.breaks_at)) == (kind, bracket)
     assert breaking_point(points[0], points[1:], 1.1).kind == "unknown"
+    assert breaking_point(Point(severity=0, status="done", ap=0), points[1:], 0).kind == "unknown"
 
 
 def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threads, tmp_path):

@@ -65,7 +65,9 @@ class _Reader:
                     best_class, best = at, score
                 at = 2 * (score + _HYPOTHESIS_NUMBERS)
             box = (at + 1) // 2
-            at = self._after_source(2 * (box + box_numbers), box_numbers) if is_foxy else 2 * (box + box_numbers)
+            at = (
+                self._after_source(2 * (box + box_numbers), box_numbers) if is_foxy else 2 * (box + box_numbers)
+            )
             places += best_class, best, box, at
             at += 1 + (words[at] + 3) // 4
         if abs(4 * at - len(self._bytes)) > 3:
@@ -85,7 +87,10 @@ class _Reader:
         """Each ends with a zero, by which they are told apart again after one decoding."""
         starts, data = 4 * places + 4, self._bytes
         ends = starts + np.asarray(self._words)[places]
-        pieces = [data[start:end] if start > 0 else b"\0" for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        pieces = [
+            data[start:end] if start > 0 else b"\0"
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+        ]
         *texts, rest = b"".join(pieces).decode().split("\0")
         if rest or len(texts) != len(places):
             raise ValueError("a string has one zero, at its end")

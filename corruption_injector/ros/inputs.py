@@ -14,7 +14,7 @@ from ..errors import InputError, RosUnavailableError, did_you_mean
 from .events import on_loss
 from .losses import Losses, large_message_advice
 from .node import PolledNode
-from .qos import HEAVY_TYPES, LIGHT_DEPTH, Delivery, depth_for
+from .qos import BEST_EFFORT, HEAVY_TYPES, LIGHT_DEPTH, Delivery, depth_for
 from .routes import check_topic_name
 from .runtime import message_class
 
@@ -140,6 +140,12 @@ class Inputs:
     def add(self, new: Input) -> Input:
         self._inputs.append(new)
         return new
+
+    def ask_for(self, topic: str, msgtype: str) -> None:
+        """The injector relays CameraInfo only to a subscriber, while an Input waits for a publisher."""
+        self._node.create_subscription(
+            message_class(msgtype), topic, lambda data: None, BEST_EFFORT.profile(1), raw=True
+        )
 
     def refresh_if_due(self) -> bool:
         now = time.monotonic()

@@ -69,6 +69,7 @@ class Delivery(NamedTuple):
 
 
 RELIABLE = Delivery(is_reliable=True, is_latched=False)
+BEST_EFFORT = Delivery(is_reliable=False, is_latched=False)
 LATCHED = Delivery(is_reliable=True, is_latched=True)
 
 

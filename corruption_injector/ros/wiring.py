@@ -5,13 +5,14 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from .node import PolledNode
-from .qos import Delivery
+from .qos import HEAVY_TYPES, Delivery
 from .relay import Relay
 from .routes import OUTPUT_PREFIX, is_tf
 from .status import Level, Problem
 
+_MONITOR = "monitor"
 # These are meant to see the clean data. They are no part of the stack that is being tested.
-OBSERVERS = ("_ros2cli_*", "rosbag2_recorder", "rviz*", "monitor")
+OBSERVERS = ("_ros2cli_*", "rosbag2_recorder", "rviz*", _MONITOR)
 _NAME_NOT_YET_KNOWN = "_NODE_NAME_UNKNOWN_"
 
 
@@ -22,7 +23,9 @@ class Wiring:
         self._own_name = stack.get_fully_qualified_name()
 
     def consumers(self, relay: Relay) -> list[Any]:
-        return list(self._stack.get_subscriptions_info_by_topic(relay.outlet.topic))
+        """The monitor reads scans and images only to show them, which tests nothing."""
+        readers = self._stack.get_subscriptions_info_by_topic(relay.outlet.topic)
+        return [each for each in readers if not (each.node_name == _MONITOR and each.topic_type in HEAVY_TYPES)]
 
     def rivals(self, relay: Relay) -> list[str]:
         """The other nodes that publish on a relay's output."""

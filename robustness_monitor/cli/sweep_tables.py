@@ -1,5 +1,6 @@
 """A sweep's result, for a terminal."""
 
+import shlex
 from pathlib import Path
 
 from rich.text import Text
@@ -31,7 +32,7 @@ def print_sweep(result: SweepResult, folder: Path) -> None:
         for each in missed[:LINES_SHOWN]:
             say(f"FAILED {each.detector} under {each.condition}: {each.finding}, against {each.requirement}.")
         say(f"{len(result.verdicts) - len(missed)} of {len(result.verdicts)} checks passed.")
-    say(f"For the whole picture: sensor-faults report {folder}")
+    say(f"For the whole picture: sensor-faults report {shlex.quote(str(folder))}")
 
 
 def _print_detector(detector: DetectorResult, result: SweepResult) -> None:

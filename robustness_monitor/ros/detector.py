@@ -12,7 +12,7 @@ from corruption_injector.messages.packet import Stream
 from corruption_injector.messages.topic_names import camera_info_topic
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
-from corruption_injector.ros.qos import LATCHED, LIGHT_DEPTH, RELIABLE, Delivery, depth_for
+from corruption_injector.ros.qos import BEST_EFFORT, LATCHED, LIGHT_DEPTH, RELIABLE, Delivery, depth_for
 from corruption_injector.ros.runtime import message_class
 
 from ..detectors.base import Detector
@@ -20,7 +20,6 @@ from ..detectors.sensors import TF_TOPICS, Sensor, copy_prefix
 
 # Short, so that a detector which falls behind skips frames instead of answering ever later.
 SENSOR_DEPTH = 3
-BEST_EFFORT = Delivery(is_reliable=False, is_latched=False)
 
 
 class DetectorNode(PolledNode):
@@ -46,10 +45,7 @@ class DetectorNode(PolledNode):
         for topic in dict.fromkeys(infos):
             self._streams[topic] = Stream.of(topic, types.CAMERA_INFO)
             self._inputs.add(Input(topic, partial(self._feed, topic), msgtype=types.CAMERA_INFO))
-            # The injector relays CameraInfo once it has a subscriber, and an Input waits for a publisher.
-            self.create_subscription(
-                message_class(types.CAMERA_INFO), topic, lambda data: None, BEST_EFFORT.profile(1), raw=True
-            )
+            self._inputs.ask_for(topic, types.CAMERA_INFO)
         for topic, sensor in sensors.items():
             on_connect = partial(self._learn_type, sensor, topic)
             self._inputs.add(

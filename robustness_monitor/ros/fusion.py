@@ -13,6 +13,7 @@ from corruption_injector.messages.markers import MARKER_ARRAY, encode_markers
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import LIGHT_DEPTH, RELIABLE, Delivery
+from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class
 
 from ..fusion.fuser import warm_up
@@ -63,8 +64,12 @@ class FusionNode(PolledNode):
     def _search(self) -> None:
         if not self._loop.settings.camera_infos and time.monotonic() >= self._search_due:
             self._search_due = time.monotonic() + SEARCH_PERIOD
-            for topic, msgtype in self._inputs.published_topics().items():
-                if msgtype == types.CAMERA_INFO:
+            published = self._inputs.published_topics()
+            if types.DETECTIONS_2D not in map(published.get, self._loop.settings.sources.values()):
+                return
+            for topic, msgtype in published.items():
+                # To read a CameraInfo that has a faulted copy would be to bypass its faults.
+                if msgtype == types.CAMERA_INFO and default_output(topic) not in published:
                     self._follow(topic, msgtype, is_optional=True)
 
     def _follow(self, topic: str, msgtype: str | None, *, is_optional: bool = False) -> None:

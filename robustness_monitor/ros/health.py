@@ -9,10 +9,12 @@ from rclpy.context import Context
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.topic_names import camera_info_topic
 from corruption_injector.ros.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE, Delivery
+from corruption_injector.ros.routes import OUTPUT_PREFIX
 from corruption_injector.ros.runtime import message_class, stream_for
 
 from ..health.content import warm_up_kernels
@@ -23,6 +25,7 @@ TF_TOPICS = ("/tf", "/tf_static")
 SEARCH_PERIOD, DIAGNOSTICS_PERIOD = 0.5, 1.0
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
 STALL = 0.2
+_IMAGE_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
 _LEVELS = {"ok": DiagnosticStatus.OK, "learning": DiagnosticStatus.WARN, "alarm": DiagnosticStatus.ERROR}
 
 
@@ -68,10 +71,17 @@ class HealthNode(PolledNode):
         return min(POLL_PERIOD, max(self._report_due - now, 0) or POLL_PERIOD)
 
     def _search(self) -> None:
-        for topic, msgtype in self._inputs.published_topics().items():
+        published = self._inputs.published_topics()
+        for image in (each for each in self._health.topics if published.get(each) in _IMAGE_TYPES):
+            if (info := camera_info_topic(image)) not in self._followed:
+                self._inputs.ask_for(info, types.CAMERA_INFO)
+                self._follow(info, is_optional=True)
+        # Behind an injector, to read a clean CameraInfo would be to bypass its faults.
+        takes_any_info = not any(each.startswith(f"{OUTPUT_PREFIX}/") for each in self._health.topics)
+        for topic, msgtype in published.items():
             if topic in self._followed:
                 continue
-            if msgtype == types.CAMERA_INFO:
+            if msgtype == types.CAMERA_INFO and takes_any_info:
                 self._follow(topic, is_optional=True)
             elif self._is_open and is_sensor(topic, msgtype) and not self._is_latched(topic):
                 self._health.watch(topic)

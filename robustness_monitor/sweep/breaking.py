@@ -10,7 +10,7 @@ def breaking_point(clean: Point, points: Sequence[Point], threshold: float | Non
     ranked = [
         point for point in sorted(points, key=lambda point: point.severity) if point.status != "unapplied"
     ]
-    if threshold is None or clean.ap is None or clean.ap < threshold or not ranked:
+    if threshold is None or not clean.ap or clean.ap < threshold or not ranked:
         return BreakingPoint(kind="unknown", threshold=threshold)
     holds_at = 0.0
     for index, point in enumerate(ranked):

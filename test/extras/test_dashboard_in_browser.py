@@ -138,7 +138,7 @@ def test_a_fault_set_from_the_page_shows_as_a_band_and_a_fall_and_clearing_it_as
     page.set_viewport_size({"width": 360, "height": 740})
     expect(page.locator(".episode").first).to_contain_text("fog")
     expect(page.locator(".episode.open")).to_contain_text(HOSTILE)
-    expect(page.locator("#warnings")).to_contain_text(f"Only the monitor reads /faulted{CAMERA}")
+    expect(page.locator("#warnings")).to_contain_text(f"Nothing subscribes to /faulted{CAMERA}")
     assert page.evaluate("[document.documentElement.scrollWidth, document.images.length]") == [360, 1]
     page.get_by_label(f"Clear {HOSTILE}").click()
     expect(page.locator("#armed")).to_have_text("Idle")

@@ -1,7 +1,7 @@
 import json
 import time
 
-from samples import LASER, laser_bytes
+from samples import LASER, image_bytes, laser_bytes
 
 from corruption_injector.messages import types
 from robustness_monitor.health.report import HEALTH_TOPIC, HealthReport
@@ -33,3 +33,16 @@ def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, sta
     assert watchdog.interrupt() == 0
     assert "frozen: its content does not change" in watchdog.out
     assert list(json.loads((tmp_path / "baseline.json").read_text())["sensors"]) == [LASER.topic]
+
+
+def test_behind_an_injector_it_reads_the_faulted_camera_info_and_bypasses_nothing(peer, start, client):
+    image, info = "/camera/image_raw", "/camera/camera_info"
+    peer.repeat(peer.advertise(image, types.IMAGE), image_bytes())
+    peer.advertise(info, types.CAMERA_INFO)
+    start("inject", "--topic", image)
+    start("health", f"--topic=/faulted{image}", "--wait")
+    control = client()
+    peer.until(
+        lambda: any(each.input == info and "/health" in each.consumers for each in control.status().topics)
+    )
+    assert [each.node_name for each in peer.node.get_subscriptions_info_by_topic(info)].count("health") == 0

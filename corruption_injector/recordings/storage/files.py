@@ -63,7 +63,9 @@ def list_files(path: Path) -> Listing:
             found, notes=[f"There is no {METADATA_FILE}, so its {len(found)} files are read as one bag."]
         )
     try:
-        content = yaml.load(read_text(path / METADATA_FILE, "bag metadata"), _FAST_LOADER)["rosbag2_bagfile_information"]
+        content = yaml.load(read_text(path / METADATA_FILE, "bag metadata"), _FAST_LOADER)[
+            "rosbag2_bagfile_information"
+        ]
         # Old versions put the folder's name in front.
         names = [PureWindowsPath(name).name for name in content["relative_file_paths"]]
         topics = [each["topic_metadata"] for each in content.get("topics_with_message_count") or []]

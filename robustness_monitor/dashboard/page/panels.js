@@ -41,19 +41,10 @@ export function showWarnings(state) {
   const { status, problem } = state.injector;
   const problems = [
     ...(status?.problems ?? []),
-    ...unheard(status),
     ...(state.report?.warnings ?? []).map((text) => ({ level: "warning", text })),
   ];
   const rows = problems.map(({ level, text }) => html("li", {}, html("span", { class: `state ${level}` }, `${level} `), text));
   const none = status && !problem ? "None. The injector's wiring checks pass." : "None from the monitor. The wiring is not checked.";
   show($("#warnings ul"), rows.length ? rows : [absent(none)]);
   say($("#warning-count"), problems.length > 0 && count(problems.length, "warning"));
-}
-
-/** The injector takes this page's own subscription for a consumer. */
-function unheard(status) {
-  const targets = new Set(status?.faults.flatMap((fault) => (fault.state === "on" ? fault.topics : [])));
-  return (status?.topics ?? [])
-    .filter(({ input, consumers }) => targets.has(input) && consumers.length === 1 && consumers[0].endsWith("/monitor"))
-    .map(({ output }) => ({ level: "error", text: `Only the monitor reads ${output}, so its faults reach no detector.` }));
 }
