@@ -12,7 +12,7 @@ from .report import Condition, DetectorReport, Figures, Phase
 from .settings import Settings
 from .totals import DetailedTotals, Scored, Totals
 
-MAX_SCENES, SCENE_ROWS = 200, 2048
+MAX_SCENES = 200
 OTHER_SCENES = "others"
 _PERFECT = Quality(1, 1)  # the clean detections, against themselves
 
@@ -36,6 +36,7 @@ class Scoreboard:
         self._run, self._episodes = DetailedTotals(), Episodes()
         self._conditions: dict[Key, DetailedTotals] = {}
         self._scenes: dict[str, Totals] = {}
+        self._last_scene = ""
         self._recent: deque[tuple[int, Key, Scored]] = deque()
 
     def add(self, frame: Frame, key: Key, scored: Scored, alarms: Collection[Alarm]) -> None:
@@ -80,8 +81,11 @@ class Scoreboard:
 
     def _scene(self, name: str) -> Totals:
         name = name if name in self._scenes or len(self._scenes) < MAX_SCENES else OTHER_SCENES
+        if self._last_scene and self._last_scene != name:
+            self._scenes[self._last_scene].shelve()
         if name not in self._scenes:
-            self._scenes[name] = Totals(limit=SCENE_ROWS)
+            self._scenes[name] = Totals()
+        self._last_scene = name
         return self._scenes[name]
 
     def _window(self, key: Key | None = None) -> Figures | None:

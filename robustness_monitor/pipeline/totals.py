@@ -16,7 +16,7 @@ from .protocols import Official
 from .report import Delivery, Details, Figures, Latency
 
 # The rows that a class keeps. With more detections than that, neighbours by score are merged.
-ROWS, PROTOCOL_ROWS, BLOCK_ROWS = 8192, 20_000, 1024
+ROWS, PROTOCOL_ROWS, BLOCK_ROWS, SHELVED_ROWS = 8192, 20_000, 1024, 100
 # Working a protocol's figures out takes tens of milliseconds, so a running monitor waits for this much growth.
 PROTOCOL_GROWTH = 1.05
 _CAUSES: tuple[Delivery, ...] = ("injected", "late", "lost")
@@ -36,8 +36,8 @@ class Scored(NamedTuple):
 
 
 class Totals:
-    def __init__(self, frames: Iterable[Scored] = (), limit: int = ROWS) -> None:
-        self.frames, self.log, self._streaming = 0, MatchLog(limit), MatchLog(limit)
+    def __init__(self, frames: Iterable[Scored] = ()) -> None:
+        self.frames, self.log, self._streaming = 0, MatchLog(ROWS), MatchLog(ROWS)
         self._deliveries: Counter[Delivery] = Counter()
         self._latencies: Counter[int] = Counter()  # by whole milliseconds
         self._synchronised: Counter[bool | None] = Counter()
@@ -65,6 +65,13 @@ class Totals:
             **dict(self.log.accuracy()),
         )
         return self._figures
+
+    def shelve(self) -> None:
+        """Keep the figures as they are, and only a sketch of the rows, in case more frames come after all."""
+        self.figures()
+        for log in (self.log, self._streaming):
+            for table in log.tables.values():
+                table.shrink(SHELVED_ROWS)
 
     def _latency(self) -> Latency | None:
         if not self._latencies:

@@ -31,7 +31,11 @@ class ScoreTable:
             self._parts.append(part)
             self._size += len(part)
         if self._limit and self._size > self._limit:
-            self._parts = [_merged(self.ranked()[::-1], self._limit // 4)]
+            self.shrink(self._limit // 4)
+
+    def shrink(self, rows: int) -> None:
+        if len(ranked := self.ranked()) > rows:
+            self._parts = [_merged(ranked[::-1], rows)]
             self._size = len(self._parts[0])
 
     def absorb(self, other: "ScoreTable") -> None:
