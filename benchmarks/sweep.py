@@ -28,8 +28,10 @@ def overhead(name: str, out: Path, wall: float) -> float:
     """What is left once the stack under test has had its time, as a share of faults and detectors."""
     seconds = read_sweep(out).seconds
     work, rest = seconds["faults"] + seconds["detectors"], seconds["health"] + seconds["fusion"]
-    share = (wall - work - rest) / work
-    print(f"{name}: {wall:.0f} s. Overhead {share:.1%}; health and fusion {rest / work:.1%}")
+    share, in_cells = ((whole - work - rest) / work for whole in (wall, seconds["all"]))
+    print(
+        f"{name}: {wall:.0f} s, overhead {share:.0%} ({in_cells:.0%} in cells); health, fusion {rest / work:.0%}"
+    )
     return share
 
 

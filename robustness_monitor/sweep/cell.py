@@ -26,12 +26,12 @@ from ..health import watchdog
 from ..health.baseline import Baseline
 from ..health.report import HEALTH_TOPIC
 from ..pipeline.chain import Chain, Step
-from ..pipeline.monitor import Monitor
 from ..pipeline.perception import Perception, Producer, Published
 from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
 from ..scoring.matching import Rules
 from .plan import Recording, Setup, extent_of
+from .scorer import Scorer
 
 CLEAN_PREFIX = "/clean"
 LEAD_IN = SECOND // 5
@@ -118,14 +118,9 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
 
 def _score(task: Task) -> Outcome:
     started, ledger, outputs = time.perf_counter(), [], []
-    kept: list[FrameRecord | Record] = []
     references = deque(task.clean.outputs if task.clean else ())
     with playing(task) as (chain, settings, steps):
-        monitors, sources = (
-            [Monitor(each, kept.append) for each in settings],
-            [each.sources() for each in settings],
-        )
-        scored = {producer.topic for producer in chain.perception.producers}
+        scorer, scored = Scorer(settings), {producer.topic for producer in chain.perception.producers}
         for step in steps:
             _check_arrived(step)
             ledger += step.records
@@ -136,14 +131,11 @@ def _score(task: Task) -> Outcome:
                 references += own
             while references and references[0].time <= step.cue.clock:
                 heard.append(references.popleft()._replace(time=step.cue.clock))
-            for monitor, topics in zip(monitors, sources, strict=True):
-                monitor.advance(step.cue.clock)
-                for message in (each for each in heard if each.topic in topics):
-                    monitor.feed(*message)
+            scorer.hear(heard)
     for spec in task.scenario.faults:
         if not chain.engine.tally.has_applied(spec.id):
             raise _UnappliedError(f"it never applied: {chain.engine.tally.describe(spec.id)}")
-    report = _report(monitors, chain.perception, is_clean=task.clean is None)
+    report = scorer.report(chain.perception.obstacles(), is_clean=task.clean is None)
     in_force = (record for record in ledger if any(each.was_in_force for each in record.faults))
     cell = Cell(
         status="done",
@@ -153,9 +145,7 @@ def _score(task: Task) -> Outcome:
         baseline=health.baseline() if (health := chain.perception.health) and task.clean is None else None,
         outputs=tuple(outputs),
     )
-    return Outcome(
-        cell, settings[0], report, (*ledger, *(each for each in kept if isinstance(each, FrameRecord)))
-    )
+    return Outcome(cell, settings[0], report, (*ledger, *scorer.frames))
 
 
 def _check_code(task: Task) -> None:
@@ -209,16 +199,3 @@ def _check_arrived(step: Step) -> None:
     for record in step.records:
         if record.is_trouble:
             raise InputError(f"{record.reason}, at log time {record.received / SECOND:.3f}")
-
-
-def _report(monitors: list[Monitor], perception: Perception, *, is_clean: bool) -> Report:
-    for monitor in monitors:
-        monitor.finish(is_complete=True)
-    reports = [monitor.report(perception.obstacles()) for monitor in monitors]
-    detectors = [detector for report in reports for detector in report.detectors]
-    for each in detectors:
-        if each.run is None or (is_clean and not each.run.availability):
-            causes = [*each.left_out, *perception.obstacles(), "it gave no answer"]
-            raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
-    warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
-    return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})

@@ -1,5 +1,6 @@
 """Runs cells in local processes or on a Dask cluster, through the same executors' interface."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -106,6 +107,7 @@ def cluster_workers(address: str, warn: Callable[[str], None]) -> Iterator[Worke
 def _follow_parent() -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # or each full collection walks all that Numba and SciPy import
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
