@@ -16,7 +16,13 @@ with suppress(ImportError):  # the launch tests run without it
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
     settings.load_profile("seeded")
 
-MOSTLY_WAITING = ("test_live_control", "test_live_wiring")
+MOSTLY_WAITING = (
+    "test_live_control",
+    "test_live_wiring",
+    "test_live_detectors",
+    "test_live_fusion",
+    "test_remaps",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,10 +8,13 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
-from samples import ROOT
+from monitoring import LABELS, car
+from samples import MS, ROOT, SECOND, write_bag
 from sweeping import held, prepare, result, thinning, wait_for, write_scans
 
 from corruption_injector.faults.registry import all_faults
+from corruption_injector.messages.packet import Stream
+from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
@@ -203,6 +206,14 @@ def test_requirements_give_exit_1_and_junit(sweep, tmp_path):
         refusal = gate(requirement)
         assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
     assert (not (tmp_path / "out/junit.xml").exists(), result(tmp_path / "out")["finished"]) == (True, True)
+
+
+def test_frames_that_cannot_be_scored_are_pointed_out(cli, arguments, in_threads, tmp_path):
+    with open_bag(tmp_path / "bag") as bag:
+        stray = Stream.of(*LABELS), SECOND + 5 * MS, car(SECOND + 5 * MS, frame="map")
+        mixed = write_bag(tmp_path / "mixed", sorted([*bag.messages(), stray], key=lambda each: each[1]))
+    said = cli("sweep", mixed, *arguments[2:], "--severity=1").ok()
+    assert "1 frames of /counting_detect/detections are not scored: their labels are in 'map'" in said.err
 
 
 def test_the_shipped_requirements_load():

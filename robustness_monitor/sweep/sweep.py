@@ -1,7 +1,7 @@
 """The main path: the clean cells, the scan over severities, and the refinement of each breaking point."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from corruption_injector.errors import InputError
@@ -10,7 +10,7 @@ from corruption_injector.recordings.progress import Progress
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..pipeline.perception import Producer
-from ..runs.folder import read_summary
+from ..runs.folder import Summary, read_summary
 from ..scoring.robustness import summarise
 from . import gate
 from .breaking import breaking_point, next_severity
@@ -155,7 +155,7 @@ class Sweep:
             failures={name: cell.cause or "" for name, cell in cells.items() if cell.status == "failed"},
             verdicts=[],
             seconds={part: sum(cell.seconds.get(part, 0) for cell in cells.values()) for part in _PARTS},
-            warnings=[*dict.fromkeys(warning for summary in summaries for warning in summary.warnings)],
+            warnings=[*dict.fromkeys(warning for summary in summaries for warning in _warnings(summary))],
         )
 
     def _detector(self, producer: Producer) -> DetectorResult:
@@ -199,3 +199,10 @@ class Sweep:
 
     def _save(self, result: SweepResult) -> None:
         replace_text(self._folder / RESULT_FILE, result.model_dump_json(indent=1) + "\n")
+
+
+def _warnings(clean: Summary) -> Iterator[str]:
+    yield from clean.warnings
+    for detector in clean.detectors:
+        for cause, count in detector.left_out.items():
+            yield f"In {clean.recordings[0]}, {count} frames of {detector.topic} are not scored: {cause}."

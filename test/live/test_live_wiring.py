@@ -197,8 +197,11 @@ def test_a_stalled_fault_holds_up_only_its_topic_and_what_is_shed_is_counted(
     Path(awkward["GATE"]).touch()
     control.set("stalls")
     publishers[LASER].publish(laser_bytes([1, 2], stamp=2 * SECOND))
+    before = control.status().topics[0].received
     for second in range(2, 32):
         publishers[LIDAR].publish(cloud_bytes(stamp=second * SECOND))
+        # Or DDS, and not the injector, may be what drops them.
+        peer.until(lambda second=second: control.status().topics[0].received >= before + second - 1)
         publishers[TF].publish(tf_bytes(("map", "base", 1.0), stamp=second * SECOND))
         peer.until(lambda second=second: Packet(TF, heard[TF][-1]).stamp == second * SECOND)
     assert [Packet(stream, heard[stream][-1]).stamp for stream in (LIDAR, LASER)] == [SECOND, SECOND]
