@@ -17,13 +17,15 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/sensor-faults demo $(DEMO_ARGS)
 
 # A sourced ROS 2 brings pytest plugins that only work with its own, older pytest.
-# test/conftest.py shares the live tests out. They mostly wait, so two cores have room for a third worker.
+# test/conftest.py shares the live tests out between the two workers.
 test: $(VENV)/.installed
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 3 --dist loadgroup --ignore test/extras
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup \
+		--ignore test/extras -m "not slow"
 
-# The dashboard in a browser, which needs `chromium` on the PATH, and a sweep on a Dask cluster.
+# The slowest tests, a sweep on a Dask cluster, and the dashboard in a browser, which needs `chromium`.
 test-extras: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --editable '.[cluster]' playwright
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest --ignore test/extras -m slow
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest test/extras
 
 lint: $(VENV)/.installed

@@ -108,6 +108,7 @@ def plain(value):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ROS1)
 def test_ros1_messages_keep_every_field(cli, tmp_path, name):
     def decoded(path):
@@ -307,6 +308,7 @@ def test_keep_clean_adds_the_faulted_topics_as_they_were(cli, drive_bag, tmp_pat
     assert kept == [(f"/clean{topic}", *rest) for topic, *rest in read_bag(drive_bag) if topic in names]
 
 
+@pytest.mark.slow
 def test_any_number_of_threads_gives_the_same_bag(cli, drive_bag, tmp_path):
     faults = (
         "{type: fog}",

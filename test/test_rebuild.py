@@ -109,6 +109,7 @@ def test_messages_without_stamps_are_found_though_the_injector_joined_late(cli, 
     assert payloads(tmp_path / "out", TEXT.topic) == payloads(clean, TEXT.topic)[:5] + heard[TEXT.topic]
 
 
+@pytest.mark.slow
 def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
     left_only = [message for message in recorded(SyntheticDrive(1, 0.3)) if "right" not in message.topic.name]
     clean = write_bag(tmp_path / "clean", left_only)

@@ -143,6 +143,7 @@ def test_a_failed_cell_is_neither_zero_nor_clean_and_is_tried_again(sweep, tmp_p
     assert sweep("--severity=1,5").status == 0
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_worker_and_resumes_and_a_crash_costs_one_cell(cli, arguments, tmp_path):
     options = *arguments, "--severity=1,2,4,4.5", "--refine=0", "--jobs=1"
     (tmp_path / "code/hold").touch()

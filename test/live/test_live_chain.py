@@ -50,6 +50,7 @@ def test_play_loops_with_a_clock_and_the_recorded_qos(peer, start, tmp_path):
     assert player.interrupt() == 0
 
 
+@pytest.mark.slow
 def test_the_score_on_real_kitti_falls_under_a_fault_and_recovers(peer, start, kitti_bag, tmp_path):
     bag = kitti_bag("tracking")
     (tmp_path / "s.yaml").write_text("faults: [{type: stuck_frame, start: 1.55s, duration: 1.5s}]")
@@ -94,6 +95,7 @@ def lidar_bag(drive_bag, tmp_path_factory):
         return write_bag(tmp_path_factory.mktemp("bags") / "lidar", bag.messages(kept))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["interrupt", "kill"])
 def test_stopping_the_demo_leaves_no_process_behind(peer, start, lidar_bag, tmp_path, how):
     (tmp_path / "tmp").mkdir()

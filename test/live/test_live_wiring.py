@@ -250,7 +250,9 @@ def test_messages_that_overflow_a_frozen_injector_count_as_lost_and_not_as_a_fau
     publisher = peer.advertise(TEXT.topic, TEXT.msgtype, BEST_EFFORT)
     peer.connect(publisher, heard, text_bytes("ping"))
     control = client()
-    peer.until(lambda: publisher.publish(text_bytes("ping")) or control.status().clock.elapsed > 1)
+    # Gaps count only once the injector has seen, for a while, that there is one publisher.
+    settled = control.status().clock.elapsed + 1
+    peer.until(lambda: publisher.publish(text_bytes("ping")) or control.status().clock.elapsed > settled)
     before = control.status().topics[0]
     injector.process.send_signal(signal.SIGSTOP)
     for _ in range(200):
