@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import signal
@@ -259,9 +260,13 @@ def test_messages_that_overflow_a_frozen_injector_count_as_lost_and_not_as_a_fau
         publisher.publish(text_bytes("burst"))
     injector.process.send_signal(signal.SIGCONT)
 
+    sent = itertools.count(before.received + before.lost + 200)
+
     def is_accounted_for():
+        """If DDS drops the end of the burst, only a later message shows the gap."""
         (now,) = control.status().topics
-        return now.lost > before.lost and now.received + now.lost >= before.received + before.lost + 200
+        publisher.publish(text_bytes("later"))
+        return now.received + now.lost >= next(sent) and now.lost > before.lost
 
     peer.until(is_accounted_for)
     assert ("lost", TEXT.topic, "error") in kinds(control)
