@@ -82,5 +82,6 @@ def test_the_rviz_layout_is_fitted_to_the_bag():
     manager = yaml.safe_load(fitted_layout(Path(installed("config", "replay.rviz")).read_text(), topics))
     manager = manager["Visualization Manager"]
     shown = [display["Topic"]["Value"] for display in manager["Displays"] if "Topic" in display]
-    assert shown == ["/top/cloud", "/faulted/top/cloud", "/front/image", "/faulted/front/image"]
+    sensors = ["/top/cloud", "/faulted/top/cloud", "/front/image", "/faulted/front/image"]
+    assert shown == [*sensors, "/monitor/markers"]
     assert manager["Global Options"]["Fixed Frame"] == "ego: top"
