@@ -16,7 +16,7 @@ from corruption_injector.engine.engine import Engine
 from corruption_injector.geometry.camera import BODY_FROM_OPTICAL, project
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
-from corruption_injector.messages.label_meta import META_SUFFIX, CameraView, LabelMeta
+from corruption_injector.messages.label_meta import META_SUFFIX, CameraView
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.recordings import rig
@@ -30,7 +30,7 @@ from corruption_injector.scenario.loading import scenario_from_flags
 from robustness_monitor.detectors.base import Detector
 from robustness_monitor.detectors.catalogue import make_detector
 from robustness_monitor.detectors.sensors import Sensor
-from robustness_monitor.pipeline.listing import Listing
+from robustness_monitor.pipeline.listing import Annotations, Listing
 from robustness_monitor.scoring.matching import Rules, Truth, View, match_frame
 from robustness_monitor.scoring.precision_recall import MatchLog
 
@@ -100,7 +100,7 @@ def measure(detector: Detector, frames: Frames, fault: str) -> str:
             continue
         times.append(spent * 1e3)
         labels = Listing.decode(clean[rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
-        labels = labels.with_meta(LabelMeta.decode(clean[rig.LABELS_TOPIC + META_SUFFIX]))
+        labels = labels.annotated(Annotations.decode(clean[rig.LABELS_TOPIC + META_SUFFIX]))
         found = Listing.decode(answers[0], detector.output_type, {}) if answers else labels.emptied(0)
         if answers and found.boxes is not None:
             move = tree.lookup(labels.header.frame_id, found.header.frame_id, found.header.stamp)

@@ -22,7 +22,8 @@ from corruption_injector.recordings.topic import Message
 from corruption_injector.scenario.loading import scenario_from_flags
 from robustness_monitor.detectors.lidar import detect_message
 from robustness_monitor.pipeline.monitor import Monitor
-from robustness_monitor.pipeline.settings import DETECTIONS_TOPIC, Settings
+from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.topics import DETECTIONS_TOPIC
 
 LEAST_CORRELATION = 0.9
 SEVERITIES = (1, 3, 5)

@@ -23,7 +23,8 @@ from corruption_injector.messages.label_meta import CameraView, LabelMeta, Objec
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Packet, Stream
 from robustness_monitor.pipeline.monitor import Monitor
-from robustness_monitor.pipeline.settings import DETECTIONS_TOPIC, Settings
+from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.topics import DETECTIONS_TOPIC
 
 BOXES, PERIOD, LATENCY = 100, 100 * MILLISECOND, 30 * MILLISECOND
 MAX_MS, MAX_GROWTH = 2.0, 1.02

@@ -29,7 +29,7 @@ def overhead(name: str, out: Path, wall: float) -> float:
     seconds = read_sweep(out).seconds
     work, rest = seconds["faults"] + seconds["detectors"], seconds["health"] + seconds["fusion"]
     share, in_cells = ((whole - work - rest) / work for whole in (wall, seconds["all"]))
-    print(f"{name}: {wall:.0f} s, overhead {share:.0%} ({in_cells:.0%} in cells)")
+    print(f"{name}: {wall:.0f} s, overhead {share:.1%} ({in_cells:.1%} in cells)")
     print(f"  Health and fusion take a further {rest / work:.0%}")
     return share
 

@@ -19,12 +19,12 @@ from robustness_monitor.cli import command
 from robustness_monitor.detectors import catalogue
 from robustness_monitor.fusion.report import FusionReport
 from robustness_monitor.health.report import HealthReport
-from robustness_monitor.pipeline.fusion_settings import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from robustness_monitor.pipeline.report import FrameRecord
 from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.runs.folder import Summary
 from robustness_monitor.sweep.gate import Requirement
 from robustness_monitor.sweep.results import SweepResult
+from robustness_monitor.topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 
 STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.TopicStatus, status.Problem)
 

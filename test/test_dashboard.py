@@ -29,9 +29,9 @@ from robustness_monitor.dashboard.board import Board, Dated
 from robustness_monitor.dashboard.drawing import SCAN_PIXELS, draw
 from robustness_monitor.dashboard.sensors import MAX_MESSAGES, Pair, Shelves
 from robustness_monitor.dashboard.server import serving
-from robustness_monitor.health.report import HEALTH_TOPIC
 from robustness_monitor.pipeline.monitor import Monitor
 from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.topics import HEALTH_TOPIC
 
 TOKEN = "a-token-of-some-length"
 SCAN, LENS = (Pair(each.topic, f"/faulted{each.topic}", each.msgtype) for each in (LIDAR, CAMERA))

@@ -5,7 +5,8 @@ import pytest
 from health_rig import PERIOD, START, drive, faulted
 from samples import LASER, LIDAR, SECOND, TEXT, laser_bytes, read_bag, text_bytes, write_bag
 
-from robustness_monitor.health.report import HEALTH_TOPIC, HealthReport
+from robustness_monitor.health.report import HealthReport
+from robustness_monitor.topics import HEALTH_TOPIC
 
 
 @pytest.fixture(scope="module")

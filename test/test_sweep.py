@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
-from monitoring import LABELS, car
+from monitoring import DETECTIONS, LABELS, car
 from samples import MS, ROOT, SECOND, write_bag
 from sweeping import held, prepare, result, thinning, wait_for, write_scans
 
@@ -18,9 +18,11 @@ from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
+from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.sweep import workers
 from robustness_monitor.sweep.breaking import breaking_point
 from robustness_monitor.sweep.gate import read_requirements
+from robustness_monitor.sweep.recall import LEAST_BYTES_EACH, Memory, RecallingDecoder
 from robustness_monitor.sweep.results import Point, read_sweep
 from robustness_monitor.sweep.strength import at_severity, in_units
 from robustness_monitor.sweep.suites import SUITES
@@ -139,6 +141,8 @@ def test_a_failed_cell_is_neither_zero_nor_clean_and_is_tried_again(sweep, tmp_p
         thin["ap_cor"],
         result(tmp_path / "out")["detectors"][0]["rce"],
     ) == ("unknown", None, None)
+    (failed,) = result(tmp_path / "out")["failures"]
+    assert "severity: 5" in (tmp_path / "out/cells" / failed / "scenario.yaml").read_text()
     (tmp_path / "code/raise").unlink()
     assert sweep("--severity=1,5").status == 0
 
@@ -214,7 +218,30 @@ def test_frames_that_cannot_be_scored_are_pointed_out(cli, arguments, in_threads
         stray = Stream.of(*LABELS), SECOND + 5 * MS, car(SECOND + 5 * MS, frame="map")
         mixed = write_bag(tmp_path / "mixed", sorted([*bag.messages(), stray], key=lambda each: each[1]))
     said = cli("sweep", mixed, *arguments[2:], "--severity=1").ok()
-    assert "1 frames of /counting_detect/detections are not scored: their labels are in 'map'" in said.err
+    assert f"In {mixed}: 1 frames were not scored: their labels are in 'map'" in said.err
+    assert said.err.count("were not scored") == 1
+
+
+def test_a_replaced_fault_of_the_suite_and_what_goes_wrong_only_under_a_fault_are_said_once(sweep, tmp_path):
+    (tmp_path / "thin.yaml").write_text("faults: [{id: delay, type: outage}]")
+    said = sweep("--suite=quick", "--severity=5", "--seed=1,2", "--refine=0").ok()
+    assert said.err.count("Your 'delay' takes the place of the suite's") == 1
+    assert result(tmp_path / "out")["warnings"] == [
+        "Under delay: Nothing was heard on /counting_detect/detections."
+    ]
+
+
+def test_what_is_remembered_is_bounded_and_is_what_decoding_would_give():
+    memory = Memory(2 * max(len(car(SECOND)), LEAST_BYTES_EACH))
+
+    def decode(now, topic=LABELS, *, is_clean=False, **settings):
+        return RecallingDecoder(Settings(**settings), memory, is_clean=is_clean).decode(*topic, car(now))
+
+    assert decode(SECOND, DETECTIONS) is not decode(SECOND, DETECTIONS)
+    first, renamed = decode(SECOND), decode(SECOND, class_map={"car": "van"})
+    assert [each.sightings.classes.tolist() for each in (first, renamed)] == [["car"], ["van"]]
+    assert [decode(now).header.stamp for now in (2 * SECOND, 3 * SECOND)] == [2 * SECOND, 3 * SECOND]
+    assert (decode(SECOND) is first, len(memory.known)) == (True, 2)
 
 
 def test_the_shipped_requirements_load():

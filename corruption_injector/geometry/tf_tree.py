@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from ..durations import MILLISECOND
 from .transform import Transform
@@ -11,6 +12,7 @@ from .transform import Transform
 SAMPLES_PER_EDGE = 2000
 # Sensors and odometry are stamped a little apart, so an edge's nearest sample stands in this far out.
 MAX_EXTRAPOLATION = 100 * MILLISECOND
+_IDENTITY = Transform.identity()
 
 
 class NoTransformError(LookupError):
@@ -31,6 +33,8 @@ class _MovingEdge:
             del self._by_arrival[oldest], self._stamps[bisect_left(self._stamps, oldest)]
 
     def at(self, stamp: int, slack: int) -> Transform | None:
+        if stamp in self._by_arrival:
+            return self._by_arrival[stamp]
         after = bisect_left(self._stamps, stamp)
         if 0 < after < len(self._stamps):
             early, late = self._stamps[after - 1 : after + 1]
@@ -62,10 +66,16 @@ class TfTree:
 
     def lookup(self, target: str, source: str, stamp: int, slack: int = MAX_EXTRAPOLATION) -> Transform:
         """The transform that takes points in `source` to `target`."""
-        from_source = dict(self._ancestors(source.lstrip("/"), stamp, slack))
-        for ancestor, from_target in self._ancestors(target.lstrip("/"), stamp, slack):
-            if ancestor in from_source:
-                return from_target.inverse() @ from_source[ancestor]
+        # Upwards in turn, so that a mount is found without interpolating the odometry above it.
+        from_source: dict[str, Transform] = {}
+        from_target: dict[str, Transform] = {}
+        walks = (self._ancestors(frame.lstrip("/"), stamp, slack) for frame in (source, target))
+        for steps in zip_longest(*walks):
+            for step, reached in zip(steps, (from_source, from_target), strict=True):
+                if step:
+                    ancestor, reached[ancestor] = step
+                    if ancestor in from_source and ancestor in from_target:
+                        return from_target[ancestor].inverse() @ from_source[ancestor]
         raise NoTransformError(f"no transform from '{source}' to '{target}'")
 
     def root(self, frame: str) -> str:
@@ -78,8 +88,7 @@ class TfTree:
         return frame
 
     def _ancestors(self, frame: str, stamp: int, slack: int) -> Iterator[tuple[str, Transform]]:
-        chain = Transform.identity()
-        yield frame, chain
+        yield frame, (chain := _IDENTITY)
         for _ in self._edges:  # bounded, in case the edges form a loop
             if frame not in self._edges:
                 return
@@ -87,5 +96,5 @@ class TfTree:
             step = edge if isinstance(edge, Transform) else edge.at(stamp, slack)
             if step is None:
                 return
-            chain = step @ chain
+            chain = step if chain is _IDENTITY else step @ chain
             yield frame, chain

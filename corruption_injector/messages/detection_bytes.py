@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..durations import SECOND
 from ..geometry.transform import Floats
@@ -72,25 +71,21 @@ class _Reader:
             at += 1 + (words[at] + 3) // 4
         if abs(4 * at - len(self._bytes)) > 3:
             raise ValueError("it does not end where its last detection does")
-        classes, scores, boxes, ids = np.array(places, np.intp).reshape(-1, 4).T
+        scores, boxes = np.array(places[1::4], np.intp), np.array(places[2::4], np.intp)
         seconds = words[0] - (words[0] >> 31 << 32)  # signed
         return DetectionTable(
-            Header(seconds * SECOND + words[1], *self._texts(np.array([2]))),
+            Header(seconds * SECOND + words[1], *self._texts([2])),
             numbers[boxes[:, None] + np.arange(box_numbers)],
-            self._texts(classes),
+            self._texts(places[::4]),
             numbers[scores],
-            self._texts(ids),
+            self._texts(places[3::4]),
             numbers[scores[:, None] + np.arange(1 + _POSE_NUMBERS, _HYPOTHESIS_NUMBERS)].reshape(-1, 6, 6),
         )
 
-    def _texts(self, places: NDArray[np.intp]) -> tuple[str, ...]:
+    def _texts(self, places: list[int]) -> tuple[str, ...]:
         """Each ends with a zero, by which they are told apart again after one decoding."""
-        starts, data = 4 * places + 4, self._bytes
-        ends = starts + np.asarray(self._words)[places]
-        pieces = [
-            data[start:end] if start > 0 else b"\0"
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
-        ]
+        data, words = self._bytes, self._words
+        pieces = [data[4 * at + 4 : 4 * at + 4 + words[at]] if at >= 0 else b"\0" for at in places]
         *texts, rest = b"".join(pieces).decode().split("\0")
         if rest or len(texts) != len(places):
             raise ValueError("a string has one zero, at its end")

@@ -1,5 +1,9 @@
 """Topic names. Launch files import this, so it needs no library."""
 
+TF_TOPICS = TF, STATIC_TF = "/tf", "/tf_static"
+# Where the live injector and `corrupt --keep-clean` put their copies of a topic.
+FAULTED_PREFIX, CLEAN_PREFIX = "/faulted", "/clean"
+
 
 def absolute_topic(name: str) -> str:
     return name if name.startswith("/") else f"/{name}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -26,7 +27,7 @@ class Edge:
     def of(cls, header: Header, child: str, transform: Transform) -> Edge:
         return cls(header, child, tuple(transform.translation.tolist()), tuple(transform.quaternion.tolist()))
 
-    @property
+    @cached_property
     def transform(self) -> Transform:
         if not (np.isfinite(self.translation + self.quaternion).all() and np.linalg.norm(self.quaternion) > 0):
             raise cdr.DecodeError(f"the transform of '{self.child}' has a NaN or a zero quaternion")

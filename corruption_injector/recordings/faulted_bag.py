@@ -8,12 +8,10 @@ from ..engine.engine import Output
 from ..engine.ledger import LEDGER_FILE, LEDGER_TOPIC, LedgerFile, Record
 from ..errors import InputError
 from ..messages import types
-from ..messages.topic_names import absolute_topic, camera_info_topic
+from ..messages.topic_names import CLEAN_PREFIX, absolute_topic, camera_info_topic
 from .bag_reader import Bag
 from .bag_writer import BagWriter, Destination, create_bag
 from .topic import Message, Topic
-
-CLEAN_PREFIX = "/clean"
 
 
 class FaultedBag:

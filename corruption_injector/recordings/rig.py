@@ -16,6 +16,7 @@ from ..messages.compressed_image import CompressedImage
 from ..messages.image import Image
 from ..messages.label_meta import META_SUFFIX, LabelMeta
 from ..messages.objects import Objects
+from ..messages.topic_names import STATIC_TF, TF
 from ..messages.transforms import Edge, Transforms
 from .topic import Message, Topic
 
@@ -72,9 +73,7 @@ def wire_message(topic: str, stamp: int, wire: Any) -> Message:
 
 def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Message:
     edges = tuple(Edge.of(Header(stamp, parent), child, transform) for parent, child, transform in links)
-    return Message(
-        _topic("/tf_static" if static else "/tf", types.TF_MESSAGE), stamp, Transforms(edges).encode()
-    )
+    return Message(_topic(STATIC_TF if static else TF, types.TF_MESSAGE), stamp, Transforms(edges).encode())
 
 
 def label_messages(labels: Objects, meta: LabelMeta) -> list[Message]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from std_srvs.srv import Trigger
 
+from ..messages.topic_names import FAULTED_PREFIX
 from .calls import call
 from .node import PolledNode
-from .routes import OUTPUT_PREFIX
 from .status import Status
 from .wiring import full_name
 
@@ -27,7 +27,7 @@ class Audience:
     def _is_heard(self, topic: str) -> bool:
         subscribers = self._node.count_subscribers(topic)
         publishers = [full_name(each) for each in self._node.get_publishers_info_by_topic(topic)]
-        if not subscribers or (topic.startswith(f"{OUTPUT_PREFIX}/") and not publishers):
+        if not subscribers or (topic.startswith(f"{FAULTED_PREFIX}/") and not publishers):
             return False
         injectors = [name for name in publishers if self._node.count_publishers(f"{name}/ledger")]
         return all(self._is_known_to(name, topic, subscribers) for name in injectors)

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError, suggest
+from ..messages.topic_names import TF_TOPICS
 from .qos_overrides import QosOverrides, parse_qos
-from .routes import TF_TOPICS, companions, default_output, parse_routes
+from .routes import companions, default_output, parse_routes
 
 # Printed once the injector relays. A launch file starts the stack on it.
 READY = "The injector is ready."

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import InputError
-from ..messages.topic_names import absolute_topic, camera_info_topic
+from ..messages.topic_names import FAULTED_PREFIX, TF_TOPICS, absolute_topic, camera_info_topic
 
-OUTPUT_PREFIX = "/faulted"
-TF_TOPICS = ("/tf", "/tf_static")
 _IMAGE_TRANSPORTS = ("compressed", "compressedDepth", "theora", "zstd")
 _TOPIC_NAME = re.compile(r"(/[A-Za-z_]\w*)+", re.ASCII)
 
@@ -21,7 +19,7 @@ def check_topic_name(name: str) -> None:
 
 
 def default_output(topic: str) -> str:
-    return OUTPUT_PREFIX + absolute_topic(topic)
+    return FAULTED_PREFIX + absolute_topic(topic)
 
 
 def parse_routes(flags: Sequence[str], *, is_bridge: bool = False) -> dict[str, str]:

@@ -8,13 +8,14 @@ from ..errors import InputError, RosUnavailableError
 from ..messages import types
 from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Stream
+from ..messages.topic_names import FAULTED_PREFIX
 from ..scenario.model import Scenario
 from .inputs import Input, Inputs
 from .node import PolledNode
 from .outlet import Outlet
 from .plan import Plan
 from .relay import Relay
-from .routes import OUTPUT_PREFIX, is_tf
+from .routes import is_tf
 from .runtime import needs_generating, stream_for
 
 # Each domain has these for itself.
@@ -87,7 +88,7 @@ class Switchboard:
         return {
             topic: msgtype
             for topic, msgtype in self.inputs.published_topics().items()
-            if not (topic in self.relays or topic in outputs or topic.startswith(f"{OUTPUT_PREFIX}/"))
+            if not (topic in self.relays or topic in outputs or topic.startswith(f"{FAULTED_PREFIX}/"))
             and not ("/_" in topic or topic in _NEVER_BRIDGED)
         }
 

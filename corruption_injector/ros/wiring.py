@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..messages.topic_names import FAULTED_PREFIX
 from .node import PolledNode
 from .qos import HEAVY_TYPES, Delivery
 from .relay import Relay
-from .routes import OUTPUT_PREFIX, is_tf
+from .routes import is_tf
 from .status import Level, Problem
 
 _MONITOR = "monitor"
@@ -64,9 +65,9 @@ class Wiring:
             yield Problem(level="warning", kind="same_name", text=text)
         ours = set(outputs)
         for topic, _ in self._stack.get_topic_names_and_types():
-            source = topic.removeprefix(OUTPUT_PREFIX)
+            source = topic.removeprefix(FAULTED_PREFIX)
             if (
-                not topic.startswith(f"{OUTPUT_PREFIX}/")
+                not topic.startswith(f"{FAULTED_PREFIX}/")
                 or topic in ours
                 or self._stack.count_publishers(topic)
             ):

@@ -20,7 +20,7 @@ from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Packet, Stream
 from ..messages.picture import Picture
 from ..messages.points import Points
-from ..messages.topic_names import absolute_topic, camera_info_topic
+from ..messages.topic_names import TF_TOPICS, absolute_topic, camera_info_topic
 from .schedule import Schedule
 
 VERSION = 1
@@ -100,7 +100,7 @@ class FaultSpec(Schedule):
         """The topics, with their types, that it must hear in order to work on `stream`."""
         kind = self.kind_for(stream) if self.targets(stream) else None
         needs = self.at_full_strength.needs(kind) if kind else NOTHING
-        inputs = dict.fromkeys(("/tf", "/tf_static"), types.TF_MESSAGE) if needs.boxes or needs.anchor else {}
+        inputs = dict.fromkeys(TF_TOPICS, types.TF_MESSAGE) if needs.boxes or needs.anchor else {}
         if needs.boxes:
             inputs[needs.boxes] = types.DETECTIONS_3D
         if needs.camera:

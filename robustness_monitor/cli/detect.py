@@ -10,7 +10,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.routes import check_topic_name, default_output
 
-DEFAULT_OUTPUT = "/detector/detections"
+from ..topics import DETECTIONS_TOPIC
 
 
 @click.command(cls=NodeCommand, node="detector")
@@ -32,7 +32,7 @@ DEFAULT_OUTPUT = "/detector/detections"
     help="The scans or images; for stereo, left and then right. Default: the only ones in a bag that suit, "
     "or live, /faulted/lidar/points or /faulted/camera/left/image_raw and its right.",
 )
-@click.option("--output", metavar="TOPIC", help=f"Where the detections go. Default: {DEFAULT_OUTPUT}.")
+@click.option("--output", metavar="TOPIC", help=f"Where the detections go. Default: {DETECTIONS_TOPIC}.")
 @force_option
 @node_options
 def detect(
@@ -63,7 +63,7 @@ def detect(
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")
-    target, output = Destination(out, force), output or DEFAULT_OUTPUT
+    target, output = Destination(out, force), output or DETECTIONS_TOPIC
     with reading_bag(source) as bag:
         target.check([bag.path])  # before a model is fetched
         detector = make_detector(name)

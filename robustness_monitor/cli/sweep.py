@@ -112,19 +112,21 @@ def sweep(
     """Find which faults break a detector, and at what strength."""
     from corruption_injector.recordings.parallel import thread_count
 
-    from ..sweep import gate, store, workers
-    from ..sweep.sweep import Sweep
-    from .sweep_tables import print_sweep
+    from ..sweep import workers
 
     if jobs and scheduler:
         raise InputError("--jobs is for local processes. A cluster has its own workers.")
-    own = _own_faults(scenario_path, fault_flags)
-    requirements = gate.read_requirements(require) if require else []
     with (
         workers.cluster_workers(scheduler, warn)
         if scheduler
         else workers.local_workers(thread_count(jobs)) as pool
     ):
+        with workers.long_lived():
+            from ..sweep import gate, store
+            from ..sweep.sweep import Sweep
+            from .sweep_tables import print_sweep
+        own = _own_faults(scenario_path, fault_flags)
+        requirements = gate.read_requirements(require) if require else []
         plan = _plan(bags, own, any(each.longest_time_to_notice is not None for each in requirements), **given)
         with store.claimed(out, list(bags), force=force), progress_bar("Sweeping") as progress:
             result = Sweep(plan, own, out, pool, progress, note).run(requirements)

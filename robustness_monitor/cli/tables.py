@@ -179,16 +179,9 @@ def _status(report: Report) -> str:
 
 
 def _caveats(report: Report) -> list[str]:
-    caveats = list(report.warnings)
-    if report.ledger_gaps:
-        caveats.append(
-            f"{report.ledger_gaps} ledger records never arrived, so faulted frames may count as clean."
-        )
+    caveats = report.caveats()
     for detector in report.detectors:
         own = f" on {detector.topic}" if len(report.detectors) > 1 else ""
-        caveats += [
-            f"{count} frames were not scored{own}: {cause}." for cause, count in detector.left_out.items()
-        ]
         late, lost = (detector.run.unanswered[cause] if detector.run else 0 for cause in ("late", "lost"))
         if late or lost:
             caveats.append(

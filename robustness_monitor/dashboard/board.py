@@ -14,11 +14,11 @@ from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.versioned import VersionedJson
 
 from ..fusion.report import FusionReport
-from ..health.report import HEALTH_TOPIC, HealthReport
-from ..pipeline.fusion_settings import WEIGHTS_TOPIC
+from ..health.report import HealthReport
 from ..pipeline.monitor import Monitor
 from ..pipeline.report import Report
 from ..pipeline.verdict import Verdict
+from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
 from .sensors import Pair, Shelves, Shots, facing_forward
 
 MAX_SAMPLES = 7200  # an hour of reports

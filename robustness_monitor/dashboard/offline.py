@@ -9,9 +9,9 @@ from corruption_injector.errors import InputError
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.routes import default_output
 
-from ..health.report import HEALTH_TOPIC
 from ..pipeline.chain import Step
 from ..pipeline.monitor import Monitor
+from ..topics import HEALTH_TOPIC
 from .address import Address
 from .board import Board
 from .controls import Client

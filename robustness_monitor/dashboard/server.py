@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -19,9 +18,8 @@ from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.faults.params import explain
 
-from ..health.report import HEALTH_TOPIC
-from ..pipeline.fusion_settings import WEIGHTS_TOPIC
 from ..pipeline.report import Report
+from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
 from . import drawing
 from .address import Address
 from .board import Board, Dated
@@ -175,17 +173,8 @@ def _digest(report: Report) -> dict[str, Any]:
             for each in report.detectors
         ],
         "episodes": sorted(episodes.values(), key=lambda each: each.start),
-        "warnings": [*report.warnings, *_caveats(report)],
+        "warnings": report.caveats(),
     }
-
-
-def _caveats(report: Report) -> Iterator[str]:
-    if report.ledger_gaps:
-        yield f"{report.ledger_gaps} ledger records never arrived, so faulted frames may have counted as clean."
-    left_out = Counter[str]()
-    for each in report.detectors:
-        left_out |= Counter(each.left_out)
-    yield from (f"Frames left out ({count}): {cause}." for cause, count in left_out.items())
 
 
 def _json(content: Any, status: int = 200) -> web.Response:

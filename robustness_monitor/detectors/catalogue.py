@@ -10,6 +10,11 @@ ENTRY_POINT_GROUP = "sensor_faults.detectors"
 HUB_PREFIX = "hf:"
 
 
+def installed_plugins() -> dict[str, str]:
+    """The MODULE:CALLABLE of each, by its name."""
+    return {entry.name: f"{entry.module}:{entry.attr or ''}" for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
 def make_detector(name: str) -> Detector:
     """Each kind is imported on demand, as Numba and PyTorch are slow to load."""
     if name == "lidar":
@@ -26,9 +31,7 @@ def make_detector(name: str) -> Detector:
         from .hugging_face import load_model
 
         return OwnDetector(name, load_model(name.removeprefix(HUB_PREFIX)))
-    plugins = {
-        entry.name: f"{entry.module}:{entry.attr or ''}" for entry in entry_points(group=ENTRY_POINT_GROUP)
-    }
+    plugins = installed_plugins()
     if name not in plugins and ":" not in name:
         known = ["lidar", "stereo", *sorted(plugins)]
         hint = (

@@ -6,11 +6,13 @@ from enum import Enum
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
-from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
-
-# Where `corrupt --keep-clean` and the live injector put their copies of a topic.
-CLEAN, FAULTED = "/clean", "/faulted"
-TF_TOPICS = ("/tf_static", "/tf")
+from corruption_injector.messages.topic_names import (
+    CLEAN_PREFIX,
+    FAULTED_PREFIX,
+    TF_TOPICS,
+    absolute_topic,
+    camera_info_topic,
+)
 
 
 class Sensor(Enum):
@@ -51,7 +53,7 @@ def choose_sensors(
 
 def copy_prefix(topics: Sequence[str]) -> str:
     """Clean data goes with clean calibration, and faulted data with faulted."""
-    prefixes = (FAULTED, CLEAN)
+    prefixes = (FAULTED_PREFIX, CLEAN_PREFIX)
     return next(
         (each for each in prefixes if any(absolute_topic(topic).startswith(f"{each}/") for topic in topics)), ""
     )
@@ -84,10 +86,10 @@ def companions(
 def _named(sensor: Sensor, name: str, available: Sequence[Stream]) -> Stream:
     by_name = {absolute_topic(stream.topic): stream for stream in available}
     stream = by_name.get(name)
-    if stream is None and name.startswith(f"{CLEAN}/"):
-        if not any(other.startswith(f"{CLEAN}/") for other in by_name):
+    if stream is None and name.startswith(f"{CLEAN_PREFIX}/"):
+        if not any(other.startswith(f"{CLEAN_PREFIX}/") for other in by_name):
             raise InputError(f"There is no topic '{name}'. Make the bag with `corrupt --keep-clean`.")
-        stream = by_name.get(name.removeprefix(CLEAN))  # no fault was aimed at it, so it is clean itself
+        stream = by_name.get(name.removeprefix(CLEAN_PREFIX))  # no fault was aimed at it, so it is clean itself
     if stream is None:
         suitable = [other for other, each in by_name.items() if each.msgtype in sensor.msgtypes]
         raise InputError(f"There is no topic '{name}'. {suggest(name, suitable)}")
@@ -101,7 +103,7 @@ def _only(sensor: Sensor, available: Sequence[Stream]) -> Stream:
     if not found:
         raise InputError(f"There is no {' or '.join(sensor.msgtypes)} topic to detect on.")
     found = [
-        each for each in found if not (each.is_other_sensor or each.topic.startswith(f"{CLEAN}/"))
+        each for each in found if not (each.is_other_sensor or each.topic.startswith(f"{CLEAN_PREFIX}/"))
     ] or found
     if len(found) == 2 and sensor is not Sensor.CLOUD:
         left, right = sorted(found, key=lambda stream: stream.topic.lower())

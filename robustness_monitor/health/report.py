@@ -6,8 +6,6 @@ from pydantic import BaseModel
 
 from corruption_injector.messages.versioned import VersionedJson
 
-HEALTH_TOPIC = "/health/report"
-
 
 class SensorHealth(BaseModel):
     topic: str

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corruption_injector.durations import SECOND
+from corruption_injector.messages.topic_names import TF_TOPICS
 
 from .attribution import Hit
 from .report import Episode
@@ -15,7 +16,7 @@ DEGRADED_BELOW, RECOVERED_FROM = 0.8, 0.9  # shares of the baseline
 # An alarm this soon after an episode's last frame is still about it.
 ALARM_LAG = SECOND // 2
 MAX_EPISODES = 500
-_INDIRECT = ("/tf", "/tf_static", "/camera_info")
+_INDIRECT = (*TF_TOPICS, "/camera_info")
 
 
 class Quality(NamedTuple):

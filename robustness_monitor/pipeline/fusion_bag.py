@@ -11,8 +11,9 @@ from corruption_injector.recordings.bag_writer import Destination, create_bag
 from corruption_injector.recordings.progress import Progress, no_progress
 from corruption_injector.recordings.topic import Message, Topic
 
+from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from .fusion_loop import Fused, FusionLoop
-from .fusion_settings import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC, FusionSettings, check_source_type
+from .fusion_settings import FusionSettings, check_source_type
 from .fusion_tally import FusionTally
 
 

@@ -13,6 +13,7 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import DecodeError, Header
 from corruption_injector.messages.markers import Layer, encode_markers
 from corruption_injector.messages.objects import ImageObjects, Objects
+from corruption_injector.messages.topic_names import STATIC_TF, TF_TOPICS
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.scenario.timeline import Timeline
 
@@ -22,7 +23,7 @@ from ..fusion.report import FusionReport, report_of
 from ..health.report import HealthReport
 from .fusion_pacing import Pacer
 from .fusion_placing import XYZ_YAW, Rig, Said, UnplacedError
-from .fusion_settings import TF_TOPICS, FusionSettings, check_source_type
+from .fusion_settings import FusionSettings, check_source_type
 from .inbox import Arrival
 
 HEALTH_LASTS = SECOND
@@ -114,7 +115,7 @@ class FusionLoop:
 
     def _hear_other(self, topic: str, msgtype: str, data: bytes) -> None:
         if topic in TF_TOPICS:
-            Transforms.decode(data).add_to(self._rig.tree, is_static=topic == "/tf_static")
+            Transforms.decode(data).add_to(self._rig.tree, is_static=topic == STATIC_TF)
         elif topic == self.settings.health:
             sensors = HealthReport.decode(data).sensors
             self._health = {each.topic: (self._timeline.elapsed, each.reliability) for each in sensors}

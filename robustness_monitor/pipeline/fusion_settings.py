@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from corruption_injector.durations import MILLISECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
+from corruption_injector.messages.topic_names import TF_TOPICS
 
 from ..fusion.names import OUR_RULE
-from ..health.report import HEALTH_TOPIC
+from ..topics import HEALTH_TOPIC
 
-FUSED_TOPIC, WEIGHTS_TOPIC, MARKERS_TOPIC = "/fusion/detections", "/fusion/weights", "/fusion/markers"
 SOURCE_TYPES = (types.DETECTIONS_3D, types.DETECTIONS_2D)
-TF_TOPICS = ("/tf", "/tf_static")
 
 
 @dataclass(frozen=True)

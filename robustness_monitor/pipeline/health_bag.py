@@ -14,9 +14,10 @@ from corruption_injector.recordings.progress import Progress, no_progress
 from corruption_injector.recordings.topic import Message, Topic
 
 from ..health.history import HealthHistory
-from ..health.report import HEALTH_TOPIC, HealthReport
+from ..health.report import HealthReport
 from ..health.rig import RIG_TYPES
 from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
+from ..topics import HEALTH_TOPIC
 
 # A bag's log times can lie years apart, and after this long every sensor has been reported silent.
 LONGEST_REPORTED_GAP = 60 * SECOND

@@ -22,7 +22,29 @@ from corruption_injector.messages.objects import ImageObjects, Objects
 from ..scoring.sightings import NOTHING_SEEN, Sightings
 
 _SCALARS = attrgetter("points", "radar_points", "alpha", "truncation", "occlusion")
+_NO_BOXES = Boxes.upright([])
 _WITH_VELOCITIES = {types.OBJECT_ARRAY: decode_actors, types.DETECTED_OBJECTS: decode_detected_objects}
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """A meta message, and what it says of each object as columns. NaN marks what it does not say."""
+
+    meta: LabelMeta
+    columns: dict[str, Any]  # by the names of `Sightings`
+    image_boxes: Floats
+    velocities: Floats
+
+    @classmethod
+    def decode(cls, data: bytes) -> Annotations:
+        meta = LabelMeta.decode(data)
+        scalars = np.array(list(map(_SCALARS, meta.objects)), float).reshape(-1, 5).T
+        columns = dict(
+            zip(("points", "radar_points", "alphas", "truncations", "occlusions"), scalars, strict=True)
+        )
+        columns["attributes"] = np.array([each.attribute or "" for each in meta.objects], dtype=str)
+        image_boxes = _table([each.image_box for each in meta.objects], 4)
+        return cls(meta, columns, image_boxes, _table([each.velocity for each in meta.objects], 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,23 +80,16 @@ class Listing:
         return cls(found.header, sightings, boxes, velocities)
 
     def emptied(self, stamp: int) -> Listing:
-        boxes = None if self.boxes is None else Boxes.upright([])
+        boxes = None if self.boxes is None else _NO_BOXES
         return Listing(Header(stamp, self.header.frame_id), NOTHING_SEEN, boxes, np.zeros((0, 3)))
 
-    def with_meta(self, meta: LabelMeta) -> Listing:
-        entries = meta.objects
-        scalars = np.array(list(map(_SCALARS, entries)), float).reshape(-1, 5).T  # None becomes NaN
-        velocities = _columns([each.velocity for each in entries], self.velocities)
+    def annotated(self, notes: Annotations) -> Listing:
+        velocities = np.where(np.isnan(notes.velocities), self.velocities, notes.velocities)
+        image_boxes = np.where(np.isnan(notes.image_boxes), self.sightings.image_boxes, notes.image_boxes)
         sightings = replace(
-            self.sightings,
-            **dict(
-                zip(("points", "radar_points", "alphas", "truncations", "occlusions"), scalars, strict=True)
-            ),
-            image_boxes=_columns([each.image_box for each in entries], self.sightings.image_boxes),
-            velocities=velocities[:, :2],
-            attributes=np.array([each.attribute or "" for each in entries], dtype=str),
+            self.sightings, **notes.columns, image_boxes=image_boxes, velocities=velocities[:, :2]
         )
-        return Listing(self.header, sightings, self.boxes, velocities, meta)
+        return Listing(self.header, sightings, self.boxes, velocities, notes.meta)
 
     def moved(self, transform: Transform, frame_id: str) -> Listing:
         assert self.boxes is not None
@@ -87,7 +102,6 @@ class Listing:
         return Listing(self.header, self.sightings[chosen], boxes, self.velocities[chosen], self.meta)
 
 
-def _columns(rows: Sequence[tuple[float, ...] | None], otherwise: Floats) -> Floats:
-    given, table = [index for index, row in enumerate(rows) if row], otherwise.copy()
-    table[given] = np.fromiter(chain.from_iterable(filter(None, rows)), float).reshape(-1, table.shape[1])
-    return table
+def _table(rows: Sequence[tuple[float, ...] | None], width: int) -> Floats:
+    unknown = (np.nan,) * width
+    return np.fromiter(chain.from_iterable(row or unknown for row in rows), float).reshape(-1, width)

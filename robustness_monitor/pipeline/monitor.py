@@ -16,6 +16,7 @@ from ..scoring.matching import Matches, Rules, Truth, match_frame
 from ..scoring.precision_recall import MatchLog
 from ..scoring.sightings import Sightings
 from . import protocols
+from .decoding import Decoder
 from .listing import Listing
 from .pairing import Answer, Frame, Pairing
 from .report import AnswerRecord, ClassRecord, FrameRecord, Report, SyncReport
@@ -27,11 +28,16 @@ from .verdict import Verdict, judge
 
 
 class Monitor:
-    def __init__(self, settings: Settings, keep: Callable[[FrameRecord | Record], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        keep: Callable[[FrameRecord | Record], None] | None = None,
+        decoder: Decoder | None = None,
+    ) -> None:
         """`keep` gets each frame's record, and each of the ledger's."""
         self.settings, self._keep = settings, keep
         self.watch: Callable[[Verdict], None] | None = None  # set only while someone looks at the boxes
-        self.pairing = Pairing(settings, self._score_frame)
+        self.pairing = Pairing(settings, self._score_frame, decoder)
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self._condition = Key("clean", ())
         self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause

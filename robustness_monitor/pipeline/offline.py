@@ -10,9 +10,10 @@ from corruption_injector.recordings.bag_reader import Bag
 from corruption_injector.recordings.progress import Progress, no_progress
 from corruption_injector.recordings.topic import Topic
 
+from ..topics import DETECTIONS_TOPIC
 from .monitor import Monitor
 from .report import Report
-from .settings import DETECTIONS_TOPIC, Settings
+from .settings import Settings
 
 REPORT_PERIOD = 30 * SECOND
 

@@ -13,17 +13,19 @@ from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.label_meta import META_SUFFIX, LabelMeta
+from corruption_injector.messages.label_meta import META_SUFFIX
+from corruption_injector.messages.topic_names import STATIC_TF
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.scenario.timeline import Timeline
 
 from ..health.report import HealthReport
 from .attribution import Attribution, Blame
+from .decoding import Decoder
 from .episodes import Alarm
 from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
-from .listing import Listing
+from .listing import Annotations, Listing
 from .report import Delivery
-from .settings import Role, Settings
+from .settings import Settings
 
 # After its deadline a frame waits this long for ledger records, and to tell late from lost.
 GRACE = 400 * MILLISECOND
@@ -68,11 +70,13 @@ class _Waiting(NamedTuple):
 
 
 class Pairing:
-    def __init__(self, settings: Settings, on_frame: Callable[[Frame], None]) -> None:
+    def __init__(
+        self, settings: Settings, on_frame: Callable[[Frame], None], decoder: Decoder | None = None
+    ) -> None:
         self.timeline, self.attribution = Timeline(), Attribution(settings)
         self.abandoned: Counter[str] = Counter()  # frames that were never handed on, by cause
         self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard
-        self._settings, self._sources, self._on_frame = settings, settings.sources(), on_frame
+        self._settings, self._decoder, self._on_frame = settings, decoder or Decoder(settings), on_frame
         self._frames: deque[Arrival[_Waiting]] = deque()
         self._last_answers: dict[str, Listing] = {}
         self._scene: str | None = None
@@ -84,7 +88,7 @@ class Pairing:
         self._answers: dict[str, Inbox[_Heard]] = {
             topic: Inbox(settings.tolerance) for topic in settings.answers
         }
-        self._metas: dict[str, Inbox[LabelMeta]] = {}
+        self._metas: dict[str, Inbox[Annotations]] = {}
         self._scans: Inbox[Cloud] = Inbox(settings.tolerance, MAX_SCANS)
         self._synchronised: Inbox[None] = Inbox(settings.tolerance + settings.slop // 2)
         self._cameras: dict[str, CameraInfo] = {}
@@ -96,28 +100,25 @@ class Pairing:
 
     def feed(self, topic: str, msgtype: str, data: bytes, lag: int = 0) -> Record | None:
         """`lag` is how long after the clock's last reading it arrived. Returns it if it is the ledger's."""
-        role, now = self._sources[topic].role, self.timeline.elapsed
-        if role is Role.OBJECTS:
-            self._add_objects(topic, Listing.decode(data, msgtype, self._settings.class_map), lag)
-        elif role is Role.META:
-            meta = LabelMeta.decode(data)
-            self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0)).add(
-                Arrival(now, meta.stamp, meta)
-            )
-        elif role is Role.LEDGER:
-            self.attribution.add(record := Record.decode(data), now)
-            return record
-        elif role is Role.HEALTH:
-            if sick := tuple(each.topic for each in HealthReport.decode(data).sensors if each.state == "alarm"):
-                self.alarms.append(Alarm(now, sick))
-        elif role is Role.SCAN:
-            cloud = Cloud.decode(data)
-            self._scans.add(Arrival(now, cloud.header.stamp, cloud))
-        elif role is Role.CAMERA_INFO:
-            info = CameraInfo.decode(data)
-            self._cameras = {**self._cameras, info.header.frame_id: info}
-        else:
-            Transforms.decode(data).add_to(self._tf, is_static=role is Role.STATIC_TF)
+        now = self.timeline.elapsed
+        match self._decoder.decode(topic, msgtype, data):
+            case Listing() as listing:
+                self._add_objects(topic, listing, lag)
+            case Annotations() as notes:
+                inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
+                inbox.add(Arrival(now, notes.meta.stamp, notes))
+            case Record() as record:
+                self.attribution.add(record, now)
+                return record
+            case HealthReport(sensors=sensors):
+                if sick := tuple(each.topic for each in sensors if each.state == "alarm"):
+                    self.alarms.append(Alarm(now, sick))
+            case Cloud() as cloud:
+                self._scans.add(Arrival(now, cloud.header.stamp, cloud))
+            case CameraInfo() as info:
+                self._cameras = {**self._cameras, info.header.frame_id: info}
+            case Transforms() as transforms:
+                transforms.add_to(self._tf, is_static=topic == STATIC_TF)
         return None
 
     def add_synchronised(self, stamp: int) -> None:
@@ -215,9 +216,9 @@ class Pairing:
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
 
     def _with_meta(self, topic: str, listing: Listing, slot: Slot) -> Listing:
-        for meta in self._metas[topic].belonging_to(slot) if topic in self._metas else ():
-            if len(meta.value.objects) == len(listing.sightings):
-                return listing.with_meta(meta.value)
+        for notes in self._metas[topic].belonging_to(slot) if topic in self._metas else ():
+            if len(notes.value.meta.objects) == len(listing.sightings):
+                return listing.annotated(notes.value)
         return listing
 
     def _lookup(self, tf: TfTree, target: str, source: str, stamp: int) -> Transform:

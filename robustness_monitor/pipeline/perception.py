@@ -19,10 +19,10 @@ from ..detectors.base import Detector
 from ..detectors.catalogue import make_detector
 from ..detectors.sensors import Sensor, choose_sensors
 from ..health import watchdog
-from ..health.report import HEALTH_TOPIC
 from ..health.rig import RIG_TYPES
+from ..topics import FUSED_TOPIC, HEALTH_TOPIC, WEIGHTS_TOPIC
 from .fusion_loop import Fused, FusionLoop
-from .fusion_settings import FUSED_TOPIC, SOURCE_TYPES, WEIGHTS_TOPIC, FusionSettings
+from .fusion_settings import SOURCE_TYPES, FusionSettings
 
 FUSION = "fusion"
 _BUILT_IN = {"lidar": (Sensor.CLOUD,), "stereo": (Sensor.CAMERA, Sensor.RIGHT_CAMERA)}

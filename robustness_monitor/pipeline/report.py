@@ -86,6 +86,19 @@ class Report(VersionedJson):
     ledger_gaps: int
     warnings: list[str]
 
+    def caveats(self) -> list[str]:
+        """Its warnings, and whatever else its figures leave out."""
+        caveats = list(self.warnings)
+        if self.ledger_gaps:
+            caveats.append(
+                f"{self.ledger_gaps} ledger records never arrived, so faulted frames may count as clean."
+            )
+        for cause in dict.fromkeys(cause for each in self.detectors for cause in each.left_out):
+            counts = {each.topic: each.left_out[cause] for each in self.detectors if cause in each.left_out}
+            where = f" on {', '.join(counts)}" if len(counts) < len(self.detectors) else ""
+            caveats.append(f"{max(counts.values())} frames were not scored{where}: {cause}.")
+        return caveats
+
 
 class ClassRecord(BaseModel):
     labels: int

@@ -175,4 +175,4 @@ def _stamp(message: Message, role: Role) -> int:
     if role is Role.LEDGER:
         record = Record.decode(message.data)
         return record.received if record.latched else record.input_stamp or record.received
-    return 0 if role is Role.STATIC_TF else Packet(message.topic.stream, message.data).stamp or 0
+    return 0 if message.topic.stream.is_static_tf else Packet(message.topic.stream, message.data).stamp or 0

@@ -10,12 +10,11 @@ from corruption_injector.engine.ledger import LEDGER_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.label_meta import META_SUFFIX
+from corruption_injector.messages.topic_names import TF_TOPICS
 from corruption_injector.recordings.rig import LABELS_TOPIC
 
-from ..health.report import HEALTH_TOPIC
 from ..scoring.matching import Rules
-
-DETECTIONS_TOPIC = "/detector/detections"
+from ..topics import DETECTIONS_TOPIC, HEALTH_TOPIC
 
 
 class Role(Enum):
@@ -24,7 +23,6 @@ class Role(Enum):
     LEDGER = auto()
     HEALTH = auto()
     TF = auto()
-    STATIC_TF = auto()
     CAMERA_INFO = auto()
     SCAN = auto()
 
@@ -85,8 +83,7 @@ class Settings:
             **{topic + META_SUFFIX: Source(Role.META, (types.STRING,), False) for topic in objects},
             self.ledger: Source(Role.LEDGER, (types.STRING,), False),
             HEALTH_TOPIC: Source(Role.HEALTH, (types.STRING,), False),
-            "/tf": Source(Role.TF, (types.TF_MESSAGE,), False),
-            "/tf_static": Source(Role.STATIC_TF, (types.TF_MESSAGE,), False),
+            **dict.fromkeys(TF_TOPICS, Source(Role.TF, (types.TF_MESSAGE,), False)),
             **dict.fromkeys(self.camera_infos, Source(Role.CAMERA_INFO, (types.CAMERA_INFO,), True)),
             **dict.fromkeys(filter(None, [self.scan]), Source(Role.SCAN, (types.POINT_CLOUD,), True)),
             **dict.fromkeys(objects, Source(Role.OBJECTS, types.OBJECT_TYPES, True)),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from .report import Delivery, Details, Figures, Latency
 ROWS, PROTOCOL_ROWS, BLOCK_ROWS, SHELVED_ROWS = 8192, 20_000, 1024, 100
 # Working a protocol's figures out takes tens of milliseconds, so a running monitor waits for this much growth.
 PROTOCOL_GROWTH = 1.05
+CALIBRATION_BATCH = 50
 _CAUSES: tuple[Delivery, ...] = ("injected", "late", "lost")
 
 
@@ -86,6 +88,7 @@ class DetailedTotals(Totals):
         super().__init__()
         self.clean = MatchLog(ROWS)
         self._calibration: CalibrationLog | None = CalibrationLog()
+        self._uncalibrated: list[Matches] = []  # a batch costs little more than one frame
         self._blocks: tuple[Blocks[MatchLog], ...] = (Blocks(BLOCK_ROWS), Blocks(BLOCK_ROWS))
         self._official: Official | None = None
         self._protocol: tuple[int, dict[str, Any] | None] = (0, None)  # and the frames that it was from
@@ -94,12 +97,9 @@ class DetailedTotals(Totals):
     def add(self, frame: Scored) -> None:
         super().add(frame)
         self._details = None
-        parts = ((each.is_true, each.scores, each.uncertainties) for each in frame.matches.values())
-        is_true, scores, uncertainties = map(np.concatenate, zip(*parts, strict=True))
-        if self._calibration and 0 <= scores.min(initial=0) <= scores.max(initial=0) <= 1:
-            self._calibration.add(is_true, scores, uncertainties)
-        else:
-            self._calibration = None  # such scores are not probabilities
+        self._uncalibrated += frame.matches.values()
+        if len(self._uncalibrated) >= CALIBRATION_BATCH:
+            self._calibration, self._uncalibrated = self._calibration_so_far(), []
         if frame.clean:
             self.clean.absorb(frame.clean)
             for blocks, log in zip(self._blocks, (frame.clean, frame.log), strict=True):
@@ -114,11 +114,22 @@ class DetailedTotals(Totals):
                 **dict(self.figures()),
                 classes=self.log.by_class(),
                 ranges=self.log.by_range(),
-                calibration=self._calibration.result() if self._calibration else None,
+                calibration=log.result() if (log := self._calibration_so_far()) else None,
                 against_clean=self._difference(with_interval=is_final),
                 protocol=self._protocol_figures(is_final),
             )
         return self._details
+
+    def _calibration_so_far(self) -> CalibrationLog | None:
+        """None once a score has been no probability. A copy, so that asking does not change later sums."""
+        log = deepcopy(self._calibration)
+        if log and self._uncalibrated:
+            parts = ((each.is_true, each.scores, each.uncertainties) for each in self._uncalibrated)
+            is_true, scores, uncertainties = map(np.concatenate, zip(*parts, strict=True))
+            if not 0 <= scores.min(initial=0) <= scores.max(initial=0) <= 1:
+                return None
+            log.add(is_true, scores, uncertainties)
+        return log
 
     def _difference(self, *, with_interval: bool) -> Difference | None:
         clean, faulted = self.clean.ap(), self.figures().ap

@@ -9,14 +9,14 @@ from rclpy.context import Context
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
-from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.messages.topic_names import TF_TOPICS, camera_info_topic
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import BEST_EFFORT, LATCHED, LIGHT_DEPTH, RELIABLE, Delivery, depth_for
 from corruption_injector.ros.runtime import message_class
 
 from ..detectors.base import Detector
-from ..detectors.sensors import TF_TOPICS, Sensor, copy_prefix
+from ..detectors.sensors import Sensor, copy_prefix
 
 # Short, so that a detector which falls behind skips frames instead of answering ever later.
 SENSOR_DEPTH = 3

@@ -10,6 +10,7 @@ from corruption_injector.errors import RosUnavailableError
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY, encode_markers
+from corruption_injector.messages.topic_names import TF_TOPICS
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import LIGHT_DEPTH, RELIABLE, Delivery
@@ -18,7 +19,7 @@ from corruption_injector.ros.runtime import message_class
 
 from ..fusion.fuser import warm_up
 from ..pipeline.fusion_loop import Fused, FusionLoop
-from ..pipeline.fusion_settings import TF_TOPICS, FusionSettings, check_source_type
+from ..pipeline.fusion_settings import FusionSettings, check_source_type
 
 SEARCH_PERIOD = 0.5
 SHORTEST_WAIT = 0.001

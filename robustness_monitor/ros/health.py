@@ -9,19 +9,17 @@ from rclpy.context import Context
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
-from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.messages.topic_names import FAULTED_PREFIX, TF_TOPICS, camera_info_topic
 from corruption_injector.ros.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE, Delivery
-from corruption_injector.ros.routes import OUTPUT_PREFIX
 from corruption_injector.ros.runtime import message_class, stream_for
 
 from ..health.content import warm_up_kernels
 from ..health.report import HealthReport, SensorHealth
 from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
 
-TF_TOPICS = ("/tf", "/tf_static")
 SEARCH_PERIOD, DIAGNOSTICS_PERIOD = 0.5, 1.0
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
 STALL = 0.2
@@ -77,7 +75,7 @@ class HealthNode(PolledNode):
                 self._inputs.ask_for(info, types.CAMERA_INFO)
                 self._follow(info, is_optional=True)
         # Behind an injector, to read a clean CameraInfo would be to bypass its faults.
-        takes_any_info = not any(each.startswith(f"{OUTPUT_PREFIX}/") for each in self._health.topics)
+        takes_any_info = not any(each.startswith(f"{FAULTED_PREFIX}/") for each in self._health.topics)
         for topic, msgtype in published.items():
             if topic in self._followed:
                 continue

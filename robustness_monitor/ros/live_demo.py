@@ -1,7 +1,7 @@
 """The demo over DDS: player, injector, detectors, health, fusion and monitor, each a process of its own."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -10,15 +10,17 @@ from corruption_injector.engine.ledger import LEDGER_FILE
 from corruption_injector.errors import InputError
 from corruption_injector.files import replace_text
 from corruption_injector.messages import types
-from corruption_injector.ros.routes import TF_TOPICS, default_output
+from corruption_injector.messages.topic_names import TF_TOPICS
+from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class, require_rclpy
 from corruption_injector.scenario.model import SCENARIO_FILE
 
-from ..health.report import HEALTH_TOPIC
 from ..pipeline.demo_script import DemoPlan
 from ..pipeline.perception import FUSION
 from ..pipeline.report import Report
+from ..topics import HEALTH_TOPIC
 from .processes import Child
+from .reference_stack import ON_SIM_TIME, Source, each, fusion_arguments, health_arguments, remapping
 
 POLL_PERIOD = 0.1
 # Kernels are compiled on the first run, which is slow on a small machine.
@@ -50,7 +52,7 @@ def run_live(
             return child
 
         nodes = {name: start(name, *command) for name, command in _nodes(plan, results, port).items()}
-        monitor, awaited = nodes["monitor"], (f"--wait-for={topic}" for topic in _awaited(plan))
+        monitor, awaited = nodes["monitor"], each("wait-for", _awaited(plan))
         player = start("player", "play", str(plan.bag), "--loop", f"--seconds={plan.seconds}", *awaited)
 
         lines = stack.enter_context(monitor.output.open(encoding="utf-8"))
@@ -73,60 +75,44 @@ def run_live(
 
 
 def _nodes(plan: DemoPlan, results: Path, port: int) -> dict[str, list[str]]:
-    """The command of each, by its name."""
-    common, faulted = ["--use-sim-time", "--wait"], _faulted(plan)
-    sources = [each for each in plan.producers if each.name != FUSION]
+    """The command of each, by its name. All that they read is relayed, for the page's faults to reach."""
     files = f"--scenario={SCENARIO_FILE}", f"--ledger={LEDGER_FILE}"
-    nodes = {"injector": ["inject", *files, *_each("topic", faulted), *common]}
-    for source in (each for each in sources if each.topic not in each.sensors):
-        topics, renamed = _each("topic", map(faulted.get, source.sensors)), f"__node:={source.name}"
-        nodes[source.name] = [
-            "detect",
-            f"--detector={source.name}",
-            *topics,
-            "--wait",
-            "--ros-args",
-            "-r",
-            renamed,
-        ]
-    needs = {each.name: [faulted.get(topic, topic) for topic in each.sensors] for each in sources}
-    watched = _each("topic", (topic for topics in needs.values() for topic in topics))
-    nodes["health"] = ["health", *watched, f"--warm-up={plan.warm_up:.2f}", *common]
+    relayed = dict.fromkeys([*_inputs(plan), *TF_TOPICS])
+    nodes = {"injector": ["inject", *files, *each("topic", relayed), *ON_SIM_TIME]}
+    sources, radars = {}, _radars(plan)
+    for producer in (one for one in plan.producers if one.name != FUSION):
+        name, sensors = producer.name, [*map(default_output, producer.sensors)]
+        sources[name] = Source(radars.get(producer.topic, producer.topic), sensors)
+        if producer.topic not in radars:
+            options = f"--detector={name}", *each("topic", sensors), "--wait"
+            nodes[name] = ["detect", *options, *remapping({"__node": name})]
+    nodes["health"] = ["health", f"--warm-up={plan.warm_up:.2f}", *health_arguments(sources)]
     if len(sources) < len(plan.producers):
-        depends = _each("depends", (f"{name}={','.join(topics)}" for name, topics in needs.items()))
-        nodes[FUSION] = [
-            "fuse",
-            *_each("source", (f"{each.name}={each.topic}" for each in sources)),
-            *depends,
-            *common,
-        ]
-    scored = _each("detections", plan.settings.detections)
+        nodes[FUSION] = ["fuse", *fusion_arguments(sources)]
+    scored = each("detections", plan.settings.detections)
     outputs = f"--out={results}", "--force", "--json", f"--port={port}"
-    return nodes | {"monitor": ["monitor", *scored, *outputs, *common]}
+    return nodes | {"monitor": ["monitor", *scored, *outputs, *ON_SIM_TIME, *remapping(radars)]}
 
 
-def _faulted(plan: DemoPlan) -> dict[str, str]:
-    """Where the injector puts each topic that a detector reads."""
-    detectors = (each for each in plan.producers if each.name != FUSION and each.topic not in each.sensors)
-    return {
-        topic: default_output(topic) for each in detectors for topic in each.inputs if topic not in TF_TOPICS
-    }
+def _inputs(plan: DemoPlan) -> list[str]:
+    return [*dict.fromkeys(topic for producer in plan.producers for topic in producer.inputs)]
+
+
+def _radars(plan: DemoPlan) -> dict[str, str]:
+    """Each list of objects that the bag itself has, and its faulted copy."""
+    return {one.topic: default_output(one.topic) for one in plan.producers if one.topic in one.sensors}
 
 
 def _awaited(plan: DemoPlan) -> list[str]:
-    settings, faulted = plan.settings, _faulted(plan)
+    settings, inputs = plan.settings, _inputs(plan)
     return [
-        *faulted,
-        *faulted.values(),
+        *inputs,
+        *map(default_output, inputs),
         *settings.detections,
         settings.reference,
         settings.ledger,
         HEALTH_TOPIC,
     ]
-
-
-def _each(option: str, values: Iterable[object]) -> list[str]:
-    return [f"--{option}={value}" for value in values]
 
 
 def _new_reports(file: TextIO) -> list[Report]:

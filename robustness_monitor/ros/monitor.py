@@ -14,11 +14,11 @@ from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
-from ..health.report import HEALTH_TOPIC
 from ..pipeline.monitor import Monitor, warm_up
 from ..pipeline.report import Report
 from ..pipeline.settings import Settings
 from ..runs.folder import RunWriter
+from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
 from .onlookers import Onlookers
 from .scenario_watch import ScenarioWatch

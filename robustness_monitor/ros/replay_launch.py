@@ -19,13 +19,15 @@ from corruption_injector.files import read_text
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.launching.action import PACKAGE, ends_the_launch
 from corruption_injector.ros.launching.arguments import include, injector_parameters, is_true, words
-from corruption_injector.ros.routes import TF_TOPICS, default_output
+from corruption_injector.ros.routes import default_output
 from launch import LaunchContext
+
+from ..topics import DETECTIONS_TOPIC, FUSED_TOPIC, HEALTH_TOPIC
+from .reference_stack import ON_SIM_TIME, TO_FAULTED_TF, Source, fusion_arguments, health_arguments
 
 PRESETS = ("kitti", "nuscenes", "carla")
 CLOUD, IMAGES = "sensor_msgs/msg/PointCloud2", ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-OBJECTS, HEALTH_TOPIC = "vision_msgs/msg/Detection3DArray", "/health/report"
-_ON_SIM_TIME = ("--wait", "--use-sim-time")
+OBJECTS = "vision_msgs/msg/Detection3DArray"
 
 
 def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
@@ -68,7 +70,7 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     elif not scored:
         notes.append("The preset names no detections topic for the monitor, so your stack is not scored.")
     else:
-        ours.append(node("monitor", *_ON_SIM_TIME, *(f"--detections={topic}" for topic in scored)))
+        ours.append(node("monitor", *ON_SIM_TIME, *(f"--detections={topic}" for topic in scored)))
         wait_for += [labels, *scored, *([] if stack else [HEALTH_TOPIC])]
 
     player = node(
@@ -95,27 +97,22 @@ def _reference_stack(
     node: Callable[..., Node], settings: Any, relayed: Sequence[str], recorded: Mapping[str, Mapping[str, Any]]
 ) -> tuple[list[Node], list[str], list[str]]:
     """Detectors, health and, with several sources, fusion. Also the topics that they read and give."""
-    faulted, tf = list(map(default_output, relayed)), [(topic, default_output(topic)) for topic in TF_TOPICS]
-    nodes = [node("detector", "--wait")]
-    sources = {
-        "lidar": ("/detector/detections", _listed(settings("detector", "topics", "/faulted/lidar/points")))
-    }
+    faulted, nodes = list(map(default_output, relayed)), [node("detector", "--wait")]
+    scans = _listed(settings("detector", "topics", "/faulted/lidar/points"))
+    sources = {"lidar": Source(DETECTIONS_TOPIC, scans)}
     if (pair := _listed(settings("stereo", "topics", []))) and set(pair) <= set(faulted):
         nodes.append(node("detector", "--wait", name="stereo"))
-        sources["stereo"] = "/stereo/detections", pair
-    read = [topic for _, sensors in sources.values() for topic in sensors]
+        sources["stereo"] = Source("/stereo/detections", pair)
+    read = [topic for source in sources.values() for topic in source.sensors]
     for topic in (name for name, each in recorded.items() if each["type"] == OBJECTS and "radar" in name):
         heard = default_output(topic) if topic in relayed else topic
-        sources[topic.strip("/").removesuffix("/objects")] = heard, [heard]
+        sources[topic.strip("/").removesuffix("/objects")] = Source(heard, [heard])
 
-    watched = dict.fromkeys([*faulted, *(topic for _, sensors in sources.values() for topic in sensors)])
-    nodes.append(node("health", *_ON_SIM_TIME, *(f"--topic={topic}" for topic in watched), remappings=tf))
-    objects = [topic for topic, _ in sources.values()]
+    nodes.append(node("health", *health_arguments(sources, faulted)))
+    objects = [source.topic for source in sources.values()]
     if len(sources) > 1:
-        options = [f"--source={name}={topic}" for name, (topic, _) in sources.items()]
-        options += [f"--depends={name}={','.join(sensors)}" for name, (_, sensors) in sources.items()]
-        nodes.append(node("fusion", *_ON_SIM_TIME, *options, remappings=tf))
-        objects.append("/fusion/detections")
+        nodes.append(node("fusion", *fusion_arguments(sources)))
+        objects.append(FUSED_TOPIC)
     return nodes, read, objects
 
 
@@ -174,7 +171,7 @@ def _rviz(topics: Mapping[str, Mapping[str, Any]]) -> Node:
         executable="rviz2",
         arguments=["-d", file.name],
         parameters=[{"use_sim_time": True}],
-        remappings=[(topic, default_output(topic)) for topic in TF_TOPICS],
+        remappings=list(TO_FAULTED_TF.items()),
     )
 
 

@@ -14,7 +14,7 @@ from corruption_injector.durations import SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, absolute_topic, camera_info_topic
 from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.recordings.bag_reader import Bag, open_bag
 from corruption_injector.recordings.playlist import cues
@@ -24,16 +24,15 @@ from corruption_injector.scenario.model import Scenario
 
 from ..health import watchdog
 from ..health.baseline import Baseline
-from ..health.report import HEALTH_TOPIC
 from ..pipeline.chain import Chain, Step
 from ..pipeline.perception import Perception, Producer, Published
 from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
 from ..scoring.matching import Rules
+from ..topics import HEALTH_TOPIC
 from .plan import Recording, Setup, extent_of
 from .scorer import Scorer
 
-CLEAN_PREFIX = "/clean"
 LEAD_IN = SECOND // 5
 _CHECKED: set[str] = set()
 
@@ -120,7 +119,10 @@ def _score(task: Task) -> Outcome:
     started, ledger, outputs = time.perf_counter(), [], []
     references = deque(task.clean.outputs if task.clean else ())
     with playing(task) as (chain, settings, steps):
-        scorer, scored = Scorer(settings), {producer.topic for producer in chain.perception.producers}
+        scorer, scored = (
+            Scorer(settings, is_clean=task.clean is None),
+            {producer.topic for producer in chain.perception.producers},
+        )
         for step in steps:
             _check_arrived(step)
             ledger += step.records
@@ -135,7 +137,7 @@ def _score(task: Task) -> Outcome:
     for spec in task.scenario.faults:
         if not chain.engine.tally.has_applied(spec.id):
             raise _UnappliedError(f"it never applied: {chain.engine.tally.describe(spec.id)}")
-    report = scorer.report(chain.perception.obstacles(), is_clean=task.clean is None)
+    report = scorer.report(chain.perception.obstacles())
     in_force = (record for record in ledger if any(each.was_in_force for each in record.faults))
     cell = Cell(
         status="done",

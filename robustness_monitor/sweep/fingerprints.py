@@ -4,7 +4,7 @@ import hashlib
 import sys
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import PackageNotFoundError, entry_points, version
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from corruption_injector.faults.registry import find_fault
 from corruption_injector.recordings.storage.files import list_files
 from corruption_injector.scenario.model import FaultSpec
 
-from ..detectors.catalogue import ENTRY_POINT_GROUP, HUB_PREFIX
+from ..detectors.catalogue import HUB_PREFIX, installed_plugins
 
 _LIBRARIES = ("numpy", "numba", "scipy", "opencv-python-headless", "rosbags")
 _CODE_AND_WEIGHTS = {".py", ".so", ".pt", ".pth", ".ckpt", ".onnx", ".safetensors", ".npz", ".pkl"}
@@ -55,7 +55,7 @@ def of_detector(name: str) -> str:
         return of_text(
             of_files(_within(folder) if folder.is_dir() else ()), *map(_version, ("torch", "transformers"))
         )
-    reference = next((entry.value for entry in entry_points(group=ENTRY_POINT_GROUP, name=name)), name)
+    reference = installed_plugins().get(name, name)
     return of_text(reference, _of_module(reference.partition(":")[0])) if ":" in reference else ""
 
 

@@ -39,6 +39,11 @@ class Pooler:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scores: dict[str, dict[str, _Scores]] = {}
+        self._caveats: dict[str, list[str]] = {}
+
+    def caveats(self, name: str) -> list[str]:
+        self._read(name)
+        return self._caveats[name]
 
     def point(
         self,
@@ -84,7 +89,9 @@ class Pooler:
     def _read(self, name: str) -> dict[str, _Scores]:
         if name not in self._scores:
             frames, self._scores[name] = list(read_frames(self._folder / name)), {}
-            for detector in read_summary(self._folder / name).detectors:
+            summary = read_summary(self._folder / name)
+            self._caveats[name] = summary.caveats()
+            for detector in summary.detectors:
                 own = (frame.detectors.get(detector.topic) for frame in frames)
                 answers = [answer for answer in own if answer and not answer.left_out]
                 answered = sum(answer.delivery == "answered" for answer in answers)

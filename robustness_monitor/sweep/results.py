@@ -63,9 +63,8 @@ class DetectorResult(BaseModel):
     producer: Producer
     clean: Point
     faults: dict[str, FaultResult]  # by id
-    ap_cor: (
-        float | None
-    )  # over the faults that reach it. None while any of their cells has failed or is pending
+    # Over the faults that reach it. None while any of their cells has failed or is pending.
+    ap_cor: float | None
     rce: float | None
     mrr: float | None
 

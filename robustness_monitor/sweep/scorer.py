@@ -9,16 +9,22 @@ from ..pipeline.monitor import Monitor
 from ..pipeline.perception import Published
 from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
+from .recall import Memory, RecallingDecoder
 
 # Between two scans, scoring finds the CPU's caches cold, and takes twice as long as in a batch.
 BATCH = 500
+_MEMORY = Memory()
 
 
 class Scorer:
-    def __init__(self, settings: Sequence[Settings]) -> None:
+    def __init__(self, settings: Sequence[Settings], *, is_clean: bool) -> None:
         self.frames: list[FrameRecord] = []
-        self._monitors = [(Monitor(each, self._keep), each.sources()) for each in settings]
+        self._monitors = [
+            (Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean)), each.sources())
+            for each in settings
+        ]
         self._topics = {topic for _, sources in self._monitors for topic in sources}
+        self._is_clean = is_clean
         self._waiting: list[Published] = []
 
     def hear(self, messages: Iterable[Published]) -> None:
@@ -26,7 +32,7 @@ class Scorer:
         if len(self._waiting) >= BATCH:
             self._catch_up()
 
-    def report(self, obstacles: Sequence[str], *, is_clean: bool) -> Report:
+    def report(self, obstacles: Sequence[str]) -> Report:
         """One for all the detectors. Raises if any of them has nothing to be judged by."""
         self._catch_up()
         for monitor, _ in self._monitors:
@@ -34,7 +40,7 @@ class Scorer:
         reports = [monitor.report(obstacles) for monitor, _ in self._monitors]
         detectors = [detector for report in reports for detector in report.detectors]
         for each in detectors:
-            if each.run is None or (is_clean and not each.run.availability):
+            if each.run is None or (self._is_clean and not each.run.availability):
                 causes = [*each.left_out, *obstacles, "it gave no answer"]
                 raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
         warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]

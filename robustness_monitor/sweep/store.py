@@ -9,6 +9,7 @@ from pathlib import Path
 
 from corruption_injector.errors import InputError
 from corruption_injector.files import PARTIAL_PREFIX, check_output_folder, read_text, staged_folder
+from corruption_injector.scenario.model import SCENARIO_FILE
 
 from ..runs.folder import create_run
 from . import fingerprints
@@ -63,4 +64,6 @@ def write_cell(path: Path, task: Task, outcome: Outcome) -> None:
                 for record in outcome.records:
                     run.keep(record)
                 run.update(outcome.report)
+        else:
+            (folder / SCENARIO_FILE).write_text(task.scenario.to_yaml(), encoding="utf-8")
         (folder / CELL_FILE).write_text(outcome.cell.model_dump_json() + "\n", encoding="utf-8")

@@ -10,7 +10,6 @@ from corruption_injector.recordings.progress import Progress
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..pipeline.perception import Producer
-from ..runs.folder import Summary, read_summary
 from ..scoring.robustness import summarise
 from . import gate
 from .breaking import breaking_point, next_severity
@@ -96,6 +95,10 @@ class Sweep:
             SUITES[self._plan.suite].specs(self._producers[0].sensors[0], forward) if self._plan.suite else []
         )
         self._faults = {spec.id: spec for spec in (*suite, *self._own.faults)}
+        for spec in (each for each in suite if self._faults[each.id] is not each):
+            self._note(
+                f"Your '{spec.id}' takes the place of the suite's. To sweep both, give yours another id."
+            )
 
     def _run_conditions(self, conditions: Iterable[Condition]) -> None:
         tasks = {}
@@ -146,7 +149,6 @@ class Sweep:
 
     def _result(self, *, is_finished: bool) -> SweepResult:
         cells = {name: cell for name, cell in self._cells.items() if cell}
-        summaries = (read_summary(self._folder / CELLS / name.folder) for name in self._clean)
         return SweepResult(
             finished=is_finished,
             plan=self._plan,
@@ -155,8 +157,20 @@ class Sweep:
             failures={name: cell.cause or "" for name, cell in cells.items() if cell.status == "failed"},
             verdicts=[],
             seconds={part: sum(cell.seconds.get(part, 0) for cell in cells.values()) for part in _PARTS},
-            warnings=[*dict.fromkeys(warning for summary in summaries for warning in _warnings(summary))],
+            warnings=[*dict.fromkeys(self._warnings())],
         )
+
+    def _warnings(self) -> Iterator[str]:
+        """A faulted cell's are given only where its recording does not have them when clean too."""
+        known = [self._pooler.caveats(name.folder) for name in self._clean]
+        for recording, caveats in zip(self._plan.recordings, known, strict=True):
+            yield from (f"In {recording.path}: {text}" for text in caveats)
+        for (fault, _), names in self._conditions.items():
+            for name in (
+                each for each in names if (cell := self._cells[each.folder]) and cell.status == "done"
+            ):
+                own = (text for text in self._pooler.caveats(name.folder) if text not in known[name.recording])
+                yield from (f"Under {fault}: {text}" for text in own)
 
     def _detector(self, producer: Producer) -> DetectorResult:
         clean = self._pooler.point(
@@ -199,10 +213,3 @@ class Sweep:
 
     def _save(self, result: SweepResult) -> None:
         replace_text(self._folder / RESULT_FILE, result.model_dump_json(indent=1) + "\n")
-
-
-def _warnings(clean: Summary) -> Iterator[str]:
-    yield from clean.warnings
-    for detector in clean.detectors:
-        for cause, count in detector.left_out.items():
-            yield f"In {clean.recordings[0]}, {count} frames of {detector.topic} are not scored: {cause}."

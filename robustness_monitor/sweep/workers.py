@@ -1,4 +1,9 @@
-"""Runs cells in local processes or on a Dask cluster, through the same executors' interface."""
+"""Runs cells in local processes or on a Dask cluster, through the same executors' interface.
+
+The cells' code is imported late, so that the workers can load it at the same time as their parent.
+"""
+
+from __future__ import annotations
 
 import gc
 import multiprocessing
@@ -17,14 +22,27 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from corruption_injector.errors import InputError
 
-from .cell import Outcome, Task, failure, run_cell
+if TYPE_CHECKING:
+    from .cell import Outcome, Task
 
 CONNECT_SECONDS = 10
 # Cells that wait on a cluster hold their inputs in its scheduler's memory.
 MOST_QUEUED = 256
+
+
+@contextmanager
+def long_lived() -> Iterator[None]:
+    """For imports. The collector would walk all that Numba and SciPy hold, again and again, and at the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Workers:
@@ -35,6 +53,8 @@ class Workers:
 
     def run(self, tasks: Mapping[str, Task]) -> Iterator[tuple[str, Outcome]]:
         """In the order in which they finish."""
+        from .cell import run_cell
+
         waiting = deque(tasks)
         running: dict[Future[Outcome], tuple[str, Executor]] = {}
         finished: list[tuple[str, Outcome]] = []
@@ -51,9 +71,11 @@ class Workers:
         """Start every process now, not one after another as the first cells come."""
         self._idle = [self._make_executor() for _ in range(self._slots)]
         for executor in self._idle:
-            executor.submit(failure, "")
+            executor.submit(int)
 
     def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
+        from .cell import failure
+
         try:
             outcome = future.result()
         except BrokenExecutor:
@@ -72,7 +94,7 @@ def local_workers(count: int) -> Iterator[Workers]:
     executors: list[Executor] = []
 
     def make_executor() -> Executor:
-        executors.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent))
+        executors.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker))
         return executors[-1]
 
     others = set(multiprocessing.active_children())
@@ -104,10 +126,16 @@ def cluster_workers(address: str, warn: Callable[[str], None]) -> Iterator[Worke
         yield Workers(MOST_QUEUED, lambda: executor)
 
 
+def _start_worker() -> None:
+    _follow_parent()
+    with long_lived():
+        from . import cell, fingerprints  # noqa: F401
+    fingerprints.of_product()  # while the parent reads the bags
+
+
 def _follow_parent() -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.freeze()  # or each full collection walks all that Numba and SciPy import
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

@@ -1,5 +1,8 @@
+import json
+import re
 from dataclasses import replace
 from itertools import pairwise
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 import pytest
@@ -86,6 +89,32 @@ def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_pa
     assert runs["delay"].recall == 0 < runs["after delay"].recall
     assert min(stereo.run.ap, fused["delay"].ap) > 0
     assert lidar.episodes[0].time_to_notice is not None
+
+
+@pytest.mark.slow
+def test_faults_on_tf_and_the_radar_from_the_demos_page_reach_all_that_read_them(peer, start, drive_bag):
+    demo = start("demo", "--bag", drive_bag, "--seconds", 600)
+    peer.until(lambda: "rolling AP" in demo.err)
+    url = re.search(r"Dashboard: (\S+)", demo.err)[1]
+
+    def ask(route, **content):
+        body = json.dumps(content).encode() if content else None
+        request = Request(f"{url}api/{route}", body, {"Content-Type": "application/json"})
+        with build_opener(ProxyHandler({})).open(request) as reply:
+            return json.load(reply)
+
+    def status():
+        return ask("state")["injector"]["status"]
+
+    peer.until(status)
+    ask("set", type="spatial_misalignment", severity=5, settings={"frame": "radar"})
+    ask("set", type="object_dropout", severity=5, topic="/radar/objects", settings={"fraction": "1"})
+    peer.until(lambda: [each["hits"] > 0 for each in status()["faults"][-2:]] == [True, True])
+    consumers = {each["input"]: set(each["consumers"]) for each in status()["topics"]}
+    assert consumers["/tf_static"] == {"/stereo", "/health", "/fusion"}
+    assert consumers["/radar/objects"] == {"/health", "/fusion", "/monitor"}
+    assert [each["text"] for each in status()["problems"] if each["kind"] in ("bypass", "no_consumer")] == []
+    peer.until(lambda: ask("state")["report"]["windows"][2]["ap"] == 0)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import time
 from samples import LASER, image_bytes, laser_bytes
 
 from corruption_injector.messages import types
-from robustness_monitor.health.report import HEALTH_TOPIC, HealthReport
+from robustness_monitor.health.report import HealthReport
+from robustness_monitor.topics import HEALTH_TOPIC
 
 
 def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, start, tmp_path):

@@ -39,6 +39,8 @@ class SqliteFile(Storage):
     def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
         wanted = {number: channel for number, channel in self._channels.items() if channel in channels}
         with closing(self._connect()) as database:
+            # No page of a payload is wanted twice, and a small cache stays in the CPU's own.
+            database.execute("PRAGMA cache_size = -512")
             if self._salvaged is None:
                 # The plus keeps SQLite on the time index, where it would otherwise sort the whole payload.
                 rows = database.execute(

@@ -11,8 +11,9 @@ from launch_ros.actions import Node
 from launch import Action, LaunchContext, Substitution
 
 from ...errors import InputError
+from ...messages.topic_names import TF_TOPICS
 from ..plan import READY
-from ..routes import TF_TOPICS, companions, default_output, parse_routes
+from ..routes import companions, default_output, parse_routes
 from .arguments import include, text, words
 from .remaps import Splice
 from .spliced import Spliced

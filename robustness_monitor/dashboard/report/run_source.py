@@ -68,7 +68,7 @@ class RunSource:
                 "Length": f"{summary.elapsed:.1f} s",
                 "Scored": ", ".join(summary.classes),
             },
-            cautions=[*self._cautions(), *summary.warnings],
+            cautions=[*self._cautions(), *summary.caveats()],
             detectors=[
                 DetectorSummary(
                     name=each.topic,
@@ -93,10 +93,3 @@ class RunSource:
             yield "Conditions cover different stretches of road, so their differences are partly the road's."
         if smallest := min(self._rows, key=lambda row: row.frames or 0, default=None):
             yield from small_sample(smallest.frames or 0, smallest.labels or 0, f" under {smallest.fault}")
-        if summary.ledger_gaps:
-            yield f"Ledger records that never arrived: {summary.ledger_gaps}."
-        for each in summary.detectors:
-            yield from (
-                f"{each.topic}: {count} frames were left out: {cause}."
-                for cause, count in each.left_out.items()
-            )

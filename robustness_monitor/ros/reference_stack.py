@@ -1,0 +1,40 @@
+"""How health and fusion are started behind the injector. Launch files import this, so it needs no library."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from corruption_injector.messages.topic_names import TF_TOPICS
+from corruption_injector.ros.routes import default_output
+
+ON_SIM_TIME = ("--wait", "--use-sim-time")
+TO_FAULTED_TF = {topic: default_output(topic) for topic in TF_TOPICS}
+
+
+class Source(NamedTuple):
+    """A list of objects, and the sensors that it comes from, by their names behind the injector."""
+
+    topic: str
+    sensors: Sequence[str]
+
+
+def health_arguments(sources: Mapping[str, Source], others: Iterable[str] = ()) -> list[str]:
+    watched = dict.fromkeys([*others, *(topic for source in sources.values() for topic in source.sensors)])
+    return [*ON_SIM_TIME, *each("topic", watched), *remapping(TO_FAULTED_TF)]
+
+
+def fusion_arguments(sources: Mapping[str, Source]) -> list[str]:
+    return [
+        *ON_SIM_TIME,
+        *each("source", (f"{name}={source.topic}" for name, source in sources.items())),
+        *each("depends", (f"{name}={','.join(source.sensors)}" for name, source in sources.items())),
+        *remapping(TO_FAULTED_TF),
+    ]
+
+
+def each(option: str, values: Iterable[str]) -> list[str]:
+    return [f"--{option}={value}" for value in values]
+
+
+def remapping(names: Mapping[str, str]) -> list[str]:
+    """It goes last, as ROS gets all that follows."""
+    return ["--ros-args", *(word for old, new in names.items() for word in ("-r", f"{old}:={new}"))]
