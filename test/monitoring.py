@@ -58,14 +58,16 @@ def chain(faults, stamps=range(1, 31), damaged=(), lost=(), lost_records=(), ala
     """A real engine, and a perfect detector that answers whatever reaches it."""
     engine, records = engine_for(faults)
     monitor = Monitor(Settings(**settings))
-    for index in stamps:
+    for index in (*stamps, *sorted(set(alarms) - set(stamps))):
         now = index * PERIOD
-        feed(monitor, LABELS, car(now), now)
-        if "clean" in settings:
-            feed(monitor, CLEAN, car(now), now)
         if index in alarms:
             sick = SensorHealth(topic=alarms[index], state="alarm", reliability=0, reasons=[])
             feed(monitor, HEALTH, HealthReport(time=now, sensors=[sick]).encode(), now)
+        if index not in stamps:
+            continue
+        feed(monitor, LABELS, car(now), now)
+        if "clean" in settings:
+            feed(monitor, CLEAN, car(now), now)
         outputs = engine.process(LIDAR, cloud_bytes(stamp=now)[: 50 if index in damaged else None], now)
         if index == 1:
             engine.process(TF_STATIC, tf_bytes(("lidar", "camera", 0.0)), now)

@@ -169,6 +169,13 @@ def test_each_episode_has_its_times_to_degrade_recover_and_notice():
     ]
 
 
+@pytest.mark.parametrize(("frames", "noticed"), [(20, None), (30, 1.2)])
+def test_an_alarm_just_after_a_fault_counts_unless_the_recording_has_ended(frames, noticed):
+    alarms = {23: "/faulted/lidar/points"}
+    report = chain("[{type: fog, start: 1s, duration: 1s}]", range(1, frames + 1), alarms=alarms)
+    assert only(report).episodes[0].time_to_notice == noticed
+
+
 def test_one_bad_frame_is_no_degradation_and_no_baseline_gives_no_time():
     assert only(chain("[{type: fog, start: 1s}]", lost=[15])).episodes[0].time_to_degrade is None
     assert only(chain("[{type: fog}]", lost=range(9, 31))).episodes[0].time_to_degrade is None

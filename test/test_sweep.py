@@ -271,6 +271,8 @@ def test_health_and_fusion_are_swept_with_the_detectors(cli, in_threads, drive_b
         tmp_path / "gate.yaml",
     )
     found = read_sweep(tmp_path / "out")
+    ungated = cli("sweep", drive_bag, "--detector=lidar", *faults, "--out", tmp_path / "out").ok()
+    assert "Faulted cells to run: 0, and 2 already done" in ungated.err
     lidar, radar, fusion = (each.faults["outage"].points[0] for each in found.detectors)
     assert (lidar.ap, lidar.availability, radar.status, fusion.availability) == (0, 0, "unreached", 1)
     assert 0.1 < fusion.ap < found.detectors[2].clean.ap

@@ -6,15 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rclpy.utilities import get_rmw_implementation_identifier
-
 from ..durations import SECOND
 from ..engine.engine import Engine
 from ..engine.ledger import Record
 from ..engine.standing import Standing
 from ..engine.tally import hits
 from .inputs import DISCOVERY_TIME
-from .losses import RECENT, large_message_advice
+from .losses import RECENT
 from .node import PolledNode
 from .relay import Relay
 from .status import ClockStatus, FaultStatus, Level, Problem, TopicStatus
@@ -184,10 +182,7 @@ class Checkup:
             return None
         if source.heard_at is not None:
             return f"Nothing has come on {source.topic} for {silence:.0f}s."
-        if source.is_optional:
-            return None
-        advice = large_message_advice(get_rmw_implementation_identifier())
-        return f"{source.topic} has a publisher, but no messages arrive. {advice}"
+        return None if source.is_optional else source.silence_warning()
 
     def _side_input_problems(self) -> Iterator[Problem]:
         for name in self._board.needed:

@@ -21,6 +21,7 @@ from .runtime import message_class
 GRAPH_PERIOD = 0.1
 DISCOVERY_TIME = 3.0
 STARVED_AFTER = 5.0
+GONE_AFTER = 1.0  # when a launch ends, its nodes go one after another
 MAX_TYPO_EDITS = 2
 # What tells siblings apart: the 2 of /lidar2, the fl of /cam_fl.
 _SENSOR_MARK = re.compile(r"\d+|(?<![a-z])[a-z]{1,2}(?![a-z])", re.IGNORECASE)
@@ -56,6 +57,7 @@ class Input:
         self._connected_to: tuple[str, Delivery] | None = None
         self._subscription: Any = None
         self._publisher_ids: set[tuple[int, ...]] = set()
+        self._gone_at: float | None = None
 
     def refresh(self, node: PolledNode) -> None:
         publishers = node.get_publishers_info_by_topic(self.topic)
@@ -78,11 +80,19 @@ class Input:
         advice = large_message_advice(get_rmw_implementation_identifier())
         return f"DDS, not a fault, lost {self.losses.total} messages on {self.topic}. {advice}"
 
+    def silence_warning(self) -> str:
+        """A reliable message arrives whatever its size."""
+        may_be_lost = self.request is not None and not self.request.is_reliable
+        advice = large_message_advice(get_rmw_implementation_identifier()) if may_be_lost else ""
+        return f"{self.topic} has a publisher, but no messages arrive. {advice}".strip()
+
     def _notice_restarts(self, node: PolledNode) -> None:
         before, now = self._publisher_ids, {tuple(publisher.endpoint_gid) for publisher in self.publishers}
         self._publisher_ids = now
         self.losses.confirm(had_one_publisher=len(now) == 1 and now == before)
-        if before and not now:
+        self._gone_at = None if now else time.monotonic() if before else self._gone_at
+        if self._gone_at is not None and time.monotonic() - self._gone_at > GONE_AFTER:
+            self._gone_at = None
             node.get_logger().warning(f"The publisher of {self.topic} is gone. Waiting for another.")
         elif now - before and self.heard_at is not None:
             # A killed publisher stays in the graph for a while, so a restart can look like an addition.
@@ -135,7 +145,7 @@ class Inputs:
         """`is_patient`: neither a likely typo nor a type that is not installed ends the node."""
         self._node, self.is_patient = node, is_patient
         self._inputs: list[Input] = []
-        self._refreshed = -math.inf
+        self._refreshed = self._still_at = -math.inf
 
     def add(self, new: Input) -> Input:
         self._inputs.append(new)
@@ -165,15 +175,17 @@ class Inputs:
 
     def warn(self) -> None:
         """Log whatever keeps messages from arriving."""
+        if self._node.reading() is None:  # until a bag starts, nothing is due
+            self._still_at = time.monotonic()
         for each in self._inputs:
             is_awaited = each.heard_at is None and not each.is_optional
+            waited = time.monotonic() - max(each.connected_at or 0, self._still_at)
             if each.obstacle:
                 self._node.warn(each.obstacle)
             elif self._is_missing(each):
                 self._node.warn(self.missing_warning(each.topic), each.topic)
-            elif is_awaited and each.publishers and time.monotonic() - (each.connected_at or 0) > STARVED_AFTER:
-                advice = large_message_advice(get_rmw_implementation_identifier())
-                self._node.warn(f"{each.topic} has a publisher, but no messages arrive. {advice}")
+            elif is_awaited and each.publishers and waited > STARVED_AFTER:
+                self._node.warn(each.silence_warning())
             if each.losses.is_recent:
                 self._node.warn(each.loss_warning(), (each.topic, "lost"))
 

@@ -177,13 +177,13 @@ def _plan(
     ]
     notes: list[str] = []
     paths = [path for bag in bags for path in listed_bags(bag)]
-    recordings, chosen, labels = survey(paths, named, labels and absolute_topic(labels), notes)
+    recordings, chosen, labels, can_fuse = survey(paths, named, labels and absolute_topic(labels), notes)
     for text in notes:
         warn(text)
     setup = Setup(
         detectors=chosen,
         fuses=not no_fusion,
-        watches=watches,
+        watches=watches or (can_fuse and not no_fusion),  # so that adding a gate does not rename every cell
         labels=labels,
         classes=classes or Rules.classes,
         class_map=to_class_map(class_map),

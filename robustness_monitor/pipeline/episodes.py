@@ -42,6 +42,7 @@ class _Watch:
     episode: Episode
     baseline: float | None
     topics: set[str] = field(default_factory=set)
+    alarms_until: int = 0
 
 
 class Episodes:
@@ -56,32 +57,33 @@ class Episodes:
         """`clean` is the same frame's without the fault. If unknown, the frames before an episode stand in."""
         now = time / SECOND
         for hit in hits:
-            self._extend(hit, now)
+            self._extend(hit, time)
         self._recent.append(_Sample(now, quality, clean))
         for key in list(self._open):
             watch = self._all[key]
-            if any(hit.episode == key for hit in hits):
-                _notice(watch, (alarm for alarm in alarms if alarm.time <= time + ALARM_LAG))
-            elif watch.episode.end is None:
+            # Only as far as this frame: when a recording ends, every sensor falls silent, through no fault.
+            _notice(watch, (alarm for alarm in alarms if alarm.time <= min(time, watch.alarms_until)))
+            if watch.episode.end is None and not any(hit.episode == key for hit in hits):
                 watch.episode.end = now
-            if self._is_over(watch):
+            if self._is_over(watch) and time >= watch.alarms_until:
                 self._open.remove(key)
 
     def report(self) -> list[Episode]:
         return [watch.episode.model_copy() for watch in self._all.values()]
 
-    def _extend(self, hit: Hit, now: float) -> None:
+    def _extend(self, hit: Hit, time: int) -> None:
         if hit.episode not in self._all:
             if len(self._all) == MAX_EPISODES:
                 self._open.discard(oldest := next(iter(self._all)))
                 del self._all[oldest]
             before = [sample.quality for sample in self._recent] if len(self._recent) >= POOLED_FRAMES else []
-            episode = Episode(fault=hit.fault, type=hit.type, severity=hit.severity, start=now)
+            episode = Episode(fault=hit.fault, type=hit.type, severity=hit.severity, start=time / SECOND)
             self._all[hit.episode] = _Watch(episode, _f1(before))
         watch = self._all[hit.episode]
         watch.episode.severity = max(watch.episode.severity, hit.severity)
         watch.episode.end = watch.episode.time_to_recover = None  # one with a probability comes and goes
         watch.topics.add(hit.topic)
+        watch.alarms_until = time + ALARM_LAG
         self._open.add(hit.episode)
 
     def _is_over(self, watch: _Watch) -> bool:

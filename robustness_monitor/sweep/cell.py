@@ -111,8 +111,7 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
             for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
                 perception.watch(message.topic.stream, message.data, message.time)
             perception.health.report(bag.start + LEAD_IN)
-        steps = chain.run(cues(bag, topics, loop=False))
-        yield chain, settings, (_without_alarms(step) if step.cue.clock > bag.end else step for step in steps)
+        yield chain, settings, chain.run(cues(bag, topics, loop=False))
 
 
 def _score(task: Task) -> Outcome:
@@ -190,11 +189,6 @@ def _topics_read(bag: Bag, scenario: Scenario, perception: Perception, settings:
     names = {name for each in settings for name in each.sources()} - made
     names |= {name for spec in scenario.faults for stream in inputs for name in spec.side_inputs(stream)}
     return [each for each in bag.topics if perception.wants(each.stream) or absolute_topic(each.name) in names]
-
-
-def _without_alarms(step: Step) -> Step:
-    """Once the recording is over, every sensor is silent, and no fault is to be credited with that."""
-    return step._replace(perceived=[each for each in step.perceived if each.topic != HEALTH_TOPIC])
 
 
 def _check_arrived(step: Step) -> None:

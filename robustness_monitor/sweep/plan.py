@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,7 +12,7 @@ from corruption_injector.recordings.bag_reader import Bag, open_bag
 from corruption_injector.recordings.faulted_bag import check_clean
 from corruption_injector.recordings.rig import LABELS_TOPIC
 
-from ..pipeline.perception import DetectorChoice, built_in_detectors, output_topic
+from ..pipeline.perception import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
 
 
@@ -57,13 +58,20 @@ class Plan(BaseModel):
     refinements: int
 
 
+class Survey(NamedTuple):
+    recordings: list[Recording]
+    detectors: list[DetectorChoice]
+    labels: str | None
+    can_fuse: bool
+
+
 def extent_of(bag: Bag) -> tuple[int, int, int]:
     return bag.count(), bag.start, bag.end
 
 
 def survey(
     paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
-) -> tuple[list[Recording], list[DetectorChoice], str | None]:
+) -> Survey:
     """The recordings, and the detectors and labels that suit them all, where none were named."""
     streams: list[list[Stream]] = []
     is_labelled, recordings = [], []
@@ -91,4 +99,5 @@ def survey(
         raise InputError("A detector is given twice. Sweep each of its topics apart.")
     if len({each.fingerprint for each in recordings}) < len(recordings):
         raise InputError("A recording is given twice, which would count its frames double.")
-    return recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None
+    can_fuse = len(chosen) + min(len(radar_lists(each)) for each in streams) > 1
+    return Survey(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)
