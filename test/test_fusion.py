@@ -102,6 +102,16 @@ def test_a_source_that_finds_nothing_loses_its_say():
     assert fusion.weights[:, 1].max() < 0.05  # from a quarter
 
 
+def test_a_source_that_sees_all_but_what_the_others_see_is_not_left_out():
+    """As a LiDAR with mud on its front. The cars beside the ego are just outside the view of those ahead."""
+    fuser, beside = Fuser("abc"), cars((0.5, 1.8), (0.5, -1.8), (-20, 5), (-20, -5))
+    for frame in range(30):
+        noise = np.random.default_rng(frame).normal(0, 0.02, (3, 5, 7))
+        seen = beside + noise[0, :4], street(0) + noise[1], street(0) + noise[2]
+        fusion = fuser.fuse(frame * PERIOD, [reading(boxes, stamp=frame) for boxes in seen])
+    assert ([standing.trust for standing in fusion.standings], len(fusion.scores)) == ([1, 1, 1], 9)
+
+
 def test_of_two_sources_a_late_one_is_known_but_a_displaced_one_is_not():
     assert [each.trust for each in drive(0, FAULTS["late"], 16, count=2).standings] == [0, 1]
     assert drive(0, FAULTS["displaced"], count=2).standings == [(1, ["disputed"])] * 2

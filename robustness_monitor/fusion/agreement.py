@@ -10,6 +10,7 @@ import numpy as np
 
 from corruption_injector.geometry.transform import Floats
 
+from .association import LEAST_LIKENESS
 from .scene import Mask, Scene, compare
 
 # Evidence fades as new evidence comes, so an empty road changes no verdict. In seconds with one sure object.
@@ -66,20 +67,29 @@ class Agreement:
         self._are_others = ~self._is_source[:, None, :] & ~self._is_source[:, :, None]
 
     def update(
-        self, time: float, scene: Scene, best: Floats, in_view: Mask, is_camera: Mask, trusts: Floats
+        self,
+        time: float,
+        scene: Scene,
+        best: Floats,
+        in_view: Mask,
+        at_edge: Mask,
+        is_camera: Mask,
+        trusts: Floats,
     ) -> Verdicts:
-        """`best` and `in_view` are (objects, sources). `trusts` are those of the moment before."""
+        """`best`, `in_view` and `at_edge` are (objects, sources). `trusts` are those of the moment before."""
         seconds = min(time - self._past[-1].time, MEMORY) if self._past else 0.0
         is_own = self._is_source[scene.sources]
         sureness = is_own.T * np.maximum(2 * scene.scores - 1, 0) ** 2  # (sources, objects)
-        may_judge = in_view & ~is_own & ~(is_camera[scene.sources, None] & is_camera)
+        could_find = in_view & ~is_own & ~(is_camera[scene.sources, None] & is_camera)
+        # Views are only estimates. Where two barely overlap, misses at their edges would be all the evidence.
+        may_judge = could_find & ~(at_edge & (best < LEAST_LIKENESS))
         is_found = may_judge & (best >= CONFIRMING)
         sums, weights = sureness @ (best * may_judge), sureness @ may_judge
         now = _Moment(time, scene, np.asarray(is_own.any(axis=0)), sums / np.maximum(weights, 1e-12))
         is_witness = now.has_objects & (trusts > 0)
 
         likeness = self._likeness.add(sums, weights, seconds)
-        found = self._found.add(sureness @ is_found, weights, seconds)
+        found = self._found.add(sureness @ is_found, sureness @ could_find, seconds)
         confirmed = self._confirmed.add(
             sureness @ (is_found @ is_witness), sureness @ (may_judge @ is_witness), seconds
         )

@@ -60,13 +60,15 @@ class Fuser:
         """`time` never goes back. A source with nothing for now has None. `reliabilities` are health's."""
         seconds, self._time = (time - self._time) / SECOND, time
         scene, is_camera = self._gather(readings)
-        in_view = self._views.update(scene, readings, seconds)
+        in_view, at_edge = self._views.update(scene, readings, seconds)
         likeness, best = compare(scene, scene)
 
         is_present = np.array([reading is not None for reading in readings])
         trusts, doubts = is_present.astype(float), {}
         if self._rule is None:
-            verdicts = self._agreement.update(time / SECOND, scene, best, in_view, is_camera, self._trusts)
+            verdicts = self._agreement.update(
+                time / SECOND, scene, best, in_view, at_edge, is_camera, self._trusts
+            )
             doubts = _doubts(
                 verdicts, self._freezes.update(scene, readings), reliabilities * np.ones(len(readings))
             )

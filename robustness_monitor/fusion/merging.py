@@ -37,7 +37,9 @@ def merge(
     pull, information = ((each[:, None] @ flat).reshape(-1, 3, 3) for each in (says, beliefs))
     centres = _times(_inverse(pull), (says[:, None] @ moments)[:, 0])
     sharpness = 1 / (covariances[..., 0, 0] + covariances[..., 1, 1])
-    merged = np.column_stack([centres, *_shapes(boxes, shares(says * sharpness))])
+    merged = np.column_stack(
+        [centres, _shapes(np.ascontiguousarray(boxes), np.ascontiguousarray(shares(says * sharpness)))]
+    )
 
     for source, camera in enumerate(cameras):
         if camera and trusts[source] > 0:
@@ -50,19 +52,29 @@ def merge(
     return merged, fused
 
 
-def _shapes(boxes: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A box is the same turned by half a turn, or by a quarter with length and width swapped.
+@kernel
+def _shapes(boxes: Floats, weights: Floats) -> Floats:
+    """Sizes and yaws. A box is the same after half a turn, or a quarter with length and width swapped.
 
     So all are first turned to lie as the weightiest does. Which end is the front is then put to the vote.
     """
-    lead = boxes[np.arange(len(boxes)), weights.argmax(axis=1), 6]
-    turns = boxes[..., 6] - lead[:, None]
-    quarters = np.rint(turns / (math.pi / 2))
-    sizes = np.where(quarters[..., None] % 2 == 1, boxes[..., [4, 3, 5]], boxes[..., 3:6]).transpose(0, 2, 1)
-    size_weights = shares(weights[:, None] * (sizes > 0))  # a radar may give none
-    is_reversed = (weights * np.cos(turns)).sum(axis=1) < 0
-    yaws = lead + (weights * (turns - quarters * math.pi / 2)).sum(axis=1) + math.pi * is_reversed
-    return (size_weights * sizes).sum(axis=2), (yaws + math.pi) % math.tau - math.pi
+    shapes = np.zeros((len(boxes), 4))
+    for row in range(len(boxes)):
+        lead, yaw, forwardness = boxes[row, weights[row].argmax(), 6], 0.0, 0.0
+        size_weights = np.zeros(3)
+        for source in range(boxes.shape[1]):
+            weight, turn = weights[row, source], boxes[row, source, 6] - lead
+            quarters = np.rint(turn / (math.pi / 2))
+            yaw += weight * (turn - quarters * math.pi / 2)
+            forwardness += weight * math.cos(turn)
+            for axis in range(3):
+                size = boxes[row, source, 4 - axis if axis < 2 and quarters % 2 else 3 + axis]
+                shapes[row, axis] += weight * size
+                size_weights[axis] += weight * (size > 0)  # a radar may give none
+        for axis in range(3):
+            shapes[row, axis] /= size_weights[axis] or 1.0
+        shapes[row, 3] = (lead + yaw + math.pi * (forwardness < 0) + math.pi) % (2 * math.pi) - math.pi
+    return shapes
 
 
 def _bearings(boxes: Floats, image_boxes: Floats, camera: Camera) -> tuple[Floats, Floats]:

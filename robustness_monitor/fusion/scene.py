@@ -183,8 +183,11 @@ def _compare(
 def _in_space(one: Floats, others: Floats, distances: Floats) -> None:
     a, b = one, others
     for j in range(len(b)):
-        x, y, z = a[0] - b[j, 0], a[1] - b[j, 1], a[2] - b[j, 2]
-        xx, xy, yy, zz = a[3] + b[j, 3], a[4] + b[j, 4], a[5] + b[j, 5], a[6] + b[j, 6]
+        x, y, xx, yy = a[0] - b[j, 0], a[1] - b[j, 1], a[3] + b[j, 3], a[5] + b[j, 5]
+        if max(x * x - _FAR_APART * xx, y * y - _FAR_APART * yy) > 0:  # as most pairs are, on one axis alone
+            distances[j] = _FAR_APART
+            continue
+        z, xy, zz = a[2] - b[j, 2], a[4] + b[j, 4], a[6] + b[j, 6]
         determinant = xx * yy - xy * xy
         distances[j] = ((yy * x * x - 2 * xy * x * y + xx * y * y) * zz + z * z * determinant) / (
             determinant * zz

@@ -9,7 +9,7 @@ from .readings import Indices, Reading
 from .scene import ANY_CLASS, Mask, Scene
 
 MAX_CLASSES = 256
-MARGIN = 2.0  # metres around the hull
+MARGIN = 2.0  # metres on either side of the hull
 SHRINK_TIME = 300.0  # seconds, so that a burst of ghosts does not widen a view for ever
 _ANGLES = np.linspace(0, math.tau, 32, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -33,9 +33,13 @@ class Views:
         self._has_reported[numbers, source] = True
         return numbers
 
-    def update(self, scene: Scene, readings: Sequence[Reading | None], seconds: float) -> Mask:
-        """Learn from a scene, `seconds` after the last. Returns (objects, sources): which could see each."""
+    def update(self, scene: Scene, readings: Sequence[Reading | None], seconds: float) -> tuple[Mask, Mask]:
+        """Learn from a scene, `seconds` after the last.
+
+        Returns two of (objects, sources): which could see each, and for which it is at the edge of the view.
+        """
         in_view = self._has_reported[scene.classes] | self._has_reported[ANY_CLASS]
+        at_edge = np.zeros_like(in_view)
         extents = _DIRECTIONS @ scene.boxes[:, :2].T
         self._reaches *= math.exp(-seconds / SHRINK_TIME)
         for source, reading in enumerate(readings):
@@ -48,8 +52,10 @@ class Views:
                 start, end = np.searchsorted(scene.sources, (source, source + 1))
                 np.maximum(reach, extents[:, start:end].max(axis=1, initial=-np.inf) - sensor, out=reach)
                 # An image box has no place, so it cannot be ruled out.
-                in_view[:, source] &= ~(extents > (sensor + reach + MARGIN)[:, None]).any(axis=0)
-        return in_view
+                beyond = (extents - (sensor + reach)[:, None]).max(axis=0)
+                in_view[:, source] &= ~(beyond > MARGIN)
+                at_edge[:, source] = beyond > -MARGIN
+        return in_view, at_edge
 
     def _add(self, name: str) -> int:
         if not name or len(self.class_names) == MAX_CLASSES:
