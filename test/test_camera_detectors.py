@@ -233,11 +233,12 @@ def test_the_documented_function_works_by_its_path_and_as_a_plugin(cli, module, 
     (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
         "[sensor_faults.detectors]\nbad = missing:detect\nlane = my_detector:detect\n"
     )
-    bag_of(tmp_path / "a", *({LIDAR: scan_bytes(np.tile(np.float32([9, y, -1, 0]), (20, 1)))} for y in (0, 5)))
+    slabs = (np.mgrid[9.1:end:0.25, -0.9:1:0.25, -1:0, 0:1].reshape(4, -1).T for end in (13, 30))
+    bag_of(tmp_path / "a", *({LIDAR: scan_bytes(np.ascontiguousarray(slab, np.float32))} for slab in slabs))
     cli("detect", "a", "b", "--detector=my_detector:detect").ok()
     cli("detect", "b", "c", "--detector=lane", "--output=/lane").ok()
-    ahead, beside = map(Objects.decode, payloads(tmp_path / "c", "/lane"))
-    assert (ahead.boxes.centers.tolist(), ahead.classes, len(beside)) == ([[11, 0, -1]], ("car",), 0)
+    short, long = map(Objects.decode, payloads(tmp_path / "c", "/lane"))
+    assert (short.boxes.centers.tolist(), short.classes, len(long)) == ([[11, 0, -1]], ("car",), 0)
     assert payloads(tmp_path / "c", "/lane") == payloads(tmp_path / "c", OUTPUT)
     assert "Did you mean 'lane'?" in cli("detect", "a", "d", "--detector=lame").err
 
