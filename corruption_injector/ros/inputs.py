@@ -11,6 +11,7 @@ from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from ..errors import InputError, RosUnavailableError, did_you_mean
+from ..messages.topic_names import FAULTED_PREFIX
 from .events import on_loss
 from .losses import Losses, large_message_advice
 from .node import PolledNode
@@ -193,7 +194,10 @@ class Inputs:
         return [each.loss_warning() for each in self._inputs if each.losses.total]
 
     def missing_warning(self, topic: str) -> str:
-        return f"Waiting for a publisher of {topic}. {did_you_mean(topic, self._others()) or ''}".strip()
+        others, clean = self._others(), topic.removeprefix(FAULTED_PREFIX)
+        # The nearest name would be the clean topic, and to read that would be to bypass every fault.
+        hint = f"It comes from: sensor-faults inject --topic {clean}" if clean in others else None
+        return f"Waiting for a publisher of {topic}. {hint or did_you_mean(topic, others) or ''}".strip()
 
     def published_topics(self) -> dict[str, str]:
         """The type of each topic in the graph that has a publisher."""
@@ -205,7 +209,8 @@ class Inputs:
         return is_overdue and each.connected_at is None and not (each.is_optional or each.obstacle)
 
     def _others(self) -> set[str]:
-        return self.published_topics().keys() - {each.topic for each in self._inputs}
+        own = {each.topic for each in self._inputs} | {each.topic_name for each in self._node.publishers}
+        return self.published_topics().keys() - own
 
     def _refuse_typo(self, topic: str) -> None:
         if meant := likely_meant(topic, self._others()):

@@ -146,3 +146,10 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_node_that_lacks_its_faulted_topic_is_not_pointed_to_the_clean_one(peer, start):
+    peer.advertise(LIDAR.topic, LIDAR.msgtype)
+    health = start("health", "--topic", f"/faulted{LIDAR.topic}")
+    peer.until(lambda: f"It comes from: sensor-faults inject --topic {LIDAR.topic}" in health.err)
+    assert "Did you mean" not in health.err
