@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ament_index_python.packages import get_package_share_path
+from ament_index_python.packages import get_package_share_path, get_packages_with_prefixes
 from launch.actions import LogInfo
 from launch_ros.actions import Node, SetParameter
 
@@ -33,6 +33,10 @@ OBJECTS = "vision_msgs/msg/Detection3DArray"
 def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     if not given["bag"]:
         raise InputError("Name the bag to play, as in bag:=recordings/drive")
+    shows_rviz = is_true("rviz", given["rviz"])
+    # Found out only once the other nodes had started, it would end the launch and leave them running.
+    if shows_rviz and "rviz2" not in get_packages_with_prefixes():
+        raise InputError("RViz is not installed. Install ros-$ROS_DISTRO-rviz2, or leave out rviz:=true.")
     bag, preset = str(Path(given["bag"]).expanduser()), _preset_path(given["preset"])
     recorded, settings = _recorded_topics(bag), _read_preset(preset)
     listed = [absolute_topic(topic) for topic in settings("injector", "topics", [])]
@@ -88,7 +92,7 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
         drivers=given["drivers"],
         parameters=[str(preset), *injector_parameters(given), {"use_sim_time": True, "wait": True}],
     )
-    viewer = [_rviz({topic: recorded[topic] for topic in topics})] if is_true("rviz", given["rviz"]) else []
+    viewer = [_rviz({topic: recorded[topic] for topic in topics})] if shows_rviz else []
     running = [*ours, player]
     return [*(LogInfo(msg=note) for note in notes), injector, *map(ends_the_launch, running), *running, *viewer]
 

@@ -1,5 +1,6 @@
 """What `ros2 launch` says of mistakes, and what it hands on."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,11 @@ EXAMPLE = "package:=sensor_faults launch_file:=stack.launch.py"
         ("replay.launch.py bag:=nowhere", "does not exist"),
         ("replay.launch.py bag:=BAG preset:=kiti", "Did you mean 'kitti'?"),
         ("replay.launch.py bag:=BAG", "has none of the preset's topics"),
+        pytest.param(
+            "replay.launch.py bag:=BAG rviz:=true",
+            "RViz is not installed",
+            marks=pytest.mark.skipif(bool(shutil.which("rviz2")), reason="RViz is installed"),
+        ),
     ],
 )
 def test_a_mistake_ends_the_launch_and_names_the_cause(tmp_path, arguments, cause):
