@@ -53,7 +53,5 @@ class TestResults(unittest.TestCase):
         text = printed(proc_output)
         rows = [line.split() for line in text.splitlines() if line.split()[:1] == ["fog"] and "%" in line]
         # The LiDAR detector, the radar and fusion, and stereo if there is one.
-        assert [row[1] for row in rows] == [str(FRAMES)] * (3 + has_stereo), text
-        # How many answers meet their deadline depends on the machine's load, but each node must give some.
-        assert "0%" not in [row[2] for row in rows], text
+        assert [row[1:3] for row in rows] == [[str(FRAMES), "100%"]] * (3 + has_stereo), text
         assert "has no parameter" not in text
