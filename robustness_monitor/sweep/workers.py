@@ -70,8 +70,6 @@ class Workers:
     def warm_up(self) -> None:
         """Start every process now, not one after another as the first cells come."""
         self._idle = [self._make_executor() for _ in range(self._slots)]
-        for executor in self._idle:
-            executor.submit(int)
 
     def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
         from .cell import failure
@@ -95,6 +93,12 @@ def local_workers(count: int) -> Iterator[Workers]:
 
     def make_executor() -> Executor:
         executors.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker))
+        # The first task starts the process. It inherits the mask, so Ctrl-C cannot catch it half started.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            executors[-1].submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return executors[-1]
 
     others = set(multiprocessing.active_children())
