@@ -102,9 +102,10 @@ def test_a_source_that_finds_nothing_loses_its_say():
     assert fusion.weights[:, 1].max() < 0.05  # from a quarter
 
 
-def test_a_source_that_sees_all_but_what_the_others_see_is_not_left_out():
-    """As a LiDAR with mud on its front. The cars beside the ego are just outside the view of those ahead."""
-    fuser, beside = Fuser("abc"), cars((0.5, 1.8), (0.5, -1.8), (-20, 5), (-20, -5))
+@pytest.mark.parametrize(("x", "y"), [(0.5, 1.8), (60, 60)], ids=["at their view's edge", "around their view"])
+def test_a_source_that_sees_all_but_what_the_others_see_is_not_left_out(x, y):
+    """As a LiDAR with mud on its front."""
+    fuser, beside = Fuser("abc"), cars((x, y), (x, -y), (-20, 5), (-20, -5))
     for frame in range(30):
         noise = np.random.default_rng(frame).normal(0, 0.02, (3, 5, 7))
         seen = beside + noise[0, :4], street(0) + noise[1], street(0) + noise[2]

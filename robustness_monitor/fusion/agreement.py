@@ -100,6 +100,9 @@ class Agreement:
         explained = np.fmax.reduce(gains, axis=0) / (1.1 - likeness)
         late = _ramp(np.fmin.reduce(explained, axis=1), *LAG_EXPLAINS)
         mutual = np.fmax(likeness, likeness.T)
+        # One that is sure of objects, but never of any in another's view, is blind there and not displaced.
+        looks_elsewhere = np.isnan(likeness) & (sureness.sum(axis=1, keepdims=True) - weights > 1)
+        mutual[(looks_elsewhere | looks_elsewhere.T) & (mutual < CONFLICT[0])] = np.nan
         disputed = _ramp(np.fmax.reduce(mutual, axis=1), *CONFLICT)
         displaced, witnesses = self._blame(mutual, trusts)
         # A camera can only adjust what 3D sources found, so it goes if it fits none of them, and only then.
