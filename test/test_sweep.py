@@ -19,7 +19,7 @@ from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.pipeline.settings import Settings
-from robustness_monitor.sweep import workers
+from robustness_monitor.sweep import cell, workers
 from robustness_monitor.sweep.breaking import breaking_point
 from robustness_monitor.sweep.gate import read_requirements
 from robustness_monitor.sweep.recall import LEAST_BYTES_EACH, Memory, RecallingDecoder
@@ -95,14 +95,14 @@ def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threa
     cli(
         *arguments[:3], *arguments[5:], "--fault=drop@/lidar/points", "--severity=3", "--refine=0", "--seed=5"
     ).ok()
-    (cell,) = (tmp_path / "out/cells").glob("drop-3-seed5-*")
-    cli("corrupt", tmp_path / "bag", tmp_path / "faulted", "--scenario", cell / "scenario.yaml").ok()
+    (folder,) = (tmp_path / "out/cells").glob("drop-3-seed5-*")
+    cli("corrupt", tmp_path / "bag", tmp_path / "faulted", "--scenario", folder / "scenario.yaml").ok()
     cli("detect", tmp_path / "faulted", tmp_path / "detected", arguments[2]).ok()
     ours, theirs = (
-        cli("monitor", path, "--json").json()["detectors"][0]["run"] for path in (cell, tmp_path / "detected")
+        cli("monitor", path, "--json").json()["detectors"][0]["run"] for path in (folder, tmp_path / "detected")
     )
     assert (ours, 0 < ours["availability"] < 1) == (theirs, True)
-    assert (cell / "ledger.jsonl").read_text() == (tmp_path / "faulted/ledger.jsonl").read_text()
+    assert (folder / "ledger.jsonl").read_text() == (tmp_path / "faulted/ledger.jsonl").read_text()
 
 
 def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
@@ -129,6 +129,29 @@ def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
     shutil.rmtree(tmp_path / "bag")
     write_scans(tmp_path / "bag", frames=11)
     assert cells_run() == [1, 2]
+
+
+def test_spare_workers_start_on_faults_before_the_clean_cell_ends(cli, monkeypatch, drive_bag, tmp_path):
+    def sweep_with(slots, name, *more):
+        @contextmanager
+        def threads(count):
+            with ThreadPoolExecutor(1) as pool:
+                yield workers.Workers(slots, lambda: pool)
+
+        monkeypatch.setattr(workers, "local_workers", threads)
+        faults = "--fault=sector_blockage", "--severity=3", "--refine=0"
+        return cli("sweep", drive_bag, "--detector=lidar", *faults, "--out", tmp_path / name, *more)
+
+    tasks, run_cell = [], cell.run_cell
+    monkeypatch.setattr(cell, "run_cell", lambda task: tasks.append(task) or run_cell(task))
+    sweep_with(1, "one").ok()
+    sweep_with(2, "two").ok()
+    assert [task.is_head_start for task in tasks] == [False, False, True, False, False]
+    assert tasks[1].clean.baseline.sensors
+    assert tasks[1].clean.baseline == tasks[4].clean.baseline
+    assert result(tmp_path / "one")["detectors"] == result(tmp_path / "two")["detectors"]
+    refusal = sweep_with(2, "bad", "--labels=/lidar/points")
+    assert (refusal.status, "fails even without a fault" in refusal.err) == (2, True)
 
 
 def test_a_failed_cell_is_neither_zero_nor_clean_and_is_tried_again(sweep, tmp_path):

@@ -18,8 +18,10 @@ RECALL_STEPS = np.linspace(0, 1, 101)
 LEAST_RECALL_STEP = 11
 LEAST_PRECISION = 0.1
 RANGE_BANDS = {"0-15": (0, 15), "15-30": (15, 30), "30-50": (30, 50), "50+": (50, math.inf)}
-_NEAR, _FAR = np.array(list(RANGE_BANDS.values())).T
+_EDGES = np.array([far for _, far in RANGE_BANDS.values()])
 _PARTS = 1 + len(RANGE_BANDS)  # the whole, and then each band
+# A row for each band, and a last one for an unknown range, which sorts after them all.
+_MEMBERSHIP = np.eye(_PARTS, k=1, dtype=bool) | (np.arange(_PARTS) == 0)
 
 
 class Accuracy(BaseModel):
@@ -127,9 +129,7 @@ class MatchLog(Evaluation):
 
 
 def _parts_of(ranges: Floats) -> Mask:
-    member = np.ones((len(ranges), _PARTS), bool)
-    member[:, 1:] = (ranges[:, None] >= _NEAR) & (ranges[:, None] < _FAR)
-    return member
+    return _MEMBERSHIP[_EDGES.searchsorted(ranges, "right")]
 
 
 def _totals(tables: Iterable[ScoreTable], part: int) -> Floats:

@@ -58,6 +58,7 @@ class Task(NamedTuple):
     code: str  # the setup's fingerprint
     scenario: Scenario
     clean: Cell | None  # None: this is the clean one
+    is_head_start: bool = False  # a clean one that stops once it has what the faulted ones need
 
 
 class Outcome(NamedTuple):
@@ -78,7 +79,7 @@ def failure(cause: str) -> Outcome:
 def run_cell(task: Task) -> Outcome:
     try:
         _check_code(task)
-        return _score(task)
+        return _head_start(task) if task.is_head_start else _score(task)
     except _UnappliedError as error:
         return Outcome(Cell(status="unapplied", cause=str(error)))
     except (InputError, OSError) as error:
@@ -114,6 +115,16 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
         yield chain, settings, chain.run(cues(bag, topics, loop=False))
 
 
+def _head_start(task: Task) -> Outcome:
+    """A baseline never changes once it is learnt, so this one is the whole clean cell's."""
+    with playing(task) as (chain, _, steps):
+        health = chain.perception.health
+        while health and len(health.baseline().sensors) < len(health.topics) and next(steps, None):
+            pass
+    baseline = health.baseline() if health else None
+    return Outcome(Cell(status="done", producers=tuple(chain.perception.producers), baseline=baseline))
+
+
 def _score(task: Task) -> Outcome:
     started, ledger, outputs = time.perf_counter(), [], []
     references = deque(task.clean.outputs if task.clean else ())
@@ -123,6 +134,8 @@ def _score(task: Task) -> Outcome:
             {producer.topic for producer in chain.perception.producers},
         )
         for step in steps:
+            if not (step.cue.message or step.records or step.faulted or step.perceived or references):
+                continue  # as most ticks of the clock are
             _check_arrived(step)
             ledger += step.records
             heard = list(step.for_monitor())

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from corruption_injector.errors import InputError
@@ -46,20 +47,21 @@ class Sweep:
         self._faults: dict[str, FaultSpec] = {}
         self._cells: dict[str, Cell | None] = {}  # by folder
         self._clean: list[CellName] = []
+        self._starts: dict[str, Cell] = {}  # each clean cell, or its head start
         self._conditions: dict[Condition, list[CellName]] = {}
         self._points: dict[tuple[str, Condition], Point] = {}
         self._producers: Sequence[Producer] = ()
 
     def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
         (self._folder / gate.JUNIT_FILE).unlink(missing_ok=True)  # an old pass must not outlive an error
-        self._run_clean()
+        clean = self._prepare()
         self._choose_faults()
         gate.check_names(
             requirements, [each.name for each in self._producers], list(self._faults), self._plan.severities
         )
-        self._run_conditions((fault, severity) for fault in self._faults for severity in self._plan.severities)
+        self._run(clean | self._faulted(product(self._faults, self._plan.severities)))
         for _ in range(self._plan.refinements):
-            self._run_conditions(self._midpoints())
+            self._run(self._faulted(self._midpoints()))
         result = self._result(is_finished=True)
         result.verdicts = gate.judge(requirements, result)
         self._save(result)
@@ -67,27 +69,30 @@ class Sweep:
             replace_bytes(self._folder / gate.JUNIT_FILE, gate.junit(result))
         return result
 
-    def _run_clean(self) -> None:
-        tasks = [
-            Task(each, self._plan.setup, self._code, Scenario(faults=[]), None)
-            for each in self._plan.recordings
-        ]
-        self._clean = [
-            CellName(folder=cell_name(task), recording=index, seed=None) for index, task in enumerate(tasks)
-        ]
-        self._run({name.folder: task for name, task in zip(self._clean, tasks, strict=True)}, "Clean")
-        for name, task in zip(self._clean, tasks, strict=True):
-            cell = self._cells[name.folder]
-            assert cell
-            if cell.status != "done":
-                raise InputError(f"'{task.recording.path}' fails even without a fault. {cell.cause}")
-            if self._producers and [each.name for each in cell.producers] != [
-                each.name for each in self._producers
-            ]:
+    def _prepare(self) -> dict[str, Task]:
+        """Learn what the faulted cells need of the clean ones. Returns those that are still to run."""
+        tasks = {}
+        for index, recording in enumerate(self._plan.recordings):
+            task = Task(recording, self._plan.setup, self._code, Scenario(faults=[]), None)
+            self._clean.append(CellName(folder=cell_name(task), recording=index, seed=None))
+            tasks[self._clean[-1].folder] = task
+        missing = self._missing(tasks, "Clean")
+        # Rather than leave workers idle. Without labels, a faulted cell needs all of its clean one.
+        is_early = self._plan.setup.labels and len(missing) < self._workers.slots
+        if is_early:
+            heads = {name: task._replace(is_head_start=True) for name, task in missing.items()}
+            self._starts = {name: outcome.cell for name, outcome in self._workers.run(heads)}
+        else:
+            self._run(missing)
+        for name, task in tasks.items():
+            cell = self._starts[name] = self._cells[name] or self._starts[name]
+            _check_clean(task, cell)
+            self._producers = self._producers or cell.producers
+            if [each.name for each in cell.producers] != [each.name for each in self._producers]:
                 raise InputError(
                     f"'{task.recording.path}' has other radars than the first bag. Add --no-fusion."
                 )
-            self._producers = self._producers or cell.producers
+        return missing if is_early else {}
 
     def _choose_faults(self) -> None:
         forward = _NUSCENES_FORWARD if self._plan.suite == "nuscenes-c" else 0.0
@@ -100,7 +105,8 @@ class Sweep:
                 f"Your '{spec.id}' takes the place of the suite's. To sweep both, give yours another id."
             )
 
-    def _run_conditions(self, conditions: Iterable[Condition]) -> None:
+    def _faulted(self, conditions: Iterable[Condition]) -> dict[str, Task]:
+        """Their cells that are still to run."""
         tasks = {}
         for fault, severity in conditions:
             spec, names = at_severity(self._faults[fault], severity), []
@@ -108,13 +114,13 @@ class Sweep:
                 for seed in self._plan.seeds:
                     scenario = self._own.model_copy(update={"seed": seed, "faults": [spec]})
                     recording = self._plan.recordings[clean.recording]
-                    task = Task(recording, self._plan.setup, self._code, scenario, self._cells[clean.folder])
+                    task = Task(recording, self._plan.setup, self._code, scenario, self._starts[clean.folder])
                     names.append(CellName(folder=cell_name(task), recording=clean.recording, seed=seed))
                     tasks[names[-1].folder] = task
             self._conditions[fault, severity] = names
-        self._run(tasks, "Faulted")
+        return self._missing(tasks, "Faulted")
 
-    def _run(self, tasks: dict[str, Task], kind: str) -> None:
+    def _missing(self, tasks: dict[str, Task], kind: str) -> dict[str, Task]:
         """A cell that failed is tried again, as the cause may have been the machine's."""
         for name in tasks:
             cell = read_cell(self._folder / CELLS / name)
@@ -123,16 +129,21 @@ class Sweep:
         if tasks:
             done = f", and {len(tasks) - len(missing)} already done" * (len(missing) < len(tasks))
             self._note(f"{kind} cells to run: {len(missing)}{done}.")
+        return missing
+
+    def _run(self, tasks: dict[str, Task]) -> None:
         saved = self._save_so_far()
-        for name, outcome in self._progress(self._workers.run(missing), len(missing)):
+        for name, outcome in self._progress(self._workers.run(tasks), len(tasks)):
             write_cell(self._folder / CELLS / name, tasks[name], outcome)
             self._cells[name] = outcome.cell
+            if tasks[name].clean is None:
+                _check_clean(tasks[name], outcome.cell)
             if time.monotonic() - saved > SAVE_PERIOD:
                 saved = self._save_so_far()
 
     def _save_so_far(self) -> float:
         """An earlier sweep's result stays until this one is known to be able to run. Returns the time."""
-        if self._faults:
+        if self._faults and all(self._cells[name.folder] for name in self._clean):
             self._save(self._result(is_finished=False))
         return time.monotonic()
 
@@ -213,3 +224,8 @@ class Sweep:
 
     def _save(self, result: SweepResult) -> None:
         replace_text(self._folder / RESULT_FILE, result.model_dump_json(indent=1) + "\n")
+
+
+def _check_clean(task: Task, cell: Cell) -> None:
+    if cell.status != "done":
+        raise InputError(f"'{task.recording.path}' fails even without a fault. {cell.cause}")

@@ -48,7 +48,7 @@ def long_lived() -> Iterator[None]:
 class Workers:
     def __init__(self, slots: int, make_executor: Callable[[], Executor]) -> None:
         """Each slot runs one cell at a time, so that when a process dies, it is known which cell killed it."""
-        self._slots, self._make_executor = slots, make_executor
+        self.slots, self._make_executor = slots, make_executor
         self._idle: list[Executor] = []
 
     def run(self, tasks: Mapping[str, Task]) -> Iterator[tuple[str, Outcome]]:
@@ -59,7 +59,7 @@ class Workers:
         running: dict[Future[Outcome], tuple[str, Executor]] = {}
         finished: list[tuple[str, Outcome]] = []
         while waiting or running:
-            while waiting and len(running) < self._slots:
+            while waiting and len(running) < self.slots:
                 name, executor = waiting.popleft(), self._idle.pop() if self._idle else self._make_executor()
                 running[executor.submit(run_cell, tasks[name])] = name, executor
             yield from finished  # only now, so that no worker waits while they are stored
@@ -69,7 +69,7 @@ class Workers:
 
     def warm_up(self) -> None:
         """Start every process now, not one after another as the first cells come."""
-        self._idle = [self._make_executor() for _ in range(self._slots)]
+        self._idle = [self._make_executor() for _ in range(self.slots)]
 
     def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
         from .cell import failure
