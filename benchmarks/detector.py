@@ -16,8 +16,9 @@ from corruption_injector.engine.engine import Engine
 from corruption_injector.geometry.camera import BODY_FROM_OPTICAL, project
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
-from corruption_injector.messages.label_meta import META_SUFFIX, CameraView
+from corruption_injector.messages.label_meta import CameraView
 from corruption_injector.messages.objects import Objects
+from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.recordings import rig
 from corruption_injector.recordings.convert import Recording

@@ -14,13 +14,13 @@ from ..geometry.transform import Floats, Transform
 from ..kernels import kernel_input
 from ..messages.beams import is_within
 from ..messages.content import UnsupportedContentError
-from ..messages.label_meta import META_SUFFIX, LabelMeta, ObjectMeta
+from ..messages.label_meta import LabelMeta, ObjectMeta
 from ..messages.object_list import ObjectList
 from ..messages.objects import Objects
 from ..messages.packet import Stream
 from ..messages.picture import Picture
 from ..messages.points import Indices, PlanarPoints, Points
-from ..messages.topic_names import absolute_topic
+from ..messages.topic_names import META_SUFFIX, absolute_topic
 from ..render.raycast import reaches
 from ..render.solids import Shape
 from .context import Context

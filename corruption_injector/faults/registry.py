@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 from ..errors import InputError, did_you_mean
 from ..messages import types
 from ..messages.camera_info import CameraInfo
-from ..messages.label_meta import META_SUFFIX, LabelMeta
+from ..messages.label_meta import LabelMeta
 from ..messages.object_list import ObjectList
 from ..messages.packet import Packet, Stream
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
+from ..messages.topic_names import META_SUFFIX
 from ..messages.transforms import Transforms
 from .context import Context
 from .params import Params

@@ -4,7 +4,6 @@ from pydantic import BaseModel
 
 from .versioned import VersionedJson
 
-META_SUFFIX = "/meta"
 Row = tuple[float, float, float, float]
 
 

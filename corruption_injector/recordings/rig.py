@@ -14,9 +14,9 @@ from ..messages.cdr import Header, serialize
 from ..messages.cloud import Cloud
 from ..messages.compressed_image import CompressedImage
 from ..messages.image import Image
-from ..messages.label_meta import META_SUFFIX, LabelMeta
+from ..messages.label_meta import LabelMeta
 from ..messages.objects import Objects
-from ..messages.topic_names import STATIC_TF, TF
+from ..messages.topic_names import META_SUFFIX, STATIC_TF, TF
 from ..messages.transforms import Edge, Transforms
 from .topic import Message, Topic
 

@@ -6,9 +6,8 @@ from functools import partial
 from ..engine.engine import Engine
 from ..errors import InputError, RosUnavailableError
 from ..messages import types
-from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Stream
-from ..messages.topic_names import FAULTED_PREFIX
+from ..messages.topic_names import FAULTED_PREFIX, META_SUFFIX
 from ..scenario.model import Scenario
 from .inputs import Input, Inputs
 from .node import PolledNode
@@ -50,18 +49,18 @@ class Switchboard:
         ] + self.streams()
 
     def update(self) -> None:
-        on_demand = self.plan.on_demand({topic: relay.outlet.topic for topic, relay in self.relays.items()})
+        routes = {topic: relay.outlet.topic for topic, relay in self.relays.items()}
+        implied, unasked = self.plan.implied(routes), self.plan.unasked(routes)
         named = {spec.exact_topic for spec in self._engine.scenario.faults if spec.exact_topic}
         for topic in sorted(named - self.relays.keys()):
-            self._add(topic, on_demand.get(topic) or self.plan.output_for(topic))
+            self._add(topic, implied.get(topic) or self.plan.output_for(topic))
         for topic in self.relays.keys() - self.plan.routes.keys():
             self.relays[topic].input.is_optional = topic not in named
         for topic, msgtype in self._strangers().items():
-            target = on_demand.get(topic) or self.plan.output_for(topic)
-            is_offered = topic in on_demand or (self.plan.is_bridge and not self.plan.routes)
-            if (is_offered and self._is_wanted(target)) or (
-                not self.plan.routes and self._is_target(topic, msgtype)
-            ):
+            target = implied.get(topic) or self.plan.output_for(topic)
+            is_offered = topic in implied or (self.plan.is_bridge and not self.plan.routes)
+            is_wanted = topic in unasked or (is_offered and self._is_wanted(target))
+            if is_wanted or (not self.plan.routes and self._is_target(topic, msgtype)):
                 self._add(topic, target, is_optional=True)
         self._follow_needs()
 

@@ -16,11 +16,10 @@ from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
 from ..faults.registry import Fault, Kind, find_fault
 from ..faults.surroundings import NOTHING
 from ..messages import types
-from ..messages.label_meta import META_SUFFIX
 from ..messages.packet import Packet, Stream
 from ..messages.picture import Picture
 from ..messages.points import Points
-from ..messages.topic_names import TF_TOPICS, absolute_topic, camera_info_topic
+from ..messages.topic_names import META_SUFFIX, TF_TOPICS, absolute_topic, camera_info_topic
 from .schedule import Schedule
 
 VERSION = 1

@@ -13,8 +13,7 @@ from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.label_meta import META_SUFFIX
-from corruption_injector.messages.topic_names import STATIC_TF
+from corruption_injector.messages.topic_names import META_SUFFIX, STATIC_TF
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.scenario.timeline import Timeline
 

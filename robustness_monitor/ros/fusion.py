@@ -46,6 +46,7 @@ class FusionNode(PolledNode):
             self._follow(topic, None)
         for topic in settings.camera_infos:
             self._follow(topic, types.CAMERA_INFO)
+            self._inputs.ask_for(topic, types.CAMERA_INFO)
         for topic in TF_TOPICS:
             self._follow(topic, types.TF_MESSAGE, is_optional=True)
         self._follow(settings.health, types.STRING, is_optional=not settings.sensors)

@@ -47,6 +47,8 @@ class MonitorNode(PolledNode):
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
         self._inputs, self._sources = Inputs(self, is_patient=wait), settings.sources()
         self._by_topic = {topic: self._inputs.add(self._input(topic)) for topic in self._sources}
+        for topic in settings.camera_infos:
+            self._inputs.ask_for(topic, types.CAMERA_INFO)
         self._msgtypes: dict[str, str] = {}
         self._lasting: dict[str, str] = {}  # warnings, by what they are about
         self._probe = None

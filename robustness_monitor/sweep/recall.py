@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable
 
-from corruption_injector.messages.label_meta import META_SUFFIX
-from corruption_injector.messages.topic_names import TF_TOPICS
+from corruption_injector.messages.topic_names import META_SUFFIX, TF_TOPICS
 
 from ..pipeline.decoding import Decoded, Decoder
 from ..pipeline.settings import Settings

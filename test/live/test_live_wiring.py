@@ -171,6 +171,28 @@ def test_a_bridge_carries_what_the_stack_reads_under_the_same_names(peer, peer_o
         assert unread.get_subscription_count() == 0
 
 
+def test_a_bridge_carries_tf_and_meta_to_those_who_wait_for_a_publisher(peer, peer_on, start):
+    """As the monitor does, which learns the QoS before it subscribes."""
+    with private_domain(os.environ) as other:
+        sensors = peer_on(int(other["ROS_DOMAIN_ID"]))
+        start("inject", "--sensor-domain", other["ROS_DOMAIN_ID"], "--topic=/labels")
+        start("monitor", "--wait")
+        sensors.advertise("/labels", types.DETECTIONS_3D)
+        sensors.advertise("/labels/meta", types.STRING)
+        sensors.advertise(TF.topic, TF.msgtype)
+        sensors.advertise(TF_STATIC.topic, TF_STATIC.msgtype, LATCHED)
+        peer.until(lambda: all(map(peer.node.count_subscribers, ("/labels/meta", TF.topic, TF_STATIC.topic))))
+
+
+@pytest.mark.parametrize("command", [("monitor",), ("fuse", "--source=a=/a", "--source=b=/b")])
+def test_a_camera_info_behind_the_injector_reaches_its_only_reader(peer, start, command):
+    peer.advertise(CAMERA.topic, CAMERA.msgtype)
+    info = peer.advertise(INFO.topic, INFO.msgtype)
+    start("inject", "--topic", CAMERA.topic)
+    start(*command, f"--camera-info=/faulted{INFO.topic}", "--wait")
+    peer.until(lambda: info.get_subscription_count() and peer.node.count_publishers(f"/faulted{INFO.topic}"))
+
+
 @pytest.fixture
 def awkward(tmp_path):
     """The environment for an injector that has the faults of awkward_faults.py."""
