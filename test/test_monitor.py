@@ -23,6 +23,7 @@ from monitoring import (
 from samples import LIDAR, MS, SECOND, tf_bytes
 
 from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
+from robustness_monitor.cli.tables import live_table
 from robustness_monitor.pipeline.monitor import Monitor
 from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.scoring.matching import Rules
@@ -242,3 +243,13 @@ def test_several_detectors_are_scored_side_by_side_and_by_scene():
         feed(monitor, DETECTIONS, car(now, 10 if scene == "dry" else 30), now)
     scenes = [{name: each.ap for name, each in one.scenes.items()} for one in finished(monitor).detectors]
     assert scenes == [{"rainy": 0, "dry": 1}, {"rainy": 1, "dry": 1}]
+
+
+def test_the_live_line_says_why_there_is_no_score(capsys):
+    monitor = Monitor(Settings())
+    feed(monitor, DETECTIONS, car(SECOND, frame="radar"), SECOND)
+    feed(monitor, LABELS, car(SECOND), SECOND)
+    monitor.advance(2 * SECOND)
+    with live_table() as show:
+        show(monitor.report())
+    assert "no recent frames. 1 frame was not scored: no transform from 'radar'" in capsys.readouterr().err

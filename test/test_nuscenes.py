@@ -36,7 +36,7 @@ def seconds(stamp):
 
 def test_the_points_in_each_real_box_are_its_num_lidar_pts(cli, tmp_path):
     source = shared("data/nuscenes")
-    assert "1 scans, 6 images, no radar scans, 1 labelled" in cli("convert", source, tmp_path / "bag").ok().out
+    assert "1 scan, 6 images, no radar scans, 1 labelled" in cli("convert", source, tmp_path / "bag").ok().out
     ((labels, meta),) = labelled_frames(tmp_path / "bag")
     points = read_points(Cloud.decode(payloads(tmp_path / "bag", "/lidar/points")[0])).xyz
     expected = [

@@ -241,8 +241,8 @@ def test_frames_that_cannot_be_scored_are_pointed_out(cli, arguments, in_threads
         stray = Stream.of(*LABELS), SECOND + 5 * MS, car(SECOND + 5 * MS, frame="map")
         mixed = write_bag(tmp_path / "mixed", sorted([*bag.messages(), stray], key=lambda each: each[1]))
     said = cli("sweep", mixed, *arguments[2:], "--severity=1").ok()
-    assert f"In {mixed}: 1 frames were not scored: their labels are in 'map'" in said.err
-    assert said.err.count("were not scored") == 1
+    assert f"In {mixed}: 1 frame was not scored: their labels are in 'map'" in said.err
+    assert said.err.count("not scored") == 1
 
 
 def test_a_replaced_fault_of_the_suite_and_what_goes_wrong_only_under_a_fault_are_said_once(sweep, tmp_path):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..counting import counted
 from ..errors import InputError
 from .options import PATH, Seconds, jobs_option, msg_path_option, output_options, scene_option, split_words
 from .terminal import progress_bar, say, warn
@@ -121,9 +122,9 @@ def _convert_nuscenes(path: Path, target: Destination, jobs: int | None, given: 
             return
         with progress_bar("Converting") as progress:
             written = write_several(scenes(), target, [dataset.root], jobs, progress)
-    say(f"Wrote {len(written)} bags in {target.path}:\n" + "\n".join(lines))
+    say(f"Wrote {counted(len(written), 'bags')} in {target.path}:\n" + "\n".join(lines))
     if absent := len(dataset.chosen) - len(written):
-        warn(f"{absent} scenes have no sensor files here, and were left out.")
+        warn(f"{counted(absent, 'scenes', 'were')} left out, for lack of sensor files here.")
     for note in notes:
         warn(note)
 

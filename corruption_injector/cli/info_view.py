@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..counting import counted
 from ..engine.tally import describe
 from ..recordings.survey import Link, Survey, TopicSurvey
 from .terminal import out, say, warn
@@ -14,7 +15,8 @@ INDENT = "    "
 
 def print_survey(path: Path, survey: Survey) -> None:
     files = f" in {survey.files} files" if survey.files > 1 else ""
-    say(f"{path}: {' and '.join(survey.storage)}{files}, {survey.seconds:.1f}s, {survey.messages} messages")
+    messages = counted(survey.messages, "messages")
+    say(f"{path}: {' and '.join(survey.storage)}{files}, {survey.seconds:.1f}s, {messages}")
     filled = [set(topic.faults) for topic in survey.topics if topic.count]
     common = set.intersection(*filled) if len(filled) > 1 else set()
     first_with: dict[tuple[str, ...], str] = {}
@@ -43,7 +45,7 @@ def _print_topic(topic: TopicSurvey) -> None:
     out.print(_printable(topic.name), style="bold", end="  ", soft_wrap=True)
     say(_printable(topic.type))
     facts = [
-        f"{topic.count} message{'s' * (topic.count != 1)}",
+        counted(topic.count, "messages"),
         f"{topic.rate_hz:,.1f} Hz" if topic.rate_hz else "",
         f"frame {topic.frame}" if topic.frame else "",
         "" if topic.reliable else "best effort",

@@ -3,6 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
+from ..counting import counted
 from ..engine.tally import describe
 from ..ros.routes import default_output
 from ..ros.status import Status, TopicStatus
@@ -13,7 +14,7 @@ _STYLES = {"error": "red", "warning": "yellow"}
 
 def print_status(status: Status) -> None:
     clock = status.clock
-    loops = f", {clock.loops} loops" if clock.loops else ""
+    loops = f", {counted(clock.loops, 'loops')}" if clock.loops else ""
     out.print(f"{status.node} is {'ARMED' if status.armed else 'idle'}.", style="bold", end=" ")
     say(f"Its clock is {clock.source} time: {clock.state}, {clock.elapsed:.0f}s in{loops}.")
     if status.faults:

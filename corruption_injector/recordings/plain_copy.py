@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from ..counting import counted
 from ..durations import SECOND
 from ..messages import types
 from ..messages.actors import layout_of
@@ -43,9 +44,9 @@ def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progr
                     out.write(labels)
         for labels in labeller.finish() if labeller else ():
             out.write(labels)
-    summary = f"{bag.count()} messages on {len(bag.topics)} topics"
+    summary = f"{counted(bag.count(), 'messages')} on {counted(len(bag.topics), 'topics')}"
     if labeller is not None:
-        summary += f", and {labeller.labelled} frames labelled for CARLA's {labeller.topics.name}"
+        summary += f", and {counted(labeller.labelled, 'frames')} labelled for CARLA's {labeller.topics.name}"
         notes += _caveats(labeller)
     elif any(topic.name.startswith("/carla/") for topic in bag.topics) and not bag.get(rig.LABELS_TOPIC):
         notes.append("It gets no labels: that takes an objects topic, and a LiDAR or a camera.")
@@ -54,7 +55,8 @@ def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progr
 
 def _caveats(labeller: Labeller) -> list[str]:
     notes = [
-        f"{count} frames have no labels, as {cause}." for cause, count in Counter(labeller.unlabelled).items()
+        f"{counted(count, 'frames', 'have')} no labels, as {cause}."
+        for cause, count in Counter(labeller.unlabelled).items()
     ]
     if labeller.partial_scans > labeller.labelled // 4:
         notes.append(

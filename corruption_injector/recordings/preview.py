@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..counting import counted
 from ..durations import SECOND, to_nanoseconds
 from ..engine.draft import open_message
 from ..engine.engine import Engine
@@ -82,7 +83,9 @@ class _Shot:
     def __init__(self, bag: Bag, topic: Topic, frame: int) -> None:
         message = next(islice(bag.messages([topic]), frame, None), None)
         if message is None:
-            raise InputError(f"{topic.name} has {bag.count([topic])} messages, so there is no --frame {frame}.")
+            raise InputError(
+                f"{topic.name} has {counted(bag.count([topic]), 'messages')}, so there is no --frame {frame}."
+            )
         self._message = message
         with message.naming_errors():
             self._clean = self._content(message.data)

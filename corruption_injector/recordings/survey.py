@@ -5,6 +5,7 @@ from itertools import islice
 
 from pydantic import BaseModel
 
+from ..counting import counted
 from ..durations import SECOND
 from ..engine.draft import open_message
 from ..engine.ledger import LEDGER_TOPIC, Record
@@ -152,7 +153,7 @@ def _links(bag: Bag, notes: list[str]) -> list[Link]:
             links |= {(edge.header.frame_id, edge.child, topic.stream.is_static_tf): None for edge in edges}
         if bag.count([topic]) > TF_MESSAGES_READ:
             notes.append(f"The tf tree is that of the first {TF_MESSAGES_READ} messages on {topic.name}.")
-    notes += [f"{count} messages on {name} are damaged." for name, count in problems.items()]
+    notes += [f"{name} has {counted(count, 'damaged messages')}." for name, count in problems.items()]
     return [Link(parent=parent, child=child, static=is_static) for parent, child, is_static in sorted(links)]
 
 

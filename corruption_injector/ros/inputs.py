@@ -10,6 +10,7 @@ from typing import Any
 from rclpy.subscription import Subscription
 from rclpy.utilities import get_rmw_implementation_identifier
 
+from ..counting import counted
 from ..errors import InputError, RosUnavailableError, did_you_mean
 from ..messages.topic_names import FAULTED_PREFIX
 from .events import on_loss
@@ -79,7 +80,7 @@ class Input:
 
     def loss_warning(self) -> str:
         advice = large_message_advice(get_rmw_implementation_identifier())
-        return f"DDS, not a fault, lost {self.losses.total} messages on {self.topic}. {advice}"
+        return f"DDS, not a fault, lost {counted(self.losses.total, 'messages')} on {self.topic}. {advice}"
 
     def silence_warning(self) -> str:
         """A reliable message arrives whatever its size."""

@@ -6,6 +6,7 @@ import click
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
 from corruption_injector.cli.options import PATH, force_option, split_words
 from corruption_injector.cli.terminal import progress_bar, reading_bag, say, warn
+from corruption_injector.counting import counted
 from corruption_injector.errors import InputError
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.routes import check_topic_name, default_output
@@ -72,7 +73,7 @@ def detect(
     if answered < frames:
         cause = detector.obstacle or "they had no partner with a close enough stamp, or no calibration yet"
         warn(f"{frames - answered} of {frames} frames got no answer: {cause}.")
-    say(f"Wrote {out}, with detections for {answered} frames on {output}.")
+    say(f"Wrote {out}, with detections for {counted(answered, 'frames')} on {output}.")
 
 
 def _detect_live(name: str, topics: Sequence[str], output: str | None, wait: bool) -> None:

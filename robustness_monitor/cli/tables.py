@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from corruption_injector.cli.terminal import err, note, out, say, warn
+from corruption_injector.counting import counted
 
 from .figures import figure_table, interval_text, number
 
@@ -37,7 +38,8 @@ def live_table() -> Iterator[Callable[[Report], None]]:
         nonlocal shown
         if shown != (state := (math.floor(report.elapsed), report.warnings)):
             shown = state
-            note(" ".join([_status(report), *report.warnings]))
+            # What was left out is named only while it is why there is no score.
+            note(" ".join([_status(report), *(report.warnings if report.current else report.caveats())]))
 
     yield print_line
 
@@ -184,7 +186,6 @@ def _caveats(report: Report) -> list[str]:
         own = f" on {detector.topic}" if len(report.detectors) > 1 else ""
         late, lost = (detector.run.unanswered[cause] if detector.run else 0 for cause in ("late", "lost"))
         if late or lost:
-            caveats.append(
-                f"Besides those that faults withheld, {late} frames were answered late{own} and {lost} never."
-            )
+            frames = counted(late, "frames", "were")
+            caveats.append(f"Besides those that faults withheld, {frames} answered late{own} and {lost} never.")
     return caveats

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from corruption_injector.counting import counted
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import suggest
@@ -150,7 +151,10 @@ class Monitor:
                 for name in settings.sensors
                 if faulted and name not in faulted
             ),
-            *(f"The protocol left out {count} frames: {cause}." for cause, count in self._unofficial.items()),
+            *(
+                f"The protocol left out {counted(count, 'frames')}: {cause}."
+                for cause, count in self._unofficial.items()
+            ),
         ]
 
 

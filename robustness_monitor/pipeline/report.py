@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from corruption_injector.counting import counted
 from corruption_injector.messages.versioned import VersionedJson
 
 from ..scoring.calibration import Calibration
@@ -90,13 +91,12 @@ class Report(VersionedJson):
         """Its warnings, and whatever else its figures leave out."""
         caveats = list(self.warnings)
         if self.ledger_gaps:
-            caveats.append(
-                f"{self.ledger_gaps} ledger records never arrived, so faulted frames may count as clean."
-            )
+            records = counted(self.ledger_gaps, "ledger records")
+            caveats.append(f"{records} never arrived, so faulted frames may count as clean.")
         for cause in dict.fromkeys(cause for each in self.detectors for cause in each.left_out):
             counts = {each.topic: each.left_out[cause] for each in self.detectors if cause in each.left_out}
             where = f" on {', '.join(counts)}" if len(counts) < len(self.detectors) else ""
-            caveats.append(f"{max(counts.values())} frames were not scored{where}: {cause}.")
+            caveats.append(f"{counted(max(counts.values()), 'frames', 'were')} not scored{where}: {cause}.")
         return caveats
 
 

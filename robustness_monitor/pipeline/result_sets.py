@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from corruption_injector.counting import counted
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
@@ -113,7 +114,9 @@ class Benchmark:
         if not scored:
             why = next(iter(left_out), f"{self.topics.labels} has no messages")
             raise InputError(f"No frame of '{results[0]}' can be scored: {why}.")
-        notes += [f"{count} frames were not scored: {cause}." for cause, count in left_out.items()]
+        notes += [
+            f"{counted(count, 'frames', 'were')} not scored: {cause}." for cause, count in left_out.items()
+        ]
         if unanswered:
             notes.append(
                 f"{unanswered} of {scored} frames have no detections under their stamp, so all is missed there."

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from ...counting import counted
 from ...durations import SECOND
 from ...errors import InputError, suggest
 from ...files import require_path
@@ -60,7 +61,9 @@ def _object(root: Path) -> KittiRecording:
         )
     lacking = sum(frame.calibration is None for frame in frames)
     notes = (
-        [f"{lacking} frames have no file in {root / 'calib'}{_UNCALIBRATED}, nor labels."] if lacking else []
+        [f"{counted(lacking, 'frames', 'have')} no file in {root / 'calib'}{_UNCALIBRATED}, nor labels."]
+        if lacking
+        else []
     )
     return KittiRecording("KITTI object set", frames, False, notes + _unused(len(label_files), frames))
 

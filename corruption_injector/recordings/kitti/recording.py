@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ...counting import inventory
 from ...errors import InputError
 from ...geometry.boxes import Boxes
 from ...geometry.transform import Floats
@@ -63,7 +64,7 @@ class KittiRecording:
             "labelled frames": sum(frame.labels is not None for frame in self.frame_list),
             "poses": sum(frame.fix is not None for frame in self.frame_list),
         }
-        return ", ".join([self.name, *(f"{count or 'no'} {part}" for part, count in counts.items())])
+        return inventory(self.name, counts)
 
     def frame(self, index: int) -> list[Message]:
         frame = self.frame_list[index]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...counting import inventory
 from ...errors import InputError
 from ...geometry.transform import Transform
 from ...messages import types
@@ -118,9 +119,7 @@ class Scene:
             "radar scans": files["radar"],
             "labelled frames": sum(map(_is_labelled, self.measurements)) if self.labels else 0,
         }
-        return ", ".join(
-            [f"nuScenes {self.name}", *(f"{count or 'no'} {part}" for part, count in counts.items())]
-        )
+        return inventory(f"nuScenes {self.name}", counts)
 
     def frame(self, index: int) -> list[Message]:
         each = self.measurements[index]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...counting import counted
 from ...durations import SECOND
 from ...geometry.boxes import Boxes
 from ...geometry.camera import BODY_FROM_OPTICAL
@@ -33,7 +34,7 @@ class SyntheticDrive:
         return self._length
 
     def describe(self) -> str:
-        return f"synthetic drive {self._seed}, {len(self)} frames"
+        return f"synthetic drive {self._seed}, {counted(len(self), 'frames')}"
 
     def frame(self, index: int) -> list[Message]:
         seconds, stamp = index / FRAME_RATE, START + index * SECOND // FRAME_RATE

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from corruption_injector.counting import counted
+
 from ...scoring.robustness import LEAST_BLOCKS, SHORTEST_BLOCK
 from .findings import UNTOUCHED, Comparison, DetectorSummary, Findings, Row
 
@@ -39,7 +41,7 @@ class Standing(NamedTuple):
     @property
     def headline(self) -> str:
         count, tried = len(self.broken), len(self.tried)
-        faults = f"{tried} fault{'s' * (tried != 1)}"
+        faults = counted(tried, "faults")
         if not tried:
             return "No fault reached it"
         if len(self.unknown) == tried:
@@ -91,6 +93,7 @@ def small_sample(frames: int, labels: int, where: str = "") -> Iterator[str]:
     if frames <= FEW_FRAMES or labels < FEW_LABELS:
         intervals = f" An interval needs more than {FEW_FRAMES} frames." * (frames <= FEW_FRAMES)
         yield (
-            f"Small sample: {frames} frames with {labels} objects{where}, counted frame by frame. "
+            f"Small sample: {counted(frames, 'frames')} with {counted(labels, 'objects')}{where}, "
+            "counted frame by frame. "
             f"Take the figures as a hint, not as a measurement.{intervals}"
         )
