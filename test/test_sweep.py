@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import psutil
@@ -354,6 +355,15 @@ def test_a_given_strength_is_that_at_severity_5_and_any_fault_can_be_told_in_uni
         spec = FaultSpec(id="f", type=fault.name)
         scenario = Scenario(faults=[at_severity(spec, 2.5)])
         assert (bool(in_units(spec, 2.5)), parse_scenario(scenario.to_yaml())) == (True, scenario)
+
+
+def test_severities_that_differ_in_effect_differ_in_their_units():
+    assert in_units(FaultSpec(type="darkness"), 0.5) == "gain 0.6, depth 0.5"
+    for fault in all_faults():
+        spec = FaultSpec(id="f", type=fault.name)
+        for pair in pairwise((0.25, 0.5, 1, 3, 5)):
+            weak, strong = (at_severity(spec, each).at_full_strength for each in pair)
+            assert (weak == strong) == (in_units(spec, pair[0]) == in_units(spec, pair[1])), (fault.name, pair)
 
 
 def test_version_1_opens_whole():

@@ -26,6 +26,8 @@ def in_units(spec: FaultSpec, severity: float) -> str:
     changing = [name for name in units if getattr(weak, name) != getattr(strong, name)] or list(units)
     fading = spec.fault.params.units(only_fading=True)
     shown = [name for name in changing if name == changing[0] or fading.get(name)]
+    if severity < 1 and fading.keys().isdisjoint(shown):  # then those alone would read as at severity 1
+        shown += [name for name in fading if getattr(params, name) != getattr(weak, name)]
     return ", ".join(f"{name} {getattr(params, name):.3g} {units[name]}".rstrip() for name in shown)
 
 
