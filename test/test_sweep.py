@@ -22,7 +22,7 @@ from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.sweep import cell, workers
 from robustness_monitor.sweep.breaking import breaking_point
-from robustness_monitor.sweep.gate import read_requirements
+from robustness_monitor.sweep.gate import Requirement, judge, read_requirements
 from robustness_monitor.sweep.recall import LEAST_BYTES_EACH, Memory, RecallingDecoder
 from robustness_monitor.sweep.results import Point, read_sweep
 from robustness_monitor.sweep.strength import at_severity, in_units
@@ -301,6 +301,8 @@ def test_health_and_fusion_are_swept_with_the_detectors(cli, in_threads, drive_b
     assert (lidar.ap, lidar.availability, radar.status, fusion.availability) == (0, 0, "unreached", 1)
     assert 0.1 < fusion.ap < found.detectors[2].clean.ap
     assert (said.status, [verdict.passed for verdict in found.verdicts]) == (1, [True, False])
+    verdicts = judge([Requirement(detector=["lidar", "radar"], least_ap=0)], found)
+    assert [(each.detector, each.passed) for each in verdicts] == [("lidar", True)] * 2 + [("radar", False)]
 
 
 @pytest.mark.parametrize(

@@ -115,15 +115,17 @@ def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[Verd
         ]
         for name, limit in requirement.limits().items():
             found = list(_verdicts(requirement, name, limit, detectors))
-            untested = Verdict(
-                requirement=f"{name} {limit:g}",
-                detector="",
-                condition="any",
-                passed=False,
-                finding="no fault reached a detector that it holds for",
-            )
-            verdicts += found or [untested]
+            tested = {each.detector for each in found}
+            found += [_untested(name, limit, each) for each in requirement.detector if each not in tested]
+            verdicts += found or [_untested(name, limit, "")]
     return verdicts
+
+
+def _untested(name: str, limit: float, detector: str) -> Verdict:
+    finding = "no fault reached it" if detector else "no fault reached any detector"
+    return Verdict(
+        requirement=f"{name} {limit:g}", detector=detector, condition="any", passed=False, finding=finding
+    )
 
 
 def _verdicts(
