@@ -54,7 +54,17 @@ def summary(report):
     return [(entry.name, entry.run.frames, entry.run.recall) for entry in only(report).conditions]
 
 
-def chain(faults, stamps=range(1, 31), damaged=(), lost=(), lost_records=(), alarms=(), **settings):
+def chain(
+    faults,
+    stamps=range(1, 31),
+    damaged=(),
+    lost=(),
+    lost_records=(),
+    record_lag=0,
+    unlabelled=(),
+    alarms=(),
+    **settings,
+):
     """A real engine, and a perfect detector that answers whatever reaches it."""
     engine, records = engine_for(faults)
     monitor = Monitor(Settings(**settings))
@@ -65,13 +75,14 @@ def chain(faults, stamps=range(1, 31), damaged=(), lost=(), lost_records=(), ala
             feed(monitor, HEALTH, HealthReport(time=now, sensors=[sick]).encode(), now)
         if index not in stamps:
             continue
-        feed(monitor, LABELS, car(now), now)
+        if index not in unlabelled:
+            feed(monitor, LABELS, car(now), now)
         if "clean" in settings:
             feed(monitor, CLEAN, car(now), now)
         outputs = engine.process(LIDAR, cloud_bytes(stamp=now)[: 50 if index in damaged else None], now)
         if index == 1:
             engine.process(TF_STATIC, tf_bytes(("lidar", "camera", 0.0)), now)
-        while records:
+        while records and records[0].received <= now - record_lag * PERIOD:
             if (record := records.pop(0)).sequence not in lost_records:
                 feed(monitor, LEDGER, record.encode(), now)
         for output in outputs:

@@ -80,6 +80,25 @@ def test_gaps_in_the_live_ledger_are_reported():
     assert chain("[{type: fog}]", lost_records=(5, 6, 9)).ledger_gaps == 3
 
 
+@pytest.mark.parametrize(
+    ("lag", "conditions", "warned"),
+    [(6, ["clean", "fog", "after fog"], []), (9, ["clean"], ["5 ledger records came too late to be scored"])],
+)
+def test_ledger_records_that_come_after_their_frames_were_scored_are_reported(lag, conditions, warned):
+    report = chain("[{type: fog, start: 0.5s, duration: 0.5s}]", stamps=range(1, 41), record_lag=lag)
+    assert [entry.name for entry in only(report).conditions] == conditions
+    assert [text.partition(",")[0] for text in report.warnings] == warned
+
+
+@pytest.mark.parametrize("length", [3, 5, 16])
+def test_no_record_of_a_loop_is_late_for_the_pass_before(length):
+    assert chain("[{type: fog, start: 1s}]", stamps=[*range(1, length + 1)] * 20).warnings == []
+
+
+def test_records_between_labelled_frames_are_not_late():
+    assert chain("[{type: fog}]", unlabelled=range(2, 31, 2)).warnings == []
+
+
 @pytest.mark.parametrize("length", [3, 5, 16])
 def test_one_pass_of_a_loop_never_answers_for_another(length):
     stamps = [*range(1, length + 1)] * 4

@@ -10,6 +10,8 @@ from corruption_injector.messages.topic_names import absolute_topic
 from .inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .settings import Settings
 
+FRAMES_REMEMBERED = 200
+
 
 class Hit(NamedTuple):
     fault: str
@@ -37,6 +39,7 @@ class _Entry(NamedTuple):
 class Attribution:
     def __init__(self, settings: Settings) -> None:
         self.gaps = 0
+        self.late = 0  # records of faults that came after their frame was scored
         self.topics: set[str] = set()
         self._settings = settings
         self._restarts = 0
@@ -45,6 +48,7 @@ class Attribution:
     def restart(self) -> None:
         self._restarts += 1
         self._next_sequence: int | None = None
+        self._blamed: deque[Slot] = deque(maxlen=FRAMES_REMEMBERED)
         self._stamped: Inbox[_Entry] = Inbox(self._settings.tolerance)
         self._latched: defaultdict[str, deque[Arrival[_Entry]]] = defaultdict(
             lambda: deque(maxlen=MAX_ARRIVALS)
@@ -72,7 +76,10 @@ class Attribution:
             self._stamped.add(arrival)
 
     def blame(self, slot: Slot) -> Blame:
-        nearest = {each.value.record.topic: each.value for each in reversed(self._stamped.belonging_to(slot))}
+        self._blamed.append(slot)
+        nearest = {}
+        for arrival in reversed(self._stamped.belonging_to(slot)):
+            nearest[arrival.value.record.topic], arrival.is_taken = arrival.value, True
         entries = [*nearest.values(), *self._latched_at(slot.time)]
         troubles = (f"{record.outcome} on {record.topic}" for record, _ in entries if record.is_trouble)
         return Blame(
@@ -82,10 +89,17 @@ class Attribution:
         )
 
     def forget_before(self, time: int) -> None:
-        self._stamped.forget_before(time)
+        self.late += sum(map(self._missed_its_frame, self._stamped.forget_before(time)))
         for history in self._latched.values():
             while len(history) > 1 and history[1].time < time:
                 history.popleft()
+
+    def _missed_its_frame(self, arrival: Arrival[_Entry]) -> bool:
+        """Known only once it is forgotten: in a loop, it may be for the next pass's frame."""
+        if arrival.is_taken or not arrival.value.hits:
+            return False
+        earlier = (slot for slot in self._blamed if slot.time < arrival.time)
+        return any(abs(slot.stamp - arrival.stamp) <= self._settings.tolerance for slot in earlier)
 
     def _latched_at(self, time: int) -> list[_Entry]:
         histories = (

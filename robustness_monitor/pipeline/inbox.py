@@ -47,9 +47,11 @@ class Inbox(Generic[Value]):
                 return arrival
         return None
 
-    def forget_before(self, time: int) -> None:
+    def forget_before(self, time: int) -> list[Arrival[Value]]:
+        forgotten = []
         while self._arrivals and self._arrivals[0].time < time:
-            self._arrivals.popleft()
+            forgotten.append(self._arrivals.popleft())
+        return forgotten
 
     def belonging_to(self, slot: Slot) -> list[Arrival[Value]]:
         """Best first: by stamp, then by arrival."""

@@ -82,7 +82,7 @@ class Monitor:
             detectors=detectors,
             sync=sync,
             ledger_gaps=self.pairing.attribution.gaps,
-            warnings=[*warnings, *self._own_warnings()],
+            warnings=[*warnings, *self._own_warnings(), *self._late_ledger_warnings()],
         )
 
     def _score_frame(self, frame: Frame) -> None:
@@ -127,6 +127,14 @@ class Monitor:
         matches, log = match_frame(stage.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
         log.add(matches, self.settings.rules.min_score)
         return matches, log
+
+    def _late_ledger_warnings(self) -> list[str]:
+        if not (late := self.pairing.attribution.late):
+            return []
+        return [
+            f"{counted(late, 'ledger records')} came too late to be scored, "
+            "so faulted frames may count as clean. Play more slowly, or raise --deadline."
+        ]
 
     def _own_warnings(self) -> list[str]:
         """Mostly of settings that have matched nothing so far, while other names have come by."""
