@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from corruption_injector.ros.calls import call
 from corruption_injector.ros.runtime import message_class
 
-# Only ever reached when a test is about to fail.
-PATIENCE = 90
+# Only ever reached when a test is about to fail. On busy cores, a first demo compiles for over a minute.
+PATIENCE = 180
 
 
 class Peer:

@@ -19,6 +19,7 @@ from ..recordings.playlist import cues, playable_topics
 from ..recordings.topic import Topic
 from .audience import Audience
 from .node import POLL_PERIOD, PolledNode
+from .pace import Pace, busy_share
 from .qos import RELIABLE, Delivery, depth_for
 from .routes import check_topic_name
 from .runtime import message_class
@@ -31,7 +32,7 @@ FLUSH_SECONDS = 0.5
 
 
 class PlayerNode(PolledNode):
-    def __init__(self, context: Context, bag: Bag, *, rate: float) -> None:
+    def __init__(self, context: Context, bag: Bag, *, rate: float, min_rate: float | None = None) -> None:
         super().__init__("player", context=context)
         self._bag = bag
         self._clock_publisher = self.create_publisher(
@@ -53,7 +54,7 @@ class PlayerNode(PolledNode):
         self._rate = self.declare_parameter("rate", rate, any_number, ignore_override=True).value
         self._is_paused = self.declare_parameter("paused", False).value
         self._position, self._position_at = 0.0, 0.0  # seconds of the bag, as of a moment on the wall clock
-        self._served_at = 0.0
+        self._served_at, self._pace = 0.0, Pace(min_rate) if min_rate else None
         self.add_on_set_parameters_callback(self._change_pace)
 
     def wait_for_subscribers(self, required: Sequence[str]) -> None:
@@ -75,13 +76,15 @@ class PlayerNode(PolledNode):
                 return
 
     def play(self, *, loop: bool, limit: int | None) -> None:
-        self._position, self._position_at = -CLOCK_LEAD * self._rate, time.monotonic()
+        self._position, self._position_at = -CLOCK_LEAD * self._speed, time.monotonic()
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
         last_clock = self._bag.start
         self._clock_publisher.publish(encode_clock(last_clock))
         for cue in cues(self._bag, self._topic_publishers, loop=loop, limit=limit):
             if not self._wait_until(cue.elapsed / SECOND):
                 return
+            if self._pace and self._pace.is_due(position := cue.elapsed / SECOND):
+                self._pace.adjust(position, self._rate, busy_share())
             if cue.clock != last_clock:
                 self._clock_publisher.publish(encode_clock(cue.clock))
                 last_clock = cue.clock
@@ -91,11 +94,15 @@ class PlayerNode(PolledNode):
         for publisher in self._topic_publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
 
+    @property
+    def _speed(self) -> float:
+        return self._pace.rate(self._rate) if self._pace else self._rate
+
     def _wait_until(self, position: float) -> bool:
         """False if asked to stop meanwhile."""
         while not self.stop_requested.is_set():
             self._move_on()
-            wait = math.inf if self._is_paused else (position - self._position) / self._rate
+            wait = math.inf if self._is_paused else (position - self._position) / self._speed
             if wait > 0 or time.monotonic() - self._served_at > POLL_PERIOD:
                 self._served_at = time.monotonic()
                 self.serve(min(max(wait, 0), POLL_PERIOD))
@@ -106,7 +113,7 @@ class PlayerNode(PolledNode):
     def _move_on(self) -> None:
         now = time.monotonic()
         if not self._is_paused:
-            self._position += (now - self._position_at) * self._rate
+            self._position += (now - self._position_at) * self._speed
         self._position_at = now
 
     def _change_pace(self, parameters: Sequence[Any]) -> SetParametersResult:

@@ -8,7 +8,7 @@ from .monitor import PORT
 
 
 @click.command()
-@click.option("--seconds", type=Seconds(2), default=27.0, help="How long to play (default 27).")
+@click.option("--seconds", type=Seconds(2), default=27.0, help="Seconds of the drive to play (default 27).")
 @click.option("--offline", is_flag=True, help="Run the same pipeline in one process, without DDS.")
 @click.option("--bag", type=PATH, metavar="BAG", help="Loop this converted bag instead of the synthetic drive.")
 @click.option("--out", type=PATH, metavar="DIR", help="Keep the scenario, the ledger and the summary here.")

@@ -76,7 +76,8 @@ def _live(plan: DemoPlan, results: Path, scratch: Path, address: Address) -> Rep
     with private_domain(os.environ) as environment:
         note(
             "Running live: player, injector, detectors, health, fusion and monitor, "
-            f"over DDS on loopback (ROS_DOMAIN_ID={environment['ROS_DOMAIN_ID']})."
+            f"over DDS on loopback (ROS_DOMAIN_ID={environment['ROS_DOMAIN_ID']}). "
+            "The drive slows down while the cores are busy."
         )
         tokenless = {name: value for name, value in environment.items() if name != TOKEN_VARIABLE}
         yield from run_live(plan, results, scratch, tokenless, address.port, partial(_show_page, address.url))

@@ -25,6 +25,8 @@ from .reference_stack import ON_SIM_TIME, Source, each, fusion_arguments, health
 POLL_PERIOD = 0.1
 # Kernels are compiled on the first run, which is slow on a small machine.
 START_SECONDS = 300.0
+# On two slow cores the nodes cannot keep up with real time, and would miss every deadline.
+MIN_RATE = 0.25
 
 
 def prepare_ros() -> None:
@@ -53,10 +55,11 @@ def run_live(
 
         nodes = {name: start(name, *command) for name, command in _nodes(plan, results, port).items()}
         monitor, awaited = nodes["monitor"], each("wait-for", _awaited(plan))
-        player = start("player", "play", str(plan.bag), "--loop", f"--seconds={plan.seconds}", *awaited)
+        timing = "--loop", f"--seconds={plan.seconds}", f"--min-rate={MIN_RATE}"
+        player = start("player", "play", str(plan.bag), *timing, *awaited)
 
         lines = stack.enter_context(monitor.output.open(encoding="utf-8"))
-        give_up = time.monotonic() + START_SECONDS + plan.seconds
+        give_up = time.monotonic() + START_SECONDS + plan.seconds / MIN_RATE
         is_serving = False
         while not player.has_finished():
             for node in nodes.values():

@@ -86,6 +86,7 @@ def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_pa
     lidar, stereo, _, fusion = read_summary(tmp_path / "run").detectors
     runs, fused = ({entry.name: entry.run for entry in each.conditions} for each in (lidar, fusion))
     assert runs.keys() >= {"clean", "fog", "stuck_frame", "drop", "delay", "after delay"}
+    assert runs["fog"].recall < 0.5 < runs["clean"].recall
     assert runs["delay"].recall == 0 < runs["after delay"].recall
     assert min(stereo.run.ap, fused["delay"].ap) > 0
     assert lidar.episodes[0].time_to_notice is not None
