@@ -56,6 +56,9 @@ def generate_test_description():
         composable_node_descriptions=components,
     )
     late = component("late_component", "Consumer", namespace="/lidar", remappings=[("in", "points")])
+    # Limited to localhost, Cyclone on Humble has room for only ten participants.
+    # A group that does not forward resets the environment, so it needs this again.
+    room = SetEnvironmentVariable("CYCLONEDDS_URI", MANY_PARTICIPANTS)
     stack = [
         RegisterEventHandler(OnProcessStart(target_action=first, on_start=[probe("handled")])),
         first,
@@ -63,7 +66,7 @@ def generate_test_description():
         probe("elsewhere", remappings=[(TOPIC, "/other")]),
         GroupAction([SetRemap("in", TOPIC), probe("group_remap", "in")]),
         GroupAction([PushRosNamespace("lidar"), probe("namespaced", "points")]),
-        GroupAction([probe("unforwarded")], forwarding=False),
+        GroupAction([room, probe("unforwarded")], forwarding=False),
         TimerAction(period=0.1, actions=[probe("timed")]),
         ExecuteProcess(cmd=["true"], on_exit=[probe("after_exit")]),
         OpaqueFunction(function=lambda context: [probe("opaque")]),
@@ -71,8 +74,6 @@ def generate_test_description():
         container,
         LoadComposableNodes(composable_node_descriptions=[late], target_container="/container"),
     ]
-    # Limited to localhost, Cyclone on Humble has room for only ten participants.
-    room = SetEnvironmentVariable("CYCLONEDDS_URI", MANY_PARTICIPANTS)
     action = inject_faults(stack, topics=[TOPIC], drivers=["composed_driver"])
     # This timer fires after the action has wrapped one of its own.
     outsider = RegisterEventHandler(
