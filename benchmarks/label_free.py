@@ -9,10 +9,11 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
-from corruption_injector.engine.ledger import LEDGER_TOPIC, Record
+from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.points import Points
+from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.recordings.convert import messages_of
 from corruption_injector.recordings.kitti.layouts import open_kitti
 from corruption_injector.recordings.offline import OfflineDriver

@@ -15,13 +15,14 @@ import psutil
 from yardstick import yardstick_ms
 
 from corruption_injector.durations import MILLISECOND, SECOND
-from corruption_injector.engine.ledger import LEDGER_TOPIC, FaultEntry, Record
+from corruption_injector.engine.ledger import FaultEntry, Record
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView, LabelMeta, ObjectMeta
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from robustness_monitor.pipeline.monitor import Monitor
 from robustness_monitor.pipeline.settings import Settings
 from robustness_monitor.topics import DETECTIONS_TOPIC

@@ -21,6 +21,7 @@ MOSTLY_WAITING = (
     "test_live_wiring",
     "test_live_detectors",
     "test_live_fusion",
+    "test_live_start",
     "test_remaps",
 )
 

@@ -79,6 +79,8 @@ STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.T
         ("monitor BAG --max-range nan", "not a finite number"),
         ("play nowhere", "does not exist"),
         ("play BAG --rate 0", "--rate"),
+        ("play BAG --wait-for /lidar/points@", "a node's name"),
+        ("play BAG --wait-for /lidar-points@detector", "not a valid topic name"),
         ("inject", "nothing to do"),
         ("inject --topic /probe --fault fog@/prob", "Did you mean '/probe'?"),
         ("inject --topic /a:=/a", "uses '/a' twice"),

@@ -20,9 +20,10 @@ from samples import (
 )
 
 from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.ledger import LEDGER_TOPIC, LedgerFile, read_ledger
+from corruption_injector.engine.ledger import LedgerFile, read_ledger
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.recordings.bag_reader import open_bag
 from corruption_injector.recordings.playlist import cues
 from corruption_injector.recordings.synthetic.drive import SyntheticDrive

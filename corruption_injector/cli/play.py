@@ -16,18 +16,21 @@ RATE = Number(min=0, min_open=True)
 @click.option("--min-rate", type=RATE, help="Slow down as far as this while the cores are busy.")
 @click.option("--loop", is_flag=True, help="Start again at the end. /clock jumps back.")
 @click.option("--seconds", type=Seconds(), help="Stop after this much bag time, loops included.")
-@click.option("--wait-for", multiple=True, metavar="TOPIC", help="Start once this topic has a subscriber.")
+@click.option(
+    "--wait-for", multiple=True, metavar="TOPIC[@NODE]", help="Start once that node, or any, reads this topic."
+)
 def play(
     bag: Path, rate: float, min_rate: float | None, loop: bool, seconds: float | None, wait_for: tuple[str, ...]
 ) -> None:
     """Publish a bag's messages, with /clock and the recorded QoS."""
-    from ..messages.topic_names import absolute_topic
+    from ..ros.routes import Awaited
     from ..ros.runtime import prepare_node
 
+    required = [Awaited.parse(text) for text in wait_for]
     with reading_bag(bag) as recording:
         prepare_node()
         from ..ros.player import PlayerNode
 
         with live_node(lambda context: PlayerNode(context, recording, rate=rate, min_rate=min_rate)) as node:
-            node.wait_for_subscribers([absolute_topic(topic) for topic in wait_for])
+            node.wait_for_subscribers(required)
             node.play(loop=loop, limit=None if seconds is None else to_nanoseconds(seconds))

@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from ..messages.objects import Objects
 from ..messages.versioned import VersionedJson, read_lines
 
-LEDGER_TOPIC = "/injector/ledger"
 LEDGER_FILE = "ledger.jsonl"
 
 Outcome = Literal["applied", "dropped", "skipped", "failed", "shed"]

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..engine.engine import Output
-from ..engine.ledger import LEDGER_FILE, LEDGER_TOPIC, LedgerFile, Record
+from ..engine.ledger import LEDGER_FILE, LedgerFile, Record
 from ..errors import InputError
 from ..messages import types
-from ..messages.topic_names import CLEAN_PREFIX, absolute_topic, camera_info_topic
+from ..messages.topic_names import CLEAN_PREFIX, LEDGER_TOPIC, absolute_topic, camera_info_topic
 from .bag_reader import Bag
 from .bag_writer import BagWriter, Destination, create_bag
 from .topic import Message, Topic

@@ -7,12 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from ..engine.engine import Output
-from ..engine.ledger import LEDGER_FILE, LEDGER_TOPIC, Record, read_ledger
+from ..engine.ledger import LEDGER_FILE, Record, read_ledger
 from ..engine.replay import Replay
 from ..engine.tally import Tally
 from ..errors import InputError
 from ..messages import types
 from ..messages.packet import Packet
+from ..messages.topic_names import LEDGER_TOPIC
 from .bag_reader import Bag, open_bag
 from .bag_writer import Destination
 from .faulted_bag import check_clean, create_faulted_bag

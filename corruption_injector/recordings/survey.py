@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from ..counting import counted
 from ..durations import SECOND
 from ..engine.draft import open_message
-from ..engine.ledger import LEDGER_TOPIC, Record
+from ..engine.ledger import Record
 from ..engine.planning import Planner
 from ..engine.stack import FaultStack
 from ..engine.tally import Tally
@@ -22,7 +22,7 @@ from ..messages.image import Image
 from ..messages.laser_scan import LaserScan
 from ..messages.packet import Packet
 from ..messages.points import Points
-from ..messages.topic_names import absolute_topic
+from ..messages.topic_names import LEDGER_TOPIC, absolute_topic
 from ..messages.transforms import Transforms
 from ..messages.versioned import VersionedJson
 from ..scenario.model import FaultSpec, Scenario

@@ -8,8 +8,9 @@ from std_srvs.srv import Trigger
 from ..messages.topic_names import FAULTED_PREFIX
 from .calls import call
 from .node import PolledNode
+from .routes import Awaited
 from .status import Status
-from .wiring import full_name
+from .wiring import full_name, is_consumer
 
 ANSWER_SECONDS = 1.0
 
@@ -21,18 +22,22 @@ class Audience:
         self._node = node
         self._clients: dict[str, Any] = {}
 
-    def missing(self, topics: Sequence[str]) -> list[str]:
-        return [topic for topic in topics if not self._is_heard(topic)]
+    def missing(self, required: Sequence[Awaited]) -> list[Awaited]:
+        return [each for each in required if not self._is_heard(*each)]
 
-    def _is_heard(self, topic: str) -> bool:
-        subscribers = self._node.count_subscribers(topic)
+    def _is_heard(self, topic: str, node: str) -> bool:
+        readers = self._node.get_subscriptions_info_by_topic(topic)
+        wanted = [each for each in readers if node in ("", each.node_name, full_name(each))]
         publishers = [full_name(each) for each in self._node.get_publishers_info_by_topic(topic)]
-        if not subscribers or (topic.startswith(f"{FAULTED_PREFIX}/") and not publishers):
+        if not wanted or (topic.startswith(f"{FAULTED_PREFIX}/") and not publishers):
             return False
         injectors = [name for name in publishers if self._node.count_publishers(f"{name}/ledger")]
-        return all(self._is_known_to(name, topic, subscribers) for name in injectors)
+        consumers = sum(map(is_consumer, readers))
+        if injectors and not (node or consumers):
+            return False
+        return all(self._is_known_to(name, topic, consumers) for name in injectors)
 
-    def _is_known_to(self, injector: str, topic: str, subscribers: int) -> bool:
+    def _is_known_to(self, injector: str, topic: str, consumers: int) -> bool:
         if injector not in self._clients:
             self._clients[injector] = self._node.create_client(Trigger, f"{injector}/status")
         reply = call(
@@ -41,4 +46,4 @@ class Audience:
         if reply is None:
             return False
         outputs = [each for each in Status.from_json(reply.message).topics if each.output == topic]
-        return all(len(each.consumers) >= subscribers for each in outputs)
+        return all(len(each.consumers) >= consumers for each in outputs)

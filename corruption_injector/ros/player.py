@@ -21,7 +21,7 @@ from .audience import Audience
 from .node import POLL_PERIOD, PolledNode
 from .pace import Pace, busy_share
 from .qos import RELIABLE, Delivery, depth_for
-from .routes import check_topic_name
+from .routes import Awaited, check_topic_name
 from .runtime import message_class
 
 # Nodes that learn QoS from the graph subscribe only once they have seen us, one after the other.
@@ -57,15 +57,13 @@ class PlayerNode(PolledNode):
         self._served_at, self._pace = 0.0, Pace(min_rate) if min_rate else None
         self.add_on_set_parameters_callback(self._change_pace)
 
-    def wait_for_subscribers(self, required: Sequence[str]) -> None:
+    def wait_for_subscribers(self, required: Sequence[Awaited]) -> None:
         """Until each required topic has a subscriber that its publisher knows, and new ones stop coming."""
         audience, started = Audience(self), time.monotonic()
-        for name in required:
-            check_topic_name(name)
         while not self.stop_requested.is_set() and (missing := audience.missing(required)):
             self.serve(POLL_PERIOD)
             if time.monotonic() - started > MAX_SETTLE_TIME:
-                self.warn(f"Waiting for a subscriber to {', '.join(missing)}.", "waiting")
+                self.warn(f"Waiting for a subscriber to {', '.join(map(str, missing))}.", "waiting")
         started = changed = time.monotonic()
         matches = self._matches()
         while not self.stop_requested.is_set() and time.monotonic() < started + MAX_SETTLE_TIME:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..messages.topic_names import FAULTED_PREFIX, TF_TOPICS, absolute_topic, camera_info_topic
@@ -16,6 +17,24 @@ def check_topic_name(name: str) -> None:
         raise InputError(
             f"'{name}' is not a valid topic name. Use letters, digits and underscores, as in /lidar/points."
         )
+
+
+class Awaited(NamedTuple):
+    """A subscription that must be there before a bag starts. Without a node, anyone's will do."""
+
+    topic: str
+    node: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Awaited":
+        topic, at, node = text.partition("@")
+        check_topic_name(topic := absolute_topic(topic))
+        if at and not _TOPIC_NAME.fullmatch(absolute_topic(node)):
+            raise InputError(f"'{text}' needs a node's name after the @, as in /lidar/points@detector.")
+        return cls(topic, absolute_topic(node) if "/" in node else node)
+
+    def __str__(self) -> str:
+        return f"{self.topic}@{self.node}" if self.node else self.topic
 
 
 def default_output(topic: str) -> str:

@@ -24,9 +24,7 @@ class Wiring:
         self._own_name = stack.get_fully_qualified_name()
 
     def consumers(self, relay: Relay) -> list[Any]:
-        """The monitor reads scans and images only to show them, which tests nothing."""
-        readers = self._stack.get_subscriptions_info_by_topic(relay.outlet.topic)
-        return [each for each in readers if not (each.node_name == _MONITOR and each.topic_type in HEAVY_TYPES)]
+        return list(filter(is_consumer, self._stack.get_subscriptions_info_by_topic(relay.outlet.topic)))
 
     def rivals(self, relay: Relay) -> list[str]:
         """The other nodes that publish on a relay's output."""
@@ -114,6 +112,11 @@ def rivalry(relay: Relay, rivals: Sequence[str]) -> str:
         f"{relay.outlet.topic} is also published by {', '.join(rivals)}, whose messages get no faults. "
         f"A source must publish on {relay.input.topic}; in a launch, add drivers:={names}"
     )
+
+
+def is_consumer(reader: Any) -> bool:
+    """The monitor reads scans and images only to show them, which tests nothing."""
+    return not (reader.node_name == _MONITOR and reader.topic_type in HEAVY_TYPES)
 
 
 def full_name(endpoint: Any) -> str:

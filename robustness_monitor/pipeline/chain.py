@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine, Output
-from corruption_injector.engine.ledger import LEDGER_TOPIC, Record
+from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.messages.topic_names import LEDGER_TOPIC, absolute_topic
 from corruption_injector.recordings.playlist import Cue
 from corruption_injector.scenario.model import Scenario
 

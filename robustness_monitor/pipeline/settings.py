@@ -6,10 +6,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from corruption_injector.durations import MILLISECOND, SECOND
-from corruption_injector.engine.ledger import LEDGER_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import META_SUFFIX, TF_TOPICS
+from corruption_injector.messages.topic_names import LEDGER_TOPIC, META_SUFFIX, TF_TOPICS
 from corruption_injector.recordings.rig import LABELS_TOPIC
 
 from ..scoring.matching import Rules

@@ -1,7 +1,7 @@
 """The demo over DDS: player, injector, detectors, health, fusion and monitor, each a process of its own."""
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -20,7 +20,16 @@ from ..pipeline.perception import FUSION
 from ..pipeline.report import Report
 from ..topics import HEALTH_TOPIC
 from .processes import Child
-from .reference_stack import ON_SIM_TIME, Source, each, fusion_arguments, health_arguments, remapping
+from .reference_stack import (
+    ON_SIM_TIME,
+    Source,
+    each,
+    fusion_arguments,
+    fusion_inputs,
+    health_arguments,
+    read_by,
+    remapping,
+)
 
 POLL_PERIOD = 0.1
 # Kernels are compiled on the first run, which is slow on a small machine.
@@ -54,7 +63,7 @@ def run_live(
             return child
 
         nodes = {name: start(name, *command) for name, command in _nodes(plan, results, port).items()}
-        monitor, awaited = nodes["monitor"], each("wait-for", _awaited(plan))
+        monitor, awaited = nodes["monitor"], each("wait-for", _awaited(plan, nodes))
         timing = "--loop", f"--seconds={plan.seconds}", f"--min-rate={MIN_RATE}"
         player = start("player", "play", str(plan.bag), *timing, *awaited)
 
@@ -82,12 +91,10 @@ def _nodes(plan: DemoPlan, results: Path, port: int) -> dict[str, list[str]]:
     files = f"--scenario={SCENARIO_FILE}", f"--ledger={LEDGER_FILE}"
     relayed = dict.fromkeys([*_inputs(plan), *TF_TOPICS])
     nodes = {"injector": ["inject", *files, *each("topic", relayed), *ON_SIM_TIME]}
-    sources, radars = {}, _radars(plan)
-    for producer in (one for one in plan.producers if one.name != FUSION):
-        name, sensors = producer.name, [*map(default_output, producer.sensors)]
-        sources[name] = Source(radars.get(producer.topic, producer.topic), sensors)
-        if producer.topic not in radars:
-            options = f"--detector={name}", *each("topic", sensors), "--wait"
+    sources, radars = _sources(plan), _radars(plan)
+    for name, source in sources.items():
+        if source.topic not in radars.values():
+            options = f"--detector={name}", *each("topic", source.sensors), "--wait"
             nodes[name] = ["detect", *options, *remapping({"__node": name})]
     nodes["health"] = ["health", f"--warm-up={plan.warm_up:.2f}", *health_arguments(sources)]
     if len(sources) < len(plan.producers):
@@ -106,16 +113,25 @@ def _radars(plan: DemoPlan) -> dict[str, str]:
     return {one.topic: default_output(one.topic) for one in plan.producers if one.topic in one.sensors}
 
 
-def _awaited(plan: DemoPlan) -> list[str]:
-    settings, inputs = plan.settings, _inputs(plan)
-    return [
-        *inputs,
-        *map(default_output, inputs),
-        *settings.detections,
-        settings.reference,
-        settings.ledger,
-        HEALTH_TOPIC,
-    ]
+def _sources(plan: DemoPlan) -> dict[str, Source]:
+    radars = _radars(plan)
+    return {
+        one.name: Source(radars.get(one.topic, one.topic), [*map(default_output, one.sensors)])
+        for one in plan.producers
+        if one.name != FUSION
+    }
+
+
+def _awaited(plan: DemoPlan, nodes: Collection[str]) -> list[str]:
+    settings, inputs, sources, radars = plan.settings, _inputs(plan), _sources(plan), _radars(plan)
+    scored = [radars.get(topic, topic) for topic in settings.detections]
+    reads = {name: source.sensors for name, source in sources.items()} | {
+        "health": [topic for source in sources.values() for topic in source.sensors],
+        FUSION: fusion_inputs(sources, inputs),
+        "monitor": [*scored, settings.reference, settings.ledger, HEALTH_TOPIC],
+    }
+    named = (one for name, topics in reads.items() if name in nodes for one in read_by(name, topics))
+    return [*inputs, *map(default_output, inputs), *named]
 
 
 def _new_reports(file: TextIO) -> list[Report]:

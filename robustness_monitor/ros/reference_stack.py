@@ -1,10 +1,12 @@
 """How health and fusion are started behind the injector. Launch files import this, so it needs no library."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from corruption_injector.messages.topic_names import TF_TOPICS
-from corruption_injector.ros.routes import default_output
+from corruption_injector.ros.routes import Awaited, default_output
+
+from ..topics import HEALTH_TOPIC
 
 ON_SIM_TIME = ("--wait", "--use-sim-time")
 TO_FAULTED_TF = {topic: default_output(topic) for topic in TF_TOPICS}
@@ -29,6 +31,16 @@ def fusion_arguments(sources: Mapping[str, Source]) -> list[str]:
         *each("depends", (f"{name}={','.join(source.sensors)}" for name, source in sources.items())),
         *remapping(TO_FAULTED_TF),
     ]
+
+
+def fusion_inputs(sources: Mapping[str, Source], recorded: Collection[str]) -> list[str]:
+    tf = (copy for topic, copy in TO_FAULTED_TF.items() if topic in recorded)
+    return [*(source.topic for source in sources.values()), *tf, HEALTH_TOPIC]
+
+
+def read_by(node: str, topics: Iterable[str]) -> list[str]:
+    """For the player. Nodes find each other up to seconds apart, so none can stand in for another."""
+    return [str(Awaited(topic, node)) for topic in topics]
 
 
 def each(option: str, values: Iterable[str]) -> list[str]:

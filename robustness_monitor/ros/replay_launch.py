@@ -16,14 +16,22 @@ from launch_ros.actions import Node, SetParameter
 from corruption_injector import InputError, inject_faults
 from corruption_injector.errors import suggest
 from corruption_injector.files import read_text
-from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.messages.topic_names import LEDGER_TOPIC, absolute_topic
 from corruption_injector.ros.launching.action import PACKAGE, ends_the_launch
 from corruption_injector.ros.launching.arguments import include, injector_parameters, is_true, words
 from corruption_injector.ros.routes import default_output
 from launch import LaunchContext
 
 from ..topics import DETECTIONS_TOPIC, FUSED_TOPIC, HEALTH_TOPIC
-from .reference_stack import ON_SIM_TIME, TO_FAULTED_TF, Source, fusion_arguments, health_arguments
+from .reference_stack import (
+    ON_SIM_TIME,
+    TO_FAULTED_TF,
+    Source,
+    fusion_arguments,
+    fusion_inputs,
+    health_arguments,
+    read_by,
+)
 
 PRESETS = ("kitti", "nuscenes", "carla")
 CLOUD, IMAGES = "sensor_msgs/msg/PointCloud2", ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -75,7 +83,8 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
         notes.append("The preset names no detections topic for the monitor, so your stack is not scored.")
     else:
         ours.append(node("monitor", *ON_SIM_TIME, *(f"--detections={topic}" for topic in scored)))
-        wait_for += [labels, *scored, *([] if stack else [HEALTH_TOPIC])]
+        ledger = absolute_topic(settings("monitor", "ledger", LEDGER_TOPIC))
+        wait_for += [*read_by("monitor", [labels, ledger, *scored]), *([] if stack else [HEALTH_TOPIC])]
 
     player = node(
         "player",
@@ -100,22 +109,25 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
 def _reference_stack(
     node: Callable[..., Node], settings: Any, relayed: Sequence[str], recorded: Mapping[str, Mapping[str, Any]]
 ) -> tuple[list[Node], list[str], list[str]]:
-    """Detectors, health and, with several sources, fusion. Also the topics that they read and give."""
-    faulted, nodes = list(map(default_output, relayed)), [node("detector", "--wait")]
+    """Detectors, health and, with several sources, fusion. Also what they read, and the topics they give."""
+    faulted, nodes = list(map(default_output, relayed)), [node("detector", "--wait", name="detector")]
     scans = _listed(settings("detector", "topics", "/faulted/lidar/points"))
-    sources = {"lidar": Source(DETECTIONS_TOPIC, scans)}
+    output = absolute_topic(settings("detector", "output", DETECTIONS_TOPIC))
+    sources, read = {"lidar": Source(output, scans)}, read_by("detector", scans)
     if (pair := _listed(settings("stereo", "topics", []))) and set(pair) <= set(faulted):
         nodes.append(node("detector", "--wait", name="stereo"))
-        sources["stereo"] = Source("/stereo/detections", pair)
-    read = [topic for source in sources.values() for topic in source.sensors]
+        sources["stereo"] = Source(absolute_topic(settings("stereo", "output", "/stereo/detections")), pair)
+        read += read_by("stereo", pair)
     for topic in (name for name, each in recorded.items() if each["type"] == OBJECTS and "radar" in name):
         heard = default_output(topic) if topic in relayed else topic
         sources[topic.strip("/").removesuffix("/objects")] = Source(heard, [heard])
 
     nodes.append(node("health", *health_arguments(sources, faulted)))
+    read += read_by("health", faulted)
     objects = [source.topic for source in sources.values()]
     if len(sources) > 1:
         nodes.append(node("fusion", *fusion_arguments(sources)))
+        read += read_by("fusion", fusion_inputs(sources, recorded))
         objects.append(FUSED_TOPIC)
     return nodes, read, objects
 

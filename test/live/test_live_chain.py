@@ -61,7 +61,7 @@ def test_the_score_on_real_kitti_falls_under_a_fault_and_recovers(peer, start, k
     start("inject", "--scenario", tmp_path / "s.yaml", "--topic", LIDAR.topic, "--use-sim-time")
     start("detect")
     monitor = start("monitor", "--json", "--use-sim-time", "--deadline", "700ms")
-    chain = (LIDAR.topic, f"/faulted{LIDAR.topic}", "/detector/detections", "/labels")
+    chain = (LIDAR.topic, f"/faulted{LIDAR.topic}", "/detector/detections", "/labels", "/injector/ledger")
     player = start(
         "play", bag, "--loop", "--rate=0.5", "--seconds=4.8", *(f"--wait-for={topic}" for topic in chain)
     )
