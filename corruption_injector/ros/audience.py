@@ -1,6 +1,7 @@
 """Whether a topic's subscribers would hear its first message."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from std_srvs.srv import Trigger
@@ -23,9 +24,10 @@ class Audience:
         self._clients: dict[str, Any] = {}
 
     def missing(self, required: Sequence[Awaited]) -> list[Awaited]:
-        return [each for each in required if not self._is_heard(*each)]
+        status_of = cache(self._ask)  # one answer covers all of an injector's topics
+        return [each for each in required if not self._is_heard(each.topic, each.node, status_of)]
 
-    def _is_heard(self, topic: str, node: str) -> bool:
+    def _is_heard(self, topic: str, node: str, status_of: Callable[[str], Status | None]) -> bool:
         readers = self._node.get_subscriptions_info_by_topic(topic)
         wanted = [each for each in readers if node in ("", each.node_name, full_name(each))]
         publishers = [full_name(each) for each in self._node.get_publishers_info_by_topic(topic)]
@@ -35,15 +37,18 @@ class Audience:
         consumers = sum(map(is_consumer, readers))
         if injectors and not (node or consumers):
             return False
-        return all(self._is_known_to(name, topic, consumers) for name in injectors)
+        return all(_has_found(status_of(name), topic, consumers) for name in injectors)
 
-    def _is_known_to(self, injector: str, topic: str, consumers: int) -> bool:
+    def _ask(self, injector: str) -> Status | None:
         if injector not in self._clients:
             self._clients[injector] = self._node.create_client(Trigger, f"{injector}/status")
         reply = call(
             self._clients[injector], Trigger.Request(), self._node.serve, ANSWER_SECONDS, may_repeat=True
         )
-        if reply is None:
-            return False
-        outputs = [each for each in Status.from_json(reply.message).topics if each.output == topic]
-        return all(len(each.consumers) >= consumers for each in outputs)
+        return None if reply is None else Status.from_json(reply.message)
+
+
+def _has_found(status: Status | None, topic: str, consumers: int) -> bool:
+    if status is None:
+        return False
+    return all(len(each.consumers) >= consumers for each in status.topics if each.output == topic)

@@ -27,6 +27,7 @@ from .reference_stack import (
     fusion_arguments,
     fusion_inputs,
     health_arguments,
+    health_inputs,
     read_by,
     remapping,
 )
@@ -126,7 +127,7 @@ def _awaited(plan: DemoPlan, nodes: Collection[str]) -> list[str]:
     settings, inputs, sources, radars = plan.settings, _inputs(plan), _sources(plan), _radars(plan)
     scored = [radars.get(topic, topic) for topic in settings.detections]
     reads = {name: source.sensors for name, source in sources.items()} | {
-        "health": [topic for source in sources.values() for topic in source.sensors],
+        "health": health_inputs(sources),
         FUSION: fusion_inputs(sources, inputs),
         "monitor": [*scored, settings.reference, settings.ledger, HEALTH_TOPIC],
     }

@@ -20,8 +20,11 @@ class Source(NamedTuple):
 
 
 def health_arguments(sources: Mapping[str, Source], others: Iterable[str] = ()) -> list[str]:
-    watched = dict.fromkeys([*others, *(topic for source in sources.values() for topic in source.sensors)])
-    return [*ON_SIM_TIME, *each("topic", watched), *remapping(TO_FAULTED_TF)]
+    return [*ON_SIM_TIME, *each("topic", health_inputs(sources, others)), *remapping(TO_FAULTED_TF)]
+
+
+def health_inputs(sources: Mapping[str, Source], others: Iterable[str] = ()) -> list[str]:
+    return [*dict.fromkeys([*others, *(topic for source in sources.values() for topic in source.sensors)])]
 
 
 def fusion_arguments(sources: Mapping[str, Source]) -> list[str]:
