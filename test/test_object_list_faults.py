@@ -86,6 +86,5 @@ def test_image_boxes_move_in_pixels():
     data = ImageObjects(
         Header(1, "camera"), np.array([[100.0, 50, 20, 10, 0]]), ("car",), np.array([0.5]), ("",)
     ).encode()
-    assert ImageObjects.decode(through("[{type: object_bias}]", IN_IMAGE, data)[0]).boxes.tolist() == [
-        [130, 50, 20, 10, 0]
-    ]
+    faults = f"[{{type: object_bias, topic: {IN_IMAGE.topic}}}]"
+    assert ImageObjects.decode(through(faults, IN_IMAGE, data)[0]).boxes.tolist() == [[130, 50, 20, 10, 0]]

@@ -59,6 +59,10 @@ class Engine:
     def scenario(self) -> Scenario:
         return self._planner.scenario
 
+    def learn_topics(self, topics: Collection[str]) -> None:
+        """For a driver that finds the rig's topics as it goes. They tell which is the truth."""
+        self._planner.learn_topics(topics)
+
     def process(self, stream: Stream, data: bytes, now: int | None) -> list[Output]:
         """For a driver with one thread that hears every topic: all that is due by `now`, then this message."""
         outputs = self.tick(now)

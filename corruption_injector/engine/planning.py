@@ -11,6 +11,7 @@ from ..faults.surroundings import NOTHING, NOWHERE, Needs, Surroundings
 from ..messages.packet import Packet, Stream
 from ..messages.topic_names import absolute_topic
 from ..scenario.model import FaultSpec, Scenario
+from ..scenario.truth import telling_topics
 from .ledger import BoxesUsed, FaultEntry, Outcome
 
 
@@ -64,7 +65,8 @@ class Job:
 
 class Planner:
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
+        self._topics: frozenset[str] = frozenset()
+        self.scenario = scenario.on_rig(self._topics)
         self._origins = dict.fromkeys((spec.id for spec in scenario.faults), 0)
         self._targeting: dict[Stream, list[tuple[FaultSpec, type | None]]] = {}
         self.needs_world = scenario.needs_world
@@ -74,7 +76,13 @@ class Planner:
         self._origins = {
             spec.id: elapsed if spec.id in starting else self._origins[spec.id] for spec in scenario.faults
         }
-        self.scenario, self._targeting, self.needs_world = scenario, {}, scenario.needs_world
+        self.scenario, self._targeting = scenario.on_rig(self._topics), {}
+        self.needs_world = scenario.needs_world
+
+    def learn_topics(self, topics: Collection[str]) -> None:
+        if news := telling_topics(topics) - self._topics:
+            self._topics |= news
+            self.scenario, self._targeting = self.scenario.on_rig(self._topics), {}
 
     def is_set(self, fault_id: str) -> bool:
         return fault_id in self._origins

@@ -24,6 +24,7 @@ class Options:
 def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Options) -> Engine:
     """Topics keep their names. Returns the engine, which knows what each fault did."""
     check_clean(bag)
+    scenario = scenario.on_rig([topic.name for topic in bag.topics])
     check_targets(bag, scenario, keep_going=options.keep_going)
     with create_faulted_bag(bag, target) as out, thread_pool(options.jobs) as pool:
         out.keep_scenario(scenario.to_yaml())

@@ -44,11 +44,13 @@ class Switchboard:
         offered = self.plan.offered()
         return [
             stream
-            for topic, msgtype in self._strangers().items()
+            for topic, msgtype in self._strangers(self.inputs.published_topics()).items()
             if (not offered or topic in offered) and (stream := self._stream(topic, msgtype))
         ] + self.streams()
 
     def update(self) -> None:
+        published = self.inputs.published_topics()
+        self._engine.learn_topics(published)
         routes = {topic: relay.outlet.topic for topic, relay in self.relays.items()}
         implied, unasked = self.plan.implied(routes), self.plan.unasked(routes)
         named = {spec.exact_topic for spec in self._engine.scenario.faults if spec.exact_topic}
@@ -56,7 +58,7 @@ class Switchboard:
             self._add(topic, implied.get(topic) or self.plan.output_for(topic))
         for topic in self.relays.keys() - self.plan.routes.keys():
             self.relays[topic].input.is_optional = topic not in named
-        for topic, msgtype in self._strangers().items():
+        for topic, msgtype in self._strangers(published).items():
             target = implied.get(topic) or self.plan.output_for(topic)
             is_offered = topic in implied or (self.plan.is_bridge and not self.plan.routes)
             is_wanted = topic in unasked or (is_offered and self._is_wanted(target))
@@ -81,12 +83,12 @@ class Switchboard:
         self.relays[source] = Relay(self._sensors, self._engine, make_input, outlet, self._dispatch)
         self.inputs.add(self.relays[source].input)
 
-    def _strangers(self) -> dict[str, str]:
+    def _strangers(self, published: dict[str, str]) -> dict[str, str]:
         """Published topics that are not relayed yet, and could be."""
         outputs = () if self.plan.is_bridge else {relay.outlet.topic for relay in self.relays.values()}
         return {
             topic: msgtype
-            for topic, msgtype in self.inputs.published_topics().items()
+            for topic, msgtype in published.items()
             if not (topic in self.relays or topic in outputs or topic.startswith(f"{FAULTED_PREFIX}/"))
             and not ("/_" in topic or topic in _NEVER_BRIDGED)
         }

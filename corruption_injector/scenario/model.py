@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, ValidationInfo, field_validator
 
 from ..errors import InputError
 from ..faults.context import draw_key
@@ -21,12 +21,13 @@ from ..messages.picture import Picture
 from ..messages.points import Points
 from ..messages.topic_names import META_SUFFIX, TF_TOPICS, absolute_topic, camera_info_topic
 from .schedule import Schedule
+from .truth import Evidence, may_be_truth, telling_topics
 
 VERSION = 1
 SCENARIO_FILE = "scenario.yaml"
 
 # Losing these would spoil the test rather than the sensors, so they are only faulted by their exact name.
-_REFERENCE_SUFFIXES = ("/clock", "/rosout", "/parameter_events", "/labels", META_SUFFIX, "/ledger", "/metrics")
+_REFERENCE_SUFFIXES = ("/clock", "/rosout", "/parameter_events", META_SUFFIX, "/ledger", "/metrics")
 
 
 def _topic_pattern(text: str) -> str:
@@ -44,6 +45,7 @@ class FaultSpec(Schedule):
         default=None, description="A name or a glob. Unset: every topic it can apply to"
     )
     params: dict[str, Any] = Field(default_factory=dict)
+    _evidence: Evidence = PrivateAttr(Evidence())
 
     @field_validator("type")
     @classmethod
@@ -86,7 +88,7 @@ class FaultSpec(Schedule):
         if topic == self.exact_topic or topic in self.at_full_strength.companions():
             return True
         kind = self.kind_for(stream)
-        if kind is None or topic.endswith(_REFERENCE_SUFFIXES):
+        if kind is None or topic.endswith(_REFERENCE_SUFFIXES) or may_be_truth(stream, self._evidence):
             return False
         if self.topic is None:
             if stream.is_other_sensor and kind in (Points, Picture):
@@ -138,6 +140,16 @@ class Scenario(BaseModel):
             if count > 1:
                 raise InputError(f"{count} faults have the id '{name}'. Give each an id of its own.")
         return named
+
+    def on_rig(self, topics: Collection[str], labels: str | None = None) -> Scenario:
+        """A copy that also knows of these topics, and so can tell better which is the truth."""
+        params = [spec.at_full_strength for spec in self.faults]
+        boxes = {getattr(each, name, None) for each in params for name in ("boxes", "labels")}
+        named = frozenset(name for name in boxes if isinstance(name, str))
+        telling, faults = telling_topics(topics), [spec.model_copy() for spec in self.faults]
+        for spec in faults:
+            spec._evidence = Evidence(spec._evidence.topics | telling, labels or spec._evidence.labels, named)
+        return self.model_copy(update={"faults": faults})
 
     def targets(self, stream: Stream) -> bool:
         return any(spec.targets(stream) for spec in self.faults)

@@ -105,8 +105,9 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
             watches=setup.watches,
             class_map=setup.class_map,
         )
-        chain, settings = Chain(task.scenario, perception), _monitor_settings(bag, setup, perception.producers)
-        topics = _topics_read(bag, task.scenario, perception, settings)
+        scenario = task.scenario.on_rig([topic.name for topic in bag.topics], setup.labels)
+        chain, settings = Chain(scenario, perception), _monitor_settings(bag, setup, perception.producers)
+        topics = _topics_read(bag, scenario, perception, settings)
         if perception.health and baseline:
             # A sensor that was never heard is given time to start, so health first hears a little clean data.
             for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
