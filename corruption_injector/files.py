@@ -4,7 +4,7 @@ import codecs
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,37 +42,6 @@ def read_text(path: Path, what: str, max_bytes: int = 256 << 20) -> str:
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
-
-
-def check_output_folder(target: Path, *, marker: str, force: bool, inputs: Sequence[Path] = ()) -> None:
-    """Refuse a target that touches an input, or that exists and is not ours to replace.
-
-    `marker` is a file that every output of this kind holds.
-    """
-    for source in inputs:
-        ours, theirs = target.resolve(), source.resolve()
-        if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
-            raise InputError(f"The output '{target}' overlaps the input '{source}'. Choose a path outside it.")
-    if not os.path.lexists(target):
-        return
-    if not force:
-        raise InputError(f"The output '{target}' already exists. Choose another path, or add --force.")
-    if not target.is_dir() or (any(target.iterdir()) and not (target / marker).exists()):
-        raise InputError(
-            f"'{target}' is not an earlier output (it has no {marker}), so --force will not replace it. "
-            "Choose another path."
-        )
-
-
-def check_output_file(target: Path, what: str, *, force: bool, inputs: Sequence[Path] = ()) -> None:
-    """Find out before the work, not after it."""
-    if target.is_dir() or any(target.resolve().is_relative_to(source.resolve()) for source in inputs):
-        raise InputError(f"The {what} '{target}' is a folder, or part of an input. Name a new file.")
-    if target.exists() and not force:
-        raise InputError(f"The {what} '{target}' already exists. Choose another path, or add --force.")
-    nearest = next(path for path in (target, *target.resolve().parents) if path.exists())
-    if not os.access(nearest, os.W_OK) or (nearest != target and not nearest.is_dir()):
-        raise InputError(f"Cannot write the {what} '{target}'. Choose another path.")
 
 
 def replace_bytes(path: Path, data: bytes) -> None:

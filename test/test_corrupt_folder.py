@@ -11,7 +11,7 @@ from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
 from corruption_injector.recordings.nuscenes.sensor_files import read_radar
 
-OURS = {"ledger.jsonl", "scenario.yaml"}
+OURS = {".sensor_faults.json", "ledger.jsonl", "scenario.yaml"}
 
 
 @pytest.fixture

@@ -325,9 +325,12 @@ def test_it_replaces_only_its_own_files(edited, cli, tmp_path):
     folder = edited()
     quick = ("report", folder, "--no-pictures")
     (folder / "report.csv").write_text("mine")
-    assert "add --force" in cli(*quick).err
+    for flags in ((), ("--force",)):
+        assert "will not be replaced" in cli(*quick, *flags).err
     assert (folder / "report.csv").read_text() == "mine"
-    cli(*quick, "--force").ok()
+    (folder / "report.csv").unlink()
+    for _ in range(2):
+        cli(*quick).ok()
     cli(*quick, "--out", tmp_path / "new/page.html").ok()
     assert sorted(each.name for each in (tmp_path / "new").iterdir()) == ["page.csv", "page.html", "page.json"]
     assert "add --force" in cli(*quick, "--out", tmp_path / "new/page.html").err

@@ -325,6 +325,15 @@ def test_a_folder_of_other_things_is_not_swept_into(sweep, tmp_path):
     assert "is not a sweep's folder" in sweep("--out", tmp_path / "code", "--force").err
 
 
+def test_force_keeps_what_was_added_to_a_sweeps_folder(sweep, tmp_path):
+    quick = "--severity=1", "--refine=0", "--force"
+    sweep(*quick).ok()
+    for added in (next((tmp_path / "out/cells").iterdir()) / "notes.txt", tmp_path / "out/junit.xml"):
+        added.write_text("mine")
+        assert ("will not be replaced" in sweep(*quick).err, added.read_text()) == (True, "mine")
+        added.unlink()
+
+
 def test_the_suites_are_the_published_sets_with_a_draw_for_each_frame():
     kitti, nuscenes = (
         {spec.id: spec for spec in SUITES[name].specs("/points", 90)} for name in ("kitti-c", "nuscenes-c")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import InputError
+from ..ownership import check_apart
 from .options import (
     PATH,
     jobs_option,
@@ -64,6 +65,7 @@ def corrupt(
     if ledger is None and scenario_path is None and not fault_flags:
         raise InputError("No fault was given. Add --scenario FILE, or a --fault such as fog:3.")
     scenario, target = read_scenario(scenario_path, fault_flags, seed), Destination(out, force, storage)
+    check_apart(out, [scenario_path] if scenario_path else [])
     with progress_bar("Corrupting") as progress:
         options = Options(keep_going, keep_clean, jobs, progress)
         if is_dataset(source):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from ..files import check_output_file, user_folder
+from ..files import user_folder
+from ..ownership import check_output_file
 from .nodes import NodeCommand, has_parameter, live_node, node_options, ros_arguments
 from .options import PATH, force_option, read_scenario, scenario_options
 from .terminal import note, print_tally, warn
@@ -69,7 +70,7 @@ def inject(
     exclusive: bool,
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C."""
-    from ..engine.ledger import LedgerFile
+    from ..engine.ledger import LedgerFile, is_ledger
     from ..ros.fit import check_scenario_fits
     from ..ros.plan import READY, make_plan
     from ..ros.runtime import prepare_node
@@ -84,7 +85,9 @@ def inject(
     scenario = read_scenario(scenario_path, fault_flags, seed)
     check_scenario_fits(scenario, plan)
     ledger = LedgerFile(ledger_path or _new_ledger_path())
-    check_output_file(ledger.path, "ledger", force=force, inputs=[scenario_path] if scenario_path else [])
+    check_output_file(
+        ledger.path, "ledger", force=force, is_ours=is_ledger, inputs=[scenario_path] if scenario_path else []
+    )
     prepare_node()
     from ..ros.injector import Checks, InjectorNode
 

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
-from ..files import check_output_file, replace_bytes
+from ..files import replace_bytes
+from ..ownership import check_output_file
 from .options import PATH, force_option, read_scenario, scenario_options
 from .terminal import progress_bar, reading_bag, say
 
@@ -31,15 +32,14 @@ def preview(
 
     OUT is a .png or .jpg file. Without --fault or --scenario, every fault that can be seen is drawn.
     """
-    import cv2
-
     from ..recordings.preview import preview as draw
+    from ..render.picture_file import encode_picture, is_our_picture
 
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"'{out}' should end in .png or .jpg.")
-    check_output_file(out, "picture", force=force, inputs=[source])
+    check_output_file(out, "picture", force=force, is_ours=is_our_picture, inputs=[source])
     scenario = read_scenario(scenario_path, fault_flags, seed)
     with reading_bag(source) as bag, progress_bar("Drawing") as progress:
         sheet = draw(bag, scenario.faults, topics, frame, scenario.seed, progress)
-    replace_bytes(out, cv2.imencode(out.suffix.lower(), sheet)[1].tobytes())
+    replace_bytes(out, encode_picture(sheet, out.suffix.lower()))
     say(f"Wrote {out}.")

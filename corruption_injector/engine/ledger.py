@@ -102,3 +102,7 @@ class LedgerFile:
 
 def read_ledger(path: Path) -> Iterator[Record]:
     return read_lines(path, Record, "ledger")
+
+
+def is_ledger(path: Path) -> bool:
+    return Record.is_in(path, as_lines=True)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError
 from ..files import require_path
+from ..ownership import starts_like
 from . import cdr
 
 Self = TypeVar("Self", bound="VersionedJson")
@@ -29,6 +30,19 @@ class VersionedJson(BaseModel):
             else:
                 cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise cdr.DecodeError(f"not a valid {cls.__name__}: {cause}") from error
+
+    @classmethod
+    def is_in(cls, path: Path, *, as_lines: bool = False) -> bool:
+        """Whether a file holds one as we write it, with the version first. With `as_lines`, in its first line."""
+        if not starts_like(path, rb'\{\s*"version":'):
+            return False
+        with path.open(encoding="utf-8", errors="replace") as file:
+            text = file.readline() if as_lines else file.read()
+        try:
+            cls.from_json(text)
+        except InputError:
+            return False
+        return True
 
     @classmethod
     def decode(cls: type[Self], data: bytes) -> Self:

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
+import yaml
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from ..engine.ledger import LEDGER_FILE
 from ..errors import InputError
-from ..files import check_output_file, check_output_folder, read_text, staged_folder
+from ..files import read_text, staged_folder
 from ..messages import types
+from ..ownership import check_output_file, check_output_folder, head, output_folder
 from ..scenario.model import SCENARIO_FILE
 from .bag_reader import Bag
 from .definitions import store_for
@@ -27,6 +29,9 @@ from .topic import Message, Topic
 METADATA_VERSION: Final = 8
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64
 _PAGE_BYTES = 65536
+# Keys in a bag's custom data. A single file has no manifest, so it carries one of them.
+_SCENARIO_KEY, _OUTPUT_KEY = "sensor_faults_scenario", "sensor_faults_output"
+_MCAP_FOOTER_BYTES, _MOST_METADATA_BYTES = 28, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,11 @@ class Destination:
 
     def check(self, inputs: Sequence[Path]) -> None:
         if not self.is_single_file:
-            check_output_folder(self.path, marker=METADATA_FILE, force=self.force, inputs=inputs)
+            check_output_folder(self.path, force=self.force, inputs=inputs, proof=_corrupted_bags_files)
         elif self.storage == "sqlite3":
             raise InputError(f"'{self.path}' names an MCAP file, but --storage is sqlite3. Drop one of them.")
         else:
-            check_output_file(self.path, "output", force=self.force, inputs=inputs)
+            check_output_file(self.path, "output", force=self.force, is_ours=_is_our_mcap, inputs=inputs)
 
 
 class BagWriter:
@@ -93,7 +98,7 @@ class BagWriter:
 
     def keep_scenario(self, text: str) -> None:
         (self.folder / SCENARIO_FILE).write_text(text, encoding="utf-8")
-        self._writer.set_custom_data("sensor_faults_scenario", text)
+        self._writer.set_custom_data(_SCENARIO_KEY, text)
 
     def copy_notes(self, source: Bag) -> None:
         """Carry over a corrupted bag's scenario and ledger files."""
@@ -122,17 +127,49 @@ def create_bag(target: Destination | Path, inputs: Sequence[Path] = ()) -> Itera
     # The storage file is named after the folder that it is written in.
     name = "bag" if target.is_single_file else re.sub(f"[{URI_CHARACTERS}]", "_", target.path.resolve().name)
     plugin = StoragePlugin.MCAP if target.is_mcap else StoragePlugin.SQLITE3
+    staged = (
+        staged_folder(target.path, name, only="bag.mcap")
+        if target.is_single_file
+        else output_folder(target.path, name, force=target.force, proof=_corrupted_bags_files)
+    )
     try:
         with (
-            staged_folder(target.path, name, only="bag.mcap" if target.is_single_file else "") as folder,
+            staged as folder,
             uri_safe(folder.parent) as stage,
             Writer(stage / name, version=METADATA_VERSION, storage_plugin=plugin) as writer,
         ):
             if not target.is_mcap:
                 _tune(writer.storage)
             yield BagWriter(writer)
+            if target.is_single_file:
+                target.check(inputs)
+                if _SCENARIO_KEY not in writer.custom_data:
+                    writer.set_custom_data(_OUTPUT_KEY, "1")
     except sqlite3.Error as error:
         raise InputError(f"Cannot write '{target.path}': {error}. Nothing was kept.") from error
+
+
+def _corrupted_bags_files(folder: Path) -> list[str] | None:
+    """Without a manifest, only the scenario in its metadata shows that a bag was not recorded."""
+    try:
+        about = yaml.safe_load((folder / METADATA_FILE).read_bytes())["rosbag2_bagfile_information"]
+        scenario, names = about["custom_data"][_SCENARIO_KEY], about["relative_file_paths"]
+        is_unedited = (folder / SCENARIO_FILE).read_bytes() == scenario.encode()
+    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return None
+    return [METADATA_FILE, LEDGER_FILE, *names[:1], *[SCENARIO_FILE] * is_unedited]
+
+
+def _is_our_mcap(path: Path) -> bool:
+    """rosbags names itself in the header, and puts the bag's metadata just before the summary."""
+    if b"rosbags-" not in head(path)[:64] or (size := path.stat().st_size) < _MCAP_FOOTER_BYTES:
+        return False
+    with path.open("rb") as file:
+        file.seek(size - _MCAP_FOOTER_BYTES)
+        summary = min(int.from_bytes(file.read(8), "little"), size)
+        start = file.seek(max(summary - _MOST_METADATA_BYTES, 0))
+        _, found, metadata = file.read(summary - start).rpartition(b"serialized_metadata")
+    return bool(found) and any(f"{key}:".encode() in metadata for key in (_SCENARIO_KEY, _OUTPUT_KEY))
 
 
 def _tune(storage: Any) -> None:

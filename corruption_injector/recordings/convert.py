@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from ..errors import InputError
-from ..files import check_output_folder, read_text, staged_folder
+from ..files import read_text
 from ..messages.versioned import VersionedJson
+from ..ownership import check_output_folder, output_folder
 from .bag_writer import Destination, create_bag
 from .parallel import ordered_map
 from .progress import Progress, no_progress
@@ -68,9 +69,9 @@ def write_several(
         raise InputError(
             f"Each scene needs a bag of its own, so '{target.path}' cannot be one file. Name a folder."
         )
-    check_output_folder(target.path, marker=INDEX_FILE, force=target.force, inputs=inputs)
+    check_output_folder(target.path, force=target.force, inputs=inputs)
     names = []
-    with staged_folder(target.path, "bags") as folder:
+    with output_folder(target.path, "bags", force=target.force) as folder:
         folder.mkdir()
         for recording in recordings:
             write_recording(recording, replace(target, path=folder / recording.name), (), jobs, progress)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..engine.engine import Output
-from ..engine.ledger import LEDGER_FILE, LedgerFile
+from ..engine.ledger import LEDGER_FILE, LedgerFile, is_ledger
 from ..engine.tally import Tally
 from ..errors import InputError, suggest
-from ..files import check_output_folder, staged_folder
 from ..messages import types
 from ..messages.packet import Packet, Stream
+from ..ownership import check_output_folder, output_folder
 from ..scenario.model import SCENARIO_FILE, FaultSpec, Scenario
 from .offline import OfflineDriver
 from .parallel import ordered_map, thread_pool
@@ -58,9 +58,10 @@ def corrupt_folder(
 ) -> Tally:
     if (dataset.root / LEDGER_FILE).exists():
         raise InputError(f"'{dataset.root}' already holds injected faults. Start from the clean data set.")
-    check_output_folder(target, marker=LEDGER_FILE, force=force, inputs=[dataset.root])
+    proof = partial(_copied_files, dataset)
+    check_output_folder(target, force=force, proof=proof, inputs=[dataset.root])
     tally, numbers = Tally(), count()
-    with staged_folder(target, "folder") as out, thread_pool(options.jobs) as pool:
+    with output_folder(target, "folder", force=force, proof=proof) as out, thread_pool(options.jobs) as pool:
         with LedgerFile(out / LEDGER_FILE) as ledger:
             ledger.open()
             for run in dataset.runs:
@@ -80,6 +81,14 @@ def corrupt_folder(
             (out / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(dataset.root / path, out / path)
     return tally
+
+
+def _copied_files(dataset: Dataset, folder: Path) -> list[str] | None:
+    """Without a manifest: a ledger, a scenario, and what this data set has too."""
+    if not is_ledger(folder / LEDGER_FILE):
+        return None
+    names = (path.relative_to(folder) for path in folder.rglob("*"))
+    return [LEDGER_FILE, SCENARIO_FILE, *(str(name) for name in names if (dataset.root / name).is_file())]
 
 
 def _changed_files(

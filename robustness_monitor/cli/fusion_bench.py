@@ -7,7 +7,8 @@ import click
 from corruption_injector.cli.options import PATH, force_option
 from corruption_injector.cli.terminal import out, say, warn
 from corruption_injector.errors import InputError
-from corruption_injector.files import check_output_file, replace_text
+from corruption_injector.files import replace_text
+from corruption_injector.ownership import check_output_file
 
 database_option = click.option(
     "--db-path", type=PATH, required=True, help="With --force, only its table 'samples' is replaced."
@@ -30,7 +31,7 @@ def fusion_bench(context: click.Context) -> None:
 def run(config_path: Path, output: Path, method: str | None, force: bool) -> None:
     """Damage the data by each scenario, fuse it, and measure the result."""
     from ..fusion.bench.config import load_config
-    from ..fusion.bench.results import COLUMNS
+    from ..fusion.bench.results import COLUMNS, Result
     from ..fusion.bench.runner import run_benchmark
     from .tables import figure_table
 
@@ -39,7 +40,7 @@ def run(config_path: Path, output: Path, method: str | None, force: bool) -> Non
     if method is not None:
         config.benchmark.fusion_method = method.strip().lower()
     inputs = [config_path, *([Path(config.dataset.db_path)] if config.dataset.db_path else [])]
-    check_output_file(output, "output", force=force, inputs=inputs)
+    check_output_file(output, "output", force=force, is_ours=Result.is_in, inputs=inputs)
     result = run_benchmark(config, notes)
     replace_text(output, result.model_dump_json(indent=2) + "\n")
 
@@ -58,10 +59,10 @@ def run(config_path: Path, output: Path, method: str | None, force: bool) -> Non
 @force_option
 def plot(results: Sequence[Path], output: Path, force: bool) -> None:
     """Draw result files side by side, on one page that needs no network."""
-    from ..fusion.bench.page import comparison_page
+    from ..fusion.bench.page import comparison_page, is_comparison_page
     from ..fusion.bench.results import load_result
 
-    check_output_file(output, "output", force=force, inputs=results)
+    check_output_file(output, "output", force=force, is_ours=is_comparison_page, inputs=results)
     replace_text(output, comparison_page({click.format_filename(path): load_result(path) for path in results}))
     say(f"Wrote {output}.")
 
@@ -74,9 +75,9 @@ def plot(results: Sequence[Path], output: Path, force: bool) -> None:
 def make_demo_db(db_path: Path, n_samples: int, seed: int, force: bool) -> None:
     """Write synthetic samples to a SQLite table."""
     from ..fusion.bench.samples import synthetic_samples
-    from ..fusion.bench.store import write_samples
+    from ..fusion.bench.store import may_take_samples, write_samples
 
-    check_output_file(db_path, "database", force=force)
+    check_output_file(db_path, "database", force=force, is_ours=may_take_samples)
     write_samples(db_path, synthetic_samples(n_samples, seed), range(n_samples))
     say(f"Wrote {n_samples} synthetic samples to {db_path}. Their uncertainties leak the label.")
 
@@ -98,12 +99,12 @@ def make_demo_db(db_path: Path, n_samples: int, seed: int, force: bool) -> None:
 @force_option
 def make_db(db_path: Path, labels: Sequence[Path], source_flags: Sequence[str], name: str, force: bool) -> None:
     """Write real detections to a SQLite table, with a sample for each thing that was detected."""
-    from ..fusion.bench.store import write_samples
+    from ..fusion.bench.store import may_take_samples, write_samples
     from ..pipeline.bench_table import detection_samples
 
     sources = _sources(source_flags, len(labels))
     inputs = [*labels, *(path for paths in sources.values() for path in paths)]
-    check_output_file(db_path, "database", force=force, inputs=inputs)
+    check_output_file(db_path, "database", force=force, is_ours=may_take_samples, inputs=inputs)
     notes: list[str] = []
     samples, frames = detection_samples(labels, sources, name.strip().lower(), notes)
     write_samples(db_path, samples, frames)

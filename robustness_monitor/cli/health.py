@@ -11,8 +11,8 @@ from corruption_injector.cli.options import PATH, Seconds, force_option
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, say, warn
 from corruption_injector.durations import SECOND, to_nanoseconds
 from corruption_injector.errors import InputError
-from corruption_injector.files import check_output_file
 from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.ownership import check_output_file
 
 if TYPE_CHECKING:
     from ..health.baseline import Baseline
@@ -48,12 +48,12 @@ def health(
     Live, it publishes /health/report and /diagnostics. Given a BAG, it prints the alarms, and with OUT it
     writes a copy that has /health/report too.
     """
-    from ..health.baseline import load_baseline
+    from ..health.baseline import Baseline, load_baseline
     from ..health.watchdog import Settings
 
     if save_baseline:
         others = [path for path in (bag, out, baseline) if path]
-        check_output_file(save_baseline, "baseline", force=force, inputs=others)
+        check_output_file(save_baseline, "baseline", force=force, is_ours=Baseline.is_in, inputs=others)
     settings = Settings(
         to_nanoseconds(warm_up) if warm_up else Settings.warm_up, load_baseline(baseline) if baseline else None
     )

@@ -16,7 +16,7 @@ from corruption_injector.cli.terminal import progress_bar, say, warn
     is_flag=True,
     help="For the pictures, also import and run the detectors named in DIR that are not built in.",
 )
-@click.option("--force", is_flag=True, help="Replace files that are in the way.")
+@click.option("--force", is_flag=True, help="Replace an earlier report at --out.")
 def report(
     folder: Path, earlier: Path | None, out: Path | None, no_pictures: bool, run_detectors: bool, force: bool
 ) -> None:

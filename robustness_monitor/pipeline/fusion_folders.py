@@ -9,8 +9,10 @@ import numpy as np
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
-from corruption_injector.files import check_output_folder, require_path, staged_folder
+from corruption_injector.files import require_path
 from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.messages.versioned import read_lines
+from corruption_injector.ownership import check_output_folder, output_folder
 from corruption_injector.recordings.kitti.calibration import read_calibration
 from corruption_injector.recordings.progress import Progress, no_progress
 
@@ -75,7 +77,7 @@ def fuse_folders(
     force: bool = False,
     progress: Progress = no_progress,
 ) -> FusionTally:
-    check_output_folder(out, marker=WEIGHTS_FILE, force=force, inputs=[*paths.values(), calibration])
+    check_output_folder(out, force=force, proof=_fused_files, inputs=[*paths.values(), calibration])
     require_path(calibration, "calibration")
     sources = {
         name: ResultSource.of(read_sightings(path, f"results of '{name}'", has_scores=True))
@@ -85,7 +87,7 @@ def fuse_folders(
         raise InputError("No source has a frame. Name folders of files such as 000001.txt.")
     notes += _notes(sources, count)
     tally = FusionTally()
-    with staged_folder(out, "results") as folder:
+    with output_folder(out, "results", force=force, proof=_fused_files) as folder:
         folder.mkdir()
         with (folder / WEIGHTS_FILE).open("w", encoding="utf-8") as weights:
             for number, found, report in progress(fuse_frames(sources, calibration, rule), count):
@@ -93,6 +95,14 @@ def fuse_folders(
                 weights.write(report.model_dump_json() + "\n")
                 tally.add(report)
     return tally
+
+
+def _fused_files(folder: Path) -> list[str] | None:
+    """Without a manifest, the weights tell which frames were written."""
+    if not FusionReport.is_in(folder / WEIGHTS_FILE, as_lines=True):
+        return None
+    reports = read_lines(folder / WEIGHTS_FILE, FusionReport, "weights")
+    return [WEIGHTS_FILE, *(f"{report.stamp // FRAME_PERIOD:06}.txt" for report in reports)]
 
 
 def fuse_frames(

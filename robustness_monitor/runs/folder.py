@@ -1,6 +1,7 @@
 """A run folder: written as the run goes, so that it opens whenever the run ends, and however."""
 
 import platform
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -8,10 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO
 
-from corruption_injector.engine.ledger import LEDGER_FILE, Record
+from corruption_injector.engine.ledger import LEDGER_FILE, Record, is_ledger
 from corruption_injector.errors import InputError
-from corruption_injector.files import check_output_folder, read_text, replace_text
+from corruption_injector.files import read_text, replace_text
 from corruption_injector.messages.versioned import read_lines
+from corruption_injector.ownership import check_free, is_blank, not_ours
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE
 
@@ -62,14 +64,43 @@ class RunWriter:
 
 
 def check_run_folder(path: Path, *, force: bool, recordings: Sequence[Path] = ()) -> None:
-    check_output_folder(path, marker=FRAMES_FILE, force=force, inputs=recordings)
+    """Other files may be there, since they stay. Those that a run replaces must be an earlier run's."""
+    check_free(path, force=force, inputs=recordings)
+    if not (path.is_dir() and any(path.iterdir())):
+        return
+    if not is_run(path):
+        raise not_ours(path, f"is not an earlier output (it has no {FRAMES_FILE})")
+    has_summary = Summary.is_in(path / SUMMARY_FILE)
+    listed = read_summary(path).scenarios if has_summary else []
+    verdicts = {
+        FRAMES_FILE: FrameRecord.is_in(path / FRAMES_FILE, as_lines=True),
+        LEDGER_FILE: is_ledger(path / LEDGER_FILE),
+        SUMMARY_FILE: has_summary,
+        **{file.name: file.name in listed or _is_as_we_write_it(file) for file in scenario_files(path)},
+    }
+    for name, is_ours in verdicts.items():
+        if not (is_ours or is_blank(path / name)):
+            raise not_ours(path, f"holds a '{name}' that sensor-faults did not write")
+
+
+def scenario_files(path: Path) -> list[Path]:
+    return [file for file in path.iterdir() if re.fullmatch(r"scenario(\.\d+)?\.yaml", file.name)]
+
+
+def _is_as_we_write_it(scenario: Path) -> bool:
+    """A run that was killed may not have listed its last scenario."""
+    try:
+        text = read_text(scenario, "scenario file")
+        return parse_scenario(text).to_yaml() == text
+    except InputError:
+        return False
 
 
 @contextmanager
 def create_run(path: Path, settings: Settings, recordings: Sequence[Path] = ()) -> Iterator[RunWriter]:
     """Call `check_run_folder` first. Of what the folder holds, only an earlier run's files are replaced."""
     path.mkdir(parents=True, exist_ok=True)
-    for old in (path / SUMMARY_FILE, path / SCENARIO_FILE, *path.glob(SCENARIO_FILE.replace(".", ".[0-9]*."))):
+    for old in (path / SUMMARY_FILE, *scenario_files(path)):
         old.unlink(missing_ok=True)
     with ExitStack() as files:
         lines: dict[type, TextIO] = {

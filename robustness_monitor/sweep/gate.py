@@ -15,7 +15,6 @@ from corruption_injector.scenario.document import MAX_BYTES, Document
 
 from .results import DetectorResult, Point, SweepResult, Verdict
 
-JUNIT_FILE = "junit.xml"
 _EXAMPLE = "{version: 1, requirements: [{fault: fog, severity: 3, least_ap: 0.6}]}"
 # Each limit: the figure of a point that it holds, and whether that must be at least the limit.
 _LIMITS = {

@@ -18,7 +18,7 @@ from .cell import Cell, Task
 from .plan import Plan
 from .pooling import Pooler
 from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
-from .store import CELLS, RESULT_FILE, cell_name, read_cell, write_cell
+from .store import CELLS, JUNIT_FILE, RESULT_FILE, cell_name, read_cell, write_cell
 from .strength import at_severity, in_units
 from .suites import SUITES
 from .workers import Workers
@@ -53,7 +53,7 @@ class Sweep:
         self._producers: Sequence[Producer] = ()
 
     def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
-        (self._folder / gate.JUNIT_FILE).unlink(missing_ok=True)  # an old pass must not outlive an error
+        (self._folder / JUNIT_FILE).unlink(missing_ok=True)  # an old pass must not outlive an error
         clean = self._prepare()
         self._choose_faults()
         gate.check_names(
@@ -66,7 +66,7 @@ class Sweep:
         result.verdicts = gate.judge(requirements, result)
         self._save(result)
         if requirements:
-            replace_bytes(self._folder / gate.JUNIT_FILE, gate.junit(result))
+            replace_bytes(self._folder / JUNIT_FILE, gate.junit(result))
         return result
 
     def _prepare(self) -> dict[str, Task]:

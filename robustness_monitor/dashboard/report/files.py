@@ -6,22 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corruption_injector.errors import InputError
-from corruption_injector.files import check_output_file, replace_text
+from corruption_injector.files import replace_text
+from corruption_injector.ownership import check_output_file
 
 from ...runs.folder import SUMMARY_FILE
+from ...runs.reports import PAGE_FILE, SIGNS, is_report
 from ...sweep.store import CELLS, RESULT_FILE
 from .findings import Findings, Row
 from .page import page
 
-PAGE_FILE = "report.html"
 _OWN = [name for name in Row.model_fields if name not in ("against_clean", "curves")]
 _COLUMNS = [
     *_OWN,
     *("difference", "difference_low", "difference_high"),
     *("earlier_ap", "change", "change_low", "change_high", "outcome"),
 ]
-# Near the start of each file that we write.
-_SIGNS = {".html": b'content="sensor-faults report"', ".csv": b"detector,fault,severity,", ".json": b'"kind":"'}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -31,12 +30,8 @@ def check_outputs(out: Path | None, folders: Sequence[Path], *, force: bool) -> 
     if path.suffix != ".html":
         raise InputError(f"--out {path} should end in .html. The .csv and .json go beside it.")
     inputs = [folder / name for folder in folders for name in (RESULT_FILE, SUMMARY_FILE, CELLS)]
-    for suffix, sign in _SIGNS.items():
-        file, is_ours = path.with_suffix(suffix), False
-        if out is None and file.is_file():
-            with file.open("rb") as stream:
-                is_ours = sign in stream.read(200)
-        check_output_file(file, "report", force=force or is_ours, inputs=inputs)
+    for file in map(path.with_suffix, SIGNS):
+        check_output_file(file, "report", force=force or out is None, is_ours=is_report, inputs=inputs)
     return path
 
 

@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import cycle
+from pathlib import Path
 
 from plotly import graph_objects, offline
 
+from corruption_injector.ownership import starts_like
+
 from .results import COLUMNS, Figures, Result
 
+_LEAD = "<p>Score fusion under each scenario's faults.</p>"
 # The key, its title, and how to read it.
 METRICS = (
     ("accuracy", "Accuracy", "The share of right answers. Higher is better."),
@@ -67,6 +71,10 @@ class _Run:
             seen[figures.name] += 1
 
 
+def is_comparison_page(path: Path) -> bool:
+    return starts_like(path, b"<!doctype html>") and f"</h1>{_LEAD}".encode() in path.read_bytes()
+
+
 def comparison_page(results: Mapping[str, Result]) -> str:
     """`results` are by their files' names, which are shown if the methods do not tell them apart."""
     methods = [result.fusion_method for result in results.values() if result.fusion_method]
@@ -82,7 +90,7 @@ def comparison_page(results: Mapping[str, Result]) -> str:
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title><link rel="icon" href="data:,"><style>{STYLE}</style>
 <script>{offline.get_plotlyjs()}</script></head>
-<body><h1>{title}</h1><p>Score fusion under each scenario's faults.</p>
+<body><h1>{title}</h1>{_LEAD}
 <div class="key">{"".join(run.key for run in runs)}</div>
 <div class="charts">{charts}</div>
 <h2>All figures</h2><p>Reference ECE is there to compare with fusionbench's published results. It is not a

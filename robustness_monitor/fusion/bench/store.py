@@ -15,6 +15,7 @@ from corruption_injector.files import require_path, staged_folder
 from .samples import MOST_SAMPLES, SCORE_SIGMAS, Samples
 
 TABLE = "samples"
+_CREATE = f"CREATE TABLE {TABLE} (sample_id INTEGER PRIMARY KEY, timestamp INTEGER, label INTEGER NOT NULL, "
 PARTS = ("_score", "_uncertainty")
 
 
@@ -34,6 +35,13 @@ def read_samples(path: Path, table: str, limit: int | None) -> Samples:
     return Samples(sensors, values[:, 0] == 1, values[:, 1::2], values[:, 2::2])
 
 
+def may_take_samples(path: Path) -> bool:
+    """Whether a database is no bag, and its table of samples, if it has one, is one that we made."""
+    with _opened(path, "ro", "Cannot write") as database:
+        tables = dict(database.execute("SELECT lower(name), sql FROM sqlite_master"))
+    return not {"topics", "messages"} <= tables.keys() and bool(tables.get(TABLE, _CREATE).startswith(_CREATE))
+
+
 def write_samples(path: Path, samples: Samples, timestamps: Sequence[int]) -> None:
     """Replaces the one table, in one transaction. Any others in the database stay."""
     if path.exists():
@@ -50,10 +58,7 @@ def _replace_table(path: Path, samples: Samples, timestamps: Sequence[int]) -> N
     with _opened(path, "rwc", "Cannot write") as database, database:
         database.execute("BEGIN")
         database.execute(f"DROP TABLE IF EXISTS {TABLE}")
-        database.execute(
-            f"CREATE TABLE {TABLE} (sample_id INTEGER PRIMARY KEY, timestamp INTEGER, label INTEGER NOT NULL, "
-            f"{', '.join(f'{_quoted(column)} REAL NOT NULL' for column in columns)})"
-        )
+        database.execute(f"{_CREATE}{', '.join(f'{_quoted(column)} REAL NOT NULL' for column in columns)})")
         database.executemany(f"INSERT INTO {TABLE} VALUES (?, ?, ?{', ?' * len(columns)})", rows)
 
 
