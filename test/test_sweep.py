@@ -234,7 +234,33 @@ def test_requirements_give_exit_1_and_junit(sweep, tmp_path):
     ):
         refusal = gate(requirement)
         assert (refusal.status, cause in refusal.err) == (2, True), refusal.err
-    assert (not (tmp_path / "out/junit.xml").exists(), result(tmp_path / "out")["finished"]) == (True, True)
+    assert [(tmp_path / "out" / name).exists() for name in ("junit.xml", "sweep.json")] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [("detector", "fails even without a fault"), ("usage", "--break-at"), ("interrupt", "interrupted")],
+)
+def test_an_earlier_pass_does_not_outlive_a_failed_sweep(cli, sweep, monkeypatch, tmp_path, trouble, cause):
+    def interrupt(task):
+        raise KeyboardInterrupt
+
+    out, gate = tmp_path / "out", tmp_path / "gate.yaml"
+    gate.write_text("requirements: [{least_ap: 1}]")
+    options = "--severity=1", "--refine=0", "--require", gate
+    sweep(*options).ok()
+    cli("report", out, "--no-pictures").ok()
+    with monkeypatch.context() as patch:
+        if trouble == "detector":
+            patch.setattr(sys.modules["counting"], "detect", lambda points: 1 / 0)
+        elif trouble == "interrupt":
+            patch.setattr(cell, "run_cell", interrupt)
+        assert sweep(*options, "--break-at=80" if trouble == "usage" else "--force").status not in (0, 1)
+    assert [path.name for path in out.glob("[!.]*")] == ["cells"]
+    said = cli("report", out)
+    assert (said.status, "failed" in said.err, cause in said.err) == (2, True, True), said.err
+    sweep(*options).ok()
+    assert "failed" not in cli("report", out, "--no-pictures").ok().err
 
 
 def test_frames_that_cannot_be_scored_are_pointed_out(cli, arguments, in_threads, tmp_path):

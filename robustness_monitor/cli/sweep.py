@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,15 +113,14 @@ def sweep(
     """Find which faults break a detector, and at what strength."""
     from corruption_injector.recordings.parallel import thread_count
 
-    from ..sweep import workers
+    from ..sweep import claim, workers
 
-    if jobs and scheduler:
-        raise InputError("--jobs is for local processes. A cluster has its own workers.")
-    with (
-        workers.cluster_workers(scheduler, warn)
-        if scheduler
-        else workers.local_workers(thread_count(jobs)) as pool
-    ):
+    with claim.claimed(out, bags) as hold_folder, ExitStack() as stack:
+        if jobs and scheduler:
+            raise InputError("--jobs is for local processes. A cluster has its own workers.")
+        pool = stack.enter_context(
+            workers.cluster_workers(scheduler, warn) if scheduler else workers.local_workers(thread_count(jobs))
+        )
         with workers.long_lived():
             from ..sweep import gate, store
             from ..sweep.sweep import Sweep
@@ -128,7 +128,9 @@ def sweep(
         own = _own_faults(scenario_path, fault_flags)
         requirements = gate.read_requirements(require) if require else []
         plan = _plan(bags, own, any(each.longest_time_to_notice is not None for each in requirements), **given)
-        with store.claimed(out, list(bags), force=force), progress_bar("Sweeping") as progress:
+        hold_folder()
+        store.clear_cells(out, force=force)
+        with progress_bar("Sweeping") as progress:
             result = Sweep(plan, own, out, pool, progress, note).run(requirements)
     print_sweep(result, out)
     return REQUIREMENT_FAILED if result.failures or not all(each.passed for each in result.verdicts) else 0

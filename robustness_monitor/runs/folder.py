@@ -19,6 +19,7 @@ from corruption_injector.scenario.model import SCENARIO_FILE
 
 from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
+from .reports import remove_report
 
 SUMMARY_FILE, FRAMES_FILE = "summary.json", "frames.jsonl"
 _PACKAGES = ("sensor_faults", "numpy", "numba", "scipy", "rosbags")
@@ -102,6 +103,7 @@ def create_run(path: Path, settings: Settings, recordings: Sequence[Path] = ()) 
     path.mkdir(parents=True, exist_ok=True)
     for old in (path / SUMMARY_FILE, *scenario_files(path)):
         old.unlink(missing_ok=True)
+    remove_report(path)
     with ExitStack() as files:
         lines: dict[type, TextIO] = {
             kind: files.enter_context((path / name).open("w", encoding="utf-8", buffering=1))

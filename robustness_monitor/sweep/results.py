@@ -11,8 +11,8 @@ from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.scenario.model import FaultSpec
 
 from ..pipeline.perception import Producer
+from .claim import RESULT_FILE
 from .plan import Plan
-from .store import RESULT_FILE
 
 # unreached: it changed only what this detector does not read. unapplied: it changed nothing at all.
 Status = Literal["done", "failed", "unreached", "unapplied", "pending"]

@@ -15,10 +15,11 @@ from ..scoring.robustness import summarise
 from . import gate
 from .breaking import breaking_point, next_severity
 from .cell import Cell, Task
+from .claim import CELLS, JUNIT_FILE, RESULT_FILE
 from .plan import Plan
 from .pooling import Pooler
 from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
-from .store import CELLS, JUNIT_FILE, RESULT_FILE, cell_name, read_cell, write_cell
+from .store import cell_name, read_cell, write_cell
 from .strength import at_severity, in_units
 from .suites import SUITES
 from .workers import Workers
@@ -53,7 +54,6 @@ class Sweep:
         self._producers: Sequence[Producer] = ()
 
     def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
-        (self._folder / JUNIT_FILE).unlink(missing_ok=True)  # an old pass must not outlive an error
         clean = self._prepare()
         self._choose_faults()
         gate.check_names(
@@ -142,7 +142,7 @@ class Sweep:
                 saved = self._save_so_far()
 
     def _save_so_far(self) -> float:
-        """An earlier sweep's result stays until this one is known to be able to run. Returns the time."""
+        """There is no result until the clean cells are done. Returns the time."""
         if self._faults and all(self._cells[name.folder] for name in self._clean):
             self._save(self._result(is_finished=False))
         return time.monotonic()

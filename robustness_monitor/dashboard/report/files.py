@@ -11,7 +11,7 @@ from corruption_injector.ownership import check_output_file
 
 from ...runs.folder import SUMMARY_FILE
 from ...runs.reports import PAGE_FILE, SIGNS, is_report
-from ...sweep.store import CELLS, RESULT_FILE
+from ...sweep.claim import CELLS, RESULT_FILE
 from .findings import Findings, Row
 from .page import page
 

@@ -22,8 +22,9 @@ from ...pipeline.settings import Settings
 from ...pipeline.verdict import Verdict
 from ...sweep import fingerprints
 from ...sweep.cell import Task, playing
+from ...sweep.claim import CELLS
 from ...sweep.plan import Recording, Setup
-from ...sweep.store import CELLS, read_cell
+from ...sweep.store import read_cell
 from ..board import Moment
 from ..drawing import draw
 from ..sensors import Pair, Shelves

@@ -6,7 +6,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 
 from ...runs.folder import is_run
-from ...sweep.store import CELLS, RESULT_FILE
+from ...sweep.claim import CELLS, RESULT_FILE, read_failure
 from .run_source import RunSource
 from .sweep_source import SweepSource
 
@@ -19,6 +19,10 @@ def open_source(folder: Path) -> Source:
         return SweepSource(folder)
     if is_run(folder):
         return RunSource(folder)
+    if cause := read_failure(folder):
+        raise InputError(
+            f"The last sweep in '{folder}' failed, and has no result. Run it again. Cause: {cause}"
+        )
     if (folder / CELLS).is_dir():
         raise InputError(
             f"The sweep in '{folder}' has saved no result yet. Wait for it, or run it again to resume."

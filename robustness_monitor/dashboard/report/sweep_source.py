@@ -8,8 +8,8 @@ from typing import Any
 from corruption_injector.errors import InputError
 
 from ...runs.folder import read_frames
+from ...sweep.claim import CELLS, read_failure
 from ...sweep.results import CellName, DetectorResult, Point, read_sweep
-from ...sweep.store import CELLS
 from .findings import COSTS, DetectorSummary, FaultSummary, Findings, Key, Row
 from .samples import Sample, curves, paired
 from .wording import LABEL_FREE, path_text, small_sample
@@ -108,6 +108,8 @@ class SweepSource:
         )
 
     def _cautions(self) -> Iterator[str]:
+        if cause := read_failure(self.folder):
+            yield f"This sweep failed. Cause: {path_text(cause)}"
         if not self.result.finished:
             pending = {key[1:] for key, (_, point) in self.points.items() if point.status == "pending"}
             yield (

@@ -11,8 +11,8 @@ from corruption_injector.scenario.loading import load_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE, Scenario
 
 from ...pipeline.perception import Producer
+from ...sweep.claim import CELLS
 from ...sweep.plan import Setup
-from ...sweep.store import CELLS
 from .findings import Key, WorstFrame
 from .sweep_source import SweepSource
 from .wording import path_text
