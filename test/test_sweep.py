@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from xml.etree import ElementTree
 
+import numpy as np
 import psutil
 import pytest
 from monitoring import DETECTIONS, LABELS, car
@@ -20,7 +21,7 @@ from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.pipeline.settings import Settings
-from robustness_monitor.sweep import cell, workers
+from robustness_monitor.sweep import cell, fingerprints, workers
 from robustness_monitor.sweep.breaking import breaking_point
 from robustness_monitor.sweep.gate import Requirement, judge, read_requirements
 from robustness_monitor.sweep.recall import LEAST_BYTES_EACH, Memory, RecallingDecoder
@@ -130,6 +131,55 @@ def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
     shutil.rmtree(tmp_path / "bag")
     write_scans(tmp_path / "bag", frames=11)
     assert cells_run() == [1, 2]
+
+
+WEIGHTED = """
+import numpy as np
+{load}
+
+def detect(points):
+    return ([[{x}, 0, 0, 4, 2, 1.5, 0]], ["car"], [0.9])
+"""
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_change_in_a_file_that_the_detector_opens_is_noticed(sweep, tmp_path, is_lazy):
+    weights, gate = tmp_path / "weights.npy", tmp_path / "gate.yaml"
+    read = f"np.load({str(weights)!r})[0]"
+    code = WEIGHTED.format(load="", x=read) if is_lazy else WEIGHTED.format(load=f"X = {read}", x="X")
+    (tmp_path / "code/counting.py").write_text(code)
+    gate.write_text("requirements: [{least_ap: 0.5}]")
+
+    def sweep_with(x):
+        sys.modules.pop("counting", None)  # as in a new worker
+        np.save(weights, [x])
+        said = sweep("--severity=1", "--refine=0", "--require", gate)
+        return said.status, thinning(tmp_path / "out")["points"][0]["ap"], said.err.count("already done")
+
+    assert [sweep_with(10.0), sweep_with(10.0), sweep_with(30.0)] == [(0, 1, 0), (0, 1, 2), (1, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    "load", ["import cv2", "import os; os.getenv('X')", "import sqlite3; sqlite3.connect(':memory:').close()"]
+)
+def test_a_detector_whose_reads_cannot_be_seen_is_run_again(sweep, tmp_path, load):
+    (tmp_path / "code/counting.py").write_text(WEIGHTED.format(load=load, x=10))
+    sweep("--severity=1", "--refine=0").ok()
+    said = sweep("--severity=1", "--refine=0").ok().err
+    assert ("already done" in said, "are not reused" in said) == (False, True)
+
+
+def test_any_file_of_a_model_counts_and_the_hub_and_plugin_faults_are_doubted(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    checksums = set()
+    for content in ("good", "spoilt"):
+        (tmp_path / "pytorch_model.bin").write_text(content)
+        checksums.add(fingerprints.of_detector("hf:~"))
+    fog = FaultSpec(type="fog")
+    assert (len(checksums), fingerprints.doubt(["hf:~", "lidar"], [fog])) == (2, None)
+    assert "may have changed" in fingerprints.doubt(["hf:someone/model"], [])
+    monkeypatch.setattr(next(iter(fog.fault.handlers.values())), "__module__", "their_faults")
+    assert "is a plugin" in fingerprints.doubt(["lidar"], [fog])
 
 
 def test_spare_workers_start_on_faults_before_the_clean_cell_ends(cli, monkeypatch, drive_bag, tmp_path):

@@ -30,6 +30,7 @@ from ..pipeline.report import FrameRecord, Report
 from ..pipeline.settings import Settings
 from ..scoring.matching import Rules
 from ..topics import HEALTH_TOPIC
+from . import dependencies, fingerprints
 from .plan import Recording, Setup, extent_of
 from .scorer import Scorer
 
@@ -50,6 +51,14 @@ class Cell(VersionedJson):
     # Of a clean cell, for the faulted ones: what health learnt, and without labels, every output.
     baseline: Baseline | None = None
     outputs: tuple[Published, ...] = ()
+    # What its name's checksum cannot cover: the files that were read, and why there may be more.
+    files: dict[str, str] = Field(default_factory=dict)
+    doubt: str | None = None
+
+    @property
+    def is_reusable(self) -> bool:
+        """One that failed is tried again, as the cause may have been the machine's."""
+        return self.status != "failed" and self.doubt is None and dependencies.are_unchanged(self.files)
 
 
 class Task(NamedTuple):
@@ -79,14 +88,26 @@ def failure(cause: str) -> Outcome:
 def run_cell(task: Task) -> Outcome:
     try:
         _check_code(task)
-        return _head_start(task) if task.is_head_start else _score(task)
-    except _UnappliedError as error:
-        return Outcome(Cell(status="unapplied", cause=str(error)))
+        return _watched(task)
     except (InputError, OSError) as error:
         return failure(str(error))
     except Exception as error:  # one cell's bug must not cost the others
         place = traceback.extract_tb(error.__traceback__)[-1]
         return failure(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
+
+
+def _watched(task: Task) -> Outcome:
+    """A faulted cell also depends on all that its clean one does."""
+    detectors = [each.name for each in task.setup.detectors]
+    with dependencies.watching(fingerprints.own_modules(detectors)) as reads:
+        try:
+            outcome = _head_start(task) if task.is_head_start else _score(task)
+        except _UnappliedError as error:
+            outcome = Outcome(Cell(status="unapplied", cause=str(error)))
+    files, doubt = (task.clean.files, task.clean.doubt) if task.clean else ({}, None)
+    outcome.cell.files = files | reads.files
+    outcome.cell.doubt = fingerprints.doubt(detectors, task.scenario.faults) or reads.doubt or doubt
+    return outcome
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Checksums of all that a cell's result depends on."""
 
 import hashlib
+import os
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
@@ -19,6 +21,7 @@ _LIBRARIES = ("numpy", "numba", "scipy", "opencv-python-headless", "rosbags")
 _CODE_AND_WEIGHTS = {".py", ".so", ".pt", ".pth", ".ckpt", ".onnx", ".safetensors", ".npz", ".pkl"}
 _SETTINGS = {".yaml", ".yml", ".json", ".toml"}
 _CHUNK = 1 << 22
+_COARSEST_FILE_TIME = 2_000_000_000  # nanoseconds within which two writes may get the same time
 
 
 def of_text(*parts: str) -> str:
@@ -33,6 +36,28 @@ def of_files(paths: Iterable[Path]) -> str:
             while chunk := file.read(_CHUNK):
                 digest.update(chunk)
     return digest.hexdigest()
+
+
+def of_path(path: Path) -> str:
+    """A file's content, or the names in a folder. Empty, if there is neither to be read."""
+    try:
+        if path.is_dir():
+            return of_text(
+                "folder", *sorted(each.name for each in path.iterdir() if each.name != "__pycache__")
+            )
+        about = path.stat()
+        if not path.is_file():
+            return ""
+        if time.time_ns() - about.st_ctime_ns < _COARSEST_FILE_TIME:
+            return of_files([path])
+        return _of_settled_file(path, about.st_ino, about.st_size, about.st_ctime_ns)
+    except (OSError, ValueError):
+        return ""
+
+
+@cache
+def _of_settled_file(path: Path, *identity: int) -> str:
+    return of_files([path])
 
 
 def of_bag(path: Path) -> str:
@@ -51,20 +76,56 @@ def of_product() -> str:
 
 def of_detector(name: str) -> str:
     if name.startswith(HUB_PREFIX):
-        folder = Path(name.removeprefix(HUB_PREFIX))
-        return of_text(
-            of_files(_within(folder) if folder.is_dir() else ()), *map(_version, ("torch", "transformers"))
-        )
+        folder = _model_folder(name)
+        libraries = ("torch", "torchvision", "transformers", "timm", "pillow")
+        return of_text(of_files(_all_files(folder) if folder else ()), *map(_version, libraries))
     reference = installed_plugins().get(name, name)
     return of_text(reference, _of_module(reference.partition(":")[0])) if ":" in reference else ""
 
 
 def of_fault(spec: FaultSpec) -> str:
     """A plugin's code, and the files that its parameters name."""
-    modules = {handler.__module__ for handler in find_fault(spec.type).handlers.values()}
-    plugins = sorted(name for name in modules if not name.startswith(f"{corruption_injector.__name__}."))
     texts = (Path(value) for value in spec.params.values() if isinstance(value, str | Path))
-    return of_text(*map(_of_module, plugins), of_files(path for path in texts if path.is_file()))
+    return of_text(*map(_of_module, _plugin_modules(spec)), of_files(path for path in texts if path.is_file()))
+
+
+def own_modules(detectors: Iterable[str]) -> list[str]:
+    """The module of each detector that is a user's."""
+    plugins = installed_plugins()
+    references = (plugins.get(name, name) for name in detectors if not name.startswith(HUB_PREFIX))
+    return [each.partition(":")[0] for each in references if ":" in each]
+
+
+def doubt(detectors: Iterable[str], faults: Iterable[FaultSpec]) -> str | None:
+    """Why no checksum can cover all that they depend on, where that is known beforehand."""
+    for name in (each for each in detectors if each.startswith(HUB_PREFIX)):
+        folder = _model_folder(name)
+        if folder is None or (folder / "adapter_config.json").exists():
+            return f"the weights of {name} are not all in a folder of its own, and may have changed"
+    for spec in filter(_plugin_modules, faults):
+        return f"{spec.type} is a plugin, whose reads are not watched"
+    return None
+
+
+def _plugin_modules(spec: FaultSpec) -> list[str]:
+    modules = {handler.__module__ for handler in find_fault(spec.type).handlers.values()}
+    return sorted(name for name in modules if not name.startswith(f"{corruption_injector.__name__}."))
+
+
+def _model_folder(detector: str) -> Path | None:
+    name = detector.removeprefix(HUB_PREFIX)
+    return folder if name and (folder := Path(name).expanduser()).is_dir() else None
+
+
+def _all_files(folder: Path) -> Iterator[Path]:
+    """Links are followed, each to a folder that has not been seen."""
+    seen = set()
+    for here, subfolders, names in os.walk(folder, followlinks=True):
+        seen.add(Path(here).resolve())
+        subfolders[:] = [
+            each for each in subfolders if each != ".git" and Path(here, each).resolve() not in seen
+        ]
+        yield from filter(Path.is_file, (Path(here, name) for name in names))
 
 
 def _of_module(name: str) -> str:

@@ -121,10 +121,13 @@ class Sweep:
         return self._missing(tasks, "Faulted")
 
     def _missing(self, tasks: dict[str, Task], kind: str) -> dict[str, Task]:
-        """A cell that failed is tried again, as the cause may have been the machine's."""
+        doubts = []
         for name in tasks:
             cell = read_cell(self._folder / CELLS / name)
-            self._cells[name] = cell if cell and cell.status != "failed" else None
+            self._cells[name] = cell if cell and cell.is_reusable else None
+            doubts += [cell.doubt] if cell and cell.doubt else []
+        for doubt in dict.fromkeys(doubts):
+            self._note(f"{kind} cells are not reused: {doubt}.")
         missing = {name: task for name, task in tasks.items() if self._cells[name] is None}
         if tasks:
             done = f", and {len(tasks) - len(missing)} already done" * (len(missing) < len(tasks))
