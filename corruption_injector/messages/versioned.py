@@ -33,7 +33,7 @@ class VersionedJson(BaseModel):
 
     @classmethod
     def is_in(cls, path: Path, *, as_lines: bool = False) -> bool:
-        """Whether a file holds one as we write it, with the version first. With `as_lines`, in its first line."""
+        """Whether a file, or with `as_lines` its first line, holds one as we write it: version first."""
         if not starts_like(path, rb'\{\s*"version":'):
             return False
         with path.open(encoding="utf-8", errors="replace") as file:

@@ -102,7 +102,7 @@ def _fused_files(folder: Path) -> list[str] | None:
     if not FusionReport.is_in(folder / WEIGHTS_FILE, as_lines=True):
         return None
     reports = read_lines(folder / WEIGHTS_FILE, FusionReport, "weights")
-    return [WEIGHTS_FILE, *(f"{report.stamp // FRAME_PERIOD:06}.txt" for report in reports)]
+    return [WEIGHTS_FILE, *(f"{(report.stamp or 0) // FRAME_PERIOD:06}.txt" for report in reports)]
 
 
 def fuse_frames(
