@@ -16,12 +16,12 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from corruption_injector.bags.topic import Message
+from corruption_injector.bags.writer import Destination, create_bag
+from corruption_injector.datasets.convert import messages_of
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.messages.packet import Packet
-from corruption_injector.recordings.bag_writer import Destination, create_bag
-from corruption_injector.recordings.convert import messages_of
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from corruption_injector.recordings.topic import Message
+from corruption_injector.simulator.drive import SyntheticDrive
 
 MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
 SMALL_MESSAGES = 500_000

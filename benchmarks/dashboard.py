@@ -14,11 +14,11 @@ from urllib.request import urlopen
 
 import psutil
 
-from corruption_injector.recordings.convert import write_recording
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.datasets.convert import write_recording
 from corruption_injector.ros.dds import private_domain
+from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.dashboard.address import Address
-from robustness_monitor.pipeline.report import Report
+from robustness_monitor.monitor.monitor_report import Report
 from robustness_monitor.ros.processes import Child
 
 LIDAR, CAMERA = "/lidar/points", "/camera/left/image_raw"

@@ -12,26 +12,26 @@ from pathlib import Path
 import numpy as np
 from yardstick import yardstick_ms
 
+from corruption_injector.bags.topic import Message
+from corruption_injector.datasets import standard_rig
+from corruption_injector.datasets.convert import Recording
+from corruption_injector.datasets.kitti.layouts import open_kitti
+from corruption_injector.datasets.nuscenes.dataset import open_nuscenes
 from corruption_injector.engine.engine import Engine
-from corruption_injector.geometry.camera import BODY_FROM_OPTICAL, project
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL, project
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
 from corruption_injector.messages.label_meta import CameraView
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.messages.transforms import Transforms
-from corruption_injector.recordings import rig
-from corruption_injector.recordings.convert import Recording
-from corruption_injector.recordings.kitti.layouts import open_kitti
-from corruption_injector.recordings.nuscenes.dataset import open_nuscenes
-from corruption_injector.recordings.synthetic import sensors
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from corruption_injector.recordings.topic import Message
 from corruption_injector.scenario.loading import scenario_from_flags
+from corruption_injector.simulator import sensors
+from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.base import Detector
 from robustness_monitor.detectors.catalogue import make_detector
 from robustness_monitor.detectors.sensors import Sensor
-from robustness_monitor.pipeline.listing import Annotations, Listing
+from robustness_monitor.monitor.object_message import Annotations, Listing
 from robustness_monitor.scoring.matching import Rules, Truth, View, match_frame
 from robustness_monitor.scoring.precision_recall import MatchLog
 
@@ -97,11 +97,11 @@ def measure(detector: Detector, frames: Frames, fault: str) -> str:
                 answers += filter(None, [detector.feed(output.stream, output.data)])
                 spent += time.process_time() - started
         clean = {message.topic.name: message.data for message in frame}
-        if rig.LABELS_TOPIC not in clean:
+        if standard_rig.LABELS_TOPIC not in clean:
             continue
         times.append(spent * 1e3)
-        labels = Listing.decode(clean[rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
-        labels = labels.annotated(Annotations.decode(clean[rig.LABELS_TOPIC + META_SUFFIX]))
+        labels = Listing.decode(clean[standard_rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
+        labels = labels.annotated(Annotations.decode(clean[standard_rig.LABELS_TOPIC + META_SUFFIX]))
         found = Listing.decode(answers[0], detector.output_type, {}) if answers else labels.emptied(0)
         if answers and found.boxes is not None:
             move = tree.lookup(labels.header.frame_id, found.header.frame_id, found.header.stamp)

@@ -20,16 +20,16 @@ from numpy.typing import NDArray
 from yardstick import median_ms, yardstick_ms
 
 from corruption_injector import corrupt
-from corruption_injector.engine.draft import open_message
+from corruption_injector.datasets.kitti.recording import POINT
+from corruption_injector.engine.lazy_message import open_message
 from corruption_injector.faults.registry import all_faults
-from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.packet import Packet, Stream
-from corruption_injector.recordings.kitti.recording import POINT
 
 POINTS, IMAGE_SIZE = 120_000, (1600, 900)
 BLURS = ("motion_blur", "moving_object", "defocus")

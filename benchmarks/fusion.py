@@ -19,12 +19,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from corruption_injector.geometry.transform import Floats
+from robustness_monitor.fusion.folders import ResultSource, cameras, fuse_frames
 from robustness_monitor.fusion.names import RULE_NAMES
-from robustness_monitor.pipeline.fusion_folders import ResultSource, cameras, fuse_frames
-from robustness_monitor.results.kitti_files import read_sightings
+from robustness_monitor.scoring.files.kitti import read_sightings
 from robustness_monitor.scoring.kitti import KittiEvaluation
+from robustness_monitor.scoring.object_table import NOTHING_SEEN, Sightings
 from robustness_monitor.scoring.overlap import image_ious
-from robustness_monitor.scoring.sightings import NOTHING_SEEN, Sightings
 
 LIDARS = ("lidar", "lidar_b")
 CAMERA_FILES = {"car": "rrc_car.txt", "pedestrian": "yolox_pedestrian.txt"}

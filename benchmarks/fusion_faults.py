@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from robustness_monitor.fusion.folders import ResultSource
 from robustness_monitor.fusion.readings import Camera
 from robustness_monitor.fusion.scene import in_image
-from robustness_monitor.pipeline.fusion_folders import ResultSource
-from robustness_monitor.scoring.sightings import Sightings
+from robustness_monitor.scoring.object_table import Sightings
 
 SHIFT, LATE_FRAMES, GHOSTS = 2.0, 5, 10
 USUAL_HEIGHT = 1.6  # from which an image box's depth is guessed

@@ -12,16 +12,16 @@ from yardstick import median_ms, yardstick_ms
 
 from corruption_injector.durations import SECOND
 from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.fusion.fuser import Fuser
+from robustness_monitor.fusion.loop import FusionLoop
 from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES
 from robustness_monitor.fusion.readings import Camera, Reading
 from robustness_monitor.fusion.scene import in_image
-from robustness_monitor.pipeline.fusion_loop import FusionLoop
-from robustness_monitor.pipeline.fusion_settings import FusionSettings
+from robustness_monitor.fusion.settings import FusionSettings
 
 OBJECTS, NAMES, FRAMES, PERIOD = 50, ("a", "b", "c"), 120, SECOND // 10
 MAX_MS = 2.0

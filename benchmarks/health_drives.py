@@ -3,22 +3,21 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from corruption_injector.bags.topic import Message
+from corruption_injector.datasets.convert import messages_of
+from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
-from corruption_injector.recordings import rig
-from corruption_injector.recordings.convert import messages_of
-from corruption_injector.recordings.kitti.layouts import open_kitti
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from corruption_injector.recordings.topic import Message
 from corruption_injector.scenario.loading import parse_scenario
+from corruption_injector.simulator.drive import SyntheticDrive
+from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.report import HealthReport
 from robustness_monitor.health.watchdog import Health, Settings, is_sensor
-from robustness_monitor.pipeline.health_bag import with_reports
+from robustness_monitor.stack.health_bag import with_reports
 
 WARM_UP = 2 * SECOND
 # The synthetic cameras have no noise. One gets twice that of KITTI's, so that both kinds are measured.
-GRAIN = f"faults: [{{type: gaussian_noise_camera, topic: {rig.image_topic('right')}, params: {{sigma: 0.01}}}}]"
+GRAIN = "faults: [{type: gaussian_noise_camera, topic: /camera/right/image_raw, params: {sigma: 0.01}}]"
 
 
 def synthetic(seed: int, seconds: float) -> Iterator[Message]:

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from health_drives import WARM_UP, fresh_health, kitti, sensors_in, synthetic, watch
 
+from corruption_injector.bags.topic import Message
+from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import Fault, all_faults
-from corruption_injector.recordings import rig
-from corruption_injector.recordings.topic import Message
 from corruption_injector.scenario.loading import parse_scenario
 
 REQUIRED = (
@@ -118,7 +118,7 @@ def aims(fault: Fault, sensors: Sequence[str]) -> list[dict[str, str]]:
     """Left to themselves, timing and object faults would also hit tf and the labels."""
     applies_to = fault.describe()["applies_to"]
     if applies_to == ["objects"]:
-        return [{"topic": rig.RADAR_TOPIC}]
+        return [{"topic": standard_rig.RADAR_TOPIC}]
     return (
         [{"id": f"on{index}", "topic": name} for index, name in enumerate(sensors)]
         if "any" in applies_to

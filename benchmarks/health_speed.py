@@ -15,13 +15,13 @@ import numpy as np
 from health_drives import fresh_health, kitti, sensors_in, synthetic
 from yardstick import yardstick_ms
 
+from corruption_injector.bags.reader import open_bag
+from corruption_injector.bags.topic import Message
+from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.image import Image
-from corruption_injector.recordings import rig
-from corruption_injector.recordings.bag_reader import open_bag
-from corruption_injector.recordings.synthetic.sensors import INTRINSICS
-from corruption_injector.recordings.topic import Message
+from corruption_injector.simulator.sensors import INTRINSICS
 
 TIMED = (types.POINT_CLOUD, types.IMAGE, types.COMPRESSED_IMAGE)
 PLAYED, WARM_UP = 6 * SECOND, SECOND
@@ -73,9 +73,9 @@ def enlarged(message: Message) -> list[Message]:
     image = Image.decode(message.data)
     pixels = cv2.resize(image.channels(), LARGE)
     intrinsics = np.diag([LARGE[0] / image.width, LARGE[1] / image.height, 1]) @ INTRINSICS
-    if message.topic.name == rig.image_topic("left"):
-        return rig.camera_messages("left", message.time, pixels, intrinsics)
-    return rig.jpeg_messages(
+    if message.topic.name == standard_rig.image_topic("left"):
+        return standard_rig.camera_messages("left", message.time, pixels, intrinsics)
+    return standard_rig.jpeg_messages(
         "right", message.time, cv2.imencode(".jpg", pixels)[1].tobytes(), LARGE[::-1], intrinsics
     )
 

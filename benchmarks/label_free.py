@@ -9,21 +9,21 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
+from corruption_injector.bags.offline import OfflineDriver
+from corruption_injector.bags.topic import Message
+from corruption_injector.datasets.convert import messages_of
+from corruption_injector.datasets.kitti.layouts import open_kitti
+from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
-from corruption_injector.recordings.convert import messages_of
-from corruption_injector.recordings.kitti.layouts import open_kitti
-from corruption_injector.recordings.offline import OfflineDriver
-from corruption_injector.recordings.rig import LIDAR_TOPIC
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from corruption_injector.recordings.topic import Message
 from corruption_injector.scenario.loading import scenario_from_flags
+from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.lidar import detect_message
-from robustness_monitor.pipeline.monitor import Monitor
-from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.monitor.monitor import Monitor
+from robustness_monitor.monitor.settings import Settings
 from robustness_monitor.topics import DETECTIONS_TOPIC
 
 LEAST_CORRELATION = 0.9

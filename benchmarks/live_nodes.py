@@ -16,13 +16,13 @@ import rclpy
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
+from corruption_injector.datasets.kitti.recording import POINT
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.transforms import Edge, Transforms
-from corruption_injector.recordings.kitti.recording import POINT
 from corruption_injector.ros.runtime import message_class
 
 MSGTYPES = {"cloud": types.POINT_CLOUD, "image": types.IMAGE, "tf": types.TF_MESSAGE}

@@ -23,8 +23,8 @@ from corruption_injector.messages.label_meta import CameraView, LabelMeta, Objec
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
-from robustness_monitor.pipeline.monitor import Monitor
-from robustness_monitor.pipeline.settings import Settings
+from robustness_monitor.monitor.monitor import Monitor
+from robustness_monitor.monitor.settings import Settings
 from robustness_monitor.topics import DETECTIONS_TOPIC
 
 BOXES, PERIOD, LATENCY = 100, 100 * MILLISECOND, 30 * MILLISECOND

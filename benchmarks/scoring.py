@@ -8,7 +8,7 @@ from pathlib import Path
 
 from yardstick import median_ms, yardstick_ms
 
-from robustness_monitor.pipeline.result_sets import Benchmark, pooled
+from robustness_monitor.monitor.result_sets import Benchmark, pooled
 
 MAX_MS_PER_FRAME = 1000 / 1269
 

@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from corruption_injector.recordings.convert import write_recording
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
-from robustness_monitor.sweep.results import read_sweep
+from corruption_injector.datasets.convert import write_recording
+from corruption_injector.simulator.drive import SyntheticDrive
+from robustness_monitor.experiments.results import read_sweep
 
 MOST_OVERHEAD, LEAST_GAIN = 0.15, 1.7
 

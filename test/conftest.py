@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 from samples import shared
 
-from corruption_injector.recordings.convert import write_recording
-from corruption_injector.recordings.kitti.layouts import open_kitti
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.datasets.convert import write_recording
+from corruption_injector.datasets.kitti.layouts import open_kitti
+from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.cli import run
 
 with suppress(ImportError):  # the launch tests run without it

@@ -17,8 +17,8 @@ from rosbags.highlevel import AnyReader
 
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.ros.status import Status
-from robustness_monitor.fusion.report import FusionReport
-from robustness_monitor.health.report import HealthReport
+from robustness_monitor.fusion.weights import FusionReport
+from robustness_monitor.health.health_report import HealthReport
 
 V1 = Path(__file__).parent / "stored/v1"
 START = 1_700_000_000_000_000_000

@@ -12,8 +12,8 @@ from .options import PATH, Seconds, jobs_option, msg_path_option, output_options
 from .terminal import progress_bar, say, warn
 
 if TYPE_CHECKING:
-    from ..recordings.bag_writer import Destination
-    from ..recordings.convert import Recording
+    from ..bags.writer import Destination
+    from ..datasets.convert import Recording
 
 SYNTHETIC = "synthetic"
 DEFAULT_SECONDS = 10.0
@@ -53,13 +53,13 @@ def convert(source: str, out: Path, jobs: int | None, storage: str | None, force
 
     The format of SOURCE is detected. The word "synthetic" generates a drive instead.
     """
+    from ..bags.storage.files import looks_like_bag
+    from ..bags.writer import Destination
+    from ..datasets.kitti.layouts import open_kitti
+    from ..datasets.nuscenes.dataset import is_nuscenes
+    from ..datasets.sources import is_dataset
     from ..files import require_path
-    from ..recordings.bag_writer import Destination
-    from ..recordings.kitti.layouts import open_kitti
-    from ..recordings.nuscenes.dataset import is_nuscenes
-    from ..recordings.sources import is_dataset
-    from ..recordings.storage.files import looks_like_bag
-    from ..recordings.synthetic.drive import SyntheticDrive
+    from ..simulator.drive import SyntheticDrive
 
     path, target = Path(source), Destination(out, force, storage)
     if source == SYNTHETIC:
@@ -89,7 +89,7 @@ def _check_options(kind: str, given: Mapping[str, Any]) -> None:
 
 
 def _write(recording: Recording, target: Destination, inputs: list[Path], jobs: int | None) -> None:
-    from ..recordings.convert import write_recording
+    from ..datasets.convert import write_recording
 
     with progress_bar("Converting") as progress:
         write_recording(recording, target, inputs, jobs, progress)
@@ -99,8 +99,8 @@ def _write(recording: Recording, target: Destination, inputs: list[Path], jobs: 
 
 
 def _convert_nuscenes(path: Path, target: Destination, jobs: int | None, given: Mapping[str, Any]) -> None:
-    from ..recordings.convert import write_several
-    from ..recordings.nuscenes.dataset import open_nuscenes
+    from ..datasets.convert import write_several
+    from ..datasets.nuscenes.dataset import open_nuscenes
 
     with open_nuscenes(path, given["scenes"], given["sensors"], sweeps=not given["keyframes_only"]) as dataset:
         lines: list[str] = []
@@ -130,8 +130,8 @@ def _convert_nuscenes(path: Path, target: Destination, jobs: int | None, given: 
 
 
 def _convert_bag(path: Path, target: Destination, given: Mapping[str, Any]) -> None:
-    from ..recordings.bag_reader import open_bag
-    from ..recordings.plain_copy import copy_bag
+    from ..bags.reader import open_bag
+    from ..datasets.plain_copy import copy_bag
 
     with open_bag(path, given["msg_paths"]) as bag, progress_bar("Converting") as progress:
         summary, notes = copy_bag(bag, target, given["vehicle"], progress)

@@ -20,9 +20,9 @@ from .options import (
 from .terminal import print_tally, progress_bar, reading_bag, say, warn
 
 if TYPE_CHECKING:
-    from ..recordings.bag_reader import Bag
-    from ..recordings.bag_writer import Destination
-    from ..recordings.rewrite import Options
+    from ..bags.corrupt import Options
+    from ..bags.reader import Bag
+    from ..bags.writer import Destination
     from ..scenario.model import Scenario
 
 
@@ -56,9 +56,9 @@ def corrupt(
 
     If IN is a KITTI object or nuScenes folder, OUT is a folder of the same layout.
     """
-    from ..recordings.bag_writer import Destination
-    from ..recordings.rewrite import Options, corrupt_bag
-    from ..recordings.sources import is_dataset
+    from ..bags.corrupt import Options, corrupt_bag
+    from ..bags.writer import Destination
+    from ..datasets.sources import is_dataset
 
     if ledger is not None and (scenario_path is not None or fault_flags or seed is not None):
         raise InputError("A ledger holds its own faults and draws. Leave out --scenario, --fault and --seed.")
@@ -90,10 +90,10 @@ def corrupt(
 def _corrupt_folder(
     source: Path, target: Destination, scenario: Scenario, scenes: tuple[str, ...], options: Options
 ) -> None:
-    from ..recordings.corrupt_folder import corrupt_folder
-    from ..recordings.kitti.as_folder import kitti_dataset
-    from ..recordings.nuscenes.as_folder import nuscenes_dataset
-    from ..recordings.nuscenes.dataset import is_nuscenes, open_nuscenes
+    from ..datasets.corrupt_folder import corrupt_folder
+    from ..datasets.kitti.as_folder import kitti_dataset
+    from ..datasets.nuscenes.as_folder import nuscenes_dataset
+    from ..datasets.nuscenes.dataset import is_nuscenes, open_nuscenes
 
     with ExitStack() as resources:
         if is_nuscenes(source):
@@ -114,7 +114,7 @@ def _corrupt_folder(
 
 
 def _rebuild(bag: Bag, target: Destination, ledger: Path, options: Options) -> None:
-    from ..recordings.rebuild import rebuild_bag
+    from ..bags.rebuild import rebuild_bag
 
     rebuilt = rebuild_bag(bag, target, ledger, options)
     passes = f", with {rebuilt.passes} passes through the bag" if rebuilt.passes > 1 else ""

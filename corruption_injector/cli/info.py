@@ -11,8 +11,8 @@ from .options import PATH, msg_path_option
 @msg_path_option
 def info(path: Path, as_json: bool, msg_paths: tuple[Path, ...]) -> None:
     """Show a bag's topics, their layouts, its tf tree, and the faults that apply."""
-    from ..recordings.bag_reader import open_bag
-    from ..recordings.survey import survey
+    from ..bags.reader import open_bag
+    from ..bags.survey import survey
     from .info_view import print_survey
 
     with open_bag(path, msg_paths) as bag:

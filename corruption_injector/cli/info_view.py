@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..bags.survey import Link, Survey, TopicSurvey
 from ..counting import counted
 from ..engine.tally import describe
-from ..recordings.survey import Link, Survey, TopicSurvey
 from .terminal import out, say, warn
 
 INDENT = "    "

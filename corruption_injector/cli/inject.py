@@ -16,7 +16,7 @@ from .options import PATH, force_option, read_scenario, scenario_options
 from .terminal import note, print_tally, warn
 
 if TYPE_CHECKING:
-    from ..ros.plan import Plan
+    from ..ros.relay_plan import Plan
     from ..scenario.model import Scenario
 
 MAX_DOMAIN_ID = 232
@@ -71,8 +71,8 @@ def inject(
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C."""
     from ..engine.ledger import LedgerFile, is_ledger
-    from ..ros.fit import check_scenario_fits
-    from ..ros.plan import READY, make_plan
+    from ..ros.injector.scenario_check import check_scenario_fits
+    from ..ros.relay_plan import READY, make_plan
     from ..ros.runtime import prepare_node
 
     plan = make_plan(topic_flags, qos_flags, is_bridge=sensor_domain is not None, is_patient=wait)
@@ -89,7 +89,7 @@ def inject(
         ledger.path, "ledger", force=force, is_ours=is_ledger, inputs=[scenario_path] if scenario_path else []
     )
     prepare_node()
-    from ..ros.injector import Checks, InjectorNode
+    from ..ros.injector.node import Checks, InjectorNode
 
     note("Preparing the faults. The first run compiles their kernels, which takes a while.")
     _load_types(scenario, plan)

@@ -32,7 +32,7 @@ def preview(
 
     OUT is a .png or .jpg file. Without --fault or --scenario, every fault that can be seen is drawn.
     """
-    from ..recordings.preview import preview as draw
+    from ..bags.preview import preview as draw
     from ..render.picture_file import encode_picture, is_our_picture
 
     if out.suffix.lower() not in SUFFIXES:

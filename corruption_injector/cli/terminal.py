@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, TypeVar
 from rich import progress
 from rich.console import Console
 
-from ..recordings.progress import Progress
+from ..progress import Progress
 
 if TYPE_CHECKING:
-    from ..engine.standing import Standing
+    from ..bags.reader import Bag
+    from ..engine.fault_progress import Standing
     from ..engine.tally import Tally
-    from ..recordings.bag_reader import Bag
 
 Item = TypeVar("Item")
 
@@ -69,7 +69,7 @@ def _progress_lines(description: str, items: Iterable[Item], total: int) -> Iter
 @contextmanager
 def reading_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
     """Opens it, and warns of anything that it lacks."""
-    from ..recordings.bag_reader import open_bag
+    from ..bags.reader import open_bag
 
     with open_bag(path, msg_paths) as bag:
         for text in bag.notes:

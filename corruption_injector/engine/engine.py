@@ -10,12 +10,12 @@ from ..durations import SECOND
 from ..messages.packet import Packet, Stream
 from ..messages.topic_names import absolute_topic
 from ..scenario.model import Scenario
-from ..scenario.timeline import Timeline
+from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
+from .fault_progress import Standing
 from .ledger import Outcome, Record
 from .planning import Job, Planner, Step
 from .stack import FaultStack, Rehearsal, Result
-from .standing import Standing
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
 from .waiting_room import WaitingRoom

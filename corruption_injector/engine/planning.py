@@ -7,7 +7,7 @@ from typing import Any
 from ..durations import SECOND
 from ..faults.context import draw_key, unit_draw
 from ..faults.params import Params
-from ..faults.surroundings import NOTHING, NOWHERE, Needs, Surroundings
+from ..faults.side_inputs import NOTHING, NOWHERE, Needs, Surroundings
 from ..messages.packet import Packet, Stream
 from ..messages.topic_names import absolute_topic
 from ..scenario.model import FaultSpec, Scenario

@@ -11,7 +11,7 @@ from ..messages.packet import Packet
 from ..messages.picture import Picture
 from ..messages.points import Points
 from ..messages.topic_names import absolute_topic
-from .draft import Draft, is_unchanged
+from .lazy_message import Draft, is_unchanged
 from .ledger import FaultEntry, Outcome
 from .planning import Step
 

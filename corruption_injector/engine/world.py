@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..durations import MILLISECOND
-from ..faults.surroundings import Anchor, Needs, Surroundings
+from ..faults.side_inputs import Anchor, Needs, Surroundings
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
 from ..geometry.transform import Floats, Transform
 from ..messages import types

@@ -17,7 +17,7 @@ from ..messages.points import Points
 from .context import NO_HEADER, Context, IntensityScale, Verdict, draw_key
 from .params import DEFAULT_SEVERITY, MAX_SEVERITY
 from .registry import KIND_NAMES, find_fault
-from .surroundings import Needs, Surroundings
+from .side_inputs import Needs, Surroundings
 
 COLUMNS = ("x", "y", "z", "intensity")
 # An array has no time, so faults that grow with it are taken this many seconds in.

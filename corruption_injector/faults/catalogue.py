@@ -1,45 +1,11 @@
 """The fault catalogue. Importing a family's module registers its faults."""
 
-from . import (
-    blur,
-    calibration,
-    camouflage,
-    clocks,
-    deformation,
-    exposure,
-    fog,
-    hiding,
-    intrinsics,
-    lens,
-    lidar_noise,
-    local,
-    object_lists,
-    obstacles,
-    pixel_noise,
-    precipitation,
-    sparsity,
-    timing,
-    wet_ground,
-)
-
-__all__ = [
-    "blur",
-    "calibration",
-    "camouflage",
-    "clocks",
-    "deformation",
-    "exposure",
-    "fog",
-    "hiding",
-    "intrinsics",
-    "lens",
-    "lidar_noise",
-    "local",
-    "object_lists",
-    "obstacles",
-    "pixel_noise",
-    "precipitation",
-    "sparsity",
-    "timing",
-    "wet_ground",
-]
+# ruff: noqa: F401
+from .calibration import intrinsics, mounts
+from .camera import blur, exposure, glare_and_dirt
+from .camera import noise as pixel_noise
+from .lidar import noise as point_noise
+from .lidar import sparsity, wet_ground
+from .objects import camouflage, deformation, hiding, local, object_lists, obstacles
+from .timing import clocks, delivery
+from .weather import fog, precipitation

@@ -14,7 +14,7 @@ import numpy as np
 from ..geometry.transform import Floats
 from ..messages.cdr import Header
 from ..messages.points import infer_intensity_max
-from .surroundings import NOWHERE, Surroundings
+from .side_inputs import NOWHERE, Surroundings
 
 KEY_BYTES = 16
 NO_HEADER = Header(0, "")

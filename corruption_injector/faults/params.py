@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ..durations import parse_seconds
 from ..errors import InputError, suggest
 from ..messages.packet import Stream
-from .surroundings import NOTHING, Needs
+from .side_inputs import NOTHING, Needs
 
 MAX_SEVERITY = 5
 DEFAULT_SEVERITY = 3

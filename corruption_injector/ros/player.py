@@ -9,20 +9,20 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.context import Context
 from rclpy.duration import Duration
 
+from ..bags.playlist import cues, playable_topics
+from ..bags.reader import Bag
+from ..bags.topic import Topic
 from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.cdr import encode_clock
 from ..messages.topic_names import absolute_topic
-from ..recordings.bag_reader import Bag
-from ..recordings.playlist import cues, playable_topics
-from ..recordings.topic import Topic
-from .audience import Audience
 from .node import POLL_PERIOD, PolledNode
 from .pace import Pace, busy_share
 from .qos import RELIABLE, Delivery, depth_for
 from .routes import Awaited, check_topic_name
 from .runtime import message_class
+from .subscriber_wait import Audience
 
 # Nodes that learn QoS from the graph subscribe only once they have seen us, one after the other.
 SETTLE_TIME = 1.5

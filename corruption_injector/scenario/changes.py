@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from ..errors import InputError, suggest
-from .document import Document
+from ..yaml_document import Document
 from .loading import parse_fault
 from .model import FaultSpec, Scenario
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from ..errors import InputError, did_you_mean, suggest
 from ..faults.params import explain
 from ..files import read_text
-from .document import MAX_BYTES, Document
+from ..yaml_document import MAX_BYTES, Document
 from .model import FaultSpec, Scenario
 
 _EXAMPLE = "faults: [{type: fog, severity: 3}]"

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..faults.context import draw_key
 from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
 from ..faults.registry import Fault, Kind, find_fault
-from ..faults.surroundings import NOTHING
+from ..faults.side_inputs import NOTHING
 from ..messages import types
 from ..messages.packet import Packet, Stream
 from ..messages.picture import Picture

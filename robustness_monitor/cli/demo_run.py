@@ -10,22 +10,22 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from corruption_injector.bags.reader import Bag
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
+from corruption_injector.datasets.convert import write_recording
 from corruption_injector.engine.ledger import LEDGER_FILE, read_ledger
 from corruption_injector.engine.tally import Tally
 from corruption_injector.errors import RosUnavailableError
 from corruption_injector.messages.topic_names import absolute_topic
-from corruption_injector.recordings.bag_reader import Bag
-from corruption_injector.recordings.convert import write_recording
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
 from corruption_injector.ros.dds import private_domain
+from corruption_injector.simulator.drive import SyntheticDrive
 
 from ..dashboard.address import Address
-from ..pipeline.demo_script import DemoPlan, plan_demo, play_offline
-from ..pipeline.monitor import Monitor
-from ..pipeline.report import Report
+from ..monitor.monitor import Monitor
+from ..monitor.monitor_report import Report
+from ..monitor.run_folder import check_run_folder, create_run
 from ..ros.live_demo import prepare_ros, run_live
-from ..runs.folder import check_run_folder, create_run
+from ..stack.demo_script import DemoPlan, plan_demo, play_offline
 from .demo_tables import print_summary
 from .monitor import TOKEN_VARIABLE
 from .tables import live_table
@@ -84,7 +84,7 @@ def _live(plan: DemoPlan, results: Path, scratch: Path, address: Address) -> Rep
 
 
 def _offline(bag: Bag, plan: DemoPlan, results: Path, address: Address) -> Reports:
-    from ..dashboard.offline import OfflineFeed
+    from ..dashboard.in_process import OfflineFeed
 
     note("Running offline: the same pipeline in one process, without DDS.")
     with create_run(results, plan.settings, [plan.bag]) as run:

@@ -5,8 +5,8 @@ from rich.text import Text
 from corruption_injector.cli.terminal import out
 from corruption_injector.engine.tally import Tally
 
-from ..pipeline.demo_script import DemoPlan
-from ..pipeline.report import DetectorReport, Report
+from ..monitor.monitor_report import DetectorReport, Report
+from ..stack.demo_script import DemoPlan
 from .figures import figure_table, number
 from .tables import print_caveats
 

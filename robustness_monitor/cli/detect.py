@@ -57,10 +57,10 @@ def detect(
     if source is None:
         _detect_live(name, [absolute_topic(topic) for topic in topics], output, wait)
         return
-    from corruption_injector.recordings.bag_writer import Destination
+    from corruption_injector.bags.writer import Destination
 
     from ..detectors.catalogue import make_detector
-    from ..pipeline.detect_bag import detect_bag
+    from ..stack.detect_bag import detect_bag
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")

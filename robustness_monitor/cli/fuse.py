@@ -17,8 +17,8 @@ from ..fusion.names import OUR_RULE, RULE_NAMES
 from .score_options import class_map_option, to_class_map
 
 if TYPE_CHECKING:
-    from ..pipeline.fusion_settings import FusionSettings
-    from ..pipeline.fusion_tally import FusionTally
+    from ..fusion.settings import FusionSettings
+    from ..fusion.tally import FusionTally
 
 
 @click.command(cls=NodeCommand, node="fusion")
@@ -82,9 +82,9 @@ def fuse(
     elif bag is None:
         _fuse_live(_settings(named, rule, **for_topics), wait)
     else:
-        from corruption_injector.recordings.bag_writer import Destination
+        from corruption_injector.bags.writer import Destination
 
-        from ..pipeline.fusion_bag import fuse_bag
+        from ..stack.fusion_bag import fuse_bag
 
         if copy is None or calib or out:
             raise InputError(
@@ -125,7 +125,7 @@ def _settings(
     frame: str | None,
     deadline: float | None,
 ) -> FusionSettings:
-    from ..pipeline.fusion_settings import FusionSettings
+    from ..fusion.settings import FusionSettings
 
     sensors: dict[str, tuple[str, ...]] = {}
     for name, topics in _pairs("--depends", depends, "lidar=/lidar/points"):
@@ -153,7 +153,7 @@ def _fuse_folders(
     for_topics: dict[str, Any],
     notes: list[str],
 ) -> FusionTally:
-    from ..pipeline.fusion_folders import fuse_folders
+    from ..fusion.folders import fuse_folders
 
     if calib is None or out is None:
         raise InputError("Result folders need both --calib FILE_OR_DIR and --out DIR.")

@@ -30,9 +30,9 @@ def fusion_bench(context: click.Context) -> None:
 @force_option
 def run(config_path: Path, output: Path, method: str | None, force: bool) -> None:
     """Damage the data by each scenario, fuse it, and measure the result."""
-    from ..fusion.bench.config import load_config
-    from ..fusion.bench.results import COLUMNS, Result
-    from ..fusion.bench.runner import run_benchmark
+    from ..fusion_bench.config import load_config
+    from ..fusion_bench.results import COLUMNS, Result
+    from ..fusion_bench.runner import run_benchmark
     from .tables import figure_table
 
     notes: list[str] = []
@@ -59,8 +59,8 @@ def run(config_path: Path, output: Path, method: str | None, force: bool) -> Non
 @force_option
 def plot(results: Sequence[Path], output: Path, force: bool) -> None:
     """Draw result files side by side, on one page that needs no network."""
-    from ..fusion.bench.page import comparison_page, is_comparison_page
-    from ..fusion.bench.results import load_result
+    from ..fusion_bench.page import comparison_page, is_comparison_page
+    from ..fusion_bench.results import load_result
 
     check_output_file(output, "output", force=force, is_ours=is_comparison_page, inputs=results)
     replace_text(output, comparison_page({click.format_filename(path): load_result(path) for path in results}))
@@ -74,8 +74,8 @@ def plot(results: Sequence[Path], output: Path, force: bool) -> None:
 @force_option
 def make_demo_db(db_path: Path, n_samples: int, seed: int, force: bool) -> None:
     """Write synthetic samples to a SQLite table."""
-    from ..fusion.bench.samples import synthetic_samples
-    from ..fusion.bench.store import may_take_samples, write_samples
+    from ..fusion_bench.samples import synthetic_samples
+    from ..fusion_bench.store import may_take_samples, write_samples
 
     check_output_file(db_path, "database", force=force, is_ours=may_take_samples)
     write_samples(db_path, synthetic_samples(n_samples, seed), range(n_samples))
@@ -99,8 +99,8 @@ def make_demo_db(db_path: Path, n_samples: int, seed: int, force: bool) -> None:
 @force_option
 def make_db(db_path: Path, labels: Sequence[Path], source_flags: Sequence[str], name: str, force: bool) -> None:
     """Write real detections to a SQLite table, with a sample for each thing that was detected."""
-    from ..fusion.bench.store import may_take_samples, write_samples
-    from ..pipeline.bench_table import detection_samples
+    from ..fusion_bench.real_samples import detection_samples
+    from ..fusion_bench.store import may_take_samples, write_samples
 
     sources = _sources(source_flags, len(labels))
     inputs = [*labels, *(path for paths in sources.values() for path in paths)]

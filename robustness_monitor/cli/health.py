@@ -16,8 +16,8 @@ from corruption_injector.ownership import check_output_file
 
 if TYPE_CHECKING:
     from ..health.baseline import Baseline
+    from ..health.health_report import HealthReport
     from ..health.history import HealthHistory
-    from ..health.report import HealthReport
     from ..health.watchdog import Health, Settings
 
 
@@ -61,9 +61,9 @@ def health(
     if bag is None:
         _watch_live(topics, settings, save_baseline, as_json, wait)
         return
-    from corruption_injector.recordings.bag_writer import Destination
+    from corruption_injector.bags.writer import Destination
 
-    from ..pipeline.health_bag import health_for, watch_bag
+    from ..stack.health_bag import health_for, watch_bag
 
     with reading_bag(bag) as recording, progress_bar("Watching") as progress:
         if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:

@@ -18,9 +18,9 @@ from .tables import live_table, print_report
 
 if TYPE_CHECKING:
     from ..dashboard.address import Address
-    from ..pipeline.report import Report
-    from ..pipeline.settings import Settings
-    from ..runs.folder import RunWriter
+    from ..monitor.monitor_report import Report
+    from ..monitor.run_folder import RunWriter
+    from ..monitor.settings import Settings
 
 POSITIVE = Number(min=0, min_open=True)
 PORT = click.IntRange(0, 65535)
@@ -97,7 +97,7 @@ def monitor(
 
     It runs live, or over bags. Given a run folder, it shows that run.
     """
-    from ..runs.folder import check_run_folder, is_run, read_summary
+    from ..monitor.run_folder import check_run_folder, is_run, read_summary
 
     given = {name: value for name, value in given.items() if value not in (None, ())}
     _check_dashboard(port, host, is_live=not paths)
@@ -135,7 +135,7 @@ def _listening(port: int | None, host: str | None, token: str | None) -> Abstrac
 def _settings(given: dict[str, Any]) -> Settings:
     from corruption_injector.messages.topic_names import absolute_topic
 
-    from ..pipeline.settings import Settings
+    from ..monitor.settings import Settings
     from ..scoring.matching import Rules
 
     rules = {
@@ -154,13 +154,13 @@ def _settings(given: dict[str, Any]) -> Settings:
 
 
 def _monitor_bags(paths: Sequence[Path], settings: Settings, out: Path | None) -> Report:
+    from corruption_injector.bags.reader import open_bag
+    from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.files import read_text
-    from corruption_injector.recordings.bag_reader import open_bag
-    from corruption_injector.recordings.convert import listed_bags
     from corruption_injector.scenario.model import SCENARIO_FILE
 
-    from ..pipeline.monitor import Monitor
-    from ..pipeline.offline import check_bag, score_bag
+    from ..monitor.bags import check_bag, score_bag
+    from ..monitor.monitor import Monitor
 
     if settings.sync:
         raise InputError("--sync runs a live synchroniser. Play the bag with `sensor-faults play` instead.")
@@ -207,7 +207,7 @@ def _monitor_live(
 def _run_folder(
     out: Path | None, settings: Settings, bags: Sequence[Path] = ()
 ) -> AbstractContextManager[RunWriter | None]:
-    from ..runs.folder import create_run
+    from ..monitor.run_folder import create_run
 
     return nullcontext() if out is None else create_run(out, settings, bags)
 

@@ -24,12 +24,12 @@ def report(
 
     Given an earlier one too, it shows what got worse.
     """
-    from ..dashboard.report import files, wording
-    from ..dashboard.report.pictures import add_pictures
-    from ..dashboard.report.regressions import compare
-    from ..dashboard.report.sources import open_source
-    from ..dashboard.report.sweep_source import SweepSource
-    from ..dashboard.report.worst import worst_frames
+    from ..report import files, wording
+    from ..report.pictures import add_pictures
+    from ..report.regressions import compare
+    from ..report.sources import open_source
+    from ..report.sweep_source import SweepSource
+    from ..report.worst import worst_frames
 
     source, earlier_source = open_source(folder), earlier and open_source(earlier)
     path = files.check_outputs(out, [folder, *filter(None, [earlier])], force=force)

@@ -87,9 +87,9 @@ def _score_boxes(
 ) -> Any:
     from corruption_injector.messages.topic_names import absolute_topic
 
-    from ..pipeline.result_sets import Benchmark, pooled
-    from ..pipeline.result_tree import score_tree
-    from ..pipeline.settings import DETECTIONS_TOPIC, LABELS_TOPIC, Settings
+    from ..monitor.result_sets import Benchmark, pooled
+    from ..monitor.result_tree import score_tree
+    from ..monitor.settings import DETECTIONS_TOPIC, LABELS_TOPIC, Settings
     from ..scoring.kitti import KittiEvaluation
 
     if (baseline or classes) and not robustness:
@@ -112,8 +112,8 @@ def _score_boxes(
 
 
 def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str]) -> DrivingResult:
-    from ..results.leaderboard_files import read_drives
     from ..scoring.driving import compare, generalisation_gap, is_known_route
+    from ..scoring.files.leaderboard import read_drives
 
     before, after = (
         [drive for path in paths for drive in read_drives(path, notes)] for paths in (clean, driven)

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from corruption_injector.cli.terminal import out, say
 
-from ..pipeline.result_tree import RobustnessResult
+from ..monitor.result_tree import RobustnessResult
 from ..scoring.driving import Comparison, DrivingResult, Scores
 from ..scoring.kitti import KittiResult
 from ..scoring.nuscenes import NuScenesResult

@@ -16,7 +16,7 @@ from .score_options import class_map_option, class_option, to_class_map
 if TYPE_CHECKING:
     from corruption_injector.scenario.model import Scenario
 
-    from ..sweep.plan import Plan, Threshold
+    from ..experiments.plan import Plan, Threshold
 
 SUITE_NAMES = ("quick", "timing", "kitti-c", "nuscenes-c")
 REQUIREMENT_FAILED = 1
@@ -111,9 +111,9 @@ def sweep(
     **given: Any,
 ) -> int:
     """Find which faults break a detector, and at what strength."""
-    from corruption_injector.recordings.parallel import thread_count
+    from corruption_injector.parallel import thread_count
 
-    from ..sweep import claim, workers
+    from ..experiments import claim, workers
 
     with claim.claimed(out, bags) as hold_folder, ExitStack() as stack:
         if jobs and scheduler:
@@ -122,8 +122,8 @@ def sweep(
             workers.cluster_workers(scheduler, warn) if scheduler else workers.local_workers(thread_count(jobs))
         )
         with workers.long_lived():
-            from ..sweep import gate, store
-            from ..sweep.sweep import Sweep
+            from ..experiments import gate, store
+            from ..experiments.sweep import Sweep
             from .sweep_tables import print_sweep
         own = _own_faults(scenario_path, fault_flags)
         requirements = gate.read_requirements(require) if require else []
@@ -161,14 +161,14 @@ def _plan(
     break_at: str,
     refine: int,
 ) -> Plan:
+    from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.faults.params import MAX_SEVERITY
     from corruption_injector.messages.topic_names import absolute_topic
-    from corruption_injector.recordings.convert import listed_bags
 
-    from ..pipeline.perception import DetectorChoice
+    from ..experiments.plan import Plan, Setup, survey
+    from ..experiments.suites import ALL_SEVERITIES, SUITES
     from ..scoring.matching import Rules
-    from ..sweep.plan import Plan, Setup, survey
-    from ..sweep.suites import ALL_SEVERITIES, SUITES
+    from ..stack.perception import DetectorChoice
 
     suite = suite or (None if own.faults else "quick")
     levels = _each("--severity", severities, Number(min=0, max=MAX_SEVERITY, min_open=True))
@@ -210,7 +210,7 @@ def _each(flag: str, words: Sequence[str], kind: click.ParamType) -> list[Any]:
 
 
 def _threshold(text: str) -> Threshold:
-    from ..sweep.plan import Threshold
+    from ..experiments.plan import Threshold
 
     is_share = text.strip().endswith("%")
     (value,) = _each(

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from corruption_injector.cli.terminal import out, say, warn
 
-from ..sweep.breaking import describe
-from ..sweep.results import DetectorResult, Point, SweepResult
+from ..experiments.breaking import describe
+from ..experiments.results import DetectorResult, Point, SweepResult
 from .figures import figure_table, number
 
 LINES_SHOWN = 20

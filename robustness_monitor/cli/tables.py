@@ -18,7 +18,7 @@ from corruption_injector.counting import counted
 from .figures import figure_table, interval_text, number
 
 if TYPE_CHECKING:
-    from ..pipeline.report import Details, DetectorReport, Report
+    from ..monitor.monitor_report import Details, DetectorReport, Report
 
 BAR_WIDTH = 10
 EPISODES_SHOWN = 20

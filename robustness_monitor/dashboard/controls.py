@@ -15,8 +15,8 @@ from corruption_injector.messages.packet import Stream
 from corruption_injector.ros.status import Status
 from corruption_injector.scenario.schedule import Schedule
 
-from .board import NEVER, Board, Dated
-from .sensors import Pair
+from ..pictures.board import NEVER, Board, Dated
+from ..pictures.sensor_cache import Pair
 
 STATUS_PERIOD, IDLE_PERIOD = 0.5, 0.1
 

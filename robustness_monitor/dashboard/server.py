@@ -18,11 +18,11 @@ from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.faults.params import explain
 
-from ..pipeline.report import Report
+from ..monitor.monitor_report import Report
+from ..pictures import drawing
+from ..pictures.board import Board, Dated
 from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
-from . import drawing
 from .address import Address
-from .board import Board, Dated
 from .controls import ClearFault, Client, Controls, SetFault, catalogue
 
 # However many browsers ask, and however fast, a view is drawn no more often than this, nor for a

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corruption_injector.geometry.camera import camera_centre
+from corruption_injector.geometry.pinhole import camera_centre
 from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
 from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages import types

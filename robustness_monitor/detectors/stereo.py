@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from corruption_injector.geometry.camera import BODY_FROM_OPTICAL
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.content import UnsupportedContentError

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from corruption_injector.geometry.camera import camera_centre
+from corruption_injector.geometry.pinhole import camera_centre
 
 from .readings import Camera, Reading
 

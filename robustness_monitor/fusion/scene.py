@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corruption_injector.geometry.camera import NEAR, camera_centre
+from corruption_injector.geometry.pinhole import NEAR, camera_centre
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corruption_injector.durations import MILLISECOND
-from corruption_injector.geometry.camera import project
+from corruption_injector.geometry.pinhole import project
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.picture import Pixels

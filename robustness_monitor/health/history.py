@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from corruption_injector.messages.versioned import VersionedJson
 
-from .report import HealthReport, SensorHealth
+from .health_report import HealthReport, SensorHealth
 
 
 class Alarm(BaseModel):

@@ -16,8 +16,8 @@ from .baseline import SensorBaseline
 from .content import Content, opaque_content, read_content
 from .coverage import coverage_findings, learn_grid
 from .findings import Alarms, Finding, Vote
+from .health_report import SensorHealth
 from .levels import learn_ranges, level_findings
-from .report import SensorHealth
 from .rig import Rig
 from .timing import Timing
 

@@ -14,7 +14,7 @@ from corruption_injector.messages.packet import Packet, Stream
 
 from .alignment import Outline
 from .baseline import Baseline
-from .report import HealthReport
+from .health_report import HealthReport
 from .rig import RIG_TYPES, Rig
 from .sensor import Sensor
 

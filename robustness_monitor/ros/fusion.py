@@ -18,8 +18,8 @@ from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class
 
 from ..fusion.fuser import warm_up
-from ..pipeline.fusion_loop import Fused, FusionLoop
-from ..pipeline.fusion_settings import FusionSettings, check_source_type
+from ..fusion.loop import Fused, FusionLoop
+from ..fusion.settings import FusionSettings, check_source_type
 
 SEARCH_PERIOD = 0.5
 SHORTEST_WAIT = 0.001

@@ -10,14 +10,14 @@ from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
 from corruption_injector.messages.topic_names import FAULTED_PREFIX, TF_TOPICS, camera_info_topic
-from corruption_injector.ros.diagnostics import DIAGNOSTICS_TOPIC
+from corruption_injector.ros.injector.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE, Delivery
 from corruption_injector.ros.runtime import message_class, stream_for
 
 from ..health.content import warm_up_kernels
-from ..health.report import HealthReport, SensorHealth
+from ..health.health_report import HealthReport, SensorHealth
 from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
 
 SEARCH_PERIOD, DIAGNOSTICS_PERIOD = 0.5, 1.0

@@ -15,9 +15,9 @@ from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class, require_rclpy
 from corruption_injector.scenario.model import SCENARIO_FILE
 
-from ..pipeline.demo_script import DemoPlan
-from ..pipeline.perception import FUSION
-from ..pipeline.report import Report
+from ..monitor.monitor_report import Report
+from ..stack.demo_script import DemoPlan
+from ..stack.perception import FUSION
 from ..topics import HEALTH_TOPIC
 from .processes import Child
 from .reference_stack import (

@@ -14,15 +14,15 @@ from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
-from ..pipeline.monitor import Monitor, warm_up
-from ..pipeline.report import Report
-from ..pipeline.settings import Settings
-from ..runs.folder import RunWriter
+from ..monitor.monitor import Monitor, warm_up
+from ..monitor.monitor_report import Report
+from ..monitor.run_folder import RunWriter
+from ..monitor.settings import Settings
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
-from .onlookers import Onlookers
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
+from .viewers import Onlookers
 
 REPORT_PERIOD = 0.5
 SILENT_AFTER = 2.0

@@ -14,7 +14,7 @@ from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.runtime import stream_for
 
-from ..pipeline.report import SyncReport
+from ..monitor.monitor_report import SyncReport
 
 QUEUE_SIZE = 10
 

@@ -13,14 +13,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from corruption_injector.datasets.kitti.difficulty import LIMITS
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
-from corruption_injector.recordings.kitti.difficulty import LIMITS
 
 from .evaluation import SCORE, Evaluation, Measure, chosen_classes
 from .matching import LOOKALIKES
+from .object_table import Sightings
 from .overlap import box_ious, image_ious, shares_inside
-from .sightings import Sightings
 
 LEAST_OVERLAP = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
 DONT_CARE = "dontcare"

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from corruption_injector.geometry.camera import project
+from corruption_injector.geometry.pinhole import project
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 
+from .object_table import Sightings
 from .overlap import image_ious, shares_inside
-from .sightings import Sightings
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]

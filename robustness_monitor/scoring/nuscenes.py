@@ -13,9 +13,9 @@ from corruption_injector.messages.versioned import VersionedJson
 
 from .evaluation import COUNT, SCORE, Evaluation, Measure, chosen_classes
 from .matching import claim_nearest
+from .object_table import Sightings
 from .overlap import heading_errors
 from .precision_recall import LEAST_RECALL_STEP, RECALL_STEPS, average_precision, precision_curve
-from .sightings import Sightings
 
 RANGES = {
     **dict.fromkeys(("car", "truck", "bus", "trailer", "construction_vehicle"), 50.0),

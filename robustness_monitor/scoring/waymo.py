@@ -13,8 +13,8 @@ from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.versioned import VersionedJson
 
 from .evaluation import Evaluation, Measure, chosen_classes
+from .object_table import Sightings
 from .overlap import box_ious, heading_errors
-from .sightings import Sightings
 
 LEAST_IOU = {"vehicle": 0.7, "pedestrian": 0.5, "cyclist": 0.5, "sign": 0.5}
 # Other data sets' classes that Waymo's cover.

@@ -10,7 +10,7 @@ from peer import PATIENCE
 
 from corruption_injector.messages import cdr, types
 from corruption_injector.messages.markers import MARKER_ARRAY
-from robustness_monitor.health.report import HealthReport, SensorHealth
+from robustness_monitor.health.health_report import HealthReport, SensorHealth
 from robustness_monitor.topics import HEALTH_TOPIC
 
 ros, peer, peer_on, client, start = live.ros, live.peer, live.peer_on, live.client, live.start

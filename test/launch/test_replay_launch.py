@@ -14,7 +14,7 @@ from peer import PATIENCE
 from samples import recorded, write_bag
 
 from corruption_injector.engine.ledger import read_ledger
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.simulator.drive import SyntheticDrive
 from launch import LaunchDescription
 
 FRAMES = 10

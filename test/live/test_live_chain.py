@@ -10,11 +10,11 @@ from monitoring import only
 from rosbags.interfaces import QosReliability
 from samples import LIDAR, MS, SECOND, TEXT, TF_STATIC, text_bytes, tf_bytes, write_bag
 
+from corruption_injector.bags.reader import open_bag
+from corruption_injector.bags.topic import Topic
 from corruption_injector.messages import types
-from corruption_injector.recordings.bag_reader import open_bag
-from corruption_injector.recordings.topic import Topic
-from robustness_monitor.pipeline.report import Report
-from robustness_monitor.runs.folder import read_summary
+from robustness_monitor.monitor.monitor_report import Report
+from robustness_monitor.monitor.run_folder import read_summary
 
 qos = pytest.importorskip("rclpy.qos", reason="rclpy is not installed")
 

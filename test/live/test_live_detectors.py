@@ -4,7 +4,7 @@ from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Edge, Transforms
-from corruption_injector.recordings.synthetic.drive import SyntheticDrive
+from corruption_injector.simulator.drive import SyntheticDrive
 
 
 def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):

@@ -7,7 +7,7 @@ from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.objects import Objects
-from robustness_monitor.fusion.report import FusionReport
+from robustness_monitor.fusion.weights import FusionReport
 
 
 def test_fusion_outlives_junk_and_its_first_source(peer, start):

@@ -4,7 +4,7 @@ import time
 from samples import LASER, image_bytes, laser_bytes
 
 from corruption_injector.messages import types
-from robustness_monitor.health.report import HealthReport
+from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.topics import HEALTH_TOPIC
 
 

@@ -6,13 +6,13 @@ import pytest
 from monitoring import CLEAN, DETECTIONS, objects, only
 from samples import LIDAR, SECOND, cloud_bytes, labelled_frames, write_bag
 
+from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
-from corruption_injector.recordings.bag_reader import open_bag
-from robustness_monitor.pipeline.report import Report
-from robustness_monitor.runs.folder import read_frames, read_summary
+from robustness_monitor.monitor.monitor_report import Report
+from robustness_monitor.monitor.run_folder import read_frames, read_summary
 
 pytest.importorskip("rclpy", reason="rclpy is not installed")
 

@@ -72,8 +72,6 @@ def test_a_driver_of_a_topic_that_is_not_spliced_is_a_mistake():
 
 
 def test_the_launch_side_imports_none_of_our_libraries():
-    modules = (
-        "corruption_injector.ros.launching.remaps, corruption_injector.ros.plan, corruption_injector.ros.dds"
-    )
+    modules = ", ".join(f"corruption_injector.ros.{name}" for name in ("launching.remaps", "relay_plan", "dds"))
     check = f"import sys, {modules}; print(*{{'numpy', 'rosbags', 'pydantic', 'click'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""

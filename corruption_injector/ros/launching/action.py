@@ -12,7 +12,7 @@ from launch import Action, LaunchContext, Substitution
 
 from ...errors import InputError
 from ...messages.topic_names import TF_TOPICS
-from ..plan import READY
+from ..relay_plan import READY
 from ..routes import companions, default_output, parse_routes
 from .arguments import include, text, words
 from .remaps import Splice

@@ -1,0 +1,1 @@
+"""Bags: reading, writing, surveying, corrupting and rebuilding."""

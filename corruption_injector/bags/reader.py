@@ -1,0 +1,172 @@
+"""Reads anyone's bag as ROS 2 messages: ROS 1, sqlite3 or MCAP, whole or not."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ..errors import InputError, suggest
+from ..files import require_path
+from ..messages.definitions import Library, full_type_name, starts_with_header
+from ..messages.packet import Stream
+from ..messages.topic_names import absolute_topic
+from .storage.base import Channel, Storage, TooLargeError, in_time_order
+from .storage.chunked import DamageError, unpacked
+from .storage.files import METADATA_FILE, ZSTD_MAGIC, Listing, list_files, open_storage
+from .storage.recorded_qos import read_qos
+from .topic import Message, Topic
+
+
+class Bag:
+    def __init__(self, path: Path, storages: Sequence[Storage], listing: Listing, library: Library) -> None:
+        self.path, self.storages = path, storages
+        self.notes = list(listing.notes)  # what a user should know of how it was read
+        self._channels: dict[Topic, list[Channel]] = {}
+        self._converters: dict[Channel, Callable[[bytes], bytes]] = {}
+        self._counts = {channel: count for storage in storages for channel, count in storage.counts.items()}
+        groups: dict[tuple[str, str, str], list[Channel]] = {}
+        for channel in self._counts:
+            groups.setdefault((channel.topic, full_type_name(channel.msgtype), channel.encoding), []).append(
+                channel
+            )
+        for (name, msgtype, encoding), channels in groups.items():
+            if encoding == "cdr" and msgtype:
+                self._channels[_ros2_topic(name, msgtype, channels, listing, library)] = channels
+            elif topic := self._ros1_topic(name, msgtype, channels) if encoding == "ros1" else None:
+                self._channels.setdefault(topic, []).extend(channels)
+            else:
+                self.notes.append(
+                    f"{name} is left out: it is not a ROS message with a known layout ({encoding})."
+                )
+        self.topics = list(self._channels)
+        filled = [storage for storage in storages if any(storage.counts.values())]
+        self.start = min((storage.start for storage in filled), default=0)
+        self.end = max((storage.end for storage in filled), default=0)
+        for storage in storages:
+            if storage.damage:
+                saved = sum(storage.counts.values())
+                self.notes.append(
+                    f"{storage.path.name} is {storage.damage}. {saved} whole messages were saved from it."
+                )
+
+    def count(self, topics: Collection[Topic] | None = None) -> int:
+        return sum(self._counts[channel] for channel in self._owners(topics))
+
+    def messages(self, topics: Collection[Topic] | None = None) -> Iterator[Message]:
+        """In the order of their log times."""
+        owners = self._owners(topics)
+        pieces = [
+            (storage.start, partial(storage.entries, wanted))
+            for storage in self.storages
+            if (wanted := {channel for channel, count in storage.counts.items() if count and channel in owners})
+        ]
+        with _reading(self.path):
+            for time, channel, data in pieces[0][1]() if len(pieces) == 1 else in_time_order(pieces):
+                if convert := self._converters.get(channel):
+                    with Message(owners[channel], time, data).naming_errors():
+                        data = convert(data)
+                elif data.startswith(ZSTD_MAGIC):  # no CDR message starts so, and metadata may be missing
+                    data = bytes(unpacked(self.path, "zstd", data))
+                yield Message(owners[channel], time, data)
+
+    def first(self, topic: Topic) -> Message | None:
+        return next(self.messages([topic]), None)
+
+    def last_time(self, topic: Topic) -> int | None:
+        with _reading(self.path):
+            for storage in sorted(self.storages, key=lambda storage: -storage.end):
+                if channels := [channel for channel in self._channels[topic] if storage.counts.get(channel)]:
+                    return max(map(storage.last_time, channels))
+        return None
+
+    def get(self, name: str) -> Topic | None:
+        return next(
+            (topic for topic in self.topics if absolute_topic(topic.name) == absolute_topic(name)), None
+        )
+
+    def find(self, name: str, msgtype: str | None = None) -> Topic:
+        topic = self.get(name)
+        if topic is None:
+            names = [absolute_topic(topic.name) for topic in self.topics if msgtype in (None, topic.msgtype)]
+            raise InputError(f"'{self.path}' has no topic '{name}'. {suggest(name, names)}")
+        if msgtype not in (None, topic.msgtype):
+            raise InputError(f"'{name}' is {topic.msgtype}, but a {msgtype} topic is needed.")
+        return topic
+
+    def choose(self, msgtype: str, name: str | None, flag: str) -> Topic:
+        """The topic named, or else the only one of its type, radars and the like aside."""
+        if name is not None:
+            return self.find(name, msgtype)
+        candidates = [topic for topic in self.topics if topic.msgtype == msgtype]
+        candidates = [topic for topic in candidates if not topic.stream.is_other_sensor] or candidates
+        if not candidates:
+            raise InputError(f"'{self.path}' has no {msgtype} topic.")
+        if len(candidates) > 1:
+            options = " or ".join(f"{flag} {topic.name}" for topic in candidates)
+            raise InputError(f"'{self.path}' has several {msgtype} topics. Add {options}.")
+        return candidates[0]
+
+    def _owners(self, topics: Collection[Topic] | None) -> dict[Channel, Topic]:
+        return {
+            channel: topic
+            for topic in (self.topics if topics is None else topics)
+            for channel in self._channels[topic]
+        }
+
+    def _ros1_topic(self, name: str, msgtype: str, channels: Sequence[Channel]) -> Topic | None:
+        from .from_ros1 import conversion
+
+        made = conversion(msgtype, channels[0].definition)
+        if made is None:
+            return None
+        self._converters |= dict.fromkeys(channels, made.convert)
+        is_latched = all(channel.is_latching for channel in channels)
+        stream = Stream(absolute_topic(name), made.msgtype, starts_with_header(made.msgtype, made.definition))
+        return replace(Topic.offering(stream, is_latched=is_latched), definition=made.definition)
+
+
+@contextmanager
+def open_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
+    """`msg_paths` are searched for the .msg files of types that the bag does not define."""
+    require_path(path, "bag")
+    if path.name == METADATA_FILE:
+        path = path.parent
+    listing, storages = list_files(path), []
+    with ExitStack() as resources:
+        for file in listing.files:
+            try:
+                with _reading(file):
+                    storages.append(open_storage(file, resources))
+            except InputError as error:
+                # A power loss can leave the last file of a split bag without even its tables.
+                if not storages or file != listing.files[-1] or isinstance(error, TooLargeError):
+                    raise
+                listing.notes.append(f"Its last file is left out. {error}")
+        yield Bag(path, storages, listing, Library(msg_paths))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # each storage and compression library raises its own
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        repair = "Try `mcap recover`, `rosbag reindex` or sqlite3's `.recover` on a copy of it."
+        state = f"it is {cause}" if isinstance(error, DamageError) else cause
+        raise InputError(f"Cannot read the bag '{path}': {state}. {repair}") from error
+
+
+def _ros2_topic(
+    name: str, msgtype: str, channels: Sequence[Channel], listing: Listing, library: Library
+) -> Topic:
+    # Each file of a split bag repeats the same publishers.
+    qos = max((channel.qos for channel in channels), key=len)
+    qos += tuple(dict.fromkeys(each for channel in channels for each in channel.qos if each not in qos))
+    defined = next((channel for channel in channels if channel.definition), channels[0])
+    definition = defined.definition or library.definition(msgtype)
+    type_hash = defined.type_hash if definition == defined.definition else ""
+    stream = Stream(name, msgtype, starts_with_header(msgtype, definition))
+    return Topic(stream, qos or read_qos(listing.qos.get(name, "")), definition, type_hash)

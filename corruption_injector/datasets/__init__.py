@@ -1,0 +1,1 @@
+"""KITTI, nuScenes and CARLA, read as messages."""

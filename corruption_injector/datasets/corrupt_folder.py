@@ -1,0 +1,154 @@
+"""A corrupted copy of a KITTI object or nuScenes folder, for evaluation code that reads that layout."""
+
+import os
+import shutil
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from ..bags.corrupt import Options
+from ..bags.offline import OfflineDriver
+from ..bags.topic import Message
+from ..engine.engine import Output
+from ..engine.ledger import LEDGER_FILE, LedgerFile, is_ledger
+from ..engine.tally import Tally
+from ..errors import InputError, suggest
+from ..messages import types
+from ..messages.packet import Packet, Stream
+from ..ownership import check_output_folder, output_folder
+from ..parallel import ordered_map, thread_pool
+from ..scenario.model import SCENARIO_FILE, FaultSpec, Scenario
+
+# They put an earlier frame's content under this frame's name, which a folder can hold.
+FRAME_SWAPS = ("stuck_frame", "temporal_misalignment")
+
+
+class Item(NamedTuple):
+    """A message for the engine. One that stands for a file says how a changed message becomes files again."""
+
+    message: Message
+    write: Callable[[bytes], dict[Path, bytes]] | None = None
+
+
+class Run(NamedTuple):
+    """Messages in time order, on a schedule of their own: a scene, or a whole split."""
+
+    items: Iterable[Item]
+    streams: Collection[Stream]  # those with files
+    has_labels: bool
+
+
+@dataclass
+class Dataset:
+    root: Path
+    runs: Iterable[Run]
+    is_sequence: bool  # whether a frame follows from the one before
+    # Relative to the root. Files in these folders are copied only if a run has them.
+    sensor_folders: Sequence[Path]
+    sensor_files: set[Path] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def corrupt_folder(
+    dataset: Dataset, target: Path, scenario: Scenario, options: Options, *, force: bool
+) -> Tally:
+    if (dataset.root / LEDGER_FILE).exists():
+        raise InputError(f"'{dataset.root}' already holds injected faults. Start from the clean data set.")
+    proof = partial(_copied_files, dataset)
+    check_output_folder(target, force=force, proof=proof, inputs=[dataset.root])
+    tally, numbers = Tally(), count()
+    with output_folder(target, "folder", force=force, proof=proof) as out, thread_pool(options.jobs) as pool:
+        with LedgerFile(out / LEDGER_FILE) as ledger:
+            ledger.open()
+            for run in dataset.runs:
+                for spec in scenario.faults:
+                    _check_fits(spec, run, dataset)
+                driver = OfflineDriver(
+                    scenario, pool, keep_going=options.keep_going, numbers=numbers, only=run.streams
+                )
+                changed = _changed_files(driver, run, ledger, tally)
+                for files in ordered_map(lambda change: change(), changed, options.jobs):
+                    for path, data in files.items():
+                        (out / path).parent.mkdir(parents=True, exist_ok=True)
+                        (out / path).write_bytes(data)
+        (out / SCENARIO_FILE).write_text(scenario.to_yaml(), encoding="utf-8")
+        rest = [path for path in _files(dataset) if not (out / path).exists()]
+        for path in options.progress(rest, len(rest)):
+            (out / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(dataset.root / path, out / path)
+    return tally
+
+
+def _copied_files(dataset: Dataset, folder: Path) -> list[str] | None:
+    """Without a manifest: a ledger, a scenario, and what this data set has too."""
+    if not is_ledger(folder / LEDGER_FILE):
+        return None
+    names = (path.relative_to(folder) for path in folder.rglob("*"))
+    return [LEDGER_FILE, SCENARIO_FILE, *(str(name) for name in names if (dataset.root / name).is_file())]
+
+
+def _changed_files(
+    driver: OfflineDriver, run: Run, ledger: LedgerFile, tally: Tally
+) -> Iterator[Callable[[], dict[Path, bytes]]]:
+    """Each file's message comes out exactly once, and in its topic's order."""
+    waiting: dict[Stream, deque[Item]] = {stream: deque() for stream in run.streams}
+
+    def messages() -> Iterator[Message]:
+        for item in run.items:
+            if item.write:
+                waiting[item.message.topic.stream].append(item)
+            yield item.message
+
+    for event in driver.run(messages()):
+        if not isinstance(event, Output):
+            ledger.append(event)
+            tally.add(event)
+        elif event.stream in waiting:
+            message, write = waiting[event.stream].popleft()
+            if write and event.data != message.data:
+                yield partial(write, event.data)
+
+
+def _check_fits(spec: FaultSpec, run: Run, dataset: Dataset) -> None:
+    if spec.is_off:
+        return
+    kinds = {spec.kind_for(stream) for stream in run.streams if spec.targets(stream)} - {None}
+    if Packet in kinds and not (dataset.is_sequence and spec.type in FRAME_SWAPS):
+        raise InputError(
+            f"'{spec.id}' changes when or whether a message comes, which this folder has no way to hold. "
+            "Convert it to a bag, and corrupt that."
+        )
+    if not kinds and spec.params.get("apply_to", "tf") == "tf" and "apply_to" in spec.fault.params.model_fields:
+        raise InputError(
+            f"'{spec.id}' would change tf, but evaluation code keeps calibration in files of its own. "
+            "Give it `params: {apply_to: data}` to move the points or pixels instead."
+        )
+    if not kinds:
+        suitable = [stream.topic for stream in run.streams if spec.kind_for(stream)]
+        raise InputError(
+            f"'{spec.id}' has no sensor to work on in '{dataset.root}'. {suggest(spec.topic or '', suitable)}"
+        )
+    needed = {msgtype for stream in run.streams for msgtype in spec.side_inputs(stream).values()}
+    if types.DETECTIONS_3D in needed and not run.has_labels:
+        raise InputError(f"'{spec.id}' needs boxes, and '{dataset.root}' has no labels.")
+    note = f"The label files are unchanged, so they lack what '{spec.id}' inserts."
+    if spec.at_full_strength.companions() and note not in dataset.notes:
+        dataset.notes.append(note)
+
+
+def _files(dataset: Dataset) -> Iterator[Path]:
+    """Links are followed, as data sets are often put together from them."""
+    for folder, subfolders, names in os.walk(dataset.root, followlinks=True):
+        here = Path(folder)
+        if here.resolve() in (parent.resolve() for parent in here.parents):
+            subfolders.clear()  # a link back up the tree
+            continue
+        relative = here.relative_to(dataset.root)
+        is_sensors = any(relative.is_relative_to(each) for each in dataset.sensor_folders)
+        for name in sorted(names):
+            if (here / name).exists() and (not is_sensors or relative / name in dataset.sensor_files):
+                yield relative / name

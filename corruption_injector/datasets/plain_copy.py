@@ -1,0 +1,96 @@
+"""Anyone's bag as one that Humble and Jazzy play. A CARLA recording gains its labels."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from ..bags.reader import Bag
+from ..bags.topic import Message, Topic
+from ..bags.writer import Destination, create_bag
+from ..counting import counted
+from ..durations import SECOND
+from ..messages import types
+from ..messages.actors import layout_of
+from ..messages.cdr import decode_clock
+from ..messages.packet import Packet
+from ..progress import Progress
+from . import standard_rig
+from .carla.labeller import Labeller
+from .carla.topics import find_ego
+
+OTHER_EPOCH = 3600 * SECOND
+
+
+def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progress) -> tuple[str, list[str]]:
+    """Returns what was written, and warnings."""
+    ego = find_ego(bag, vehicle)
+    ego = None if bag.get(standard_rig.LABELS_TOPIC) else ego
+    labeller, notes = Labeller(ego) if ego else None, []
+    messages: Iterable[Message] = progress(bag.messages(), bag.count())
+    if ego and (first := bag.first(ego.lead)) and abs((_stamp(first) or 0) - first.time) > OTHER_EPOCH:
+        messages = _on_sim_time(messages, _stamp(first) or 0)
+        notes.append(
+            "It was recorded on system time. Its log times are now the simulation's, to match its stamps."
+        )
+    with create_bag(target, [bag.path]) as out:
+        out.copy_notes(bag)
+        for topic in bag.topics:
+            out.add(_with_definition(bag, topic))
+        for message in messages:
+            out.write(message)
+            with message.naming_errors():
+                for labels in labeller.feed(message) if labeller else ():
+                    out.write(labels)
+        for labels in labeller.finish() if labeller else ():
+            out.write(labels)
+    summary = f"{counted(bag.count(), 'messages')} on {counted(len(bag.topics), 'topics')}"
+    if labeller is not None:
+        summary += f", and {counted(labeller.labelled, 'frames')} labelled for CARLA's {labeller.topics.name}"
+        notes += _caveats(labeller)
+    elif any(topic.name.startswith("/carla/") for topic in bag.topics) and not bag.get(
+        standard_rig.LABELS_TOPIC
+    ):
+        notes.append("It gets no labels: that takes an objects topic, and a LiDAR or a camera.")
+    return summary, notes
+
+
+def _caveats(labeller: Labeller) -> list[str]:
+    notes = [
+        f"{counted(count, 'frames', 'have')} no labels, as {cause}."
+        for cause, count in Counter(labeller.unlabelled).items()
+    ]
+    if labeller.partial_scans > labeller.labelled // 4:
+        notes.append(
+            f"{labeller.partial_scans} scans cover only part of a turn, and are labelled as such. "
+            "That is no fault: set the LiDAR's rotation_frequency to the simulation's step rate."
+        )
+    return notes
+
+
+def _on_sim_time(messages: Iterable[Message], start: int) -> Iterator[Message]:
+    """A message without a stamp takes the latest one before it."""
+    latest = start
+    for message in messages:
+        stamp = decode_clock(message.data) if message.topic.msgtype == types.CLOCK else _stamp(message)
+        if stamp and abs(stamp - latest) < OTHER_EPOCH:
+            latest = stamp
+        yield message._replace(time=latest)
+
+
+def _stamp(message: Message) -> int | None:
+    return Packet(message.topic.stream, message.data).stamp
+
+
+def _with_definition(bag: Bag, topic: Topic) -> Topic:
+    """So that Foxglove can read the objects of a bag that did not define them."""
+    if topic.msgtype != types.OBJECT_ARRAY or topic.definition:
+        return topic
+    fullest = max(islice(bag.messages([topic]), 100), key=lambda message: len(message.data), default=None)
+    if fullest is None:
+        return topic
+    return replace(
+        topic,
+        type_hash="",
+        definition=layout_of(fullest.data).generate_msgdef(types.OBJECT_ARRAY, ros_version=2)[0],
+    )

@@ -1,0 +1,1 @@
+"""Faults in mounts and in camera intrinsics."""

@@ -1,0 +1,75 @@
+"""A film of water on the road, which mirrors LiDAR beams away."""
+
+import numpy as np
+
+from ...geometry.transform import Floats
+from ...messages.points import Points
+from ..context import Context, Verdict
+from ..params import graded, setting
+from ..registry import fault
+from .echoes import Reflecting, read_echoes
+
+WATER_INDEX = 1.33
+TREAD_DEPTH_MM = 1.2  # the road is all wet once its texture is filled
+PLANE_SAMPLES = 2000
+_COSINES = np.linspace(0, 1, 1024)
+
+
+class WetGround(Reflecting):
+    """Dims returns from the road by a film of water, and loses those that get too weak."""
+
+    depth: float = graded(0.2, 0.45, 0.7, 0.95, 1.2, unit="mm", most=TREAD_DEPTH_MM, about="Depth of the water")
+    band: float = setting(0.5, unit="m", gt=0, le=5, about="Points this close to the ground plane are ground")
+    noise_floor: float = setting(
+        0.5, ge=0, le=1, about="Lost below this share of the dry ground's median intensity"
+    )
+
+
+@fault("wet_ground", WetGround, on=Points)
+def wet_ground(points: Points, params: WetGround, context: Context) -> Points | Verdict:
+    echoes = read_echoes(points, params, context)
+    if (plane := _ground_plane(points.xyz)) is None:
+        return Verdict.UNCHANGED
+    normal, height = plane
+    drop = -(points.xyz @ normal.astype(np.float32))  # below the sensor
+    is_ground = np.abs(drop - np.float32(height)) < params.band
+    incidence = np.clip(drop / points.ranges * np.float32(len(_COSINES) - 1), 0, len(_COSINES) - 1).astype(
+        np.intp
+    )
+
+    wet_share = params.depth / TREAD_DEPTH_MM
+    loss = (wet_share * (1 - _transmittance(_COSINES) ** 2)).astype(np.float32)
+    strength = echoes.strength * (1 - loss.take(incidence) * is_ground)
+    dry = echoes.strength[::16][is_ground[::16]]
+    # Only what the water pushes under the floor is lost: weaker returns were evidently detectable.
+    floor = np.float32(params.noise_floor * np.median(dry) if len(dry) else 0)
+    is_lost = (strength < floor) & (echoes.strength >= floor)
+    context.draw.update(sensor_height_m=height, lost=int(is_lost.sum()))
+    return echoes.written(points, strength).select(~is_lost)
+
+
+def _transmittance(cosine: Floats) -> Floats:
+    """Fresnel's share of unpolarised light that crosses the water's surface, in either direction."""
+    inside = np.sqrt(1 - (1 - cosine**2) / WATER_INDEX**2)
+    across = (cosine - WATER_INDEX * inside) / (cosine + WATER_INDEX * inside)
+    along = (WATER_INDEX * cosine - inside) / (WATER_INDEX * cosine + inside)
+    return 1 - (across**2 + along**2) / 2
+
+
+def _ground_plane(xyz: Floats) -> tuple[Floats, float] | None:
+    """Its upward normal, and the sensor's height above it. None if nothing lies below the sensor."""
+    sample = xyz[:: len(xyz) // PLANE_SAMPLES + 1].astype(np.float64)
+    sample = sample[(sample[:, 2] < 0) & (np.hypot(sample[:, 0], sample[:, 1]) < 30)]
+    if len(sample) < 3:
+        return None
+    design, plane = (
+        np.column_stack([sample[:, :2], np.ones(len(sample))]),
+        np.array([0, 0, np.percentile(sample[:, 2], 30)]),
+    )
+    for tolerance in (0.5, 0.3, 0.15):
+        if (close := np.abs(sample[:, 2] - design @ plane) < tolerance).any():
+            plane = np.linalg.solve(
+                design[close].T @ design[close] + np.diag([1, 1, 1e-9]), design[close].T @ sample[close, 2]
+            )
+    length = np.hypot(np.hypot(plane[0], plane[1]), 1)
+    return np.array([-plane[0], -plane[1], 1]) / length, float(-plane[2] / length)

@@ -1,0 +1,1 @@
+"""Faults that act on objects: in the sensors' data, and in object lists."""

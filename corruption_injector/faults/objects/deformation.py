@@ -1,0 +1,160 @@
+"""Faults that move or reshape objects. The LiDAR and the cameras see the same change."""
+
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+
+from ...geometry.boxes import SIDES, faces_towards
+from ...geometry.pinhole import camera_centre, project
+from ...geometry.transform import Floats, Transform
+from ...messages.picture import Picture, Pixels
+from ...messages.points import Points
+from ..camera.blur import Motion
+from ..camera.painting import patch_inside, silhouette, warp_into
+from ..context import Context
+from ..params import Word, graded, setting
+from ..registry import fault
+from .targeting import OnObjects, Target, far_to_near, objects_with_points
+
+MOVING_OBJECT_ZOOM_PASSES = 2
+
+
+class Shear(OnObjects):
+    """Slants each object."""
+
+    amount: float = graded(
+        0.05, 0.10, 0.15, 0.20, 0.25, most=2, about="Mean size of the four shear coefficients"
+    )
+    spread: float = graded(*[0.05] * 5, most=2, about="Each coefficient varies by up to this, either way")
+
+    def in_lidar(self, local: Floats, target: Target) -> Floats:
+        sheared = local @ self._matrix(target).T
+        # Scaled back where it overruns, so that the label still fits.
+        return sheared / np.maximum(2 * np.abs(sheared).max(axis=0) / np.maximum(target.size, 1e-6), 1)
+
+    def in_camera(self, local: Floats, target: Target) -> Floats:
+        return _about_the_base(local, self._matrix(target), target)
+
+    def _matrix(self, target: Target) -> Floats:
+        b, d, e, f = _signed(target, self.amount, self.spread, count=4)
+        return np.array([[1, d, f], [0, 1, 0], [b, e, 1]])
+
+
+class Scale(OnObjects):
+    """Enlarges or shrinks each object. Its base stays put."""
+
+    amount: float = graded(0.04, 0.08, 0.12, 0.16, 0.20, most=0.95, about="Change in size, as a share")
+    axes: Annotated[Literal["published", "one", "all"], Word] = setting(
+        "published", about="one: a random axis. all: all three. published: one for LiDAR and all for cameras"
+    )
+
+    def in_lidar(self, local: Floats, target: Target) -> Floats:
+        return _about_the_base(local, self._matrix(target, on_all_axes=self.axes == "all"), target)
+
+    def in_camera(self, local: Floats, target: Target) -> Floats:
+        return _about_the_base(local, self._matrix(target, on_all_axes=self.axes != "one"), target)
+
+    def _matrix(self, target: Target, *, on_all_axes: bool) -> Floats:
+        rng = target.rng()
+        change, axis = self.amount * (2 * rng.integers(2) - 1), rng.integers(3)
+        return np.diag(1 + change * (on_all_axes | (np.arange(3) == axis)))
+
+
+class Rotation(OnObjects):
+    """Turns each object about its centre."""
+
+    angle: float = graded(1, 3, 5, 7, 9, unit="deg", most=180, about="Mean size of the turn")
+    spread: float = graded(
+        1, 1, 1, 1, 1, unit="deg", most=180, about="The turn varies by up to this, either way"
+    )
+
+    def in_lidar(self, local: Floats, target: Target) -> Floats:
+        (angle,) = _signed(target, self.angle, self.spread, count=1)
+        return Transform.from_yaw(np.radians(angle)).apply(local)
+
+    in_camera = in_lidar
+
+
+def _signed(target: Target, size: float, spread: float, count: int) -> Floats:
+    rng = target.rng()
+    return rng.uniform(size - spread, size + spread, count) * (2 * rng.integers(2, size=count) - 1)
+
+
+def _about_the_base(local: Floats, matrix: Floats, target: Target) -> Floats:
+    base = np.array([0, 0, -target.size[2] / 2])
+    return (local - base) @ matrix.T + base
+
+
+@fault("shear", Shear, on=Points)
+@fault("scale", Scale, on=Points)
+@fault("rotation", Rotation, on=Points)
+def deform_points(points: Points, params: Shear | Scale | Rotation, context: Context) -> Points:
+    xyz = points.xyz.copy()
+    for target, inside in objects_with_points(points, params, context):
+        xyz[inside] = target.from_box(params.in_lidar(target.to_box(points.xyz.take(inside, axis=0)), target))
+    return points.moved(xyz)
+
+
+@fault("shear", Shear, on=Picture)
+@fault("scale", Scale, on=Picture)
+@fault("rotation", Rotation, on=Picture)
+def deform_picture(picture: Picture, params: Shear | Scale | Rotation, context: Context) -> Picture:
+    """Each visible side is warped to its new place. As published, an object that is cut off is left alone."""
+    projection, canvas = context.surroundings.camera(), picture.pixels.copy()
+    viewpoint = camera_centre(projection)
+    for target in far_to_near(params, context):
+        sides = SIDES[faces_towards(viewpoint, target.corners[SIDES])]
+        before = project(projection, target.corners)[sides]
+        if not ((before >= 0) & (before < picture.size)).all():
+            continue
+        after = project(projection, target.from_box(params.in_camera(target.local_corners, target)))[sides]
+        if np.abs(after).max(initial=0) < 4 * max(picture.size):
+            _move_sides(canvas, picture, before, after)
+    return picture.with_pixels(canvas)
+
+
+def _move_sides(canvas: Pixels, picture: Picture, before: Floats, after: Floats) -> None:
+    """The warp also pulls the surroundings into the place that a side has left."""
+    sides = []
+    for old, new in zip(before, after, strict=True):
+        if both := patch_inside(np.concatenate([old, new]), picture.size):
+            old_from_new = cv2.getPerspectiveTransform(new.astype(np.float32), old.astype(np.float32))
+            warped = warp_into(both, picture.pixels, old_from_new)
+            both.paste(warped, canvas)
+            sides.append((both.narrowed_to(new), warped))
+    for side, warped in sides[:-1]:  # the last one's surroundings may have covered them
+        side.paste(warped, canvas)
+
+
+class MovingObject(Motion, OnObjects):
+    """Smears each object, as its own motion does."""
+
+    shift: float = graded(
+        0.2, 0.4, 0.6, 0.8, 1.0, unit="m", most=20, about="LiDAR: movement along x during a scan"
+    )
+
+
+@fault("moving_object", MovingObject, on=Points)
+def smear_points(points: Points, params: MovingObject, context: Context) -> Points:
+    xyz = points.xyz.copy()
+    for _, inside in objects_with_points(points, params, context):
+        x = points.xyz[inside, 0]
+        xyz[inside, 0] = x + np.where(x < x.min() + np.ptp(x) / 3, params.shift / 2, params.shift)
+    return points.moved(xyz)
+
+
+@fault("moving_object", MovingObject, on=Picture)
+def smear_picture(picture: Picture, params: MovingObject, context: Context) -> Picture:
+    projection = context.surroundings.camera()
+    patches = [
+        patch
+        for target in far_to_near(params, context)
+        if (patch := silhouette(projection, target.corners, picture.size))
+    ]
+    if not patches:
+        return picture
+    blurred, canvas = params.blurred(picture, context, MOVING_OBJECT_ZOOM_PASSES), picture.pixels.copy()
+    for patch in patches:
+        patch.paste(patch.of(blurred), canvas)
+    return picture.with_pixels(canvas)

@@ -1,0 +1,42 @@
+"""Runs every fault once on small samples, so that no live frame waits for compilation."""
+
+import logging
+
+import numpy as np
+
+from ..geometry.pinhole import BODY_FROM_OPTICAL
+from ..messages.image import Image
+from .arrays import corrupt
+from .context import NO_HEADER
+from .params import MAX_SEVERITY
+from .registry import all_faults
+
+SIDE = 96
+
+
+def warm_up() -> None:
+    rng = np.random.default_rng(0)
+    scan = rng.uniform((14, -2, -2, 0.1), (16, 2, 0, 1), (300, 4)).astype(np.float32)
+    images = [rng.integers(256, size=(SIDE, SIDE, 3)).astype(dtype) for dtype in (np.uint8, np.uint16)]
+    camera = (
+        np.array([[SIDE, 0, SIDE / 2, 0], [0, SIDE, SIDE / 2, 0], [0, 0, 1, 0]])
+        @ BODY_FROM_OPTICAL.inverse().matrix
+    )
+    in_yuv = Image.from_pixels(NO_HEADER, np.zeros((2, 2, 2), np.uint8), "yuyv")
+    in_yuv.with_picture(in_yuv.picture(), in_yuv.picture())
+    for fault in all_faults():
+        variants = [{}, {"view": "side"}] if "view" in fault.params.model_fields else [{}]
+        samples = [scan] * ("cloud" in fault.applies_to) + images * ("image" in fault.applies_to)
+        try:
+            for params in variants:
+                for sample in samples:
+                    corrupt(
+                        sample,
+                        fault.name,
+                        MAX_SEVERITY,
+                        params=params,
+                        boxes=[(15, 0, -1, 4, 2, 1.5, 0.3)],
+                        camera=camera,
+                    )
+        except Exception as error:  # a plugin's defect is reported again, on each message that it meets
+            logging.getLogger(__name__).warning("The fault '%s' failed on a sample: %s", fault.name, error)

@@ -1,0 +1,177 @@
+"""Faults in when, and whether, a message arrives. They work on any message type."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from ...durations import SECOND, to_nanoseconds
+from ...messages.packet import Packet, Stream
+from ...messages.transforms import Transforms
+from ..context import Context, Verdict
+from ..params import Params, Seconds, Word, graded, setting
+from ..registry import fault
+
+USUAL_PERIOD = 0.1
+
+
+class Delay(Params):
+    """Delivers messages late, with their stamps unchanged."""
+
+    latency: Seconds = graded(0.05, 0.1, 0.2, 0.4, 0.8, unit="s", most=600, about="Mean delay")
+    jitter: Seconds = graded(
+        0, 0, 0, 0, 0, unit="s", most=600, about="Each delay varies by up to this, either way"
+    )
+
+
+@fault("delay", Delay, on=Packet)
+def delay(packet: Packet, params: Delay, context: Context) -> Packet | Verdict:
+    seconds = max(0.0, params.latency + context.rng.uniform(-params.jitter, params.jitter))
+    return _held_back(packet, seconds, context) if seconds else Verdict.SPARED
+
+
+class Drop(Params):
+    """Loses messages: each by itself, or in bursts."""
+
+    fraction: float = graded(0.1, 0.2, 0.4, 0.6, 0.8, most=1, about="Chance that a message is lost")
+    burst: Seconds = setting(
+        0.0, unit="s", le=3600, about="All messages in a span of this length share their fate"
+    )
+
+
+@fault("drop", Drop, on=Packet)
+def drop(packet: Packet, params: Drop, context: Context) -> Verdict:
+    rng = (
+        context.episode_rng(context.topic, _span(packet, context, params.burst))
+        if params.burst
+        else context.rng
+    )
+    return Verdict.LOST if rng.random() < params.fraction else Verdict.SPARED
+
+
+class Outage(Params):
+    """Loses every message, for as long as it is scheduled."""
+
+    fraction: float = graded(1, 1, 1, 1, 1, most=1, about="Chance that a message is lost")
+
+
+@fault("outage", Outage, on=Packet)
+def outage(packet: Packet, params: Outage, context: Context) -> Verdict:
+    return Verdict.LOST if context.rng.random() < params.fraction else Verdict.SPARED
+
+
+class Throttle(Params):
+    """Lets through one message per period."""
+
+    period: Seconds = graded(0.125, 0.2, 0.3, 0.5, 1.0, unit="s", most=3600, about="Between messages that pass")
+    rate_hz: float | None = setting(None, unit="Hz", ge=0.001, le=1e6, about="Sets the period")
+
+    @classmethod
+    def implied_by(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        return {"period": 1 / rate} if (rate := overrides.get("rate_hz")) else {}
+
+
+@fault("throttle", Throttle, on=Packet)
+def throttle(packet: Packet, params: Throttle, context: Context) -> Verdict:
+    sender, span = _sender(packet), _span(packet, context, params.period)
+    last, context.memory[sender] = context.memory.get(sender), span
+    return Verdict.LOST if span == last else Verdict.SPARED
+
+
+class Duplicate(Params):
+    """Delivers some messages twice."""
+
+    fraction: float = graded(0.1, 0.2, 0.4, 0.7, 1.0, most=1, about="Chance that a message comes twice")
+
+
+@fault("duplicate", Duplicate, on=Packet)
+def duplicate(packet: Packet, params: Duplicate, context: Context) -> Packet | Verdict:
+    if context.rng.random() >= params.fraction:
+        return Verdict.SPARED
+    context.draw["copies"] = packet.copies + 1
+    return replace(packet, copies=packet.copies + 1)
+
+
+class Reorder(Params):
+    """Lets some messages be overtaken by the next."""
+
+    fraction: float = graded(
+        0.1, 0.2, 0.4, 0.7, 1.0, most=1, about="Chance that a message is held, unless the last was"
+    )
+    hold: Seconds | None = setting(
+        None, unit="s", gt=0, le=600, about="How long. Unset: 1.5 times the last interval"
+    )
+
+
+@fault("reorder", Reorder, on=Packet)
+def reorder(packet: Packet, params: Reorder, context: Context) -> Packet | Verdict:
+    last_age, was_held = context.memory.get("last", (None, False))
+    # Two in a row would keep their order.
+    is_held = not was_held and context.rng.random() < params.fraction
+    context.memory["last"] = context.age, is_held
+    interval = context.age - last_age if last_age is not None and context.age > last_age else USUAL_PERIOD
+    return _held_back(packet, params.hold or 1.5 * interval, context) if is_held else Verdict.SPARED
+
+
+class StuckFrame(Params):
+    """Repeats the episode's first message in place of those that follow."""
+
+    fraction: float = graded(1, 1, 1, 1, 1, most=1, about="Chance that a message repeats the last")
+    stamps: Annotated[Literal["fresh", "old"], Word] = setting(
+        "fresh", about="fresh: repeats carry current stamps. old: they keep the held message's"
+    )
+
+
+@fault("stuck_frame", StuckFrame, on=Packet)
+def stuck_frame(packet: Packet, params: StuckFrame, context: Context) -> Packet | Verdict:
+    sender = _sender(packet)
+    held: Packet | None = context.memory.get(sender)
+    if held is None or context.rng.random() >= params.fraction:
+        context.memory[sender] = packet
+        return Verdict.UNCHANGED if held is None else Verdict.SPARED
+    return _in_place_of(packet, held, context, is_restamped=params.stamps == "fresh")
+
+
+class TemporalMisalignment(Params):
+    """Delivers the data of some frames earlier, under current stamps. Without a topic, on LiDARs only."""
+
+    frames: float = graded(2, 4, 6, 8, 10, most=100, about="How many frames back, rounded")
+
+    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
+        # If every sensor lagged alike, none would be misaligned.
+        return is_chosen or stream.is_lidar
+
+
+@fault("temporal_misalignment", TemporalMisalignment, on=Packet)
+def temporal_misalignment(packet: Packet, params: TemporalMisalignment, context: Context) -> Packet | Verdict:
+    """An episode starts frozen on its first message, until the lag has built up."""
+    history: deque[Packet] = context.memory.setdefault(_sender(packet), deque())
+    history.append(packet)
+    while len(history) > round(params.frames) + 1:
+        history.popleft()
+    return (
+        _in_place_of(packet, history[0], context, is_restamped=True) if len(history) > 1 else Verdict.UNCHANGED
+    )
+
+
+def _sender(packet: Packet) -> tuple[str, ...]:
+    """Several broadcasters share /tf, and each one's messages are a stream of their own."""
+    return tuple(edge.child for edge in Transforms.decode(packet.data).edges) if packet.stream.is_tf else ()
+
+
+def _span(packet: Packet, context: Context, seconds: float) -> int:
+    """Which span of time a message falls in: by its stamp if it has one, so that live and offline agree."""
+    return (packet.stamp or round(context.age * SECOND)) // max(to_nanoseconds(seconds), 1)
+
+
+def _held_back(packet: Packet, seconds: float, context: Context) -> Packet:
+    context.draw["delay_s"] = seconds
+    return replace(packet, delay=packet.delay + max(to_nanoseconds(seconds), 1))
+
+
+def _in_place_of(packet: Packet, earlier: Packet, context: Context, *, is_restamped: bool) -> Packet:
+    context.draw["held_stamp"] = earlier.stamp
+    repeat, stamp = replace(packet, data=earlier.data), packet.stamp
+    return (
+        repeat.restamped(stamp) if is_restamped and stamp is not None and earlier.stamp is not None else repeat
+    )

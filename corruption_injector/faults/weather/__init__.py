@@ -1,0 +1,1 @@
+"""Fog, rain and snow, which LiDARs and cameras both meet."""

@@ -1,1 +1,0 @@
-"""Bags, KITTI and the synthetic drive."""

@@ -1,0 +1,196 @@
+"""The live driver: clean topics in, faulted topics and the ledger out."""
+
+import math
+import re
+import sys
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.context import Context
+from std_srvs.srv import Trigger
+
+from ...durations import SECOND
+from ...engine.engine import Engine, Output
+from ...engine.ledger import LedgerFile, Record
+from ...errors import InputError
+from ...faults.precompile import warm_up
+from ...messages import types
+from ...scenario.model import Scenario
+from ..events import no_events
+from ..node import WARNING_PERIOD, PolledNode
+from ..qos import LATCHED, RELIABLE
+from ..relay_plan import Plan
+from ..routes import is_tf
+from ..runtime import message_class
+from ..status import Status
+from .control import Control, declare_scenario
+from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
+from .graph_checks import Wiring, rivalry
+from .relay_table import Switchboard
+from .scenario_check import check_scenario_fits
+from .self_diagnosis import Checkup, Incidents
+
+LEDGER_DEPTH = 1000
+IDLE_PERIOD = 0.02
+DISCOVERY_PERIOD = 0.25
+REPORT_PERIOD = 1.0
+STACK_SIDE_CALLS = 2
+# A fault in plain Python keeps the GIL this long at a time, and a tf message needs it several times over.
+SWITCH_INTERVAL = 0.0005
+
+
+@dataclass(frozen=True)
+class Checks:
+    observers: Sequence[str] = ()  # nodes that may read the clean topics
+    is_exclusive: bool = False  # a second publisher on an output ends the run
+
+
+class InjectorNode(PolledNode):
+    def __init__(
+        self,
+        context: Context,
+        scenario: Scenario,
+        plan: Plan,
+        ledger: LedgerFile,
+        checks: Checks,
+        sensor_context: Context | None = None,
+    ) -> None:
+        """With `sensor_context`, it bridges: inputs and the clock are read in that context's domain."""
+        warm_up()
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        super().__init__("injector", context=context)
+        self._sensors: PolledNode = self
+        if sensor_context is not None:
+            self._sensors = PolledNode(
+                "injector", context=sensor_context, enable_rosout=False, start_parameter_services=False
+            )
+        scenario = declare_scenario(self, scenario)
+        check_scenario_fits(scenario, plan)
+
+        self.engine = Engine(scenario, self._keep)
+        self.board = Switchboard(self._sensors, self, self.engine, plan, self._dispatch)
+        self._ledger, self._checks, self._incidents = ledger, checks, Incidents()
+        self._wiring = Wiring(self._sensors, self, checks.observers)
+        self._checkup = Checkup(self._sensors, self.engine, self.board, self._wiring, self._incidents)
+        self._control = Control(self, self.engine, self.board, self._take_change)
+        self._discovered = self._reported = self._served = -math.inf
+        self._last_seen: set[Hashable] = set()
+
+        self._ledger_publisher = self.create_publisher(
+            message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH), event_callbacks=no_events()
+        )
+        self._diagnostics = self.create_publisher(
+            DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10), event_callbacks=no_events()
+        )
+        self.create_service(Trigger, "~/status", self._answer_status)
+
+    def spin(self) -> None:
+        while not self.stop_requested.is_set():
+            self._sensors.serve(self.poll())
+
+    def poll(self) -> float:
+        self._dispatch()
+        self._control.mirror()
+        now = time.monotonic()
+        if now - self._discovered >= DISCOVERY_PERIOD:
+            self._discovered = now
+            self.board.update()
+        if self.board.inputs.refresh_if_due():
+            self._checkup.watch_clock()
+            for relay in self.board.relays.values():
+                relay.raise_any_failure()
+        if now - self._reported >= REPORT_PERIOD:
+            self._reported = now
+            self._report()
+        if self._sensors is not self:
+            self._serve_stack_side(now)
+        return self._longest_wait()
+
+    def status(self) -> Status:
+        return Status(
+            node=self.get_fully_qualified_name(),
+            armed=any(standing.is_armed for standing in self.engine.standings()),
+            ledger=str(self._ledger.path.resolve()),
+            last_set=self._control.last_set,
+            **self._checkup.findings()._asdict(),
+        )
+
+    def finish(self) -> None:
+        # First, since a slow fault may keep its worker until launch loses patience and kills us.
+        for output in self.engine.restore_static_tf():
+            self._publish([output])
+            self.board.relays[output.stream.topic].outlet.flush()
+            self.get_logger().info(f"Restored the transforms on {output.stream.topic}.")
+        for relay in self.board.relays.values():
+            relay.stop_work()
+        self.engine.stop()
+        if self._sensors is not self:
+            self._sensors.destroy_node()
+
+    def _dispatch(self) -> None:
+        self._publish(self.engine.tick(self._sensors.reading()))
+        for job in self.engine.ready_jobs():
+            self.board.relays[job.packet.stream.topic].start(job)
+
+    def _publish(self, outputs: Iterable[Output]) -> None:
+        for output in outputs:
+            self.board.relays[output.stream.topic].outlet.publish(output.data)
+
+    def _longest_wait(self) -> float:
+        """Under sim time, /clock ends the wait."""
+        release, now = self.engine.delayed.next_release, self.engine.timeline.clock
+        if release is None or now is None or self._sensors.uses_sim_time:
+            return IDLE_PERIOD
+        return min(max((release - now) / SECOND, 0), IDLE_PERIOD)
+
+    def _serve_stack_side(self, now: float) -> None:
+        """In a bridge, only control calls and a copy of /clock come in there, and they can wait a little."""
+        if now - self._served >= IDLE_PERIOD / 2:
+            self._served = now
+            for _ in range(STACK_SIDE_CALLS):
+                self.serve(0)
+
+    def _take_change(self) -> None:
+        """Before the caller gets its answer, new topics are taken up and static tf is sent again."""
+        self.board.update()
+        self._dispatch()
+
+    def _keep(self, record: Record) -> None:
+        try:
+            self._ledger.append(record)
+        except OSError as error:  # a full disk must not take the robot's sensors away
+            text = f"The ledger file '{self._ledger.path}' misses a record: {error.strerror}."
+            self.warn(self._incidents.note("ledger", None, text))
+        self._ledger_publisher.publish(record.encode())
+        if record.is_trouble:
+            self.warn(self._incidents.add(record), (record.topic, record.outcome))
+
+    def _report(self) -> None:
+        if self._checks.is_exclusive:
+            self._refuse_rivals()
+        status = self.status()
+        self._diagnostics.publish(as_diagnostics(status, self._sensors.get_clock().now().to_msg()))
+        # Incidents were logged as they happened. The rest are told apart by their text, less its counts.
+        lasting = (each for each in status.problems if (each.kind, each.topic) not in self._incidents.counts)
+        seen = {(each.topic, each.level, re.sub(r"\d+", "", each.text)): each for each in lasting}
+        # One look can catch a node that is still starting, so it takes two in a row.
+        for key, problem in seen.items():
+            if key in self._last_seen:
+                self.warn(problem.text, key, WARNING_PERIOD if problem.level == "error" else math.inf)
+        self._last_seen = {*seen}
+
+    def _refuse_rivals(self) -> None:
+        for topic in self.board.plan.routes:
+            # One with our own name may be a killed injector that the graph has yet to forget.
+            names = self._wiring.rivals(relay := self.board.relays[topic])
+            rivals = [name for name in names if name != self.get_fully_qualified_name()]
+            if rivals and not is_tf(topic):
+                raise InputError(rivalry(relay, rivals))
+
+    def _answer_status(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        status = self.status()
+        response.success = not any(problem.level == "error" for problem in status.problems)
+        response.message = status.model_dump_json()
+        return response

@@ -1,0 +1,211 @@
+"""The injector looks at itself: do the faults arrive, and does it add any of its own?"""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...durations import SECOND
+from ...engine.engine import Engine
+from ...engine.fault_progress import Standing
+from ...engine.ledger import Record
+from ...engine.tally import hits
+from ..inputs import DISCOVERY_TIME
+from ..losses import RECENT
+from ..node import PolledNode
+from ..status import ClockStatus, FaultStatus, Level, Problem, TopicStatus
+from .graph_checks import Wiring, full_name
+from .relay import Relay
+from .relay_table import Switchboard
+
+NOT_APPLIED_AFTER = 5.0
+PAUSED_AFTER = 0.5
+STARVED_AFTER, STARVED_PERIODS = 2.0, 5
+OTHER_EPOCH = 3600 * SECOND
+# For a topic that comes in bursts, as tf does, the mean period is no fair limit.
+LEAST_SLOW_MS = 20.0
+
+
+class _Incident(NamedTuple):
+    text: str
+    time: float
+
+
+class Incidents:
+    """What went wrong with single messages. `add` and `note` may be called from any thread."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[str, str | None]] = Counter()
+        self._latest: dict[tuple[str, str | None], _Incident] = {}
+
+    def add(self, record: Record) -> str:
+        fate = "" if record.outcome == "shed" else " It was forwarded untouched."
+        return self.note(record.outcome, record.topic, f"{record.reason}.{fate}")
+
+    def note(self, kind: str, topic: str | None, text: str) -> str:
+        self.counts[kind, topic] += 1
+        self._latest[kind, topic] = _Incident(text, time.monotonic())
+        return text
+
+    def problems(self) -> Iterator[Problem]:
+        for (kind, topic), (text, when) in self._latest.copy().items():
+            level: Level = "error" if time.monotonic() - when < RECENT else "warning"
+            yield Problem(
+                level=level, kind=kind, topic=topic, text=f"{self.counts[kind, topic]} so far: {text}"
+            )
+
+
+class Findings(NamedTuple):
+    clock: ClockStatus
+    faults: list[FaultStatus]
+    topics: list[TopicStatus]
+    problems: list[Problem]
+
+
+class Checkup:
+    def __init__(
+        self, sensors: PolledNode, engine: Engine, board: Switchboard, wiring: Wiring, incidents: Incidents
+    ) -> None:
+        self._sensors, self._engine, self._board = sensors, engine, board
+        self._wiring, self._incidents = wiring, incidents
+        self._reading: int | None = None
+        self._moved_at = self._still_at = -math.inf
+
+    def watch_clock(self) -> None:
+        reading, now = self._sensors.reading(), time.monotonic()
+        if reading != self._reading:
+            self._reading, self._moved_at = reading, now
+        elif now - self._moved_at > PAUSED_AFTER:
+            self._still_at = now
+
+    def findings(self) -> Findings:
+        standings, streams = self._engine.standings(), self._board.streams()
+        faults = [
+            _fault_status(each, [stream.topic for stream in streams if each.spec.targets(stream)])
+            for each in standings
+        ]
+        armed = [fault for fault, standing in zip(faults, standings, strict=True) if standing.is_armed]
+        topics, problems = [], [*self._clock_problems(), *_unapplied(standings), *self._incidents.problems()]
+        for name, relay in self._board.relays.items():
+            consumers = self._wiring.consumers(relay)
+            if relay.input.is_optional and not (relay.stream or relay.input.obstacle or consumers):
+                continue
+            topics.append(self._topic_status(relay, [full_name(each) for each in consumers]))
+            is_targeted = any(name in fault.topics for fault in armed)
+            problems += self._wiring.problems(relay, consumers, is_targeted=is_targeted)
+            problems += self._flow_problems(relay, topics[-1])
+        problems += self._wiring.strays(relay.outlet.topic for relay in self._board.relays.values())
+        problems += self._side_input_problems()
+        problems.sort(key=lambda problem: problem.level != "error")
+        return Findings(self._clock_status(), faults, topics, problems)
+
+    def _clock_status(self) -> ClockStatus:
+        self.watch_clock()
+        return ClockStatus(
+            source="sim" if self._sensors.uses_sim_time else "system",
+            state="silent" if not self._reading else "paused" if self._still_at > self._moved_at else "running",
+            elapsed=self._engine.timeline.elapsed / SECOND,
+            loops=self._engine.timeline.jumps,
+        )
+
+    def _clock_problems(self) -> Iterator[Problem]:
+        clocks = self._sensors.count_publishers("/clock")
+        if text := self._sensors.clock_warning():
+            yield Problem(level="error", kind="clock", text=text)
+        elif clocks and not self._sensors.uses_sim_time:
+            text = "/clock is published, but schedules and delays run on system time. Add --use-sim-time."
+            yield Problem(level="warning", kind="clock", text=text)
+        elif clocks > 1:
+            text = "/clock has several publishers. Whenever they disagree, it counts as a loop."
+            yield Problem(level="warning", kind="clock", text=text)
+
+    def _topic_status(self, relay: Relay, consumers: Sequence[str]) -> TopicStatus:
+        median, worst = relay.meter.latency_ms()
+        period = relay.meter.period
+        return TopicStatus(
+            input=relay.input.topic,
+            output=relay.outlet.topic,
+            type=relay.stream.msgtype if relay.stream else None,
+            qos=str(relay.outlet.offer) if relay.outlet.offer else None,
+            consumers=sorted(consumers),
+            received=relay.meter.received,
+            sent=relay.outlet.sent,
+            shed=self._incidents.counts["shed", relay.input.topic],
+            lost=relay.input.losses.total,
+            restarts=relay.input.restarts,
+            rate_hz=1 / period if period else None,
+            latency_ms=median,
+            latency_p99_ms=worst,
+        )
+
+    def _flow_problems(self, relay: Relay, flow: TopicStatus) -> Iterator[Problem]:
+        def problem(level: Level, kind: str, text: str) -> Problem:
+            return Problem(level=level, kind=kind, topic=flow.input, text=text)
+
+        if relay.input.obstacle:
+            yield problem("error", "type", relay.input.obstacle)
+        elif text := self._starvation(relay):
+            yield problem("error", "starved", text)
+        if flow.lost:
+            yield problem(
+                "error" if relay.input.losses.is_recent else "warning", "lost", relay.input.loss_warning()
+            )
+        if relay.outlet.offer and relay.outlet.offer.is_latched:
+            return
+        if flow.rate_hz and (flow.latency_p99_ms or 0) > max(1000 / flow.rate_hz, LEAST_SLOW_MS):
+            text = (
+                f"The injector holds {flow.input} up by {flow.latency_p99_ms:.0f} ms (99th percentile), "
+                f"which is more than the {1000 / flow.rate_hz:.0f} ms between its messages."
+            )
+            yield problem("warning", "slow", text)
+        if abs(offset := relay.meter.stamp_offset or 0) > OTHER_EPOCH:
+            side = "ahead of" if offset > 0 else "behind"
+            text = (
+                f"The stamps on {flow.input} are {abs(offset) / SECOND:.0f}s {side} "
+                "the injector's clock. Schedules follow that clock, not the stamps."
+            )
+            yield problem("warning", "epoch", text)
+
+    def _starvation(self, relay: Relay) -> str | None:
+        source, now = relay.input, time.monotonic()
+        if source.connected_at is None:
+            is_overdue = now - source.created > DISCOVERY_TIME and not source.is_optional
+            return self._board.inputs.missing_warning(source.topic) if is_overdue else None
+        if source.request and source.request.is_latched and source.heard_at is not None:
+            return None
+        if not source.publishers:
+            return f"The publisher of {source.topic} is gone."
+        # While sim time stands still, so do the sensors.
+        silence = now - max(source.heard_at or 0, source.connected_at, self._still_at)
+        if silence < max(STARVED_AFTER, STARVED_PERIODS * (relay.meter.period or 0)):
+            return None
+        if source.heard_at is not None:
+            return f"Nothing has come on {source.topic} for {silence:.0f}s."
+        return None if source.is_optional else source.silence_warning()
+
+    def _side_input_problems(self) -> Iterator[Problem]:
+        for name in self._board.needed:
+            source = self._board.side_inputs[name]
+            if source.connected_at is None and time.monotonic() - source.created > DISCOVERY_TIME:
+                text = source.obstacle or f"A fault needs {name}. {self._board.inputs.missing_warning(name)}"
+                yield Problem(level="error", kind="starved", text=text)
+
+
+def _fault_status(standing: Standing, topics: list[str]) -> FaultStatus:
+    return FaultStatus(
+        id=standing.spec.id,
+        type=standing.spec.type,
+        severity=standing.spec.severity,
+        state=standing.state,
+        remaining=standing.remaining,
+        topics=topics,
+        counts=standing.counts,
+        hits=hits(standing.counts),
+    )
+
+
+def _unapplied(standings: Sequence[Standing]) -> Iterator[Problem]:
+    for each in standings:
+        if each.never_applied and (each.state == "ended" or each.age >= each.spec.start + NOT_APPLIED_AFTER):
+            yield Problem(level="error", kind="not_applied", text=f"So far, {each.why_not_applied}.")

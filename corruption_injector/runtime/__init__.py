@@ -1,0 +1,1 @@
+"""Components, and the one loop that drives them over recorded messages."""

@@ -1,0 +1,76 @@
+"""Taking over a sweep's folder. It comes before anything that can fail, so it imports nothing that is slow."""
+
+import fcntl
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from corruption_injector.errors import InputError
+from corruption_injector.files import read_text, replace_bytes
+from corruption_injector.ownership import check_free, is_blank, not_ours, starts_like
+
+from ..monitor.report_files import remove_report
+
+RESULT_FILE, JUNIT_FILE, CELLS = "sweep.json", "junit.xml", "cells"
+_LOCK_FILE, _FAILURE_FILE = ".lock", ".failure"
+_SIGNS = {
+    RESULT_FILE: rb'\{\s*"version": ?\d+,\s*"finished":',
+    JUNIT_FILE: rb'<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="sensor_faults"',
+}
+
+
+@contextmanager
+def claimed(folder: Path, inputs: Sequence[Path]) -> Iterator[Callable[[], None]]:
+    """An earlier sweep's verdicts go at once, and its cells stay. Call what is yielded to make a new folder."""
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / CELLS).is_dir():
+        raise InputError(f"'{folder}' is not empty, and is not a sweep's folder. Choose another path.")
+    check_free(folder, force=True, inputs=inputs)
+    with ExitStack() as stack:
+        is_held = False
+
+        def hold() -> None:
+            nonlocal is_held
+            if not is_held:
+                stack.enter_context(_held(folder))
+                is_held = True
+
+        if (folder / CELLS).is_dir():
+            hold()
+        yield hold
+
+
+def read_failure(folder: Path) -> str | None:
+    """Why the last sweep in a folder ended early, if it could say."""
+    path = folder / _FAILURE_FILE
+    return read_text(path, "sweep's failure").strip() if path.is_file() else None
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    (folder / CELLS).mkdir(parents=True, exist_ok=True)
+    with (folder / _LOCK_FILE).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(
+                f"Another sweep is writing to '{folder}'. Wait for it, or choose another path."
+            ) from error
+        try:
+            _remove_verdicts(folder)
+            yield
+        except BaseException as error:
+            cause = (str(error) or repr(error)) if isinstance(error, Exception) else "It was interrupted."
+            with suppress(OSError):  # a full disk may be the very cause
+                replace_bytes(folder / _FAILURE_FILE, cause.encode(errors="replace"))
+            raise
+
+
+def _remove_verdicts(folder: Path) -> None:
+    (folder / _FAILURE_FILE).unlink(missing_ok=True)
+    remove_report(folder)
+    for name, sign in _SIGNS.items():
+        if starts_like(folder / name, sign):
+            (folder / name).unlink()
+    for name in _SIGNS:
+        if not is_blank(folder / name):
+            raise not_ours(folder / name, "is not an earlier sweep's")

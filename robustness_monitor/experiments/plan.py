@@ -1,0 +1,103 @@
+"""What a sweep is asked to do."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from corruption_injector.bags.faulted_bag import check_clean
+from corruption_injector.bags.reader import Bag, open_bag
+from corruption_injector.datasets.standard_rig import LABELS_TOPIC
+from corruption_injector.errors import InputError
+from corruption_injector.messages.packet import Stream
+
+from ..stack.perception import DetectorChoice, built_in_detectors, output_topic, radar_lists
+from . import fingerprints
+
+
+class Recording(BaseModel):
+    path: Path
+    fingerprint: str
+    extent: tuple[int, int, int]  # its messages and first and last times, which a worker can check cheaply
+
+
+class Setup(BaseModel):
+    """The same for every cell."""
+
+    detectors: list[DetectorChoice]
+    fuses: bool
+    watches: bool = False  # whether health is wanted even without fusion
+    labels: str | None  # None: each detector is scored against its own output on the clean recording
+    classes: tuple[str, ...]
+    class_map: dict[str, str]
+    max_range: float
+
+    def fingerprint(self) -> str:
+        """Of the code that it stands for, as this machine has it."""
+        return fingerprints.of_text(
+            fingerprints.of_product(), *(fingerprints.of_detector(each.name) for each in self.detectors)
+        )
+
+
+class Threshold(BaseModel):
+    value: float
+    is_share: bool  # of the clean AP
+
+    def ap(self, clean: float) -> float:
+        return self.value * clean if self.is_share else self.value
+
+
+class Plan(BaseModel):
+    recordings: list[Recording]
+    setup: Setup
+    suite: str | None
+    severities: list[float]
+    seeds: list[int]
+    threshold: Threshold
+    refinements: int
+
+
+class Survey(NamedTuple):
+    recordings: list[Recording]
+    detectors: list[DetectorChoice]
+    labels: str | None
+    can_fuse: bool
+
+
+def extent_of(bag: Bag) -> tuple[int, int, int]:
+    return bag.count(), bag.start, bag.end
+
+
+def survey(
+    paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
+) -> Survey:
+    """The recordings, and the detectors and labels that suit them all, where none were named."""
+    streams: list[list[Stream]] = []
+    is_labelled, recordings = [], []
+    for path in paths:
+        with open_bag(path) as bag:
+            check_clean(bag)
+            notes += bag.notes
+            recordings.append(
+                Recording(path=path.resolve(), fingerprint=fingerprints.of_bag(path), extent=extent_of(bag))
+            )
+            streams.append([topic.stream for topic in bag.topics])
+            is_labelled.append(bool(bag.find(labels) if labels else bag.get(LABELS_TOPIC)))
+    if len(set(is_labelled)) > 1:
+        raise InputError(
+            f"'{paths[is_labelled.index(False)]}' has no {LABELS_TOPIC}, and others have. Sweep it apart."
+        )
+    if not is_labelled[0]:
+        notes.append(f"There is no {LABELS_TOPIC}, so each detector is scored against its own clean output.")
+    first, *others = map(built_in_detectors, streams)
+    if not (chosen := list(detectors) or [each for each in first if all(each in other for other in others)]):
+        raise InputError(
+            "No built-in detector has obvious topics here. Name them, as in --detector lidar@/my/points."
+        )
+    if len({output_topic(each.name) for each in chosen}) < len(chosen):
+        raise InputError("A detector is given twice. Sweep each of its topics apart.")
+    if len({each.fingerprint for each in recordings}) < len(recordings):
+        raise InputError("A recording is given twice, which would count its frames double.")
+    can_fuse = len(chosen) + min(len(radar_lists(each)) for each in streams) > 1
+    return Survey(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)

@@ -1,0 +1,96 @@
+"""What a sweep found: the content of sweep.json."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from corruption_injector.errors import InputError
+from corruption_injector.files import read_text
+from corruption_injector.messages.versioned import VersionedJson
+from corruption_injector.scenario.model import FaultSpec
+
+from ..stack.perception import Producer
+from .claim import RESULT_FILE
+from .plan import Plan
+
+# unreached: it changed only what this detector does not read. unapplied: it changed nothing at all.
+Status = Literal["done", "failed", "unreached", "unapplied", "pending"]
+
+
+class CellName(BaseModel):
+    folder: str  # under cells/
+    recording: int  # its place in the plan
+    seed: int | None  # None for a clean one
+
+
+class Point(BaseModel):
+    """A detector under a fault at one severity, pooled over recordings and seeds. Only `done` has figures."""
+
+    severity: float
+    strength: str = ""  # in the fault's own units
+    status: Status
+    cause: str | None = None
+    cells: list[CellName] = []  # those that the figures are from
+    frames: int | None = None
+    labels: int | None = None
+    ap: float | None = None
+    rce: float | None = None
+    recall: float | None = None
+    availability: float | None = None
+    time_to_notice: float | None = None  # the longest. None: health missed it at least once, or was not run
+
+
+class BreakingPoint(BaseModel):
+    """`not_monotone`: it breaks, and is above the threshold again at a higher severity."""
+
+    kind: Literal["found", "none", "not_monotone", "unknown"]
+    threshold: float | None = None
+    holds_at: float | None = None  # the severities on either side of the first crossing
+    breaks_at: float | None = None
+    strength: str = ""  # at `breaks_at`
+
+
+class FaultResult(BaseModel):
+    points: list[Point]  # at the plan's severities
+    refinements: list[Point]
+    ap_cor: float | None
+    rce: float | None
+    breaking_point: BreakingPoint
+
+
+class DetectorResult(BaseModel):
+    producer: Producer
+    clean: Point
+    faults: dict[str, FaultResult]  # by id
+    # Over the faults that reach it. None while any of their cells has failed or is pending.
+    ap_cor: float | None
+    rce: float | None
+    mrr: float | None
+
+
+class Verdict(BaseModel):
+    requirement: str
+    detector: str
+    condition: str
+    passed: bool
+    finding: str
+
+
+class SweepResult(VersionedJson):
+    finished: bool
+    plan: Plan
+    faults: list[FaultSpec]
+    detectors: list[DetectorResult]
+    failures: dict[str, str]  # the cause, by the cell's folder
+    verdicts: list[Verdict]
+    seconds: dict[str, float]  # summed over the cells: in faults, detectors, health and fusion, and in all
+    warnings: list[str]
+
+
+def read_sweep(folder: Path) -> SweepResult:
+    text = read_text(folder / RESULT_FILE, "sweep's result")
+    try:
+        return SweepResult.from_json(text)
+    except InputError as error:
+        raise InputError(f"{folder / RESULT_FILE}: {error}.") from error

@@ -1,0 +1,58 @@
+"""The monitors of one cell."""
+
+from collections.abc import Iterable, Sequence
+
+from corruption_injector.engine.ledger import Record
+from corruption_injector.errors import InputError
+
+from ..monitor.monitor import Monitor
+from ..monitor.monitor_report import FrameRecord, Report
+from ..monitor.settings import Settings
+from ..stack.perception import Published
+from .decode_cache import Memory, RecallingDecoder
+
+# Between two scans, scoring finds the CPU's caches cold, and takes twice as long as in a batch.
+BATCH = 500
+_MEMORY = Memory()
+
+
+class Scorer:
+    def __init__(self, settings: Sequence[Settings], *, is_clean: bool) -> None:
+        self.frames: list[FrameRecord] = []
+        self._monitors = [
+            (Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean)), each.sources())
+            for each in settings
+        ]
+        self._topics = {topic for _, sources in self._monitors for topic in sources}
+        self._is_clean = is_clean
+        self._waiting: list[Published] = []
+
+    def hear(self, messages: Iterable[Published]) -> None:
+        self._waiting += (message for message in messages if message.topic in self._topics)
+        if len(self._waiting) >= BATCH:
+            self._catch_up()
+
+    def report(self, obstacles: Sequence[str]) -> Report:
+        """One for all the detectors. Raises if any of them has nothing to be judged by."""
+        self._catch_up()
+        for monitor, _ in self._monitors:
+            monitor.finish(is_complete=True)
+        reports = [monitor.report(obstacles) for monitor, _ in self._monitors]
+        detectors = [detector for report in reports for detector in report.detectors]
+        for each in detectors:
+            if each.run is None or (self._is_clean and not each.run.availability):
+                causes = [*each.left_out, *obstacles, "it gave no answer"]
+                raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
+        warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
+        return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})
+
+    def _catch_up(self) -> None:
+        for monitor, sources in self._monitors:
+            for message in self._waiting:
+                if message.topic in sources:
+                    monitor.feed(*message)
+        self._waiting.clear()
+
+    def _keep(self, record: FrameRecord | Record) -> None:
+        if isinstance(record, FrameRecord):
+            self.frames.append(record)

@@ -1,0 +1,72 @@
+"""A sweep's folder. Each cell is a run folder in it, under a name that changes with any of its inputs."""
+
+import re
+import shutil
+from pathlib import Path
+
+from corruption_injector.engine.ledger import LEDGER_FILE
+from corruption_injector.errors import InputError
+from corruption_injector.files import PARTIAL_PREFIX, read_text, staged_folder
+from corruption_injector.ownership import not_ours, starts_like
+from corruption_injector.scenario.model import SCENARIO_FILE
+
+from ..monitor.report_files import is_report
+from ..monitor.run_folder import FRAMES_FILE, SUMMARY_FILE, create_run
+from . import fingerprints
+from .cell import Cell, Outcome, Task
+from .claim import CELLS
+
+CELL_FILE = "cell.json"
+_CELL_FILES = (CELL_FILE, FRAMES_FILE, LEDGER_FILE, SCENARIO_FILE, SUMMARY_FILE)
+
+
+def clear_cells(folder: Path, *, force: bool) -> None:
+    """Throw away those that a kill cut short, and with `force`, the finished ones too."""
+    cells = [cell for cell in (folder / CELLS).iterdir() if force and _is_cell(cell)]
+    for cell in cells:
+        check_replaceable(cell)
+    for cell in (*cells, *(folder / CELLS).glob(f"{PARTIAL_PREFIX}*")):
+        shutil.rmtree(cell)
+
+
+def _is_cell(path: Path) -> bool:
+    return not path.name.startswith(PARTIAL_PREFIX) and starts_like(
+        path / CELL_FILE, rb'\{"version":\d+,"status":'
+    )
+
+
+def check_replaceable(cell: Path) -> None:
+    for file in cell.iterdir() if cell.is_dir() else ():
+        if not (file.name in _CELL_FILES or is_report(file)):
+            raise not_ours(cell, f"holds '{file.name}', which sensor-faults did not write")
+
+
+def cell_name(task: Task) -> str:
+    scenario = task.scenario
+    parts = [task.recording.fingerprint, task.setup.model_dump_json(), task.code, scenario.to_yaml()]
+    key = fingerprints.of_text(*parts, *map(fingerprints.of_fault, scenario.faults))
+    words = [f"{spec.id}-{spec.severity:g}-seed{scenario.seed}" for spec in scenario.faults] or ["clean"]
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', words[0]).lstrip('.')[-60:]}-{key[:16]}"
+
+
+def read_cell(path: Path) -> Cell | None:
+    """None if it is not there, or not whole."""
+    try:
+        return Cell.from_json(read_text(path / CELL_FILE, "cell", max_bytes=1 << 31))
+    except InputError:
+        return None
+
+
+def write_cell(path: Path, task: Task, outcome: Outcome) -> None:
+    check_replaceable(path)
+    with staged_folder(path, "cell") as folder:
+        folder.mkdir()
+        if outcome.settings and outcome.report:
+            with create_run(folder, outcome.settings, [task.recording.path]) as run:
+                run.keep_scenario(task.scenario.to_yaml())
+                for record in outcome.records:
+                    run.keep(record)
+                run.update(outcome.report)
+        else:
+            (folder / SCENARIO_FILE).write_text(task.scenario.to_yaml(), encoding="utf-8")
+        (folder / CELL_FILE).write_text(outcome.cell.model_dump_json() + "\n", encoding="utf-8")

@@ -1,0 +1,39 @@
+"""What fusion reads, and how."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from corruption_injector.durations import MILLISECOND
+from corruption_injector.errors import InputError
+from corruption_injector.messages import types
+from corruption_injector.messages.topic_names import TF_TOPICS
+
+from ..topics import HEALTH_TOPIC
+from .names import OUR_RULE
+
+SOURCE_TYPES = (types.DETECTIONS_3D, types.DETECTIONS_2D)
+
+
+@dataclass(frozen=True)
+class FusionSettings:
+    sources: Mapping[str, str]  # topics by name. The first sets the pace
+    sensors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the topics that a source depends on
+    camera_infos: tuple[str, ...] = ()  # empty: any
+    class_map: Mapping[str, str] = field(default_factory=dict)
+    frame: str | None = None
+    deadline: int = 150 * MILLISECOND
+    rule: str = OUR_RULE
+    health: str = HEALTH_TOPIC
+
+    def wants(self, topic: str, msgtype: str) -> bool:
+        if msgtype == types.CAMERA_INFO and not self.camera_infos:
+            return True
+        return topic in (*self.sources.values(), *self.camera_infos, *TF_TOPICS, self.health)
+
+
+def check_source_type(topic: str, msgtype: str) -> None:
+    if msgtype not in SOURCE_TYPES:
+        raise InputError(
+            f"'{topic}' is {msgtype}, but a source must be a Detection3DArray or a Detection2DArray. "
+            "Name a detector's output."
+        )

@@ -1,0 +1,29 @@
+"""How each source fared over a whole run of fusion."""
+
+from collections import Counter, defaultdict
+
+from .weights import FusionReport
+
+
+class FusionTally:
+    def __init__(self) -> None:
+        self.frames = 0
+        self.used: Counter[str] = Counter()
+        self._weights: defaultdict[str, float] = defaultdict(float)
+        self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, report: FusionReport) -> None:
+        if report.stamp is None:
+            return
+        self.frames += 1
+        for source in report.sources:
+            self.used[source.name] += source.state == "used"
+            self._weights[source.name] += source.weight
+            self._reasons[source.name].update(source.reasons)
+
+    def lines(self) -> list[str]:
+        return [
+            f"{name}: used in {self.used[name]} of {self.frames} frames, mean weight {weight / self.frames:.2f}"
+            + "".join(f"; {reason} in {count}" for reason, count in self._reasons[name].most_common())
+            for name, weight in self._weights.items()
+        ]

@@ -1,0 +1,32 @@
+"""From the bytes on each of the monitor's topics to what they say."""
+
+from collections.abc import Callable
+
+from corruption_injector.engine.ledger import Record
+from corruption_injector.messages.camera_info import CameraInfo
+from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.transforms import Transforms
+
+from ..health.health_report import HealthReport
+from .object_message import Annotations, Listing
+from .settings import Role, Settings
+
+Decoded = Listing | Annotations | Record | HealthReport | Cloud | CameraInfo | Transforms
+
+_BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
+    Role.META: Annotations.decode,
+    Role.LEDGER: Record.decode,
+    Role.HEALTH: HealthReport.decode,
+    Role.SCAN: Cloud.decode,
+    Role.CAMERA_INFO: CameraInfo.decode,
+    Role.TF: Transforms.decode,
+}
+
+
+class Decoder:
+    def __init__(self, settings: Settings) -> None:
+        self._sources, self._class_map = settings.sources(), settings.class_map
+
+    def decode(self, topic: str, msgtype: str, data: bytes) -> Decoded:
+        role = self._sources[topic].role
+        return Listing.decode(data, msgtype, self._class_map) if role is Role.OBJECTS else _BY_ROLE[role](data)

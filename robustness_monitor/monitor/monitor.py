@@ -1,0 +1,199 @@
+"""Scores each frame under the faults that it met. The clock is handed in."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from corruption_injector.counting import counted
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.engine.ledger import Record
+from corruption_injector.errors import suggest
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.messages.cdr import DecodeError
+
+from ..scoring.kitti import KittiEvaluation
+from ..scoring.matching import Matches, Rules, Truth, match_frame
+from ..scoring.object_table import Sightings
+from ..scoring.precision_recall import MatchLog
+from . import protocols
+from .decoding import Decoder
+from .frame_aligner import LeftOutError, Stage
+from .monitor_report import AnswerRecord, ClassRecord, FrameRecord, Report, SyncReport
+from .object_message import Listing
+from .pairing import Answer, Frame, Pairing
+from .scoreboard import Key, Scoreboard
+from .scored_frame import Verdict, judge
+from .settings import Settings
+from .totals import Scored
+
+
+class Monitor:
+    def __init__(
+        self,
+        settings: Settings,
+        keep: Callable[[FrameRecord | Record], None] | None = None,
+        decoder: Decoder | None = None,
+    ) -> None:
+        """`keep` gets each frame's record, and each of the ledger's."""
+        self.settings, self._keep = settings, keep
+        self.watch: Callable[[Verdict], None] | None = None  # set only while someone looks at the boxes
+        self.pairing = Pairing(settings, self._score_frame, decoder)
+        self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
+        self._condition = Key("clean", ())
+        self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
+        self._is_finished = False
+
+    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None, lag: int = 0) -> None:
+        """Raises DecodeError for a message that cannot be read, and is then as if it never came."""
+        self.advance(clock)
+        if (record := self.pairing.feed(topic, msgtype, data, lag)) and self._keep:
+            self._keep(record)
+
+    def begin_recording(self, scene: str | None) -> None:
+        """`scene` names the frames whose labels do not name theirs."""
+        self.pairing.begin_recording(scene)
+        self._condition = Key("clean", ())
+
+    def advance(self, clock: int | None) -> None:
+        self.pairing.advance(clock)
+        for board in self._boards.values():
+            board.age(self.pairing.settled)
+
+    def finish(self, *, is_complete: bool) -> None:
+        self.pairing.finish(is_complete=is_complete)
+        self._is_finished = True
+
+    def forget_window(self) -> None:
+        """For when labels stop and so does the clock: the last score must not pass for a current one."""
+        for board in self._boards.values():
+            board.clear_window()
+
+    def report(self, warnings: Sequence[str] = (), sync: SyncReport | None = None) -> Report:
+        abandoned = self.pairing.abandoned
+        detectors = [board.report(abandoned, is_final=self._is_finished) for board in self._boards.values()]
+        return Report(
+            elapsed=self.pairing.timeline.elapsed / SECOND,
+            finished=self._is_finished,
+            reference="labels" if self.settings.labels else "clean",
+            classes=self.settings.rules.classes,
+            protocol=self.settings.protocol,
+            current=self._condition.name if any(each.window for each in detectors) else None,
+            detectors=detectors,
+            sync=sync,
+            ledger_gaps=self.pairing.attribution.gaps,
+            warnings=[*warnings, *self._own_warnings(), *self._late_ledger_warnings()],
+        )
+
+    def _score_frame(self, frame: Frame) -> None:
+        if not frame.blame.trouble:
+            self._condition = self._condition.followed_by(frame.blame.faults)
+        outcomes: dict[str, Scored | str] = {}
+        stage = None
+        for topic, board in self._boards.items():
+            try:
+                stage = stage or Stage(frame, self.settings)
+                scored = outcomes[topic] = self._score(stage, frame.answers[topic])
+            except (LeftOutError, NoTransformError, DecodeError) as cause:
+                outcomes[topic] = str(cause)
+                board.left_out[str(cause)] += 1
+            else:
+                board.add(frame, self._condition, scored, self.pairing.alarms)
+        if self._keep:
+            self._keep(_record(frame, outcomes))
+        if self.watch:
+            self.watch(judge(frame, stage, outcomes, self.settings))
+
+    def _score(self, stage: Stage, answer: Answer) -> Scored:
+        settings, placed = self.settings, stage.placed(answer.listing)
+        matches, log = self._match(stage, placed)
+        streaming, clean, official = log, None, None
+        if answer.newest is not answer.listing:
+            # Its consumer takes it for the present, so it is not moved with the ego.
+            _, streaming = self._match(stage, stage.placed(answer.newest, stage.labels.header.stamp))
+        if settings.labels and settings.clean:
+            _, clean = self._match(stage, stage.placed(stage.frame.answers[settings.clean].listing))
+        if settings.protocol:
+            try:
+                official = protocols.evaluate(settings.protocol, stage, placed)
+            except LeftOutError as cause:
+                self._unofficial[str(cause)] += 1
+        is_synchronised = stage.frame.is_synchronised
+        return Scored(
+            answer.delivery, answer.latency, is_synchronised, matches, log, streaming, clean, official
+        )
+
+    def _match(self, stage: Stage, placed: Listing) -> tuple[dict[str, Matches], MatchLog]:
+        matches, log = match_frame(stage.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
+        log.add(matches, self.settings.rules.min_score)
+        return matches, log
+
+    def _late_ledger_warnings(self) -> list[str]:
+        if not (late := self.pairing.attribution.late):
+            return []
+        return [
+            f"{counted(late, 'ledger records')} came too late to be scored, "
+            "so faulted frames may count as clean. Play more slowly, or raise --deadline."
+        ]
+
+    def _own_warnings(self) -> list[str]:
+        """Mostly of settings that have matched nothing so far, while other names have come by."""
+        settings, faulted, classes = self.settings, self.pairing.attribution.topics, self.pairing.classes
+        labelled, wanted = classes.get(settings.reference, set()), settings.rules.classes
+        objects = dict.fromkeys((settings.reference, *settings.answers)) if self._is_finished else ()
+        return [
+            *(f"Nothing was heard on {topic}." for topic in objects if topic not in classes),
+            *(
+                f"Nothing on {settings.reference} has had the class '{name}'. {suggest(name, labelled)}"
+                for name in wanted
+                if labelled and name not in labelled
+            ),
+            *(
+                f"Nothing on {topic} has had a scored class, only {', '.join(sorted(map(repr, names))[:5])}. "
+                "If they mean the same, add --class-map THEIRS=OURS."
+                for topic in settings.answers
+                if (names := classes.get(topic)) and names.isdisjoint(wanted)
+            ),
+            *(
+                f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
+                for name in settings.sensors
+                if faulted and name not in faulted
+            ),
+            *(
+                f"The protocol left out {counted(count, 'frames')}: {cause}."
+                for cause, count in self._unofficial.items()
+            ),
+        ]
+
+
+def warm_up(settings: Settings) -> None:
+    """Compile the kernels before the first live frame."""
+    car = Sightings.of(["car"], scores=[1], boxes=[(9, 0, 0, 4, 2, 1, 0)], image_boxes=[(0, 0, 9, 9)])
+    match_frame(Truth(car, np.ones(1, bool)), car, Rules())
+    if settings.protocol in ("kitti", "waymo"):
+        KittiEvaluation().add(car, car)
+
+
+def _record(frame: Frame, outcomes: dict[str, Scored | str]) -> FrameRecord:
+    detectors, meta = {}, frame.labels.meta
+    for topic, outcome in outcomes.items():
+        _, delivery, latency, _ = frame.answers[topic]
+        record = AnswerRecord(delivery=delivery, latency_ms=None if latency is None else latency / MILLISECOND)
+        if isinstance(outcome, str):
+            record.left_out = outcome
+        else:
+            record.classes = {
+                name: ClassRecord(
+                    labels=len(each.label_ranges), scores=each.scores.tolist(), true=each.is_true.tolist()
+                )
+                for name, each in outcome.matches.items()
+            }
+        detectors[topic] = record
+    return FrameRecord(
+        time=frame.time / SECOND,
+        stamp=frame.labels.header.stamp,
+        scene=frame.scene,
+        source_frame=meta.source_frame if meta else None,
+        faults={hit.fault: hit.severity for hit in frame.blame.hits},
+        detectors=detectors,
+    )

@@ -1,0 +1,107 @@
+"""A message of labels or detections, whatever its type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.transform import Floats, Transform
+from corruption_injector.messages import types
+from corruption_injector.messages.actors import decode_actors
+from corruption_injector.messages.autoware import decode_detected_objects
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.label_meta import LabelMeta
+from corruption_injector.messages.objects import ImageObjects, Objects
+
+from ..scoring.object_table import NOTHING_SEEN, Sightings
+
+_SCALARS = attrgetter("points", "radar_points", "alpha", "truncation", "occlusion")
+_NO_BOXES = Boxes.upright([])
+_WITH_VELOCITIES = {types.OBJECT_ARRAY: decode_actors, types.DETECTED_OBJECTS: decode_detected_objects}
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """A meta message, and what it says of each object as columns. NaN marks what it does not say."""
+
+    meta: LabelMeta
+    columns: dict[str, Any]  # by the names of `Sightings`
+    image_boxes: Floats
+    velocities: Floats
+
+    @classmethod
+    def decode(cls, data: bytes) -> Annotations:
+        meta = LabelMeta.decode(data)
+        scalars = np.array(list(map(_SCALARS, meta.objects)), float).reshape(-1, 5).T
+        columns = dict(
+            zip(("points", "radar_points", "alphas", "truncations", "occlusions"), scalars, strict=True)
+        )
+        columns["attributes"] = np.array([each.attribute or "" for each in meta.objects], dtype=str)
+        image_boxes = _table([each.image_box for each in meta.objects], 4)
+        return cls(meta, columns, image_boxes, _table([each.velocity for each in meta.objects], 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    header: Header
+    sightings: Sightings
+    boxes: Boxes | None  # with their tilt, which a change of frame needs. None: they are in an image
+    velocities: Floats  # (K, 3)
+    meta: LabelMeta | None = None
+
+    @classmethod
+    def decode(cls, data: bytes, msgtype: str, class_map: Mapping[str, str]) -> Listing:
+        found: Objects | ImageObjects
+        known: dict[str, Any] = {}
+        if msgtype in _WITH_VELOCITIES:
+            found, velocities = _WITH_VELOCITIES[msgtype](data)
+        else:
+            found = (ImageObjects if msgtype == types.DETECTIONS_2D else Objects).decode(data)
+            velocities = np.full((len(found.classes), 3), np.nan)
+        if isinstance(found, Objects):
+            variances = found.covariances[:, 0, 0] + found.covariances[:, 1, 1]
+            known["uncertainties"] = np.sqrt(np.where(variances > 0, variances, np.nan))
+            boxes, known["boxes"] = found.boxes, found.boxes.rows()
+        else:
+            centres, halves = found.boxes[:, :2], found.boxes[:, 2:4] / 2
+            boxes, known["image_boxes"] = None, np.hstack([centres - halves, centres + halves])
+        names = (
+            [class_map.get(name.strip().lower(), name) for name in found.classes]
+            if class_map
+            else found.classes
+        )
+        sightings = Sightings.of(names, scores=found.scores, velocities=velocities[:, :2], **known)
+        return cls(found.header, sightings, boxes, velocities)
+
+    def emptied(self, stamp: int) -> Listing:
+        boxes = None if self.boxes is None else _NO_BOXES
+        return Listing(Header(stamp, self.header.frame_id), NOTHING_SEEN, boxes, np.zeros((0, 3)))
+
+    def annotated(self, notes: Annotations) -> Listing:
+        velocities = np.where(np.isnan(notes.velocities), self.velocities, notes.velocities)
+        image_boxes = np.where(np.isnan(notes.image_boxes), self.sightings.image_boxes, notes.image_boxes)
+        sightings = replace(
+            self.sightings, **notes.columns, image_boxes=image_boxes, velocities=velocities[:, :2]
+        )
+        return Listing(self.header, sightings, self.boxes, velocities, notes.meta)
+
+    def moved(self, transform: Transform, frame_id: str) -> Listing:
+        assert self.boxes is not None
+        boxes, velocities = self.boxes.transformed(transform), self.velocities @ transform.rotation.T
+        sightings = replace(self.sightings, boxes=boxes.rows(), velocities=velocities[:, :2])
+        return Listing(Header(self.header.stamp, frame_id), sightings, boxes, velocities, self.meta)
+
+    def select(self, chosen: Any) -> Listing:
+        boxes = None if self.boxes is None else self.boxes[chosen]
+        return Listing(self.header, self.sightings[chosen], boxes, self.velocities[chosen], self.meta)
+
+
+def _table(rows: Sequence[tuple[float, ...] | None], width: int) -> Floats:
+    unknown = (np.nan,) * width
+    return np.fromiter(chain.from_iterable(row or unknown for row in rows), float).reshape(-1, width)

@@ -1,0 +1,179 @@
+"""A detector's results, in files or bags, evaluated frame by frame by a benchmark's protocol."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from corruption_injector.bags.reader import open_bag
+from corruption_injector.bags.storage.files import is_recording
+from corruption_injector.bags.topic import Message
+from corruption_injector.counting import counted
+from corruption_injector.datasets.convert import listed_bags
+from corruption_injector.engine.ledger import Record
+from corruption_injector.errors import InputError
+from corruption_injector.files import require_path
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.messages.label_meta import LabelMeta
+from corruption_injector.messages.packet import Packet
+from corruption_injector.progress import Progress, no_progress
+
+from ..scoring.files import kitti, nuscenes
+from ..scoring.kitti import KittiEvaluation
+from ..scoring.nuscenes import KITTI_CLASSES, NuScenesEvaluation
+from ..scoring.object_table import Sightings
+from ..scoring.waymo import WaymoEvaluation
+from . import protocols
+from .bags import check_bag, recorded_sources
+from .frame_aligner import LeftOutError, Stage
+from .pairing import Frame, Pairing
+from .protocols import Official
+from .settings import Role, Settings
+
+# Each frame's evaluation, under a key that sorts neighbours in time together.
+Evaluated = Iterator[tuple[Hashable, Official]]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """All that is the same for every set of results."""
+
+    protocol: str
+    labels: Sequence[Path]
+    split: Path | None = None
+    scenes: Sequence[str] = ()
+    topics: Settings = field(default_factory=Settings)  # in bags
+
+    def frames(self, results: Sequence[Path], notes: list[str], progress: Progress = no_progress) -> Evaluated:
+        for path in results:
+            require_path(path, "path of the detections")
+        is_in_bags = all(is_recording(bag) for path in results for bag in listed_bags(path))
+        is_nuscenes = any(path.suffix.lower() == ".json" for path in results)
+        if len(self.labels) != len(results) and not is_in_bags:
+            raise InputError("Give one --labels for each --detections.")
+        if self.scenes and not is_nuscenes:
+            raise InputError("--scene is for a nuScenes result file. For KITTI files, use --split.")
+        if self.split and (is_nuscenes or is_in_bags):
+            raise InputError("--split is for KITTI files. Leave it out.")
+        if is_in_bags:
+            return self._from_bags(results, notes, progress)
+        if self.topics != Settings(class_map=self.topics.class_map):
+            raise InputError(f"--topic and --labels-topic are for bags, and '{results[0]}' is not one.")
+        return (
+            self._from_nuscenes(results, notes) if is_nuscenes else self._from_kitti(results, notes, progress)
+        )
+
+    def _from_kitti(self, results: Sequence[Path], notes: list[str], progress: Progress) -> Evaluated:
+        sequences = zip(self.labels, results, strict=True)
+        frames = [frame for paths in sequences for frame in kitti.read_frames(*paths, self.split, notes)]
+        frames = frames if self.protocol == "kitti" else kitti.in_3d(frames, notes)
+        for index, frame in enumerate(progress(frames, len(frames))):
+            yield index, self._evaluated(*frame, is_nuscenes=False)
+
+    def _from_nuscenes(self, results: Sequence[Path], notes: list[str]) -> Evaluated:
+        if self.protocol == "kitti" or len(results) > 1:
+            raise InputError("A nuScenes result file is scored alone, by nuscenes or waymo.")
+        class_map = self.topics.class_map
+        for key, *frame in nuscenes.read_frames(self.labels[0], results[0], self.scenes, class_map, notes):
+            yield key, self._evaluated(*frame, is_nuscenes=True)
+
+    def _evaluated(self, labels: Sightings, detections: Sightings, *, is_nuscenes: bool) -> Official:
+        evaluation: Official
+        if self.protocol == "nuscenes":
+            evaluation = NuScenesEvaluation(None if is_nuscenes else KITTI_CLASSES, has_all_errors=is_nuscenes)
+        else:
+            evaluation = KittiEvaluation() if self.protocol == "kitti" else WaymoEvaluation()
+        class_map = {} if is_nuscenes else self.topics.class_map
+        evaluation.add(_renamed(labels, class_map), _renamed(detections, class_map))
+        return evaluation
+
+    def _from_bags(self, results: Sequence[Path], notes: list[str], progress: Progress) -> Evaluated:
+        found = [bag for path in results for bag in listed_bags(path)]
+        labelled = [bag for path in self.labels for bag in listed_bags(path)] or found
+        if len(labelled) != len(found):
+            raise InputError(f"There are {len(found)} bags of detections, and {len(labelled)} of labels.")
+        left_out: Counter[str] = Counter()
+        scored = unanswered = 0
+        for index, paths in enumerate(zip(labelled, found, strict=True)):
+            for position, frame in enumerate(_paired(*paths, self.topics, notes, progress)):
+                (answer,) = frame.answers.values()
+                try:
+                    stage = Stage(frame, self.topics)
+                    yield (
+                        (index, position),
+                        protocols.evaluate(self.protocol, stage, stage.placed(answer.listing)),
+                    )
+                except (LeftOutError, NoTransformError) as cause:
+                    left_out[str(cause)] += 1
+                else:
+                    scored, unanswered = scored + 1, unanswered + (answer.delivery != "answered")
+        if not scored:
+            why = next(iter(left_out), f"{self.topics.labels} has no messages")
+            raise InputError(f"No frame of '{results[0]}' can be scored: {why}.")
+        notes += [
+            f"{counted(count, 'frames', 'were')} not scored: {cause}." for cause, count in left_out.items()
+        ]
+        if unanswered:
+            notes.append(
+                f"{unanswered} of {scored} frames have no detections under their stamp, so all is missed there."
+            )
+
+
+def pooled(frames: Evaluated) -> Official:
+    _, first = next(frames)
+    evaluation = first.pooling(())
+    evaluation.absorb(first)
+    for _, frame in frames:
+        evaluation.absorb(frame)
+    return evaluation
+
+
+def _renamed(sightings: Sightings, class_map: Mapping[str, str]) -> Sightings:
+    if not class_map:
+        return sightings
+    return replace(
+        sightings, classes=np.array([class_map.get(name, name) for name in sightings.classes], dtype=str)
+    )
+
+
+def _paired(
+    labels: Path, results: Path, settings: Settings, notes: list[str], progress: Progress
+) -> Iterator[Frame]:
+    """By stamp alone, however long the detector took and whenever each bag was recorded."""
+    sources, messages = settings.sources(), []
+    for path, wanted in {results: settings.detections[0], labels: settings.reference}.items():
+        with open_bag(path) as bag:
+            notes += bag.notes
+            own = settings if labels == results else replace(settings, labels=wanted, detections=(wanted,))
+            # From a bag of labels, the ledger is not the one that the detector met.
+            topics = check_bag(bag, own) if path == results else recorded_sources(bag, replace(own, ledger=""))
+            if path != results:
+                bag.find(wanted)
+            for message in bag.messages(
+                {topic for topic, name in topics.items() if sources[name].role is not Role.HEALTH}
+            ):
+                with message.naming_errors():
+                    messages.append(
+                        (_stamp(message, sources[topics[message.topic]].role), topics[message.topic], message)
+                    )
+    frames: list[Frame] = []
+    pairing = Pairing(settings, frames.append)
+    for stamp, name, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
+        pairing.advance(stamp or None)
+        with message.naming_errors():
+            pairing.feed(name, message.topic.msgtype, message.data)
+        yield from frames
+        frames.clear()
+    pairing.finish(is_complete=True)
+    yield from frames
+
+
+def _stamp(message: Message, role: Role) -> int:
+    if role is Role.META:
+        return LabelMeta.decode(message.data).stamp
+    if role is Role.LEDGER:
+        record = Record.decode(message.data)
+        return record.received if record.latched else record.input_stamp or record.received
+    return 0 if message.topic.stream.is_static_tf else Packet(message.topic.stream, message.data).stamp or 0

@@ -1,0 +1,102 @@
+"""What each fault costs a detector, from a folder of its results: `clean`, and each `FAULT/SEVERITY`."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from corruption_injector.errors import InputError
+from corruption_injector.files import require_path
+from corruption_injector.geometry.transform import Floats
+from corruption_injector.messages.versioned import VersionedJson
+from corruption_injector.progress import Progress, no_progress
+
+from ..scoring.evaluation import Measure
+from ..scoring.robustness import Blocks, Difference, Robustness, summarise
+from .protocols import Official
+from .result_sets import Benchmark, pooled
+
+CLEAN = "clean"
+_LAYOUT = "It needs the clean results as 'clean', and the others as FAULT/SEVERITY, such as fog/3."
+_RESULT_SUFFIXES = (".txt", ".json", ".mcap", ".db3", ".bag")
+
+
+class RobustnessResult(Robustness, VersionedJson):
+    measure: str
+    conditions: dict[str, dict[str, Difference]]  # by fault and severity
+
+
+class _Figure(NamedTuple):
+    value: float
+    resampled: Floats | None
+
+
+def score_tree(
+    benchmark: Benchmark,
+    tree: Path,
+    baseline: Path | None,
+    classes: Sequence[str],
+    notes: list[str],
+    progress: Progress = no_progress,
+) -> RobustnessResult:
+    clean_path, paths = _entries(tree).get(CLEAN), _conditions(tree)
+    if clean_path is None or not paths:
+        raise InputError(f"'{tree}' is not a folder of results by fault. {_LAYOUT}")
+    baseline_paths = {} if baseline is None else _conditions(baseline)
+    if baseline is not None and (missing := paths.keys() - baseline_paths.keys()):
+        raise InputError(f"The baseline '{baseline}' has no {'/'.join(min(missing))}, which '{tree}' has.")
+
+    clean_frames = dict(benchmark.frames([clean_path], notes))
+    measure = pooled(iter(clean_frames.items())).measure(classes)
+    clean = _figure(clean_frames, measure)
+
+    def frames_of(path: Path) -> dict[Hashable, Official]:
+        frames = dict(benchmark.frames([path], notes))
+        if frames.keys() != clean_frames.keys():
+            raise InputError(
+                f"'{path}' has other frames than '{clean_path}' ({len(frames)} and {len(clean_frames)}), "
+                "so they cannot be compared. Name the frames with --split or --scene."
+            )
+        return frames
+
+    conditions: dict[str, dict[str, Difference]] = {}
+    theirs: dict[str, dict[str, float]] = {}
+    for (fault, level), path in progress(paths.items(), len(paths)):
+        value, resampled = _figure(frames_of(path), measure)
+        changes = None if resampled is None or clean.resampled is None else resampled - clean.resampled
+        conditions.setdefault(fault, {})[level] = Difference.of(clean.value, value, changes)
+        if baseline is not None:
+            evaluation = pooled(iter(frames_of(baseline_paths[fault, level]).items()))
+            theirs.setdefault(fault, {})[level] = measure.of(evaluation)
+    ours = {
+        fault: {level: each.faulted for level, each in levels.items()} for fault, levels in conditions.items()
+    }
+    return RobustnessResult(
+        measure=measure.name, conditions=conditions, **dict(summarise(clean.value, ours, theirs or None))
+    )
+
+
+def _figure(frames: dict[Hashable, Official], measure: Measure) -> _Figure:
+    blocks: Blocks[Official] = Blocks()
+    for key in sorted(frames):  # type: ignore[type-var]
+        blocks.add(frames[key])
+    return _Figure(measure.of(pooled(iter(frames.items()))), blocks.resampled(measure.of))
+
+
+def _conditions(tree: Path) -> dict[tuple[str, str], Path]:
+    faults = {name: path for name, path in _entries(tree).items() if name != CLEAN and path.is_dir()}
+    for folder in faults.values():
+        if not (levels := _entries(folder)) or any(level.isdecimal() and len(level) == 6 for level in levels):
+            raise InputError(f"'{folder}' has no results by severity. {_LAYOUT}")
+    return {
+        (fault, level): path for fault, folder in faults.items() for level, path in _entries(folder).items()
+    }
+
+
+def _entries(folder: Path) -> dict[str, Path]:
+    require_path(folder, "folder of results")
+    paths = (path for path in (sorted(folder.iterdir()) if folder.is_dir() else ()) if path.name[0] not in "._")
+    return {
+        path.name if path.is_dir() else path.stem: path
+        for path in paths
+        if path.is_dir() or path.suffix.lower() in _RESULT_SUFFIXES
+    }

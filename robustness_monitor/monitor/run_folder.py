@@ -1,0 +1,129 @@
+"""A run folder: written as the run goes, so that it opens whenever the run ends, and however."""
+
+import platform
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TextIO
+
+from corruption_injector.engine.ledger import LEDGER_FILE, Record, is_ledger
+from corruption_injector.errors import InputError
+from corruption_injector.files import read_text, replace_text
+from corruption_injector.messages.versioned import read_lines
+from corruption_injector.ownership import check_free, is_blank, not_ours
+from corruption_injector.scenario.loading import parse_scenario
+from corruption_injector.scenario.model import SCENARIO_FILE
+
+from .monitor_report import FrameRecord, Report
+from .report_files import remove_report
+from .settings import Settings
+
+SUMMARY_FILE, FRAMES_FILE = "summary.json", "frames.jsonl"
+_PACKAGES = ("sensor_faults", "numpy", "numba", "scipy", "rosbags")
+
+
+class Summary(Report):
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    recordings: list[str]
+    scenarios: list[str]  # their files, in the order in which they were in force
+    seed: int | None  # the first one's
+
+
+class RunWriter:
+    def __init__(
+        self, path: Path, settings: Settings, recordings: Sequence[Path], lines: dict[type, TextIO]
+    ) -> None:
+        self.path, self._lines = path, lines
+        self._scenario_text: str | None = None
+        self._about: dict[str, Any] = {
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "settings": asdict(settings),
+            "recordings": list(map(str, recordings)),
+            "scenarios": [],
+            "seed": None,
+        }
+
+    def keep(self, record: FrameRecord | Record) -> None:
+        self._lines[type(record)].write(record.model_dump_json() + "\n")
+
+    def keep_scenario(self, text: str) -> None:
+        """One that is changed during the run is kept again, under the next number."""
+        if text == self._scenario_text:
+            return
+        names, self._scenario_text = self._about["scenarios"], text
+        names.append(SCENARIO_FILE.replace(".", f".{len(names) + 1}.") if names else SCENARIO_FILE)
+        replace_text(self.path / names[-1], text)
+        if len(names) == 1:
+            self._about["seed"] = parse_scenario(text).seed
+
+    def update(self, report: Report) -> None:
+        replace_text(self.path / SUMMARY_FILE, Summary(**dict(report), **self._about).model_dump_json() + "\n")
+
+
+def check_run_folder(path: Path, *, force: bool, recordings: Sequence[Path] = ()) -> None:
+    """Other files may be there, since they stay. Those that a run replaces must be an earlier run's."""
+    check_free(path, force=force, inputs=recordings)
+    if not (path.is_dir() and any(path.iterdir())):
+        return
+    if not is_run(path):
+        raise not_ours(path, f"is not an earlier output (it has no {FRAMES_FILE})")
+    has_summary = Summary.is_in(path / SUMMARY_FILE)
+    listed = read_summary(path).scenarios if has_summary else []
+    verdicts = {
+        FRAMES_FILE: FrameRecord.is_in(path / FRAMES_FILE, as_lines=True),
+        LEDGER_FILE: is_ledger(path / LEDGER_FILE),
+        SUMMARY_FILE: has_summary,
+        **{file.name: file.name in listed or _is_as_we_write_it(file) for file in scenario_files(path)},
+    }
+    for name, is_ours in verdicts.items():
+        if not (is_ours or is_blank(path / name)):
+            raise not_ours(path, f"holds a '{name}' that sensor-faults did not write")
+
+
+def scenario_files(path: Path) -> list[Path]:
+    return [file for file in path.iterdir() if re.fullmatch(r"scenario(\.\d+)?\.yaml", file.name)]
+
+
+def _is_as_we_write_it(scenario: Path) -> bool:
+    """A run that was killed may not have listed its last scenario."""
+    try:
+        text = read_text(scenario, "scenario file")
+        return parse_scenario(text).to_yaml() == text
+    except InputError:
+        return False
+
+
+@contextmanager
+def create_run(path: Path, settings: Settings, recordings: Sequence[Path] = ()) -> Iterator[RunWriter]:
+    """Call `check_run_folder` first. Of what the folder holds, only an earlier run's files are replaced."""
+    path.mkdir(parents=True, exist_ok=True)
+    for old in (path / SUMMARY_FILE, *scenario_files(path)):
+        old.unlink(missing_ok=True)
+    remove_report(path)
+    with ExitStack() as files:
+        lines: dict[type, TextIO] = {
+            kind: files.enter_context((path / name).open("w", encoding="utf-8", buffering=1))
+            for kind, name in ((FrameRecord, FRAMES_FILE), (Record, LEDGER_FILE))
+        }
+        yield RunWriter(path, settings, recordings, lines)
+
+
+def is_run(path: Path) -> bool:
+    return (path / FRAMES_FILE).exists()
+
+
+def read_summary(path: Path) -> Summary:
+    file = path / SUMMARY_FILE
+    text = read_text(file, "run's summary")
+    try:
+        return Summary.from_json(text)
+    except InputError as error:
+        raise InputError(f"{file}: {error}.") from error
+
+
+def read_frames(path: Path) -> Iterator[FrameRecord]:
+    return read_lines(path / FRAMES_FILE, FrameRecord, "run's frames")

@@ -1,0 +1,82 @@
+"""What became of each box of a scored frame, for those who look at it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.markers import Layer, encode_markers
+
+from ..scoring.matching import Matches, match_frame
+from .frame_aligner import LeftOutError, Stage
+from .object_message import Listing
+from .pairing import Frame
+from .settings import Settings
+from .totals import Scored
+
+Marks = NDArray[np.str_]
+
+_GREY, _GREEN, _VIOLET, _RED = (0.8, 0.8, 0.8), (0.24, 0.86, 0.59), (0.78, 0.57, 1.0), (1.0, 0.36, 0.36)
+
+
+class Judgement(NamedTuple):
+    """One detector's answer at `min_score`, as precision and recall count it."""
+
+    detections: Listing
+    detection_marks: Marks  # true, phantom or unscored
+    label_marks: Marks  # found, missed or unscored
+
+
+class Verdict(NamedTuple):
+    frame: Frame
+    header: Header  # of all its boxes
+    labels: Listing | None
+    judgements: dict[str, Judgement]  # by topic
+    left_out: dict[str, str]  # why a topic has none
+
+    def markers(self) -> bytes:
+        layers = _layer("labels", self.labels, _GREY) if self.labels else []
+        for topic, (detections, marks, label_marks) in self.judgements.items():
+            assert self.labels
+            layers += _layer(f"{topic} detections", detections.select(marks != "phantom"), _GREEN)
+            layers += _layer(f"{topic} phantoms", detections.select(marks == "phantom"), _VIOLET)
+            layers += _layer(f"{topic} misses", self.labels.select(label_marks == "missed"), _RED)
+        return encode_markers(self.header, layers)
+
+
+def judge(
+    frame: Frame, stage: Stage | None, outcomes: Mapping[str, Scored | str], settings: Settings
+) -> Verdict:
+    left_out = {topic: cause for topic, cause in outcomes.items() if isinstance(cause, str)}
+    if stage is None:
+        return Verdict(frame, frame.labels.header, None, {}, left_out)
+    judgements = {}
+    for topic in (each for each in settings.answers if each not in left_out):
+        with suppress(LeftOutError, NoTransformError):  # only the clean detections are still untried
+            placed, scored = stage.placed(frame.answers[topic].listing), outcomes.get(topic)
+            if isinstance(scored, Scored):
+                matches = scored.matches
+            else:
+                matches = match_frame(stage.truth_for(placed), placed.sightings, settings.rules)
+            judgements[topic] = _judgement(stage.labels, placed, matches, settings.rules.min_score)
+    return Verdict(frame, Header(frame.labels.header.stamp, stage.frame_id), stage.labels, judgements, left_out)
+
+
+def _judgement(labels: Listing, placed: Listing, matches: Mapping[str, Matches], min_score: float) -> Judgement:
+    label_marks, marks = (np.full(len(each.sightings), "unscored") for each in (labels, placed))
+    for each in matches.values():
+        assert each.places
+        wanted, chosen, claimed = each.places
+        label_marks[wanted] = "missed"
+        label_marks[claimed[each.scores[each.is_true] >= min_score]] = "found"
+        marks[chosen] = np.where(each.is_true, "true", "phantom")
+    is_confident = placed.sightings.scores >= min_score
+    return Judgement(placed.select(is_confident), marks[is_confident], label_marks)
+
+
+def _layer(name: str, listing: Listing, colour: tuple[float, float, float]) -> list[Layer]:
+    return [] if listing.boxes is None else [Layer(name, listing.boxes, colour)]

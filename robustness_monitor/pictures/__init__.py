@@ -1,0 +1,1 @@
+"""Pictures of sensors and boxes, for the dashboard and the report."""

@@ -1,0 +1,127 @@
+"""What the monitor leaves for the page to fetch. The monitor only ever stores here, and waits for no one."""
+
+import math
+import secrets
+import time
+from collections import deque
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from corruption_injector.durations import SECOND
+from corruption_injector.geometry.transform import Transform
+from corruption_injector.messages import types
+from corruption_injector.messages.cdr import DecodeError
+from corruption_injector.messages.versioned import VersionedJson
+
+from ..fusion.weights import FusionReport
+from ..health.health_report import HealthReport
+from ..monitor.monitor import Monitor
+from ..monitor.monitor_report import Report
+from ..monitor.scored_frame import Verdict
+from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
+from .sensor_cache import Pair, Shelves, Shots, facing_forward
+
+MAX_SAMPLES = 7200  # an hour of reports
+WATCHED_FOR = 3.0  # seconds after a browser's last request
+UNLABELLED_AFTER = 2.0
+_BULLETINS: dict[str, type[VersionedJson]] = {HEALTH_TOPIC: HealthReport, WEIGHTS_TOPIC: FusionReport}
+
+
+class Dated(NamedTuple):
+    value: Any
+    at: float
+
+    @classmethod
+    def now(cls, value: Any) -> "Dated":
+        return cls(value, time.monotonic())
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.at
+
+
+NEVER = Dated(None, -math.inf)
+
+
+class Sample(NamedTuple):
+    time: float
+    scores: list[float | None]  # each detector's rolling AP
+    is_alarmed: bool
+
+
+class Moment(NamedTuple):
+    verdict: Verdict | None
+    shots: dict[str, Shots]  # by clean topic
+    turn: Transform = Transform.identity()  # from the boxes' frame to the view from above
+
+
+class Board:
+    """Two threads use it without a lock: each value has one writer, and is replaced or copied whole."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.settings, self.run = monitor.settings, secrets.token_hex(4)
+        self._pairing, self._shelves = monitor.pairing, Shelves(monitor.settings.deadline)
+        # Written by the monitor's side.
+        self.report = self.moment = self._verdict = self._heard = NEVER
+        self.scenario = ""
+        self._samples: deque[Sample] = deque(maxlen=MAX_SAMPLES)
+        self._bulletins = dict.fromkeys(_BULLETINS, NEVER)
+        # Written by the page's side.
+        self.pairs: list[Pair] = []
+        self.visit = NEVER
+        self._asked: dict[Pair, Dated] = {}
+
+    @property
+    def is_watched(self) -> bool:
+        return self.visit.age < WATCHED_FOR
+
+    def refresh(self) -> dict[str, str]:
+        """Call it several times a second. Returns the topics, with their types, that `hear` wants now."""
+        shown, now = self._shown(), self._pairing.timeline.elapsed
+        topics = {topic: msgtype for pair in shown for topic, msgtype in pair.topics.items()}
+        self._shelves.keep_only(set(topics), self._pairing.settled - self.settings.deadline)
+        if not self.is_watched:
+            self.moment = NEVER
+            return {}
+        if self._verdict.age > UNLABELLED_AFTER and self._heard.at > self.moment.at:
+            shots = {pair.clean: self._shelves.shots(pair, None, now) for pair in shown}
+            self.moment = Dated(Moment(None, shots), self._heard.at)
+        return {**topics, WEIGHTS_TOPIC: types.STRING}
+
+    def hear(self, topic: str, msgtype: str, data: bytes) -> None:
+        if topic in _BULLETINS:
+            self._bulletins[topic] = Dated.now(data)
+        else:
+            self._heard = Dated.now(topic)
+            self._shelves.add(topic, msgtype, data, self._pairing.timeline.elapsed)
+
+    def see(self, verdict: Verdict) -> None:
+        shots = {pair.clean: self._shelves.shots(pair, verdict, verdict.frame.time) for pair in self._shown()}
+        self.moment, self._verdict = Dated.now(Moment(verdict, shots, facing_forward(verdict))), Dated.now(None)
+
+    def add_report(self, report: Report) -> None:
+        """A score is drawn at the time of its newest frame, so that it lines up with the episodes."""
+        self.report, settled = Dated.now(report), self._pairing.settled
+        last = self._samples[-1].time if self._samples else 0
+        if settled / SECOND > last:
+            scores = [each.window.ap if each.window else None for each in report.detectors]
+            is_alarmed = any(last * SECOND < alarm.time <= settled for alarm in self._pairing.alarms)
+            self._samples.append(Sample(settled / SECOND, scores, is_alarmed))
+
+    def ask_for(self, topics: Collection[str]) -> None:
+        asked = {pair: Dated.now(None) for pair in self.pairs if pair.clean in topics}
+        self._asked = {**{pair: last for pair, last in self._asked.items() if pair in self.pairs}, **asked}
+
+    def samples_after(self, seconds: float) -> list[Sample]:
+        return [sample for sample in self._samples.copy() if sample.time > seconds]
+
+    def bulletin(self, topic: str) -> dict[str, Any]:
+        """Health's or fusion's latest report, with its age."""
+        data, _ = heard = self._bulletins[topic]
+        try:
+            return {"topic": topic, "age": heard.age, "report": data and _BULLETINS[topic].decode(data)}
+        except DecodeError as error:
+            return {"topic": topic, "problem": f"The last message on {topic} was unreadable: {error}."}
+
+    def _shown(self) -> list[Pair]:
+        return [pair for pair, last in self._asked.items() if last.age < WATCHED_FOR]

@@ -1,0 +1,170 @@
+"""A moment as pictures and outlines. It runs when a browser asks, and never on the monitor's thread."""
+
+import base64
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import numpy as np
+
+from corruption_injector.datasets import standard_rig
+from corruption_injector.engine.lazy_message import open_message
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.boxes import FACES
+from corruption_injector.geometry.pinhole import outline
+from corruption_injector.geometry.transform import Floats, Transform
+from corruption_injector.messages.camera_info import CameraInfo
+from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.picture import Picture
+from corruption_injector.messages.points import Points
+
+from ..monitor.object_message import Listing
+from ..monitor.scored_frame import Marks
+from ..monitor.settings import Settings
+from .board import Moment
+from .sensor_cache import Shot, Shots
+
+SCAN_PIXELS, IMAGE_WIDTH, JPEG_QUALITY = 800, 720, 80
+MARGIN, LONGEST_REACH = 1.15, 150.0  # the view from above goes a little beyond what is scored
+GROUND_SHADE, SHADE_PER_METRE = 120, 170
+_FOOTPRINT = FACES[-1]
+
+
+def draw(moment: Moment, settings: Settings, detector: str, scan: str, camera: str) -> dict[str, Any]:
+    """Outlines are in metres from above, and in shares of the width and height in a camera."""
+    verdict, reach = moment.verdict, min(MARGIN * settings.rules.max_range, LONGEST_REACH)
+    from_above = _scans(moment, moment.shots[scan], reach) if scan in moment.shots else {}
+    lens = _Lens(moment.shots[camera]) if camera in moment.shots else None
+    drawn: dict[str, Any] = {"reach": reach, "is_scored": verdict is not None}
+    for side, topic in (("clean", settings.clean), ("faulted", detector)):
+        boxes = []
+        if verdict and verdict.labels:
+            own, chosen = verdict.judgements.get(topic or ""), verdict.judgements.get(detector)
+            marks = np.full(len(verdict.labels.sightings), "label")
+            if judgement := own or chosen:
+                marks = np.where(
+                    judgement.label_marks == "unscored", "unscored", judgement.label_marks if own else marks
+                )
+            boxes = _boxes(verdict.labels, marks, moment.turn, lens)
+            boxes += _boxes(own.detections, own.detection_marks, moment.turn, lens) if own else []
+        drawn[side] = {"boxes": boxes, "scan": from_above.get(side), "camera": lens and lens.views[side]}
+    if verdict:
+        drawn["faults"] = verdict.frame.blame.faults
+        drawn["left_out"] = verdict.left_out.get(detector)
+        drawn["delivery"] = verdict.frame.answers[detector].delivery
+    return drawn
+
+
+def warm_up() -> None:
+    """Compile the kernel that reads a cloud before the first live frame."""
+    message = standard_rig.cloud_message(
+        0, np.ones(2, [(name, "<f4") for name in ("x", "y", "z", "intensity")])
+    )
+    open_message(Packet(message.topic.stream, message.data))
+
+
+def _boxes(listing: Listing, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
+    corners = None if listing.boxes is None else listing.boxes.corners()
+    boxes = []
+    for index, mark in enumerate(marks.tolist()):
+        box = {"mark": mark, "name": str(listing.sightings.classes[index]), "above": [], "seen": []}
+        if corners is not None and np.isfinite(corners[index]).all():
+            box["above"] = [turn.apply(corners[index, _FOOTPRINT])[:, :2].round(2).tolist()]
+            box["seen"] = lens.faces(corners[index]) if lens and mark != "unscored" else []
+        elif corners is None and lens:
+            box["seen"] = lens.rectangle(listing.sightings.image_boxes[index], listing.header.frame_id)
+        boxes.append(box)
+    return boxes
+
+
+def _opened(shot: Shot) -> tuple[Any, dict[str, Any]]:
+    view = {"topic": shot.topic, "note": shot.note, "is_old": shot.is_old, "image": None}
+    try:
+        return shot.packet and open_message(shot.packet)[0], view
+    except InputError as error:
+        return None, {**view, "note": f"It cannot be shown: {error}."}
+
+
+def _scans(moment: Moment, shots: Shots, reach: float) -> dict[str, dict[str, Any]]:
+    to_boxes = shots.from_boxes.inverse() if shots.from_boxes else Transform.identity()
+    matrix, views, ground = (moment.turn @ to_boxes).matrix[:3].astype(np.float32), {}, None
+    for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
+        points, view = _opened(shot)
+        views[side] = view
+        if not isinstance(points, Points):
+            continue
+        if moment.verdict and shots.from_boxes is None:
+            view["note"] = "tf does not connect it to the labels, so the boxes may not line up."
+        x, y, z = matrix[:, :3] @ points.xyz.T + matrix[:, 3:]
+        if ground is None and len(z):
+            ground = float(np.percentile(z[:: len(z) // 500 + 1], 20))
+        view.update(image=_data_url(_from_above(x, y, z - (ground or 0), reach), "png"), points=len(points))
+    return views
+
+
+def _from_above(x: Floats, y: Floats, heights: Floats, reach: float) -> Any:
+    """Forward is to the right. What stands on the ground is brighter, and is drawn over it."""
+    inside = np.flatnonzero((np.abs(x) < reach) & (np.abs(y) < reach))
+    scale, heights = (SCAN_PIXELS - 1) / (2 * reach), heights[inside]
+    cells = ((reach - y[inside]) * scale).astype(np.intp) * SCAN_PIXELS + ((reach + x[inside]) * scale).astype(
+        np.intp
+    )
+    canvas, is_raised = np.zeros(SCAN_PIXELS**2, np.uint8), heights > 0.25
+    canvas[cells] = GROUND_SHADE
+    canvas[cells[is_raised]] = np.minimum(GROUND_SHADE + SHADE_PER_METRE * heights[is_raised], 255)
+    return canvas.reshape(SCAN_PIXELS, SCAN_PIXELS)
+
+
+class _Lens:
+    """One camera's two images. Boxes are projected by the clean calibration, so they show where things are."""
+
+    def __init__(self, shots: Shots) -> None:
+        self.views: dict[str, dict[str, Any]] = {}
+        self._size: tuple[int, int] | None = None
+        self._frame_id, self._projection = None, None
+        if shots.camera_info and shots.from_boxes:
+            with suppress(InputError):
+                info = CameraInfo.decode(shots.camera_info.data)
+                if info.best_projection is not None and info.width and info.height:
+                    self._projection = info.best_projection @ shots.from_boxes.matrix
+                    self._calibrated_size = info.width, info.height
+        for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
+            picture, view = _opened(shot)
+            self.views[side] = view
+            if shot.packet and picture:
+                self._size, self._frame_id = picture.size, shot.packet.frame_id
+                view.update(
+                    image=_data_url(_thumbnail(picture), "jpeg"), is_calibrated=self._projection is not None
+                )
+
+    def faces(self, corners: Floats) -> list[Any]:
+        if self._projection is None:
+            return []
+        size, pixels = self._calibrated_size, corners @ self._projection[:, :3].T + self._projection[:, 3]
+        if (pixels[:, 2] <= 0).all():
+            return []
+        polygons = (outline(self._projection, corners[face], size) for face in FACES[:4])
+        return [(each / size).round(4).tolist() for each in polygons if len(each)]
+
+    def rectangle(self, edges: Floats, frame_id: str) -> list[Any]:
+        if self._size is None or frame_id not in ("", self._frame_id) or not np.isfinite(edges).all():
+            return []
+        return [(edges[[[0, 1], [2, 1], [2, 3], [0, 3]]] / self._size).round(4).tolist()]
+
+
+def _thumbnail(picture: Picture) -> Any:
+    width, height = picture.size
+    small = picture.pixels
+    while small.shape[1] >= 2 * IMAGE_WIDTH and len(small) > 1:  # by halves, which is fast and does not alias
+        small = cv2.resize(small, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    if width > IMAGE_WIDTH:
+        small = cv2.resize(small, (IMAGE_WIDTH, max(1, IMAGE_WIDTH * height // width)))
+    small = cv2.convertScaleAbs(small, alpha=255 / picture.white)
+    return small if picture.is_bgr or small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2BGR)
+
+
+def _data_url(pixels: Any, kind: str) -> str:
+    _, data = cv2.imencode(
+        f".{kind}", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if kind == "jpeg" else []
+    )
+    return f"data:image/{kind};base64,{base64.b64encode(data.tobytes()).decode()}"

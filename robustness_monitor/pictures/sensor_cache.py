@@ -1,0 +1,139 @@
+"""Keeps recent scans and images until their frame is scored, and picks those that belong to it."""
+
+import math
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+
+from corruption_injector.datasets.standard_rig import BASE_FRAME
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.geometry.transform import Transform
+from corruption_injector.messages import types
+from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.topic_names import camera_info_topic
+
+from ..monitor.scored_frame import Verdict
+
+CAMERA_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
+# A camera that is not triggered by the LiDAR is up to half a period from it.
+SAME_FRAME = 60 * MILLISECOND
+SILENT_AFTER = 2 * SECOND
+MAX_MESSAGES, MAX_BYTES = 200, 200_000_000  # of one topic
+
+
+class Pair(NamedTuple):
+    """One sensor, before and after the injector."""
+
+    clean: str
+    faulted: str
+    msgtype: str
+
+    @property
+    def kind(self) -> str | None:
+        return (
+            "scan" if self.msgtype in types.LIDAR_TYPES else "camera" if self.msgtype in CAMERA_TYPES else None
+        )
+
+    @property
+    def topics(self) -> dict[str, str]:
+        """All that it takes to show it, with their types."""
+        info = {camera_info_topic(self.clean): types.CAMERA_INFO} if self.kind == "camera" else {}
+        return {self.clean: self.msgtype, self.faulted: self.msgtype, **info}
+
+
+class Shot(NamedTuple):
+    topic: str
+    packet: Packet | None
+    note: str | None = None
+    is_old: bool = False  # it is not this frame's
+
+
+class Shots(NamedTuple):
+    clean: Shot
+    faulted: Shot
+    from_boxes: Transform | None  # to the sensor's frame
+    camera_info: Packet | None
+
+
+class _Kept(NamedTuple):
+    time: int
+    stamp: int
+    packet: Packet
+
+
+class Shelves:
+    """Nothing is decoded here. Times are the monitor's."""
+
+    def __init__(self, deadline: int) -> None:
+        self._deadline = deadline
+        self._kept: dict[str, deque[_Kept]] = {}
+
+    def add(self, topic: str, msgtype: str, data: bytes, time: int) -> None:
+        packet, shelf = Packet(Stream(topic, msgtype, True), data), self._kept.setdefault(topic, deque())
+        shelf.append(_Kept(time, packet.stamp or 0, packet))
+        while len(shelf) > max(1, min(MAX_MESSAGES, MAX_BYTES // (len(data) + 1))):
+            shelf.popleft()
+
+    def keep_only(self, topics: set[str], since: int) -> None:
+        """The last one before `since` stays, as that is what a starved consumer still holds."""
+        self._kept = {topic: shelf for topic, shelf in self._kept.items() if topic in topics}
+        for shelf in self._kept.values():
+            while len(shelf) > 1 and shelf[1].time < since:
+                shelf.popleft()
+
+    def shots(self, pair: Pair, verdict: Verdict | None, now: int) -> Shots:
+        """Without a scored frame, the newest."""
+        if verdict is None:
+            clean, faulted = (self._newest(topic, now) for topic in pair[:2])
+        else:
+            clean, faulted = self._of_frame(pair, verdict.header.stamp, verdict.frame.time)
+        if pair.clean == pair.faulted:
+            clean = Shot(pair.clean, None, "The clean topic is in the sensors' own DDS domain.")
+        info = self._newest(camera_info_topic(pair.clean), now).packet if pair.kind == "camera" else None
+        return Shots(clean, faulted, _placement(verdict, clean.packet or faulted.packet), info)
+
+    def _newest(self, topic: str, now: int) -> Shot:
+        if not (shelf := self._kept.get(topic)):
+            return Shot(topic, None, "Nothing has arrived yet.")
+        if (age := now - shelf[-1].time) > SILENT_AFTER:
+            return Shot(topic, shelf[-1].packet, f"Nothing for {age // SECOND} s.", True)
+        return Shot(topic, shelf[-1].packet)
+
+    def _of_frame(self, pair: Pair, stamp: int, time: int) -> tuple[Shot, Shot]:
+        """A delay counts from the clean message, as both wait alike in a busy monitor."""
+        clean = self._nearest(pair.clean, stamp, time, SAME_FRAME)
+        faulted = self._nearest(pair.faulted, clean.stamp if clean else stamp, time, 0 if clean else SAME_FRAME)
+        delay = faulted.time - clean.time if clean and faulted else 0
+        note = f"Came {delay // MILLISECOND} ms after the clean one." if delay > self._deadline else None
+        return (
+            Shot(pair.clean, clean.packet) if clean else self._last_before(pair.clean, time),
+            Shot(pair.faulted, faulted.packet, note) if faulted else self._last_before(pair.faulted, time),
+        )
+
+    def _nearest(self, topic: str, stamp: int, time: int, tolerance: int) -> _Kept | None:
+        own = (each for each in self._kept.get(topic, ()) if abs(each.stamp - stamp) <= tolerance)
+        return min(own, key=lambda each: (abs(each.stamp - stamp), abs(each.time - time)), default=None)
+
+    def _last_before(self, topic: str, time: int) -> Shot:
+        if before := [each for each in self._kept.get(topic, ()) if each.time <= time + SAME_FRAME]:
+            return Shot(
+                topic, before[-1].packet, "None has this frame's stamp. Showing the last that came.", True
+            )
+        return Shot(topic, None, "Nothing has arrived for this frame.")
+
+
+def facing_forward(verdict: Verdict) -> Transform:
+    """Turns the boxes' frame so that the vehicle drives along x. A LiDAR may be mounted any way round."""
+    try:
+        x, y, _ = verdict.frame.lookup(verdict.header.frame_id, BASE_FRAME, verdict.header.stamp).rotation[:, 0]
+    except NoTransformError:
+        return Transform.identity()
+    return Transform.from_yaw(-math.atan2(y, x))
+
+
+def _placement(verdict: Verdict | None, packet: Packet | None) -> Transform | None:
+    if verdict and packet:
+        with suppress(NoTransformError):
+            return verdict.frame.lookup(packet.frame_id or "", verdict.header.frame_id, verdict.header.stamp)
+    return None

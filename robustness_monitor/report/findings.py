@@ -1,0 +1,121 @@
+"""What a report says: the content of report.json."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from corruption_injector.messages.versioned import VersionedJson
+
+from ..experiments.results import BreakingPoint, Status, Verdict
+from ..monitor.monitor_report import Delivery, Episode
+from ..scoring.robustness import Difference
+
+# lower, higher: there are no frames to tell it from noise. unmeasured: one of the two has no AP.
+Outcome = Literal["worse", "lower", "unmeasured", "noise", "higher", "better", "same"]
+Key = tuple[str, str, float | None]
+COSTS = {"ap_cor", "rce", "mrr"}
+UNTOUCHED = ("unreached", "unapplied")
+
+
+class Condition(BaseModel):
+    detector: str
+    fault: str  # in a sweep, empty when clean. In a run, the condition's name
+    severity: float | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.detector, self.fault, self.severity
+
+
+class Row(Condition):
+    """Only `done` has figures."""
+
+    strength: str = ""
+    is_refinement: bool = False
+    status: Status = "done"
+    cause: str | None = None
+    frames: int | None = None
+    labels: int | None = None
+    ap: float | None = None
+    recall: float | None = None
+    availability: float | None = None
+    rce: float | None = None
+    time_to_notice: float | None = None
+    against_clean: Difference | None = None
+    curves: dict[str, list[float]] = {}  # by class, the precision at recalls of 0, 0.01 and so on
+
+
+class FaultSummary(BaseModel):
+    ap_cor: float | None
+    rce: float | None
+    breaking_point: BreakingPoint
+
+
+class DetectorSummary(BaseModel):
+    name: str
+    clean: float | None
+    ap_cor: float | None = None
+    rce: float | None = None
+    mrr: float | None = None
+    faults: dict[str, FaultSummary] = {}  # of a sweep
+    episodes: list[Episode] = []  # of a run
+
+
+class WorstFrame(BaseModel):
+    detector: str
+    fault: str
+    severity: float
+    strength: str
+    cell: str
+    recording: str
+    stamp: int
+    time: float
+    source_frame: str | None
+    delivery: Delivery
+    labels: int
+    found_clean: int
+    found: int
+    command: str = ""
+    no_picture: str | None = None  # why there is none
+    sides: dict[str, dict[str, Any]] = Field(default={}, exclude=True)  # clean and faulted, as they are drawn
+
+
+class Change(Condition):
+    earlier_status: Status
+    status: Status
+    earlier_ap: float | None
+    ap: float | None
+    difference: float | None
+    interval: tuple[float, float] | None
+    outcome: Outcome
+
+
+class MovedBreak(BaseModel):
+    detector: str
+    fault: str
+    earlier: BreakingPoint
+    now: BreakingPoint
+
+
+class Comparison(BaseModel):
+    earlier: str
+    mismatches: list[str]  # what makes the two not comparable
+    changes: list[Change]  # the worst first
+    breaks_sooner: list[MovedBreak]
+    only_earlier: list[Key]
+    only_now: list[Key]
+
+
+class Findings(VersionedJson):
+    kind: Literal["sweep", "run"]
+    folder: str
+    finished: bool
+    reference: Literal["labels", "clean"]
+    setup: dict[str, str]  # for people
+    cautions: list[str]
+    detectors: list[DetectorSummary]
+    rows: list[Row]
+    verdicts: list[Verdict] = Field(default_factory=list)
+    failures: dict[str, str] = Field(default_factory=dict)
+    worst_frames: list[WorstFrame] = Field(default_factory=list)
+    comparison: Comparison | None = None

@@ -1,0 +1,98 @@
+"""The page. It is HTML and SVG with no script, as a CI server will not run one in an artifact."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ..scoring.precision_recall import RECALL_STEPS
+from . import wording
+from .findings import Findings, Row
+
+# A chart's plot, in its own units.
+WIDTH, HEIGHT = 150, 110
+HEAT_STEPS = (0.05, 0.2, 0.4, 0.6, 0.8)  # of RCE
+LEAST_SPAN, MARGIN = 20.0, 4.0  # metres, in a view from above
+VIEW_ASPECT = 1.6
+
+
+def page(findings: Findings) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=_figure, heat=_heat, points=_points)
+    environment.globals.update(
+        wording=wording, WIDTH=WIDTH, HEIGHT=HEIGHT, runs=_runs, band=_band, curve=_curve, window=_window
+    )
+    rows: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in sorted(findings.rows, key=lambda row: row.severity or 0):
+        rows[row.detector, row.fault].append(row)
+    return environment.get_template(f"{findings.kind}.html").render(
+        findings=findings,
+        rows=rows,
+        standings={each.name: wording.standing(each, findings.rows) for each in findings.detectors},
+        severities=sorted({row.severity for row in findings.rows if row.severity and not row.is_refinement}),
+    )
+
+
+def _figure(value: float | None, form: str = ".2f") -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    text = format(value, form)
+    return text.replace("-", "\N{MINUS SIGN}") if text.strip("+-0.%") else text.lstrip("+-")
+
+
+def _heat(rce: float) -> int:
+    return sum(rce >= step for step in HEAT_STEPS)
+
+
+def _points(pairs: Iterable[Sequence[float]], x_max: float = 1) -> str:
+    """From a chart's values to an SVG polyline's."""
+    return " ".join(f"{x / x_max * WIDTH:.1f},{(1 - min(max(y, 0), 1)) * HEIGHT:.1f}" for x, y in pairs)
+
+
+def _runs(rows: Sequence[Row]) -> list[list[Row]]:
+    """A line stops at a severity that has no figure, rather than pass over it."""
+    return [list(run) for has_ap, run in groupby(rows, lambda row: row.ap is not None) if has_ap]
+
+
+def _band(rows: Sequence[Row]) -> list[tuple[float, float]]:
+    """The interval of each change, laid off from the clean AP."""
+    ends = [
+        (row.severity or 0, *(own.clean + end for end in own.interval))
+        for row in rows
+        if (own := row.against_clean) and own.interval
+    ]
+    return [*((x, low) for x, low, _ in ends), *((x, high) for x, _, high in reversed(ends))]
+
+
+def _curve(precisions: Sequence[float]) -> list[tuple[float, float]]:
+    """As far as the recall that was reached, and without the steps along which it is level."""
+    values = np.trim_zeros(np.array(precisions), "b")
+    if not len(values):
+        return [(0, 0), (1, 0)]
+    is_kept = np.ones(len(values), bool)
+    is_kept[1:-1] = (values[1:-1] != values[:-2]) | (values[1:-1] != values[2:])
+    steps = np.flatnonzero(is_kept)
+    return [*zip(RECALL_STEPS[steps], values[steps], strict=True), (RECALL_STEPS[steps[-1]], 0)]
+
+
+def _window(sides: Iterable[dict[str, Any]]) -> tuple[float, float, float, float]:
+    """Left, top, width and height around the ego and every box that counts, with y down."""
+    boxes = (box for side in sides for box in side["boxes"] if box["mark"] != "unscored")
+    corners = np.array([(0, 0), *(corner for box in boxes for face in box["above"] for corner in face)]) * (
+        1,
+        -1,
+    )
+    low, high = corners.min(axis=0) - MARGIN, corners.max(axis=0) + MARGIN
+    width = max(LEAST_SPAN, *((high - low) * (1, VIEW_ASPECT)))
+    size = np.array([width, width / VIEW_ASPECT])
+    left, top, width, height = np.append((low + high - size) / 2, size).round(2).tolist()
+    return left, top, width, height

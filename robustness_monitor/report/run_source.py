@@ -1,0 +1,95 @@
+"""A run folder, read into rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..monitor.monitor_report import FrameRecord
+from ..monitor.run_folder import read_frames, read_summary
+from ..monitor.scoreboard import Key as Phase
+from .findings import COSTS, DetectorSummary, Findings, Key, Row
+from .samples import Sample, frames_of
+from .wording import LABEL_FREE, path_text, small_sample
+
+_FIGURES = {"frames", "labels", "ap", "recall", "availability"}
+_UNSCORING = ("detections", "window", "sync", "slop", "ledger")  # settings that no condition's AP depends on
+
+
+class RunSource:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._summary = folder, read_summary(folder)
+        self._rows = [
+            Row(
+                detector=detector.topic,
+                fault=each.name,
+                against_clean=each.run.against_clean,
+                rce=each.run.against_clean.rce if each.run.against_clean else None,
+                curves={name: own.curve for name, own in each.run.classes.items() if own.curve},
+                **each.run.model_dump(include=_FIGURES),
+            )
+            for detector in self._summary.detectors
+            for each in detector.conditions
+        ]
+        self._frames: defaultdict[str, list[FrameRecord]] = defaultdict(list)
+
+    def samples(self, key: Key) -> list[Sample]:
+        """None unless they are the very frames that the summary counted."""
+        if not self._frames:
+            phase = Phase("clean", ())
+            for frame in read_frames(self.folder):
+                phase = phase.followed_by(tuple(sorted(frame.faults)))
+                self._frames[phase.name].append(frame)
+        sample = Sample(self._frames[key[1]], key[0], "")
+        return (
+            [sample]
+            if any(row.key == key and row.frames == len(frames_of([sample])) for row in self._rows)
+            else []
+        )
+
+    def basis(self) -> dict[str, Any]:
+        settings = {name: value for name, value in self._summary.settings.items() if name not in _UNSCORING}
+        return {**settings, "seed": self._summary.seed}
+
+    def parts(self) -> dict[str, Any]:
+        episodes = (each for detector in self._summary.detectors for each in detector.episodes)
+        ranked = sorted(episodes, key=lambda each: each.severity)
+        return {f"the fault {each.fault}": f"{each.type} at {each.severity:g}" for each in ranked}
+
+    def findings(self) -> Findings:
+        summary = self._summary
+        return Findings(
+            kind="run",
+            folder=path_text(self.folder),
+            finished=summary.finished,
+            reference=summary.reference,
+            setup={
+                "Recordings": ", ".join(summary.recordings) or "live",
+                "Length": f"{summary.elapsed:.1f} s",
+                "Scored": ", ".join(summary.classes),
+            },
+            cautions=[*self._cautions(), *summary.caveats()],
+            detectors=[
+                DetectorSummary(
+                    name=each.topic,
+                    episodes=each.episodes,
+                    clean=each.robustness.clean
+                    if each.robustness
+                    else next((own.run.ap for own in each.conditions if own.phase == "clean"), None),
+                    **each.robustness.model_dump(include=COSTS) if each.robustness else {},
+                )
+                for each in summary.detectors
+            ],
+            rows=self._rows,
+        )
+
+    def _cautions(self) -> Iterator[str]:
+        summary = self._summary
+        if not summary.finished:
+            yield "Unfinished: this run was killed, or is still going. These are its figures so far."
+        if summary.reference == "clean":
+            yield LABEL_FREE
+        elif not summary.settings.get("clean") and len({row.fault for row in self._rows}) > 1:
+            yield "Conditions cover different stretches of road, so their differences are partly the road's."
+        if smallest := min(self._rows, key=lambda row: row.frames or 0, default=None):
+            yield from small_sample(smallest.frames or 0, smallest.labels or 0, f" under {smallest.fault}")

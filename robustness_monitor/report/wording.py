@@ -1,0 +1,99 @@
+"""Findings as sentences, for the page and the terminal alike."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from corruption_injector.counting import counted
+
+from ..scoring.robustness import LEAST_BLOCKS, SHORTEST_BLOCK
+from .findings import UNTOUCHED, Comparison, DetectorSummary, Findings, Row
+
+FEW_FRAMES, FEW_LABELS = SHORTEST_BLOCK * (LEAST_BLOCKS - 1), 200
+LABEL_FREE = (
+    "No labels: each detector is scored against its own output on clean data. "
+    "AP here measures change, not error, and what a detector misses in clean data too costs nothing."
+)
+_OUTCOMES = {
+    "worse": "worse beyond noise",
+    "lower": "lower, with no interval to tell",
+    "unmeasured": "without a figure on one side",
+    "noise": "within noise",
+    "higher": "higher, with no interval to tell",
+    "better": "better beyond noise",
+    "same": "the same",
+}
+
+
+class Standing(NamedTuple):
+    """The faults that reached a detector. The broken ones come weakest first."""
+
+    broken: list[str]
+    unknown: list[str]
+    held: list[str]
+
+    @property
+    def tried(self) -> list[str]:
+        return [*self.broken, *self.unknown, *self.held]
+
+    @property
+    def headline(self) -> str:
+        count, tried = len(self.broken), len(self.tried)
+        faults = counted(tried, "faults")
+        if not tried:
+            return "No fault reached it"
+        if len(self.unknown) == tried:
+            return f"Unknown under {faults}"
+        known = f"Breaks under {count}" if count else f"Holds under {len(self.held)}"
+        return f"{known} of {faults}" + f", with {len(self.unknown)} unknown" * bool(self.unknown)
+
+
+def standing(detector: DetectorSummary, rows: list[Row]) -> Standing:
+    reached = {row.fault for row in rows if row.detector == detector.name and row.status not in UNTOUCHED}
+    result, faults = Standing([], [], []), detector.faults
+    for name in sorted(
+        faults, key=lambda name: (faults[name].breaking_point.breaks_at or 0, -(faults[name].rce or 0))
+    ):
+        found = faults[name].breaking_point
+        if name not in reached:
+            continue
+        if found.breaks_at is not None:
+            result.broken.append(name)
+        else:
+            # One that finds nothing has nothing to lose, which is not to say that it holds.
+            (result.held if found.kind == "none" and detector.clean else result.unknown).append(name)
+    return result
+
+
+def comparison_text(comparison: Comparison) -> str:
+    counts = Counter(change.outcome for change in comparison.changes)
+    parts = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in counts.items()]
+    return f"Conditions in both: {'; '.join(parts) or 'none'}."
+
+
+def gate_text(findings: Findings) -> str:
+    failed, count = sum(not each.passed for each in findings.verdicts), len(findings.verdicts)
+    if failed:
+        return f"Gate failed: {failed} of {count} checks"
+    return (
+        "Gate failed: its checks passed, but cells failed"
+        if findings.failures
+        else f"Gate passed: {count} of {count} checks"
+    )
+
+
+def path_text(path: Path | str) -> str:
+    """A name that is not UTF-8 cannot go into JSON as it is."""
+    return os.fsencode(path.resolve() if isinstance(path, Path) else path).decode(errors="replace")
+
+
+def small_sample(frames: int, labels: int, where: str = "") -> Iterator[str]:
+    if frames <= FEW_FRAMES or labels < FEW_LABELS:
+        intervals = f" An interval needs more than {FEW_FRAMES} frames." * (frames <= FEW_FRAMES)
+        yield (
+            f"Small sample: {counted(frames, 'frames')} with {counted(labels, 'objects')}{where}, "
+            "counted frame by frame. "
+            f"Take the figures as a hint, not as a measurement.{intervals}"
+        )

@@ -1,0 +1,1 @@
+"""The reference stack: which detectors, health and fusion run, and how they are connected."""

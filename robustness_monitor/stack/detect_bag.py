@@ -1,0 +1,46 @@
+"""A detector over a bag."""
+
+from collections.abc import Sequence
+
+from corruption_injector.bags.reader import Bag
+from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.writer import Destination, create_bag
+from corruption_injector.errors import InputError
+from corruption_injector.progress import Progress, no_progress
+
+from ..detectors.base import Detector
+
+
+def detect_bag(
+    bag: Bag,
+    target: Destination,
+    detector: Detector,
+    topics: Sequence[str],
+    output: str,
+    progress: Progress = no_progress,
+) -> tuple[int, int]:
+    """Copy a bag, adding detections at the log time of each message that completes a frame.
+
+    Returns how many frames were answered, and how many messages the first sensor has.
+    """
+    if bag.get(output):
+        raise InputError(f"'{bag.path}' already has {output}. Name another topic with --output.")
+    by_stream = {topic.stream: topic for topic in bag.topics}
+    inputs = [by_stream[stream] for stream in detector.connect(list(by_stream), topics)]
+    detections, answered = Topic.standard(output, detector.output_type), 0
+    with create_bag(target, [bag.path]) as out:
+        out.copy_notes(bag)
+        for topic in (*bag.topics, detections):
+            out.add(topic)
+        wanted = set(inputs)
+        for message in progress(bag.messages(), bag.count()):
+            out.write(message)
+            if message.topic in wanted:
+                with message.naming_errors():
+                    answer = detector.feed(message.topic.stream, message.data)
+                if answer is not None:
+                    out.write(Message(detections, message.time, answer))
+                    answered += 1
+        if detector.missing_calibration and not answered:
+            raise InputError(f"No frame of '{bag.path}' could be used: {detector.missing_calibration}.")
+    return answered, bag.count(inputs[:1])

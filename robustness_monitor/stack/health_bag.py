@@ -1,0 +1,75 @@
+"""Sensor health over a bag."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from corruption_injector.bags.reader import Bag
+from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.writer import Destination, create_bag
+from corruption_injector.durations import SECOND
+from corruption_injector.errors import InputError
+from corruption_injector.messages import types
+from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.progress import Progress, no_progress
+
+from ..health.health_report import HealthReport
+from ..health.history import HealthHistory
+from ..health.rig import RIG_TYPES
+from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
+from ..topics import HEALTH_TOPIC
+
+# A bag's log times can lie years apart, and after this long every sensor has been reported silent.
+LONGEST_REPORTED_GAP = 60 * SECOND
+
+
+def health_for(bag: Bag, names: Sequence[str], settings: Settings) -> Health:
+    """For the topics named, or else for the bag's sensors and the baseline's."""
+    saved = settings.baseline.sensors if settings.baseline else {}
+    for name in names:
+        if name not in saved:  # else its absence is the finding
+            bag.find(name)
+    found = [each.name for each in bag.topics if is_sensor(each.name, each.msgtype) and not each.is_latched]
+    if not (names or found or saved):
+        raise InputError(f"'{bag.path}' has no sensor topics of a known type. Name some with --topic.")
+    return Health(map(absolute_topic, names or [*found, *saved]), settings)
+
+
+def watch_bag(
+    bag: Bag, health: Health, target: Destination | None = None, progress: Progress = no_progress
+) -> HealthHistory:
+    """With a target, the bag is copied there with the reports added."""
+    history, reports = HealthHistory(), Topic.standard(HEALTH_TOPIC, types.STRING)
+    if target and bag.get(HEALTH_TOPIC):
+        raise InputError(f"'{bag.path}' already has {HEALTH_TOPIC}. Start from the bag without it.")
+    # The other topics are read too, since they show that time went on after a sensor fell silent.
+    with ExitStack() as stack:
+        if out := target and stack.enter_context(create_bag(target, [bag.path])):
+            out.copy_notes(bag)
+            for topic in (*bag.topics, reports):
+                out.add(topic)
+        for event in with_reports(progress(bag.messages(), bag.count()), health):
+            if isinstance(event, HealthReport):
+                history.add(event)
+            if out:
+                out.write(event if isinstance(event, Message) else Message(reports, event.time, event.encode()))
+    if not history.sensors:
+        raise InputError(f"'{bag.path}' has no messages.")
+    return history
+
+
+def with_reports(messages: Iterable[Message], health: Health) -> Iterator[Message | HealthReport]:
+    """Each message once health has heard it, and a report for each period, in the order of their times."""
+    due: int | None = None
+    watched = set(health.topics)
+    for message in messages:
+        due = message.time if due is None else due
+        stop = min(message.time, due + LONGEST_REPORTED_GAP)
+        yield from map(health.report, range(due, stop, REPORT_PERIOD))
+        due += max(-((due - message.time) // REPORT_PERIOD), 0) * REPORT_PERIOD
+        stream = replace(message.topic.stream, topic=absolute_topic(message.topic.name))
+        if stream.topic in watched or stream.msgtype in RIG_TYPES:
+            health.hear(stream, message.data, message.time)
+        yield message
+    if due is not None:
+        yield health.report(message.time)

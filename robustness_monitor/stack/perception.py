@@ -1,0 +1,205 @@
+"""Detectors, health and fusion in one process, wired as their nodes would be."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from corruption_injector.errors import InputError
+from corruption_injector.messages import types
+from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+
+from ..detectors.base import Detector
+from ..detectors.catalogue import make_detector
+from ..detectors.sensors import Sensor, choose_sensors
+from ..fusion.loop import Fused, FusionLoop
+from ..fusion.settings import SOURCE_TYPES, FusionSettings
+from ..health import watchdog
+from ..health.rig import RIG_TYPES
+from ..topics import FUSED_TOPIC, HEALTH_TOPIC, WEIGHTS_TOPIC
+
+FUSION = "fusion"
+_BUILT_IN = {"lidar": (Sensor.CLOUD,), "stereo": (Sensor.CAMERA, Sensor.RIGHT_CAMERA)}
+
+
+class Published(NamedTuple):
+    topic: str
+    msgtype: str
+    data: bytes
+    time: int
+
+
+class DetectorChoice(BaseModel):
+    name: str  # as `detect --detector` takes it
+    topics: tuple[str, ...] = ()  # empty: the obvious ones
+
+
+class Producer(BaseModel):
+    """Of objects: a detector, a radar that lists its own, or fusion."""
+
+    name: str
+    topic: str
+    msgtype: str
+    sensors: tuple[str, ...]
+    inputs: tuple[str, ...]  # every topic that can change what it gives
+
+
+def built_in_detectors(streams: Sequence[Stream]) -> list[DetectorChoice]:
+    """Those that have obvious topics."""
+    choices = []
+    for name, sensors in _BUILT_IN.items():
+        with suppress(InputError):
+            chosen = choose_sensors(sensors, streams, ())
+            choices.append(
+                DetectorChoice(name=name, topics=tuple(absolute_topic(each.topic) for each in chosen))
+            )
+    return choices
+
+
+def radar_lists(streams: Sequence[Stream]) -> list[Producer]:
+    topics = {absolute_topic(each.topic): each.msgtype for each in streams if each.msgtype in SOURCE_TYPES}
+    return [
+        Producer(
+            name=topic.strip("/").removesuffix("/objects"),
+            topic=topic,
+            msgtype=msgtype,
+            sensors=(topic,),
+            inputs=(topic,),
+        )
+        for topic, msgtype in sorted(topics.items())
+        if watchdog.is_sensor(topic, msgtype)
+    ]
+
+
+def output_topic(name: str) -> str:
+    return f"/{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')}/detections"
+
+
+class Perception:
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        choices: Sequence[DetectorChoice],
+        health: watchdog.Settings,
+        *,
+        fuses: bool,
+        class_map: Mapping[str, str] | None = None,
+        watches: bool = True,
+    ) -> None:
+        """Without `watches`, health runs only if there is fusion to hear it."""
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # spent in each part
+        self.producers: list[Producer] = []
+        self._detectors: list[tuple[Detector, set[Stream], Producer]] = []
+        for choice in choices:
+            self._add(choice, make_detector(choice.name), streams)
+        self.producers += radar_lists(streams) if fuses else []
+        sensors = tuple(dict.fromkeys(topic for each in self.producers for topic in each.sensors))
+        self._fusion = self._fusion_of(streams, sensors, class_map or {}) if fuses else None
+        self.health = watchdog.Health(sensors, health) if watches or self._fusion else None
+        self._health_due = -1
+
+    def wants(self, stream: Stream) -> bool:
+        topic = absolute_topic(stream.topic)
+        return stream.msgtype in RIG_TYPES or any(topic in each.inputs for each in self.producers)
+
+    def hear(self, stream: Stream, data: bytes, clock: int) -> Iterator[Published]:
+        """Call `advance` first."""
+        topic = absolute_topic(stream.topic)
+        self.watch(stream, data, clock)
+        yield from self._fuse(Published(topic, stream.msgtype, data, clock))
+        for detector, inputs, producer in self._detectors:
+            if stream in inputs:
+                with self._timing("detectors"):
+                    answer = detector.feed(stream, data)
+                if answer is not None:
+                    yield (published := Published(producer.topic, producer.msgtype, answer, clock))
+                    yield from self._fuse(published)
+
+    def watch(self, stream: Stream, data: bytes, clock: int) -> None:
+        """For health alone."""
+        if self.health:
+            with self._timing("health"):
+                self.health.hear(replace(stream, topic=absolute_topic(stream.topic)), data, clock)
+
+    def advance(self, clock: int) -> Iterator[Published]:
+        if self.health and not 0 < self._health_due - clock <= watchdog.REPORT_PERIOD:
+            self._health_due = clock + watchdog.REPORT_PERIOD
+            with self._timing("health"):
+                report = Published(HEALTH_TOPIC, types.STRING, self.health.report(clock).encode(), clock)
+            yield report
+            yield from self._fuse(report)
+        if self._fusion:
+            with self._timing("fusion"):
+                outputs = _published(self._fusion.advance(clock), clock)
+            yield from outputs
+
+    def obstacles(self) -> list[str]:
+        """What kept the latest messages from being used."""
+        stuck = [
+            f"{each.name}: {detector.obstacle}" for detector, _, each in self._detectors if detector.obstacle
+        ]
+        return [*stuck, *(self._fusion.problems.values() if self._fusion else ())]
+
+    def _add(self, choice: DetectorChoice, detector: Detector, streams: Sequence[Stream]) -> None:
+        inputs = detector.connect(streams, choice.topics)
+        names = tuple(absolute_topic(stream.topic) for stream in inputs)
+        producer = Producer(
+            name=choice.name,
+            topic=output_topic(choice.name),
+            msgtype=detector.output_type,
+            sensors=names[: len(detector.sensors)],
+            inputs=names,
+        )
+        self.producers.append(producer)
+        self._detectors.append((detector, set(inputs), producer))
+
+    def _fusion_of(
+        self, streams: Sequence[Stream], sensors: tuple[str, ...], class_map: Mapping[str, str]
+    ) -> FusionLoop | None:
+        sources = list(self.producers)
+        if len(sources) < 2:
+            return None
+        tf = (absolute_topic(stream.topic) for stream in streams if stream.is_tf)
+        infos = (camera_info_topic(each.sensors[0]) for each in sources if each.msgtype == types.DETECTIONS_2D)
+        inputs = dict.fromkeys([*(topic for each in sources for topic in each.inputs), *tf, *infos])
+        self.producers.append(
+            Producer(
+                name=FUSION,
+                topic=FUSED_TOPIC,
+                msgtype=types.DETECTIONS_3D,
+                sensors=sensors,
+                inputs=tuple(inputs),
+            )
+        )
+        topics, needs = (
+            {each.name: each.topic for each in sources},
+            {each.name: each.sensors for each in sources},
+        )
+        return FusionLoop(FusionSettings(topics, needs, class_map=class_map))
+
+    def _fuse(self, message: Published) -> list[Published]:
+        if self._fusion is None or not self._fusion.settings.wants(message.topic, message.msgtype):
+            return []
+        with self._timing("fusion"):
+            return _published(self._fusion.feed(*message), message.time)
+
+    @contextmanager
+    def _timing(self, part: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[part] += time.perf_counter() - started
+
+
+def _published(outputs: Sequence[Fused], clock: int) -> list[Published]:
+    published = []
+    for fused in outputs:
+        published.append(Published(WEIGHTS_TOPIC, types.STRING, fused.report.encode(), clock))
+        if fused.objects is not None:
+            published.append(Published(FUSED_TOPIC, types.DETECTIONS_3D, fused.objects.encode(), clock))
+    return published

@@ -1,0 +1,252 @@
+"""The benchmarks' rules: against their own evaluators' figures on real detections, and in worked examples."""
+
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import shared
+
+from robustness_monitor.scoring.driving import harmonic_mean
+from robustness_monitor.scoring.kitti import KittiEvaluation
+from robustness_monitor.scoring.nuscenes import NuScenesEvaluation
+from robustness_monitor.scoring.object_table import NOTHING_SEEN, Sightings
+from robustness_monitor.scoring.overlap import box_ious
+from robustness_monitor.scoring.waymo import WaymoEvaluation, area_under
+
+SEQUENCES = ("0001", "0013", "0014", "0015")
+CAMERAS = {"rrc_car": "Car", "yolox_car": "Car", "yolox_pedestrian": "Pedestrian"}
+CAR = "Car 0 0 0.1 100 100 200 180 1.5 1.6 4 2 1.7 10 0"
+
+
+def golden():
+    return json.loads(shared("data/detections/expected.json").read_text())
+
+
+def arguments(detector, sequences, tmp_path):
+    for sequence in sequences:
+        folder = shared(f"data/detections/{sequence}")
+        path = folder / detector
+        if detector in CAMERAS:
+            path = tmp_path / f"{sequence}.txt"
+            rows = (line.split(",") for line in (folder / f"{detector}.txt").read_text().split())
+            placeholders = "-1 -1 -1 -1000 -1000 -1000 -10"
+            path.write_text(
+                "".join(
+                    f"{n} -1 {CAMERAS[detector]} -1 -1 -10 {' '.join(box)} {placeholders} {score}\n"
+                    for n, *box, score in rows
+                )
+            )
+        yield from ("--labels", folder / "label.txt", "--detections", path)
+
+
+@pytest.mark.parametrize("detector", ["lidar", "lidar_b", *CAMERAS])
+@pytest.mark.parametrize("part", [*SEQUENCES, "all"])
+def test_every_kitti_figure_is_the_devkits(cli, tmp_path, detector, part):
+    paths = arguments(detector, SEQUENCES if part == "all" else [part], tmp_path)
+    ours = cli("score", "--protocol=kitti", *paths, "--json").json()
+    for name, metrics in golden()["kitti"][part][detector].items():
+        assert ours[name].keys() == metrics.keys()
+        for metric, figures in metrics.items():
+            assert ours[name][metric] == {
+                steps: pytest.approx(values, abs=1e-3) for steps, values in figures.items()
+            }
+
+
+def test_every_centre_distance_figure_is_the_devkits(cli, tmp_path):
+    said = cli("score", "--protocol=nuscenes", *arguments("lidar", SEQUENCES, tmp_path), "--json")
+    assert (said.json()["nd_score"], "taken for logits" in said.err) == (None, True)
+    for name, figures in golden()["center_distance"]["all"]["lidar"].items():
+        ours = said.json()["classes"][name.lower()]
+        assert ours["ap"] == pytest.approx(figures.pop("AP"), abs=1e-5)
+        assert ours["errors"] == pytest.approx(figures, abs=1e-5)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Fifty frames with a car in each, all found."""
+    for name, row in (("labels", CAR), ("found", f"{CAR} 0.9")):
+        (tmp_path / name).mkdir()
+        for number in range(50):
+            (tmp_path / name / f"{number:06d}.txt").write_text(row + "\n")
+    return "--labels", tmp_path / "labels", "--detections", tmp_path / "found"
+
+
+def moderate_3d(said):
+    return said.json()["Car"]["3d"]["R40"][1]
+
+
+def test_a_frame_without_a_result_file_is_all_misses_unless_the_split_leaves_it_out(cli, files, tmp_path):
+    assert moderate_3d(cli("score", "--protocol=kitti", *files, "--json")) == 100
+    for number in range(45, 50):
+        (tmp_path / f"found/{number:06d}.txt").unlink()
+    said = cli("score", "--protocol=kitti", *files, "--json")
+    assert (moderate_3d(said), "5 of 50 frames have no file" in said.err) == (pytest.approx(90), True)
+    (tmp_path / "val.txt").write_bytes(
+        "".join(f"{number:06d} \r\n" for number in range(45)).encode("utf-8-sig")
+    )
+    assert (
+        moderate_3d(cli("score", "--protocol=KITTI", *files, "--split", tmp_path / "val.txt", "--json")) == 100
+    )
+
+
+def test_result_files_as_people_save_them_score_the_same(cli, files, tmp_path):
+    for path in (tmp_path / "found").iterdir():
+        path.write_bytes(("\r\n" + path.read_text().upper().replace(" ", "\t ")).encode("utf-8-sig"))
+    assert moderate_3d(cli("score", "--protocol=kitti", *files, "--json")) == 100
+
+
+@pytest.mark.parametrize(
+    ("protocol", "row", "cause"),
+    [
+        ("kitti", CAR, "000003.txt, line 1: a detection needs its score"),
+        ("kitti", f"{CAR} nan", "'nan' is not a number"),
+        ("kitti", "Car 1 2", "expected 16 values"),
+        ("waymo", "Car -1 -1 -10 1 2 3 4 -1 -1 -1 -1000 -1000 -1000 -10 0.5", "only --protocol kitti"),
+    ],
+)
+def test_a_bad_result_file_is_named(cli, files, tmp_path, protocol, row, cause):
+    (tmp_path / "found/000003.txt").write_text(row)
+    refusal = cli("score", "--protocol", protocol, *files)
+    assert (refusal.status, refusal.out) == (2, "")
+    assert cause in refusal.err
+
+
+@pytest.mark.parametrize("protocol", ["kitti", "nuscenes", "waymo"])
+def test_empty_frames_and_absent_classes_give_no_nan(cli, files, tmp_path, protocol):
+    (tmp_path / "labels/000000.txt").write_text("")
+    (tmp_path / "found/000001.txt").write_text(CAR.replace("Car", "Pedestrian") + " 0.4")
+    for _ in range(2):
+        assert "NaN" not in cli("score", "--protocol", protocol, *files, "--json").ok().out
+        assert "nan" not in cli("score", "--protocol", protocol, *files).ok().out
+        shutil.rmtree(tmp_path / "found")
+        (tmp_path / "found").mkdir()
+
+
+@pytest.mark.parametrize("evaluation", [KittiEvaluation, NuScenesEvaluation, WaymoEvaluation])
+def test_an_evaluation_of_nothing_has_a_result(evaluation):
+    empty = evaluation()
+    empty.add(NOTHING_SEEN, NOTHING_SEEN)
+    assert empty.result() == evaluation().result()
+
+
+def test_overlaps_of_known_shapes():
+    square = (0, 0, 0, 2, 2, 2, 0)
+    others = [
+        square,
+        (0, 0, 1, 2, 2, 2, math.pi / 4),
+        (1, 0, 0, 2, 2, 2, math.pi),
+        (2, 0, 0, 2, 2, 2, 0),
+        (0, 0, 3, 1, 1, 1, 1),
+    ]
+    from_above, by_volume = box_ious(np.array([square]), np.array(others))
+    octagon = 8 * (math.sqrt(2) - 1)
+    assert from_above[0] == pytest.approx([1, octagon / (8 - octagon), 1 / 3, 0, 1 / 4])
+    assert by_volume[0] == pytest.approx([1, octagon / (16 - octagon), 1 / 3, 0, 0])
+
+
+@given(st.integers(0, 10**6))
+def test_overlap_is_symmetric_and_a_box_overlaps_itself_wholly(seed):
+    boxes = np.random.default_rng(seed).uniform((-2, -2, -1, 0.2, 0.2, 0.2, -7), (2, 2, 1, 5, 3, 2, 7), (6, 7))
+    for ious in box_ious(boxes, boxes):
+        np.testing.assert_allclose(ious, ious.T, atol=1e-9)
+        np.testing.assert_allclose(ious.diagonal(), 1)
+
+
+def vehicles(places, *, turns=0.0, **known):
+    rows = [
+        (x, y, 0, 4, 2, 1.5, turn)
+        for (x, y), turn in zip(places, np.broadcast_to(turns, len(places)), strict=True)
+    ]
+    return Sightings.of(["vehicle"] * len(places), boxes=rows, **known)
+
+
+def waymo(labels, detections, band="all"):
+    evaluation = WaymoEvaluation()
+    evaluation.add(labels, detections)
+    return evaluation.result().classes["vehicle"][band]
+
+
+def test_waymo_levels_count_every_match_but_only_their_own_misses():
+    """Found: one easy and one hard. Missed: one of each. A label without points does not exist."""
+    labels = vehicles([(10, 0), (10, 10), (20, 0), (20, 10), (20, 20)], points=[6, 5, 100, 1, 0])
+    result = waymo(labels, vehicles([(10, 0), (10, 10)], scores=[0.9, 0.8]))
+    assert (result.labels, result.level_1.ap, result.level_2.ap) == (
+        4,
+        pytest.approx(2 / 3),
+        pytest.approx(1 / 2),
+    )
+
+
+def test_waymo_heading_weighs_precision_and_not_recall():
+    result = waymo(
+        vehicles([(10, 0), (40, 0)], points=[9, 9]),
+        vehicles([(10, 0), (40, 0)], turns=(0, math.pi), scores=[0.5, 0.5]),
+    )
+    assert (result.level_1.ap, result.level_1.aph) == pytest.approx((1, 0.5))
+
+
+def test_waymo_matches_for_the_most_overlap_and_within_a_band():
+    """Greedily, the confident detection would take the label that the other one needs."""
+    labels, detections = (
+        vehicles([(10, 0), (10.9, 0)], points=[9, 9]),
+        vehicles([(10.4, 0), (9.9, 0)], scores=[0.9, 0.8]),
+    )
+    assert waymo(labels, detections).level_2.ap == pytest.approx(1)
+    assert waymo(vehicles([(30, 0)], points=[9]), vehicles([(29.9, 0)], scores=[1]), "30-50").level_2.ap == 0
+
+
+def test_waymos_area_fills_a_gap_from_its_upper_end():
+    """Precision 1 up to recall 0.5, and 0.5 at recall 1. Only the 0.05 next to the lower end is a slope."""
+    assert area_under(np.array([0.5, 1]), np.array([1, 0.5])) == pytest.approx(0.5 + 0.05 * 0.75 + 0.45 * 0.5)
+
+
+def test_the_fail2drive_figures_are_the_scorers(cli):
+    folder = shared("data/detections/fail2drive")
+    expected = json.loads((folder / "expected.json").read_text())
+    ours = cli("score", "--protocol=fail2drive", "--detections", folder, "--json").json()
+    assert ours["overall"] == {
+        "drives": [2, 1],
+        "before": expected["splits"]["Base"],
+        "after": expected["splits"]["Generalization"],
+        "change": expected["change_percent"],
+    }
+    for name, route in expected["routes"].items():
+        side = ours["pairs"][f"0{name[-3:]}"]["before" if name.startswith("Base") else "after"]
+        assert (side["DS"], side["SR"]) == (route["DS"], 100 * route["success"])
+    assert (ours["categories"]["Behavior"]["drives"], ours["scenarios"]["CustomObstacles"]["after"]) == (
+        [1, 1],
+        None,
+    )
+    assert [round(harmonic_mean(*published), 1) for published in ((83.3, 78.5), (75.4, 61.1))] == [80.8, 67.5]
+    assert "PedestriansOnRoad" in cli("score", "--protocol=fail2drive", "--detections", folder).ok().out
+
+
+def write_drive(path, score=100, status="Completed", **infractions):
+    record = {"status": status, "infractions": infractions, "scores": {"score_composed": score}}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"_checkpoint": {"records": [record]}}), encoding="utf-8-sig")
+
+
+def test_clean_drives_are_paired_with_faulted_ones_and_unusable_files_are_skipped(cli, tmp_path):
+    for seed in (1, 2):
+        write_drive(tmp_path / f"clean/{seed}/res/95_res.json", outside_route_lanes=["a little"])
+    write_drive(tmp_path / "foggy/1/res/95_res.json", 60, collisions_vehicle=["one"])
+    write_drive(tmp_path / "foggy/2/res/95_res.json", 90)
+    write_drive(tmp_path / "foggy/3/res/95_res.json", 0, "Failed - Agent couldn't be set up")
+    (tmp_path / "foggy/3/res/96_res.json").write_text('{"_checkpoint": {"records": []}}')
+    (tmp_path / "foggy/3/res/97_res.json").write_text('{"_check')
+    said = cli(
+        "score",
+        "--protocol=fail2drive",
+        "--labels",
+        tmp_path / "clean",
+        "--detections",
+        tmp_path / "foggy",
+        "--json",
+    )
+    assert said.json()["scenarios"]["Wall"]["change"] == {"DS": -25, "SR": -50, "HM": -40}
+    assert said.err.count("is skipped") == 3
