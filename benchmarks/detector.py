@@ -30,9 +30,9 @@ from corruption_injector.simulator import sensors
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.base import Detector
 from robustness_monitor.detectors.catalogue import make_detector
-from robustness_monitor.detectors.sensors import Sensor
-from robustness_monitor.monitor.object_message import Annotations, Listing
-from robustness_monitor.scoring.matching import Rules, Truth, View, match_frame
+from robustness_monitor.detectors.sensors import DetectorInput
+from robustness_monitor.monitor.object_message import Annotations, ObjectMessage
+from robustness_monitor.scoring.matching import LabelledView, Rules, Truth, match_frame
 from robustness_monitor.scoring.precision_recall import MatchLog
 
 Frames = list[list[Message]]
@@ -100,9 +100,9 @@ def measure(detector: Detector, frames: Frames, fault: str) -> str:
         if standard_rig.LABELS_TOPIC not in clean:
             continue
         times.append(spent * 1e3)
-        labels = Listing.decode(clean[standard_rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
+        labels = ObjectMessage.decode(clean[standard_rig.LABELS_TOPIC], types.DETECTIONS_3D, {})
         labels = labels.annotated(Annotations.decode(clean[standard_rig.LABELS_TOPIC + META_SUFFIX]))
-        found = Listing.decode(answers[0], detector.output_type, {}) if answers else labels.emptied(0)
+        found = ObjectMessage.decode(answers[0], detector.output_type, {}) if answers else labels.emptied(0)
         if answers and found.boxes is not None:
             move = tree.lookup(labels.header.frame_id, found.header.frame_id, found.header.stamp)
             is_covered += covered(labels.moved(move.inverse(), ""), Objects.decode(answers[0]))
@@ -115,13 +115,13 @@ def measure(detector: Detector, frames: Frames, fault: str) -> str:
     )
 
 
-def truth(labels: Listing, detector: Detector) -> Truth:
+def truth(labels: ObjectMessage, detector: Detector) -> Truth:
     """Labels with a LiDAR point on them, and a corner in the camera's view if there is one."""
     is_wanted, is_in_image = labels.sightings.points != 0, detector.output_type == types.DETECTIONS_2D
-    camera = labels.meta.view or (None if Sensor.CLOUD in detector.sensors else LEFT_VIEW)
+    camera = labels.meta.view or (None if DetectorInput.CLOUD in detector.sensors else LEFT_VIEW)
     if camera is None:
         return Truth(labels.sightings, is_wanted)
-    view = View(
+    view = LabelledView(
         np.array(camera.projection), camera.width, camera.height, np.reshape(labels.meta.dont_care, (-1, 4))
     )
     columns = project(view.projection, labels.boxes.corners())[..., 0]
@@ -129,7 +129,7 @@ def truth(labels: Listing, detector: Detector) -> Truth:
     return Truth(labels.sightings, is_wanted, view, is_in_image)
 
 
-def covered(labels: Listing, found: Objects) -> Iterator[bool]:
+def covered(labels: ObjectMessage, found: Objects) -> Iterator[bool]:
     """For each box on a car, whether the nearest true centre lies in its 95% ellipse."""
     cars = labels.boxes.centers[labels.sightings.classes == "car", :2]
     for name, centre, covariance in zip(found.classes, found.boxes.centers, found.covariances, strict=True):

@@ -23,7 +23,7 @@ from robustness_monitor.fusion.folders import ResultSource, cameras, fuse_frames
 from robustness_monitor.fusion.names import RULE_NAMES
 from robustness_monitor.scoring.files.kitti import read_sightings
 from robustness_monitor.scoring.kitti import KittiEvaluation
-from robustness_monitor.scoring.object_table import NOTHING_SEEN, Sightings
+from robustness_monitor.scoring.object_table import NOTHING_SEEN, ObjectTable
 from robustness_monitor.scoring.overlap import image_ious
 
 LIDARS = ("lidar", "lidar_b")
@@ -44,7 +44,7 @@ class Drive(NamedTuple):
             np.loadtxt(folder / file, delimiter=",", ndmin=2).reshape(-1, 6) for file in CAMERA_FILES.values()
         ]
         classes, rows = np.repeat(list(CAMERA_FILES), list(map(len, tables))), np.vstack(tables)
-        seen = Sightings.of(classes, scores=rows[:, 5], image_boxes=rows[:, 1:5])
+        seen = ObjectTable.of(classes, scores=rows[:, 5], image_boxes=rows[:, 1:5])
         found["camera"] = {number: seen[rows[:, 0] == number] for number in range(max(labels) + 1)}
         return cls(labels, {name: ResultSource.of(each) for name, each in found.items()}, folder / "calib.txt")
 
@@ -76,7 +76,7 @@ class Drive(NamedTuple):
         return frames
 
 
-def average_precisions(runs: Iterable[tuple[Drive, Mapping[int, Sightings]]]) -> Floats:
+def average_precisions(runs: Iterable[tuple[Drive, Mapping[int, ObjectTable]]]) -> Floats:
     evaluation = KittiEvaluation()
     for drive, frames in runs:
         for number in range(max(*drive.labels, *frames) + 1):

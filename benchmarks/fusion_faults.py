@@ -9,12 +9,12 @@ import numpy as np
 from robustness_monitor.fusion.folders import ResultSource
 from robustness_monitor.fusion.readings import Camera
 from robustness_monitor.fusion.scene import in_image
-from robustness_monitor.scoring.object_table import Sightings
+from robustness_monitor.scoring.object_table import ObjectTable
 
 SHIFT, LATE_FRAMES, GHOSTS = 2.0, 5, 10
 USUAL_HEIGHT = 1.6  # from which an image box's depth is guessed
 
-Frames = dict[int, Sightings]
+Frames = dict[int, ObjectTable]
 
 
 def silent(source: ResultSource, camera: Camera) -> Frames:
@@ -36,7 +36,7 @@ def late(source: ResultSource, camera: Camera) -> Frames:
 def shifted(source: ResultSource, camera: Camera, forward: float, left: float) -> Frames:
     focal, centre = -camera.projection[0, 1], np.tile(camera.projection[:2, 0], 2)
 
-    def shift(found: Sightings) -> Sightings:
+    def shift(found: ObjectTable) -> ObjectTable:
         if not source.is_camera:
             return replace(found, boxes=found.boxes + np.array([forward, left, 0, 0, 0, 0, 0]))
         depths = focal * USUAL_HEIGHT / (found.image_boxes[:, 3:] - found.image_boxes[:, 1:2])
@@ -52,12 +52,12 @@ def ghosts(source: ResultSource, camera: Camera) -> Frames:
     scores = np.concatenate([found.scores for found in source.frames.values()])
     best = scores[scores >= np.quantile(scores, 0.95)]
 
-    def flood(found: Sightings) -> Sightings:
+    def flood(found: ObjectTable) -> ObjectTable:
         is_car, x = rng.random(GHOSTS) < 0.5, rng.uniform(6, 45, GHOSTS)
         sizes = np.where(is_car[:, None], (3.9, 1.6, 1.5), (0.8, 0.6, 1.75))
         y, yaw = x * rng.uniform(-0.6, 0.6, GHOSTS), rng.uniform(-np.pi, np.pi, GHOSTS)
         boxes = np.column_stack([x, y, sizes[:, 2] / 2 - 1.65, sizes, yaw])
-        return Sightings.of(
+        return ObjectTable.of(
             [*found.classes, *np.where(is_car, "car", "pedestrian")],
             scores=np.append(found.scores, rng.choice(best, GHOSTS)),
             boxes=np.vstack([found.boxes, boxes * (np.nan if source.is_camera else 1)]),

@@ -7,7 +7,7 @@ from health_drives import fresh_health, kitti, sensors_in, synthetic, watch
 
 from corruption_injector.durations import SECOND
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.watchdog import Health, Settings
+from robustness_monitor.health.watchdog import Health, HealthSettings
 
 WARM_UP_SECONDS = 2
 
@@ -27,7 +27,8 @@ def main() -> None:
             other, baseline = kitti(folder), health.baseline()
             topics = baseline.sensors.keys() & set(sensors_in(other))
             show(
-                f"{folder.name}, with that baseline", watch(other, Health(topics, Settings(baseline=baseline)))
+                f"{folder.name}, with that baseline",
+                watch(other, Health(topics, HealthSettings(baseline=baseline))),
             )
     total = 0
     for seed in arguments.seeds:

@@ -12,7 +12,7 @@ from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.watchdog import Health, Settings, is_sensor
+from robustness_monitor.health.watchdog import Health, HealthSettings, is_sensor
 from robustness_monitor.stack.health_bag import with_reports
 
 WARM_UP = 2 * SECOND
@@ -45,4 +45,4 @@ def watch(messages: Iterable[Message], health: Health) -> HealthHistory:
 
 
 def fresh_health(topics: Iterable[str], warm_up: int = WARM_UP) -> Health:
-    return Health(topics, Settings(warm_up))
+    return Health(topics, HealthSettings(warm_up))

@@ -23,7 +23,7 @@ from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.lidar import detect_message
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.topics import DETECTIONS_TOPIC
 
 LEAST_CORRELATION = 0.9
@@ -44,7 +44,7 @@ def faulted(messages: list[Message], flag: str) -> list[Heard]:
     return heard
 
 
-def ap(heard: list[Heard], settings: Settings) -> float | None:
+def ap(heard: list[Heard], settings: MonitorSettings) -> float | None:
     monitor, topics = Monitor(settings), settings.sources()
     for time, topic, msgtype, data in sorted(heard, key=lambda each: each[0]):
         if topic in topics:
@@ -64,7 +64,7 @@ def main() -> int:
     for name in (fault.name for fault in all_faults() if Points in fault.handlers):
         for severity in SEVERITIES:
             heard = [*shared, *faulted(messages, f"{name}:{severity}@{LIDAR_TOPIC}")]
-            pair = ap(heard, Settings()), ap(heard, Settings(labels=None, clean=CLEAN))
+            pair = ap(heard, MonitorSettings()), ap(heard, MonitorSettings(labels=None, clean=CLEAN))
             print(name, severity, *("-" if each is None else f"{each:.3f}" for each in pair), flush=True)
             pairs += [pair] if None not in pair else []
     correlation = spearmanr(*zip(*pairs, strict=True))[0]

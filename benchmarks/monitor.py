@@ -24,7 +24,7 @@ from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.topics import DETECTIONS_TOPIC
 
 BOXES, PERIOD, LATENCY = 100, 100 * MILLISECOND, 30 * MILLISECOND
@@ -72,7 +72,7 @@ class Costs(NamedTuple):
     memory: list[float]
 
 
-def run(settings: Settings, count: int) -> Costs:
+def run(settings: MonitorSettings, count: int) -> Costs:
     monitor, decoding, updates, reports, memory = Monitor(settings), 0.0, 0.0, [], []
     for index, messages in enumerate(frames(count), start=1):
         for message in messages:
@@ -95,13 +95,13 @@ def main() -> int:
     yardstick, costs = yardstick_ms(), {}
     print(f"Y = {yardstick:.1f} ms\n| protocol | update | in Y | decoding | a report |")
     for protocol in (None, "kitti", "nuscenes", "waymo"):
-        run(Settings(protocol=protocol), 100)
-        decoding, update, report, _ = costs[protocol] = run(Settings(protocol=protocol), 1000)
+        run(MonitorSettings(protocol=protocol), 100)
+        decoding, update, report, _ = costs[protocol] = run(MonitorSettings(protocol=protocol), 1000)
         print(
             f"| {protocol} | {update:.1f} | {update / yardstick:.2f} | {decoding:.1f} | {report:.0f} |",
             flush=True,
         )
-    memory = run(Settings(protocol="nuscenes"), count).memory
+    memory = run(MonitorSettings(protocol="nuscenes"), count).memory
     print(f"MB after each tenth of {count} frames:", *(f"{each:.0f}" for each in memory))
     return int(costs[None].update > MAX_MS or memory[-1] > MAX_GROWTH * memory[0])
 

@@ -14,14 +14,14 @@ from .writer import Destination
 
 
 @dataclass(frozen=True)
-class Options:
+class CorruptOptions:
     keep_going: bool = False
     keep_clean: bool = False
     jobs: int | None = None
     progress: Progress = no_progress
 
 
-def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Options) -> Engine:
+def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: CorruptOptions) -> Engine:
     """Topics keep their names. Returns the engine, which knows what each fault did."""
     check_clean(bag)
     scenario = scenario.on_rig([topic.name for topic in bag.topics])

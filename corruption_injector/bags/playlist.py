@@ -16,7 +16,7 @@ LOOP_GAP = 100 * MILLISECOND
 RUN_OUT = SECOND
 
 
-class Cue(NamedTuple):
+class Tick(NamedTuple):
     elapsed: int  # since playing began; never jumps
     clock: int  # log time; jumps back at each loop
     message: Message | None  # None: only the clock moves
@@ -27,7 +27,7 @@ def playable_topics(bag: Bag) -> list[Topic]:
     return [topic for topic in bag.topics if topic.msgtype != types.CLOCK]
 
 
-def cues(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None = None) -> Iterator[Cue]:
+def ticks(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None = None) -> Iterator[Tick]:
     """Each message with a clock reading, and further readings in the gaps. `limit` ends it early."""
     if not bag.count(topics):
         raise InputError(f"'{bag.path}' has no messages to play.")
@@ -38,17 +38,17 @@ def cues(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None =
         for message in bag.messages(topics):
             if limit is not None and message.time + offset >= limit:
                 break
-            yield from _ticks(clock, message.time, offset)
+            yield from _clock_ticks(clock, message.time, offset)
             clock = max(clock, message.time)
-            yield Cue(clock + offset, clock, message)
+            yield Tick(clock + offset, clock, message)
         pass_end = bag.start + pass_length
         if not loop or (limit is not None and pass_end + offset >= limit):
-            yield from _ticks(clock, clock + RUN_OUT, offset)
+            yield from _clock_ticks(clock, clock + RUN_OUT, offset)
             return
-        yield from _ticks(clock, pass_end, offset)
-        yield Cue(pass_end + offset, pass_end, None)
+        yield from _clock_ticks(clock, pass_end, offset)
+        yield Tick(pass_end + offset, pass_end, None)
         offset += pass_length
 
 
-def _ticks(after: int, before: int, offset: int) -> Iterator[Cue]:
-    return (Cue(clock + offset, clock, None) for clock in range(after + CLOCK_PERIOD, before, CLOCK_PERIOD))
+def _clock_ticks(after: int, before: int, offset: int) -> Iterator[Tick]:
+    return (Tick(clock + offset, clock, None) for clock in range(after + CLOCK_PERIOD, before, CLOCK_PERIOD))

@@ -13,13 +13,13 @@ from ..messages.packet import Stream
 from ..messages.topic_names import absolute_topic
 from .storage.base import Channel, Storage, TooLargeError, in_time_order
 from .storage.chunked import DamageError, unpacked
-from .storage.files import METADATA_FILE, ZSTD_MAGIC, Listing, list_files, open_storage
+from .storage.files import METADATA_FILE, ZSTD_MAGIC, BagFiles, list_files, open_storage
 from .storage.recorded_qos import read_qos
 from .topic import Message, Topic
 
 
 class Bag:
-    def __init__(self, path: Path, storages: Sequence[Storage], listing: Listing, library: Library) -> None:
+    def __init__(self, path: Path, storages: Sequence[Storage], listing: BagFiles, library: Library) -> None:
         self.path, self.storages = path, storages
         self.notes = list(listing.notes)  # what a user should know of how it was read
         self._channels: dict[Topic, list[Channel]] = {}
@@ -160,7 +160,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _ros2_topic(
-    name: str, msgtype: str, channels: Sequence[Channel], listing: Listing, library: Library
+    name: str, msgtype: str, channels: Sequence[Channel], listing: BagFiles, library: Library
 ) -> Topic:
     # Each file of a split bag repeats the same publishers.
     qos = max((channel.qos for channel in channels), key=len)

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..messages import types
 from ..messages.packet import Packet
 from ..messages.topic_names import LEDGER_TOPIC
-from .corrupt import Options
+from .corrupt import CorruptOptions
 from .faulted_bag import check_clean, create_faulted_bag
 from .ledger_match import Matcher, Pass
 from .playlist import LOOP_GAP
@@ -30,7 +30,7 @@ class Rebuilt:
     differences: list[str] = field(default_factory=list)
 
 
-def rebuild_bag(bag: Bag, target: Destination, ledger: Path, options: Options) -> Rebuilt:
+def rebuild_bag(bag: Bag, target: Destination, ledger: Path, options: CorruptOptions) -> Rebuilt:
     """`ledger` is a ledger file, or a bag or folder that holds one."""
     rebuilt, numbers = Rebuilt(), count()
 

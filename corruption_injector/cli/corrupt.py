@@ -20,7 +20,7 @@ from .options import (
 from .terminal import print_tally, progress_bar, reading_bag, say, warn
 
 if TYPE_CHECKING:
-    from ..bags.corrupt import Options
+    from ..bags.corrupt import CorruptOptions
     from ..bags.reader import Bag
     from ..bags.writer import Destination
     from ..scenario.model import Scenario
@@ -56,7 +56,7 @@ def corrupt(
 
     If IN is a KITTI object or nuScenes folder, OUT is a folder of the same layout.
     """
-    from ..bags.corrupt import Options, corrupt_bag
+    from ..bags.corrupt import CorruptOptions, corrupt_bag
     from ..bags.writer import Destination
     from ..datasets.sources import is_dataset
 
@@ -67,7 +67,7 @@ def corrupt(
     scenario, target = read_scenario(scenario_path, fault_flags, seed), Destination(out, force, storage)
     check_apart(out, [scenario_path] if scenario_path else [])
     with progress_bar("Corrupting") as progress:
-        options = Options(keep_going, keep_clean, jobs, progress)
+        options = CorruptOptions(keep_going, keep_clean, jobs, progress)
         if is_dataset(source):
             if ledger or keep_clean or msg_paths or storage or target.is_single_file:
                 raise InputError(
@@ -88,7 +88,7 @@ def corrupt(
 
 
 def _corrupt_folder(
-    source: Path, target: Destination, scenario: Scenario, scenes: tuple[str, ...], options: Options
+    source: Path, target: Destination, scenario: Scenario, scenes: tuple[str, ...], options: CorruptOptions
 ) -> None:
     from ..datasets.corrupt_folder import corrupt_folder
     from ..datasets.kitti.as_folder import kitti_dataset
@@ -113,7 +113,7 @@ def _corrupt_folder(
         warn(note)
 
 
-def _rebuild(bag: Bag, target: Destination, ledger: Path, options: Options) -> None:
+def _rebuild(bag: Bag, target: Destination, ledger: Path, options: CorruptOptions) -> None:
     from ..bags.rebuild import rebuild_bag
 
     rebuilt = rebuild_bag(bag, target, ledger, options)

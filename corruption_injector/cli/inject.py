@@ -16,7 +16,7 @@ from .options import PATH, force_option, read_scenario, scenario_options
 from .terminal import note, print_tally, warn
 
 if TYPE_CHECKING:
-    from ..ros.relay_plan import Plan
+    from ..ros.relay_plan import RelayPlan
     from ..scenario.model import Scenario
 
 MAX_DOMAIN_ID = 232
@@ -111,7 +111,7 @@ def inject(
         warn(loss)
 
 
-def _load_types(scenario: Scenario, plan: Plan) -> None:
+def _load_types(scenario: Scenario, plan: RelayPlan) -> None:
     """These may need generating, which must not hold up other topics later."""
     from ..messages.types import DETECTIONS_3D, TF_MESSAGE
     from ..ros.runtime import message_class

@@ -16,7 +16,7 @@ from ..progress import Progress
 
 if TYPE_CHECKING:
     from ..bags.reader import Bag
-    from ..engine.fault_progress import Standing
+    from ..engine.fault_progress import FaultProgress
     from ..engine.tally import Tally
 
 Item = TypeVar("Item")
@@ -77,7 +77,7 @@ def reading_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
         yield bag
 
 
-def print_tally(tally: Tally, standings: Sequence[Standing] = ()) -> None:
+def print_tally(tally: Tally, standings: Sequence[FaultProgress] = ()) -> None:
     """What each fault did, including those that were cleared on the way."""
     for fault_id in dict.fromkeys([*(standing.spec.id for standing in standings), *tally.by_fault]):
         say(f"{fault_id}: {tally.describe(fault_id)}")

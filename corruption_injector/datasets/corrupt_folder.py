@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ..bags.corrupt import Options
+from ..bags.corrupt import CorruptOptions
 from ..bags.offline import OfflineDriver
 from ..bags.topic import Message
 from ..engine.engine import Output
@@ -27,25 +27,25 @@ from ..scenario.model import SCENARIO_FILE, FaultSpec, Scenario
 FRAME_SWAPS = ("stuck_frame", "temporal_misalignment")
 
 
-class Item(NamedTuple):
+class FolderItem(NamedTuple):
     """A message for the engine. One that stands for a file says how a changed message becomes files again."""
 
     message: Message
     write: Callable[[bytes], dict[Path, bytes]] | None = None
 
 
-class Run(NamedTuple):
+class FolderRun(NamedTuple):
     """Messages in time order, on a schedule of their own: a scene, or a whole split."""
 
-    items: Iterable[Item]
+    items: Iterable[FolderItem]
     streams: Collection[Stream]  # those with files
     has_labels: bool
 
 
 @dataclass
-class Dataset:
+class DatasetFolder:
     root: Path
-    runs: Iterable[Run]
+    runs: Iterable[FolderRun]
     is_sequence: bool  # whether a frame follows from the one before
     # Relative to the root. Files in these folders are copied only if a run has them.
     sensor_folders: Sequence[Path]
@@ -54,7 +54,7 @@ class Dataset:
 
 
 def corrupt_folder(
-    dataset: Dataset, target: Path, scenario: Scenario, options: Options, *, force: bool
+    dataset: DatasetFolder, target: Path, scenario: Scenario, options: CorruptOptions, *, force: bool
 ) -> Tally:
     if (dataset.root / LEDGER_FILE).exists():
         raise InputError(f"'{dataset.root}' already holds injected faults. Start from the clean data set.")
@@ -83,7 +83,7 @@ def corrupt_folder(
     return tally
 
 
-def _copied_files(dataset: Dataset, folder: Path) -> list[str] | None:
+def _copied_files(dataset: DatasetFolder, folder: Path) -> list[str] | None:
     """Without a manifest: a ledger, a scenario, and what this data set has too."""
     if not is_ledger(folder / LEDGER_FILE):
         return None
@@ -92,10 +92,10 @@ def _copied_files(dataset: Dataset, folder: Path) -> list[str] | None:
 
 
 def _changed_files(
-    driver: OfflineDriver, run: Run, ledger: LedgerFile, tally: Tally
+    driver: OfflineDriver, run: FolderRun, ledger: LedgerFile, tally: Tally
 ) -> Iterator[Callable[[], dict[Path, bytes]]]:
     """Each file's message comes out exactly once, and in its topic's order."""
-    waiting: dict[Stream, deque[Item]] = {stream: deque() for stream in run.streams}
+    waiting: dict[Stream, deque[FolderItem]] = {stream: deque() for stream in run.streams}
 
     def messages() -> Iterator[Message]:
         for item in run.items:
@@ -113,7 +113,7 @@ def _changed_files(
                 yield partial(write, event.data)
 
 
-def _check_fits(spec: FaultSpec, run: Run, dataset: Dataset) -> None:
+def _check_fits(spec: FaultSpec, run: FolderRun, dataset: DatasetFolder) -> None:
     if spec.is_off:
         return
     kinds = {spec.kind_for(stream) for stream in run.streams if spec.targets(stream)} - {None}
@@ -140,7 +140,7 @@ def _check_fits(spec: FaultSpec, run: Run, dataset: Dataset) -> None:
         dataset.notes.append(note)
 
 
-def _files(dataset: Dataset) -> Iterator[Path]:
+def _files(dataset: DatasetFolder) -> Iterator[Path]:
     """Links are followed, as data sets are often put together from them."""
     for folder, subfolders, names in os.walk(dataset.root, followlinks=True):
         here = Path(folder)

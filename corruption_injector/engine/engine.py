@@ -12,10 +12,10 @@ from ..messages.topic_names import absolute_topic
 from ..scenario.model import Scenario
 from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
-from .fault_progress import Standing
+from .fault_progress import FaultProgress
 from .ledger import Outcome, Record
-from .planning import Job, Planner, Step
-from .stack import FaultStack, Rehearsal, Result
+from .planning import Job, PlannedFault, Planner
+from .stack import FaultStack, Rehearsal, StackResult
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
 from .waiting_room import WaitingRoom
@@ -125,7 +125,7 @@ class Engine:
         """Record a message that the driver had no time or room for."""
         entries = [step.entry("shed") for step in job.steps]
         self._record(
-            job, Result(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed"
+            job, StackResult(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed"
         )
 
     def tick(self, now: int | None) -> list[Output]:
@@ -172,10 +172,10 @@ class Engine:
             if full_scale := scenario.intensity_max.get(absolute_topic(stream.topic)):
                 channel.stack.intensity.full_scale = full_scale
 
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[FaultProgress]:
         with self._lock:
             return [
-                Standing(
+                FaultProgress(
                     spec,
                     self._planner.age(spec, self.timeline.elapsed) / SECOND,
                     self._since_set.counts(spec.id),
@@ -183,7 +183,7 @@ class Engine:
                 for spec in self.scenario.faults
             ]
 
-    def never_applied(self) -> list[Standing]:
+    def never_applied(self) -> list[FaultProgress]:
         return [standing for standing in self.standings() if standing.never_applied]
 
     @property
@@ -207,7 +207,7 @@ class Engine:
                 for channel in self._channels.values():
                     channel.repeat = -1
 
-    def _settle(self, job: Job, result: Result) -> list[Output]:
+    def _settle(self, job: Job, result: StackResult) -> list[Output]:
         """Record what the faults did, and send the message on: now, later or never."""
         packet = result.packet
         with self._lock:
@@ -229,7 +229,7 @@ class Engine:
                 self.delayed.add(waiting)
             return []
 
-    def _resend(self, static: StaticTf, steps: tuple[Step, ...]) -> list[Output]:
+    def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> list[Output]:
         static.mark_sent(steps, self.timeline.elapsed)
         if (packet := static.merged()) is None:
             return []
@@ -242,7 +242,7 @@ class Engine:
         self._record(job, result, "applied")  # no faults: the clean transforms are back
         return [Output(static.stream, packet.data, job.received)]
 
-    def _record(self, job: Job, result: Result, outcome: Outcome) -> Record:
+    def _record(self, job: Job, result: StackResult, outcome: Outcome) -> Record:
         stream, packet = job.packet.stream, result.packet
         channel = self._channels[stream]
         if channel.static_tf:

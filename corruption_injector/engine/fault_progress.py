@@ -11,7 +11,7 @@ State = Literal["on", "waiting", "ended", "off"]
 
 
 @dataclass(frozen=True)
-class Standing:
+class FaultProgress:
     spec: FaultSpec
     age: float  # seconds of schedule time since it was set
     counts: dict[str, int]

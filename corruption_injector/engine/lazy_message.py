@@ -24,7 +24,7 @@ Encoder = Callable[[Any], bytes]
 GLANCE_STRIDE = 997
 
 
-class Draft:
+class LazyMessage:
     """Decodes when a fault first needs the content, and encodes only what a fault changed."""
 
     def __init__(self, packet: Packet) -> None:

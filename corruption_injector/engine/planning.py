@@ -7,7 +7,7 @@ from typing import Any
 from ..durations import SECOND
 from ..faults.context import draw_key, unit_draw
 from ..faults.params import Params
-from ..faults.side_inputs import NOTHING, NOWHERE, Needs, Surroundings
+from ..faults.side_inputs import NO_SIDE_INPUTS, NOTHING, Needs, SideInputs
 from ..messages.packet import Packet, Stream
 from ..messages.topic_names import absolute_topic
 from ..scenario.model import FaultSpec, Scenario
@@ -16,7 +16,7 @@ from .ledger import BoxesUsed, FaultEntry, Outcome
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedFault:
     """One fault, resolved for one message."""
 
     spec: FaultSpec
@@ -29,7 +29,7 @@ class Step:
     episode_key: str
     age: float = 0.0
     needs: Needs = NOTHING
-    surroundings: Surroundings = NOWHERE
+    surroundings: SideInputs = NO_SIDE_INPUTS
 
     def entry(
         self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None
@@ -56,7 +56,7 @@ class Job:
     """A message with its faults chosen. Choosing is quick and happens on arrival; running may be slow."""
 
     packet: Packet
-    steps: tuple[Step, ...]
+    steps: tuple[PlannedFault, ...]
     repeat: int
     received: int
     clock_jumps: int
@@ -97,13 +97,13 @@ class Planner:
             ]
         return self._targeting[stream]
 
-    def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[Step, ...]:
+    def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[PlannedFault, ...]:
         steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self.aimed_at(stream))
         return tuple(step for step in steps if step is not None)
 
     def _step(
         self, spec: FaultSpec, kind: type | None, stream: Stream, stamp: int | None, repeat: int, elapsed: int
-    ) -> Step | None:
+    ) -> PlannedFault | None:
         phase = spec.phase(self.age(spec, elapsed))
         if phase is None or spec.severity == 0:
             return None
@@ -115,7 +115,7 @@ class Planner:
         params = spec.fault.params.at(spec.severity, spec.params, phase.ramp)
         if not params.has_effect:
             return None
-        return Step(
+        return PlannedFault(
             spec,
             kind,
             self._origins[spec.id],

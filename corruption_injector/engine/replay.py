@@ -14,7 +14,7 @@ from ..messages.packet import Packet, Stream
 from ..scenario.model import FaultSpec
 from .engine import Output
 from .ledger import FaultEntry, Record
-from .planning import Job, Step
+from .planning import Job, PlannedFault
 from .stack import FaultStack
 from .static_tf import StaticTf
 from .waiting_room import WaitingRoom
@@ -88,7 +88,7 @@ class Replay:
         return packet
 
 
-def _step(entry: FaultEntry, stream: Stream) -> Step:
+def _step(entry: FaultEntry, stream: Stream) -> PlannedFault:
     fault = find_fault(entry.type)
     try:
         params = fault.params.model_validate(entry.params)
@@ -96,7 +96,7 @@ def _step(entry: FaultEntry, stream: Stream) -> Step:
         raise InputError(f"The ledger's '{entry.id}' cannot be used: {explain(error.errors()[0])}") from error
     kind = fault.kind_for(stream)
     spec = FaultSpec(id=entry.id, type=entry.type)
-    step = Step(
+    step = PlannedFault(
         spec, kind, entry.origin, entry.episode, entry.severity, params, entry.key, entry.episode_key, entry.age
     )
     return replace(step, needs=params.needs(kind)) if kind else step

@@ -8,7 +8,7 @@ from ..durations import MILLISECOND
 from ..messages.cdr import DecodeError
 from ..messages.packet import Packet, Stream
 from ..messages.transforms import Edge, Transforms
-from .planning import Step
+from .planning import PlannedFault
 
 RAMP_INTERVAL = 100 * MILLISECOND
 MOTION_INTERVAL = 20 * MILLISECOND
@@ -24,7 +24,7 @@ class StaticTf:
         self._sent_with: tuple[list[Any], list[Any]] | None = None
         self._sent_at = 0
 
-    def remember(self, data: bytes, steps: Sequence[Step], elapsed: int) -> None:
+    def remember(self, data: bytes, steps: Sequence[PlannedFault], elapsed: int) -> None:
         with suppress(DecodeError):  # forwarded as it is; a fault on it reports the damage
             arriving = {edge.child: edge for edge in Transforms.decode(data).edges}
             if self._edges.keys() <= arriving.keys():
@@ -34,7 +34,7 @@ class StaticTf:
     def merged(self) -> Packet | None:
         return Packet(self.stream, Transforms(tuple(self._edges.values())).encode()) if self._edges else None
 
-    def is_out_of_date(self, steps: Sequence[Step], elapsed: int) -> bool:
+    def is_out_of_date(self, steps: Sequence[PlannedFault], elapsed: int) -> bool:
         if self._sent_with is None:
             return False
         episodes, strengths = _state(steps)
@@ -43,15 +43,15 @@ class StaticTf:
         is_ramp_step_due = elapsed - self._sent_at >= RAMP_INTERVAL
         return episodes != self._sent_with[0] or (strengths != self._sent_with[1] and is_ramp_step_due)
 
-    def mark_sent(self, steps: Sequence[Step], elapsed: int) -> None:
+    def mark_sent(self, steps: Sequence[PlannedFault], elapsed: int) -> None:
         self._sent_with, self._sent_at = _state(steps), elapsed
 
 
-def _state(steps: Sequence[Step]) -> tuple[list[Any], list[Any]]:
+def _state(steps: Sequence[PlannedFault]) -> tuple[list[Any], list[Any]]:
     lasting = lasting_steps(steps)
     return [(step.spec, step.episode_key) for step in lasting], [step.params for step in lasting]
 
 
-def lasting_steps(steps: Sequence[Step]) -> tuple[Step, ...]:
+def lasting_steps(steps: Sequence[PlannedFault]) -> tuple[PlannedFault, ...]:
     """Those that change the transforms. Timing faults act only on messages that really arrive."""
     return tuple(step for step in steps if step.kind is Transforms)

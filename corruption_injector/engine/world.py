@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..durations import MILLISECOND
-from ..faults.side_inputs import Anchor, Needs, Surroundings
+from ..faults.side_inputs import Anchor, Needs, SideInputs
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
 from ..geometry.transform import Floats, Transform
 from ..messages import types
@@ -57,14 +57,14 @@ class World:
             while len(packets) > 1:
                 packets.popleft()
 
-    def snapshot(self, packet: Packet, needs: Needs, episode_key: str, *, is_last_chance: bool) -> Surroundings:
+    def snapshot(self, packet: Packet, needs: Needs, episode_key: str, *, is_last_chance: bool) -> SideInputs:
         """Until the last chance, tf must reach the stamp, so that a result does not depend on a race."""
         slack = MAX_EXTRAPOLATION if is_last_chance else 0
         stamp, frame = packet.stamp, packet.frame_id
         if stamp is None or frame is None:
-            return Surroundings(missing="the message has no readable header")
+            return SideInputs(missing="the message has no readable header")
         try:
-            return Surroundings(
+            return SideInputs(
                 objects=self._objects(needs, frame, stamp, slack) if needs.boxes else None,
                 projection=self._projection(packet.stream.topic, stamp) if needs.camera else None,
                 from_anchor=self._anchor(needs.anchor, episode_key, frame, stamp, slack)
@@ -72,7 +72,7 @@ class World:
                 else None,
             )
         except (_MissingError, NoTransformError, DecodeError) as cause:
-            return Surroundings(missing=f"{cause} (waited {needs.max_wait:g}s)")
+            return SideInputs(missing=f"{cause} (waited {needs.max_wait:g}s)")
 
     def _nearest(self, topic: str, stamp: int) -> Packet | None:
         def distance(packet: Any) -> int:

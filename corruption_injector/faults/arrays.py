@@ -14,10 +14,10 @@ from ..messages.cloud_points import read_points, write_points
 from ..messages.objects import Objects
 from ..messages.picture import Picture
 from ..messages.points import Points
-from .context import NO_HEADER, Context, IntensityScale, Verdict, draw_key
+from .context import NO_HEADER, Context, Fate, IntensityScale, draw_key
 from .params import DEFAULT_SEVERITY, MAX_SEVERITY
 from .registry import KIND_NAMES, find_fault
-from .side_inputs import Needs, Surroundings
+from .side_inputs import Needs, SideInputs
 
 COLUMNS = ("x", "y", "z", "intensity")
 # An array has no time, so faults that grow with it are taken this many seconds in.
@@ -69,13 +69,11 @@ def corrupt(
     if kind is Picture:
         picture = Picture(data)
         result = entry.handlers[kind](picture, resolved, context)
-        return _owned(picture.pixels if isinstance(result, Verdict) else result.pixels, data).reshape(
-            data.shape
-        )
+        return _owned(picture.pixels if isinstance(result, Fate) else result.pixels, data).reshape(data.shape)
     cloud = _as_cloud(data)
     before = read_points(cloud)
     after = entry.handlers[kind](before, resolved, context)
-    if isinstance(after, Verdict):
+    if isinstance(after, Fate):
         return data.copy()
     return write_points(cloud, before, after).data.view(data.dtype).reshape(-1, data.shape[1])
 
@@ -108,7 +106,7 @@ def _owned(pixels: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-def _surroundings(name: str, needs: Needs, boxes: ArrayLike | None, camera: ArrayLike | None) -> Surroundings:
+def _surroundings(name: str, needs: Needs, boxes: ArrayLike | None, camera: ArrayLike | None) -> SideInputs:
     objects = projection = None
     if needs.boxes:
         if boxes is None:
@@ -124,7 +122,7 @@ def _surroundings(name: str, needs: Needs, boxes: ArrayLike | None, camera: Arra
         projection = _numbers(camera, "camera")
         if projection.shape != (3, 4) or not np.linalg.det(projection[:, :3]):
             raise InputError(f"camera has shape {projection.shape}, but should be a 3x4 projection matrix.")
-    return Surroundings(objects, projection, Transform.identity())
+    return SideInputs(objects, projection, Transform.identity())
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:

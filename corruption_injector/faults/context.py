@@ -14,13 +14,13 @@ import numpy as np
 from ..geometry.transform import Floats
 from ..messages.cdr import Header
 from ..messages.points import infer_intensity_max
-from .side_inputs import NOWHERE, Surroundings
+from .side_inputs import NO_SIDE_INPUTS, SideInputs
 
 KEY_BYTES = 16
 NO_HEADER = Header(0, "")
 
 
-class Verdict(Enum):
+class Fate(Enum):
     LOST = auto()  # the message never arrives
     SPARED = auto()  # it went through the fault, and the draw let it pass
     UNCHANGED = auto()  # it met the fault and is still clean: there was nothing to hit, or it is kept for later
@@ -57,7 +57,7 @@ class Context:
     age: float = 0.0  # seconds into the episode
     topic: str = ""
     header: Header = NO_HEADER
-    surroundings: Surroundings = NOWHERE
+    surroundings: SideInputs = NO_SIDE_INPUTS
     draw: dict[str, Any] = field(default_factory=dict)  # what the fault picked, for the ledger
 
     @cached_property

@@ -14,7 +14,7 @@ from .registry import all_faults
 SIDE = 96
 
 
-def warm_up() -> None:
+def precompile_faults() -> None:
     rng = np.random.default_rng(0)
     scan = rng.uniform((14, -2, -2, 0.1), (16, 2, 0, 1), (300, 4)).astype(np.float32)
     images = [rng.integers(256, size=(SIDE, SIDE, 3)).astype(dtype) for dtype in (np.uint8, np.uint16)]

@@ -27,7 +27,7 @@ class Needs:
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
+class SideInputs:
     """A snapshot, in the frame of the message that it was taken for."""
 
     objects: Objects | None = None
@@ -52,4 +52,4 @@ class Surroundings:
 
 
 NOTHING = Needs()
-NOWHERE = Surroundings()
+NO_SIDE_INPUTS = SideInputs()

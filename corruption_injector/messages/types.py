@@ -57,7 +57,7 @@ def store_with(distribution: Stores, definitions: Mapping[str, str]) -> Typestor
     return store
 
 
-def warm_up_codecs() -> None:
+def precompile_codecs() -> None:
     """rosbags generates a type's codec on first use, which would stall a live frame."""
     for name in (*DEFINITIONS, CAMERA_INFO, CLOCK, COMPRESSED_IMAGE, IMAGE, LASER_SCAN, POINT_CLOUD, STRING):
         typestore().get_msgdef(name)

@@ -18,7 +18,7 @@ HAZE_DISTANCE = 260.0
 GROUND_TOP = 0.2
 
 
-class View(NamedTuple):
+class RayHits(NamedTuple):
     """Each is (columns, rows), with a last axis of three for colour."""
 
     solid: NDArray[np.int32]
@@ -28,11 +28,11 @@ class View(NamedTuple):
     is_glass: NDArray[np.bool_]
 
 
-def look(solids: Solids, origin: Floats, azimuths: Floats, slopes: Floats, ray_angle: float) -> View:
+def look(solids: Solids, origin: Floats, azimuths: Floats, slopes: Floats, ray_angle: float) -> RayHits:
     """As `cast`, with surfaces. `ray_angle` is the angle between neighbouring rays."""
     hits = cast(solids, origin, azimuths, slopes)
     shaded = _shade(solids, solids[solids["shadow"] > 0], origin, azimuths, slopes, ray_angle, *hits)
-    return View(hits.solid, hits.distance, *shaded)
+    return RayHits(hits.solid, hits.distance, *shaded)
 
 
 @kernel

@@ -16,7 +16,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from ..errors import InputError
-from ..messages.types import warm_up_codecs
+from ..messages.types import precompile_codecs
 from ..stop_signals import on_stop_signals
 
 POLL_PERIOD = 0.05
@@ -109,7 +109,7 @@ def ros_context(ros_arguments: Sequence[str] = (), domain_id: int | None = None)
 def running(create: Callable[[Context], SomeNode], ros_arguments: Sequence[str]) -> Iterator[SomeNode]:
     """Ctrl-C and SIGTERM only ask the node to stop, so that it can still publish on its way out."""
     with ros_context(ros_arguments) as context:
-        warm_up_codecs()
+        precompile_codecs()
         node = create(context)
         gc.freeze()  # a full collection of what Numba and SciPy import would stall a frame
         with on_stop_signals(lambda *_: node.stop_requested.set()):

@@ -9,7 +9,7 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.context import Context
 from rclpy.duration import Duration
 
-from ..bags.playlist import cues, playable_topics
+from ..bags.playlist import playable_topics, ticks
 from ..bags.reader import Bag
 from ..bags.topic import Topic
 from ..durations import SECOND
@@ -78,7 +78,7 @@ class PlayerNode(PolledNode):
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
         last_clock = self._bag.start
         self._clock_publisher.publish(encode_clock(last_clock))
-        for cue in cues(self._bag, self._topic_publishers, loop=loop, limit=limit):
+        for cue in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
             if not self._wait_until(cue.elapsed / SECOND):
                 return
             if self._pace and self._pace.is_due(position := cue.elapsed / SECOND):

@@ -14,7 +14,7 @@ _ALWAYS_BRIDGED = ("/clock", *TF_TOPICS)
 
 
 @dataclass(frozen=True)
-class Plan:
+class RelayPlan:
     """With `routes`, just those topics and their companions are relayed. Without, any that is wanted."""
 
     routes: Mapping[str, str]
@@ -47,8 +47,10 @@ class Plan:
 
 def make_plan(
     topic_flags: Sequence[str], qos_flags: Sequence[str], *, is_bridge: bool, is_patient: bool
-) -> Plan:
-    plan = Plan(parse_routes(topic_flags, is_bridge=is_bridge), parse_qos(qos_flags), is_bridge, is_patient)
+) -> RelayPlan:
+    plan = RelayPlan(
+        parse_routes(topic_flags, is_bridge=is_bridge), parse_qos(qos_flags), is_bridge, is_patient
+    )
     listed, implied = {*plan.routes, *plan.routes.values()}, plan.implied(plan.routes)
     for topic in plan.qos:
         if listed and topic not in {*listed, *implied, *implied.values()}:

@@ -31,7 +31,7 @@ def fusion_bench(context: click.Context) -> None:
 def run(config_path: Path, output: Path, method: str | None, force: bool) -> None:
     """Damage the data by each scenario, fuse it, and measure the result."""
     from ..fusion_bench.config import load_config
-    from ..fusion_bench.results import COLUMNS, Result
+    from ..fusion_bench.results import COLUMNS, BenchResult
     from ..fusion_bench.runner import run_benchmark
     from .tables import figure_table
 
@@ -40,7 +40,7 @@ def run(config_path: Path, output: Path, method: str | None, force: bool) -> Non
     if method is not None:
         config.benchmark.fusion_method = method.strip().lower()
     inputs = [config_path, *([Path(config.dataset.db_path)] if config.dataset.db_path else [])]
-    check_output_file(output, "output", force=force, is_ours=Result.is_in, inputs=inputs)
+    check_output_file(output, "output", force=force, is_ours=BenchResult.is_in, inputs=inputs)
     result = run_benchmark(config, notes)
     replace_text(output, result.model_dump_json(indent=2) + "\n")
 

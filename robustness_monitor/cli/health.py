@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..health.baseline import Baseline
     from ..health.health_report import HealthReport
     from ..health.history import HealthHistory
-    from ..health.watchdog import Health, Settings
+    from ..health.watchdog import Health, HealthSettings
 
 
 @click.command(cls=NodeCommand, node="health")
@@ -49,13 +49,14 @@ def health(
     writes a copy that has /health/report too.
     """
     from ..health.baseline import Baseline, load_baseline
-    from ..health.watchdog import Settings
+    from ..health.watchdog import HealthSettings
 
     if save_baseline:
         others = [path for path in (bag, out, baseline) if path]
         check_output_file(save_baseline, "baseline", force=force, is_ours=Baseline.is_in, inputs=others)
-    settings = Settings(
-        to_nanoseconds(warm_up) if warm_up else Settings.warm_up, load_baseline(baseline) if baseline else None
+    settings = HealthSettings(
+        to_nanoseconds(warm_up) if warm_up else HealthSettings.warm_up,
+        load_baseline(baseline) if baseline else None,
     )
     topics = tuple(map(absolute_topic, topics))
     if bag is None:
@@ -67,7 +68,7 @@ def health(
 
     with reading_bag(bag) as recording, progress_bar("Watching") as progress:
         if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:
-            settings = Settings(third)
+            settings = HealthSettings(third)
             note(f"The bag is short, so its first {third / SECOND:.1f} s are the warm-up.")
         watchdog = health_for(recording, topics, settings)
         _warn_of_unsaved(watchdog.topics, settings)
@@ -85,7 +86,7 @@ def health(
 
 
 def _watch_live(
-    topics: Sequence[str], settings: Settings, save_to: Path | None, as_json: bool, wait: bool
+    topics: Sequence[str], settings: HealthSettings, save_to: Path | None, as_json: bool, wait: bool
 ) -> None:
     from corruption_injector.ros.runtime import prepare_node
 
@@ -115,7 +116,7 @@ def _watch_live(
         warn(f"No sensor finished its warm-up, so {save_to} was not written.")
 
 
-def _warn_of_unsaved(topics: Sequence[str], settings: Settings) -> None:
+def _warn_of_unsaved(topics: Sequence[str], settings: HealthSettings) -> None:
     if settings.baseline and (unsaved := [name for name in topics if name not in settings.baseline.sensors]):
         warn(f"The baseline does not have {', '.join(unsaved)}, so a warm-up is used there.")
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..dashboard.address import Address
     from ..monitor.monitor_report import Report
     from ..monitor.run_folder import RunWriter
-    from ..monitor.settings import Settings
+    from ..monitor.settings import MonitorSettings
 
 POSITIVE = Number(min=0, min_open=True)
 PORT = click.IntRange(0, 65535)
@@ -132,10 +132,10 @@ def _listening(port: int | None, host: str | None, token: str | None) -> Abstrac
     return nullcontext() if port is None else closing(Address(port, host or LOOPBACK, token))
 
 
-def _settings(given: dict[str, Any]) -> Settings:
+def _settings(given: dict[str, Any]) -> MonitorSettings:
     from corruption_injector.messages.topic_names import absolute_topic
 
-    from ..monitor.settings import Settings
+    from ..monitor.settings import MonitorSettings
     from ..scoring.matching import Rules
 
     rules = {
@@ -150,10 +150,10 @@ def _settings(given: dict[str, Any]) -> Settings:
     if "clean" in given:
         given.setdefault("labels", None)
     given["class_map"] = to_class_map(given.get("class_map", ()))
-    return Settings(**given, rules=Rules(**rules))
+    return MonitorSettings(**given, rules=Rules(**rules))
 
 
-def _monitor_bags(paths: Sequence[Path], settings: Settings, out: Path | None) -> Report:
+def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, out: Path | None) -> Report:
     from corruption_injector.bags.reader import open_bag
     from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.files import read_text
@@ -185,7 +185,7 @@ def _monitor_bags(paths: Sequence[Path], settings: Settings, out: Path | None) -
 
 
 def _monitor_live(
-    settings: Settings, out: Path | None, as_json: bool, wait: bool, address: Address | None
+    settings: MonitorSettings, out: Path | None, as_json: bool, wait: bool, address: Address | None
 ) -> Report:
     from corruption_injector.ros.runtime import prepare_node
 
@@ -205,7 +205,7 @@ def _monitor_live(
 
 
 def _run_folder(
-    out: Path | None, settings: Settings, bags: Sequence[Path] = ()
+    out: Path | None, settings: MonitorSettings, bags: Sequence[Path] = ()
 ) -> AbstractContextManager[RunWriter | None]:
     from ..monitor.run_folder import create_run
 

@@ -87,21 +87,21 @@ def _score_boxes(
 ) -> Any:
     from corruption_injector.messages.topic_names import absolute_topic
 
-    from ..monitor.result_sets import Benchmark, pooled
+    from ..monitor.result_sets import ScoringTask, pooled
     from ..monitor.result_tree import score_tree
-    from ..monitor.settings import DETECTIONS_TOPIC, LABELS_TOPIC, Settings
+    from ..monitor.settings import DETECTIONS_TOPIC, LABELS_TOPIC, MonitorSettings
     from ..scoring.kitti import KittiEvaluation
 
     if (baseline or classes) and not robustness:
         raise InputError("--baseline and --class go with --robustness.")
     if robustness and len(detections) > 1:
         raise InputError("--robustness takes one folder of results.")
-    topics = Settings(
+    topics = MonitorSettings(
         labels=absolute_topic(labels_topic or LABELS_TOPIC),
         detections=(absolute_topic(topic or DETECTIONS_TOPIC),),
         class_map=to_class_map(class_map),
     )
-    benchmark = Benchmark(protocol, labels, split, scenes, topics)
+    benchmark = ScoringTask(protocol, labels, split, scenes, topics)
     with progress_bar("Scoring") as progress:
         if robustness:
             return score_tree(benchmark, detections[0], baseline, classes, notes, progress)

@@ -9,7 +9,7 @@ from rich.text import Text
 from corruption_injector.cli.terminal import out, say
 
 from ..monitor.result_tree import RobustnessResult
-from ..scoring.driving import Comparison, DrivingResult, Scores
+from ..scoring.driving import DrivingComparison, DrivingResult, Scores
 from ..scoring.kitti import KittiResult
 from ..scoring.nuscenes import NuScenesResult
 from ..scoring.waymo import WaymoResult
@@ -115,7 +115,7 @@ def _print_driving(result: DrivingResult) -> None:
     out.print(table)
 
 
-def _figures(comparison: Comparison) -> list[float | None]:
+def _figures(comparison: DrivingComparison) -> list[float | None]:
     nothing = Scores(DS=None, SR=None, HM=None)
     sides = [value for side in (comparison.before, comparison.after) for _, value in side or nothing]
     return [*sides, (comparison.change or nothing).HM]

@@ -16,7 +16,7 @@ from .score_options import class_map_option, class_option, to_class_map
 if TYPE_CHECKING:
     from corruption_injector.scenario.model import Scenario
 
-    from ..experiments.plan import Plan, Threshold
+    from ..experiments.plan import SweepPlan, Threshold
 
 SUITE_NAMES = ("quick", "timing", "kitti-c", "nuscenes-c")
 REQUIREMENT_FAILED = 1
@@ -160,12 +160,12 @@ def _plan(
     max_range: float | None,
     break_at: str,
     refine: int,
-) -> Plan:
+) -> SweepPlan:
     from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.faults.params import MAX_SEVERITY
     from corruption_injector.messages.topic_names import absolute_topic
 
-    from ..experiments.plan import Plan, Setup, survey
+    from ..experiments.plan import Setup, SweepPlan, survey
     from ..experiments.suites import ALL_SEVERITIES, SUITES
     from ..scoring.matching import Rules
     from ..stack.perception import DetectorChoice
@@ -191,7 +191,7 @@ def _plan(
         class_map=to_class_map(class_map),
         max_range=max_range or Rules.max_range,
     )
-    return Plan(
+    return SweepPlan(
         recordings=recordings,
         setup=setup,
         suite=suite,

@@ -10,7 +10,7 @@ from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.packet import Packet, Stream
 
 from .calibration import Calibration, UncalibratedError
-from .sensors import Sensor, choose_sensors, companions, copy_prefix
+from .sensors import DetectorInput, choose_sensors, companions, copy_prefix
 
 # How many of one sensor's messages may wait for the other's.
 BACKLOG = 10
@@ -19,7 +19,7 @@ BACKLOG = 10
 class Detector(ABC):
     """Call `connect` or `start`, and then `feed`. Either call begins a new run, and keeps a loaded model."""
 
-    sensors: tuple[Sensor, ...]
+    sensors: tuple[DetectorInput, ...]
     output_type = types.DETECTIONS_3D
     needs_calibration = False  # each camera's CameraInfo, and tf
     max_skew = 10 * MILLISECOND  # between the stamps of one frame

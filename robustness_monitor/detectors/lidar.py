@@ -24,8 +24,8 @@ from .cars import find_cars
 from .clusters import find_clusters
 from .ground import REACH, Ground
 from .people import find_people
-from .rays import Beams, Evidence, gather_evidence, sort_beams
-from .sensors import Sensor
+from .rays import BeamTable, Evidence, gather_evidence, sort_beams
+from .sensors import DetectorInput
 
 MIN_RANGE = 2.0  # nearer returns come from the vehicle itself
 MAX_RISE = 30.0
@@ -35,7 +35,7 @@ TILT_SIGMA = 0.03
 
 
 class LidarDetector(Detector):
-    sensors = (Sensor.CLOUD,)
+    sensors = (DetectorInput.CLOUD,)
 
     def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
         return detect_message(frame[0].data)
@@ -97,7 +97,7 @@ def _is_dark(points: Points) -> NDArray[np.bool_]:
     return points.intensity < 0.5 * np.median(points.intensity[::16])
 
 
-def _examine(beams: Beams, ground: Ground, footprints: Floats) -> Evidence:
+def _examine(beams: BeamTable, ground: Ground, footprints: Floats) -> Evidence:
     return gather_evidence(*beams, np.insert(footprints, 2, _ground_at(ground, footprints), axis=1))
 
 

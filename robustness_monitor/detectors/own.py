@@ -24,12 +24,12 @@ from corruption_injector.messages.packet import Packet
 
 from .base import Detector
 from .calibration import Calibration, Photo
-from .sensors import Sensor
+from .sensors import DetectorInput
 
 SIGNATURES = {
-    ("points",): (Sensor.CLOUD,),
-    ("image",): (Sensor.CAMERA,),
-    ("points", "image", "camera"): (Sensor.CLOUD, Sensor.CAMERA),
+    ("points",): (DetectorInput.CLOUD,),
+    ("image",): (DetectorInput.CAMERA,),
+    ("points", "image", "camera"): (DetectorInput.CLOUD, DetectorInput.CAMERA),
 }
 BOX_COLUMNS = {
     types.DETECTIONS_3D: ("x", "y", "z", "length", "width", "height", "yaw"),

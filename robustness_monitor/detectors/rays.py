@@ -38,17 +38,17 @@ EVIDENCE = np.dtype(
 Evidence = NDArray[np.void]
 
 
-class Beams(NamedTuple):
+class BeamTable(NamedTuple):
     """The scan by azimuth. Column c holds the rows `starts[c]:starts[c + 1]`."""
 
     table: Floats  # distance over the ground, rise per metre, and the end's height above the ground
     starts: Indices
 
 
-def sort_beams(xyz: Floats, heights: Floats) -> Beams:
+def sort_beams(xyz: Floats, heights: Floats) -> BeamTable:
     from_behind = cv2.phase(-xyz[:, 0], -xyz[:, 1]).ravel()  # several times faster than arctan2
     columns = np.minimum((from_behind / COLUMN_ANGLE).astype(np.int64), COLUMNS - 1)
-    return Beams(*_sort_beams(xyz, heights, columns))
+    return BeamTable(*_sort_beams(xyz, heights, columns))
 
 
 @kernel

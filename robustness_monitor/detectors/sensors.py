@@ -15,7 +15,7 @@ from corruption_injector.messages.topic_names import (
 )
 
 
-class Sensor(Enum):
+class DetectorInput(Enum):
     """Each value is its topic in a converted KITTI recording."""
 
     CLOUD = "/lidar/points"
@@ -24,14 +24,14 @@ class Sensor(Enum):
 
     @property
     def msgtypes(self) -> tuple[str, ...]:
-        return (types.POINT_CLOUD,) if self is Sensor.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
+        return (types.POINT_CLOUD,) if self is DetectorInput.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
 
     def check(self, topic: str, msgtype: str) -> None:
         if msgtype not in self.msgtypes:
             raise InputError(f"'{topic}' is {msgtype}, but a {' or '.join(self.msgtypes)} topic is needed.")
 
 
-def check_topics(sensors: Sequence[Sensor], topics: Sequence[str]) -> None:
+def check_topics(sensors: Sequence[DetectorInput], topics: Sequence[str]) -> None:
     if not len(sensors) == len(topics) == len(set(topics)):
         example = " ".join(f"--topic {sensor.value}" for sensor in sensors)
         count = "one topic" if len(sensors) == 1 else f"{len(sensors)} different topics"
@@ -39,7 +39,7 @@ def check_topics(sensors: Sequence[Sensor], topics: Sequence[str]) -> None:
 
 
 def choose_sensors(
-    sensors: Sequence[Sensor], available: Sequence[Stream], topics: Sequence[str]
+    sensors: Sequence[DetectorInput], available: Sequence[Stream], topics: Sequence[str]
 ) -> list[Stream]:
     """The topics named, in the sensors' order, or else the only ones that suit them."""
     if not topics:
@@ -73,7 +73,7 @@ def companions(
 
     infos = []
     for name, stream in zip(names, chosen, strict=True):
-        if stream.msgtype in Sensor.CAMERA.msgtypes:
+        if stream.msgtype in DetectorInput.CAMERA.msgtypes:
             if not (info := find(camera_info_topic(name), types.CAMERA_INFO)):
                 raise InputError(
                     f"This detector needs the CameraInfo of {name} on {camera_info_topic(name)}, "
@@ -83,7 +83,7 @@ def companions(
     return infos, [tf for name in TF_TOPICS if (tf := find(name, types.TF_MESSAGE))]
 
 
-def _named(sensor: Sensor, name: str, available: Sequence[Stream]) -> Stream:
+def _named(sensor: DetectorInput, name: str, available: Sequence[Stream]) -> Stream:
     by_name = {absolute_topic(stream.topic): stream for stream in available}
     stream = by_name.get(name)
     if stream is None and name.startswith(f"{CLEAN_PREFIX}/"):
@@ -97,7 +97,7 @@ def _named(sensor: Sensor, name: str, available: Sequence[Stream]) -> Stream:
     return stream
 
 
-def _only(sensor: Sensor, available: Sequence[Stream]) -> Stream:
+def _only(sensor: DetectorInput, available: Sequence[Stream]) -> Stream:
     """Clean copies, radars and the like aside. Of a stereo pair, the camera is the left one."""
     found = [stream for stream in available if stream.msgtype in sensor.msgtypes]
     if not found:
@@ -105,10 +105,10 @@ def _only(sensor: Sensor, available: Sequence[Stream]) -> Stream:
     found = [
         each for each in found if not (each.is_other_sensor or each.topic.startswith(f"{CLEAN_PREFIX}/"))
     ] or found
-    if len(found) == 2 and sensor is not Sensor.CLOUD:
+    if len(found) == 2 and sensor is not DetectorInput.CLOUD:
         left, right = sorted(found, key=lambda stream: stream.topic.lower())
         if left.topic.lower().replace("left", "right") == right.topic.lower():
-            return right if sensor is Sensor.RIGHT_CAMERA else left
+            return right if sensor is DetectorInput.RIGHT_CAMERA else left
     if len(found) > 1:
         options = " or ".join(f"--topic {stream.topic}" for stream in found)
         raise InputError(f"There are several {found[0].msgtype} topics. Add {options}.")

@@ -21,8 +21,8 @@ from .box_fit import Outlines
 from .calibration import Calibration, Camera, Photo, UncalibratedError
 from .candidates import Candidates, Examine
 from .cars import find_cars
-from .sensors import Sensor
-from .stereo_depth import Rig, stereo_cloud
+from .sensors import DetectorInput
+from .stereo_depth import StereoPair, stereo_cloud
 
 MIN_BASELINE = 0.01
 MAX_TURN = np.radians(15)  # between the two cameras
@@ -36,7 +36,7 @@ OUTLINE_SIGMAS = (0.5, 0.4, 0.08, 0, 0, 0.25)
 
 
 class StereoDetector(Detector):
-    sensors = (Sensor.CAMERA, Sensor.RIGHT_CAMERA)
+    sensors = (DetectorInput.CAMERA, DetectorInput.RIGHT_CAMERA)
     needs_calibration = True
 
     def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
@@ -46,7 +46,7 @@ class StereoDetector(Detector):
             raise UnsupportedContentError(f"the images are {sizes}, and a stereo pair must be of one size")
         camera, other = calibration.camera(0, left), calibration.camera(1, right)
         baseline = _baseline(camera, other, left.header, right.header, calibration)
-        rig = Rig(camera.intrinsics, other.intrinsics[0, 2], baseline)
+        rig = StereoPair(camera.intrinsics, other.intrinsics[0, 2], baseline)
 
         cloud = stereo_cloud(left.picture, right.picture, rig)
         found = lidar.detect(left.header, Points(cloud, None, np.arange(len(cloud))), partial(_find_cars, rig))
@@ -76,7 +76,7 @@ def _baseline(camera: Camera, other: Camera, left: Header, right: Header, calibr
     return float(baseline)
 
 
-def _find_cars(rig: Rig, outlines: Outlines, examine: Examine) -> Candidates:
+def _find_cars(rig: StereoPair, outlines: Outlines, examine: Examine) -> Candidates:
     """Cars alone: a person is a few pixels wide, and most of what matching leaves of one is noise."""
     outlines = outlines.copy()
     blur = DISPARITY_SIGMA * outlines["x"] ** 2 / rig.depth_scale
@@ -86,7 +86,7 @@ def _find_cars(rig: Rig, outlines: Outlines, examine: Examine) -> Candidates:
     return find_cars(outlines, examine, CROSSWISE_COST)
 
 
-def _added_covariances(centres: Floats, rig: Rig) -> Floats:
+def _added_covariances(centres: Floats, rig: StereoPair) -> Floats:
     """An error in disparity moves a box along its line of sight, by an amount that grows with depth squared."""
     shifts = centres * centres[:, :1] * DISPARITY_SIGMA / rig.depth_scale
     covariances = np.tile(np.diag(np.square(OUTLINE_SIGMAS)), (len(centres), 1, 1))

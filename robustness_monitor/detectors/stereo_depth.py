@@ -21,7 +21,7 @@ MIN_TEXTURE = 5  # the mean response to Sobel's filter
 MAX_STEP_ACROSS, MAX_STEP_DOWN = 0.35, 1.25  # in disparity, among a pixel's neighbours
 
 
-class Rig(NamedTuple):
+class StereoPair(NamedTuple):
     intrinsics: Floats  # the left camera's
     right_centre: float  # the column of the right camera's principal point
     baseline: float
@@ -37,7 +37,7 @@ class Rig(NamedTuple):
         return float(self.intrinsics[0, 0] * self.shrink[0] * self.baseline)
 
 
-def stereo_cloud(left: Picture, right: Picture, rig: Rig) -> Floats:
+def stereo_cloud(left: Picture, right: Picture, rig: StereoPair) -> Floats:
     """Rows of forward, left and up from the left camera."""
     (fx, _, cx), (_, fy, cy), _ = rig.intrinsics
     top, bottom = np.clip([cy - ABOVE * fy, cy + BELOW * fy], 0, left.size[1]).round().astype(int)
@@ -63,7 +63,7 @@ def _grey(picture: Picture, top: int, bottom: int, shrink: Floats) -> Grey:
     )
 
 
-def _disparity(left: Grey, right: Grey, rig: Rig, offset: float) -> Floats:
+def _disparity(left: Grey, right: Grey, rig: StereoPair, offset: float) -> Floats:
     """Semi-global matching. Zero or less where it finds none."""
     count = SUBPIXELS * int(np.ceil(rig.depth_scale / rig.baseline / NEAREST / SUBPIXELS))
     # OpenCV skips the first `count` columns, so they are padding.

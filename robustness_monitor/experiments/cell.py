@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
-from corruption_injector.bags.playlist import cues
+from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.bags.targets import check_targets
 from corruption_injector.bags.topic import Topic
@@ -25,13 +25,13 @@ from corruption_injector.scenario.model import Scenario
 from ..health import watchdog
 from ..health.baseline import Baseline
 from ..monitor.monitor_report import FrameRecord, Report
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 from ..scoring.matching import Rules
 from ..stack.chain import Chain, Step
 from ..stack.perception import Perception, Producer, Published
 from ..topics import HEALTH_TOPIC
 from . import dependencies, fingerprints
-from .plan import Recording, Setup, extent_of
+from .plan import Setup, SweptBag, extent_of
 from .scorer import Scorer
 
 LEAD_IN = SECOND // 5
@@ -62,7 +62,7 @@ class Cell(VersionedJson):
 
 
 class Task(NamedTuple):
-    recording: Recording
+    recording: SweptBag
     setup: Setup
     code: str  # the setup's fingerprint
     scenario: Scenario
@@ -72,7 +72,7 @@ class Task(NamedTuple):
 
 class Outcome(NamedTuple):
     cell: Cell
-    settings: Settings | None = None
+    settings: MonitorSettings | None = None
     report: Report | None = None
     records: tuple[FrameRecord | Record, ...] = ()
 
@@ -111,17 +111,17 @@ def _watched(task: Task) -> Outcome:
 
 
 @contextmanager
-def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]]:
+def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator[Step]]]:
     """The chain, the settings of each monitor that scores it, and its steps."""
     setup, baseline = task.setup, task.clean.baseline if task.clean else None
     with open_bag(task.recording.path) as bag:
         if extent_of(bag) != task.recording.extent:
             raise InputError(f"'{bag.path}' is not the bag that the sweep was started with")
-        warm_up = min(watchdog.Settings.warm_up, (bag.end - bag.start) * 9 // 10)
+        warm_up = min(watchdog.HealthSettings.warm_up, (bag.end - bag.start) * 9 // 10)
         perception = Perception(
             [topic.stream for topic in bag.topics],
             setup.detectors,
-            watchdog.Settings(warm_up, baseline),
+            watchdog.HealthSettings(warm_up, baseline),
             fuses=setup.fuses,
             watches=setup.watches,
             class_map=setup.class_map,
@@ -134,7 +134,7 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[Settings], Iterator[Step]]
             for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
                 perception.watch(message.topic.stream, message.data, message.time)
             perception.health.report(bag.start + LEAD_IN)
-        yield chain, settings, chain.run(cues(bag, topics, loop=False))
+        yield chain, settings, chain.run(ticks(bag, topics, loop=False))
 
 
 def _head_start(task: Task) -> Outcome:
@@ -191,16 +191,16 @@ def _check_code(task: Task) -> None:
     _CHECKED.add(task.code)
 
 
-def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list[Settings]:
+def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list[MonitorSettings]:
     rules, topics = Rules(setup.classes, max_range=setup.max_range), tuple(each.topic for each in producers)
     if setup.labels is None:
         return [
-            Settings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
+            MonitorSettings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
             for topic in topics
         ]
     infos = (camera_info_topic(each.sensors[0]) for each in producers if each.msgtype == types.DETECTIONS_2D)
     return [
-        Settings(
+        MonitorSettings(
             setup.labels,
             topics,
             camera_infos=tuple(filter(bag.get, infos)),
@@ -210,7 +210,9 @@ def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list
     ]
 
 
-def _topics_read(bag: Bag, scenario: Scenario, perception: Perception, settings: list[Settings]) -> list[Topic]:
+def _topics_read(
+    bag: Bag, scenario: Scenario, perception: Perception, settings: list[MonitorSettings]
+) -> list[Topic]:
     made = {each.topic for each in perception.producers if each.topic not in each.sensors} | {HEALTH_TOPIC}
     inputs = [
         each.stream

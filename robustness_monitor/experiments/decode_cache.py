@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from corruption_injector.messages.topic_names import META_SUFFIX, TF_TOPICS
 
 from ..monitor.decoding import Decoded, Decoder
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 
 # Decoded, they take about four times as much. A short message counts as longer, for the objects around it.
 MOST_BYTES, LEAST_BYTES_EACH = 16 << 20, 500
@@ -24,7 +24,7 @@ class Memory:
 
 
 class RecallingDecoder(Decoder):
-    def __init__(self, settings: Settings, memory: Memory, *, is_clean: bool) -> None:
+    def __init__(self, settings: MonitorSettings, memory: Memory, *, is_clean: bool) -> None:
         super().__init__(settings)
         self._memory, self._renames = memory, frozenset(settings.class_map.items())
         self._recurring = {settings.reference, settings.reference + META_SUFFIX, *TF_TOPICS}

@@ -13,7 +13,7 @@ from corruption_injector.faults.params import Seconds, explain
 from corruption_injector.files import read_text
 from corruption_injector.yaml_document import MAX_BYTES, Document
 
-from .results import DetectorResult, Point, SweepResult, Verdict
+from .results import DetectorResult, Point, RequirementResult, SweepResult
 
 _EXAMPLE = "{version: 1, requirements: [{fault: fog, severity: 3, least_ap: 0.6}]}"
 # Each limit: the figure of a point that it holds, and whether that must be at least the limit.
@@ -104,7 +104,7 @@ def check_names(
                     )
 
 
-def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[Verdict]:
+def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[RequirementResult]:
     verdicts = []
     for requirement in requirements:
         detectors = [
@@ -120,16 +120,16 @@ def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[Verd
     return verdicts
 
 
-def _untested(name: str, limit: float, detector: str) -> Verdict:
+def _untested(name: str, limit: float, detector: str) -> RequirementResult:
     finding = "no fault reached it" if detector else "no fault reached any detector"
-    return Verdict(
+    return RequirementResult(
         requirement=f"{name} {limit:g}", detector=detector, condition="any", passed=False, finding=finding
     )
 
 
 def _verdicts(
     requirement: Requirement, name: str, limit: float, detectors: Sequence[DetectorResult]
-) -> Iterator[Verdict]:
+) -> Iterator[RequirementResult]:
     """A detector that a fault cannot reach is passed over, unless both are named."""
     for detector in detectors:
         for fault, result in detector.faults.items():
@@ -143,7 +143,7 @@ def _verdicts(
                 )
                 if is_chosen and not is_excused:
                     passed, finding = _holds(point, name, limit)
-                    yield Verdict(
+                    yield RequirementResult(
                         requirement=f"{name} {limit:g}",
                         detector=detector.producer.name,
                         condition=f"{fault} {point.severity:g}",

@@ -16,7 +16,7 @@ from ..stack.perception import DetectorChoice, built_in_detectors, output_topic,
 from . import fingerprints
 
 
-class Recording(BaseModel):
+class SweptBag(BaseModel):
     path: Path
     fingerprint: str
     extent: tuple[int, int, int]  # its messages and first and last times, which a worker can check cheaply
@@ -48,8 +48,8 @@ class Threshold(BaseModel):
         return self.value * clean if self.is_share else self.value
 
 
-class Plan(BaseModel):
-    recordings: list[Recording]
+class SweepPlan(BaseModel):
+    recordings: list[SweptBag]
     setup: Setup
     suite: str | None
     severities: list[float]
@@ -58,8 +58,8 @@ class Plan(BaseModel):
     refinements: int
 
 
-class Survey(NamedTuple):
-    recordings: list[Recording]
+class SweepInputs(NamedTuple):
+    recordings: list[SweptBag]
     detectors: list[DetectorChoice]
     labels: str | None
     can_fuse: bool
@@ -71,7 +71,7 @@ def extent_of(bag: Bag) -> tuple[int, int, int]:
 
 def survey(
     paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
-) -> Survey:
+) -> SweepInputs:
     """The recordings, and the detectors and labels that suit them all, where none were named."""
     streams: list[list[Stream]] = []
     is_labelled, recordings = [], []
@@ -80,7 +80,7 @@ def survey(
             check_clean(bag)
             notes += bag.notes
             recordings.append(
-                Recording(path=path.resolve(), fingerprint=fingerprints.of_bag(path), extent=extent_of(bag))
+                SweptBag(path=path.resolve(), fingerprint=fingerprints.of_bag(path), extent=extent_of(bag))
             )
             streams.append([topic.stream for topic in bag.topics])
             is_labelled.append(bool(bag.find(labels) if labels else bag.get(LABELS_TOPIC)))
@@ -100,4 +100,4 @@ def survey(
     if len({each.fingerprint for each in recordings}) < len(recordings):
         raise InputError("A recording is given twice, which would count its frames double.")
     can_fuse = len(chosen) + min(len(radar_lists(each)) for each in streams) > 1
-    return Survey(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)
+    return SweepInputs(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)

@@ -12,7 +12,7 @@ from corruption_injector.scenario.model import FaultSpec
 
 from ..stack.perception import Producer
 from .claim import RESULT_FILE
-from .plan import Plan
+from .plan import SweepPlan
 
 # unreached: it changed only what this detector does not read. unapplied: it changed nothing at all.
 Status = Literal["done", "failed", "unreached", "unapplied", "pending"]
@@ -69,7 +69,7 @@ class DetectorResult(BaseModel):
     mrr: float | None
 
 
-class Verdict(BaseModel):
+class RequirementResult(BaseModel):
     requirement: str
     detector: str
     condition: str
@@ -79,11 +79,11 @@ class Verdict(BaseModel):
 
 class SweepResult(VersionedJson):
     finished: bool
-    plan: Plan
+    plan: SweepPlan
     faults: list[FaultSpec]
     detectors: list[DetectorResult]
     failures: dict[str, str]  # the cause, by the cell's folder
-    verdicts: list[Verdict]
+    verdicts: list[RequirementResult]
     seconds: dict[str, float]  # summed over the cells: in faults, detectors, health and fusion, and in all
     warnings: list[str]
 

@@ -7,7 +7,7 @@ from corruption_injector.errors import InputError
 
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import FrameRecord, Report
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 from ..stack.perception import Published
 from .decode_cache import Memory, RecallingDecoder
 
@@ -17,7 +17,7 @@ _MEMORY = Memory()
 
 
 class Scorer:
-    def __init__(self, settings: Sequence[Settings], *, is_clean: bool) -> None:
+    def __init__(self, settings: Sequence[MonitorSettings], *, is_clean: bool) -> None:
         self.frames: list[FrameRecord] = []
         self._monitors = [
             (Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean)), each.sources())

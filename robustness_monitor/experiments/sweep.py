@@ -16,7 +16,7 @@ from . import gate
 from .breaking import breaking_point, next_severity
 from .cell import Cell, Task
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
-from .plan import Plan
+from .plan import SweepPlan
 from .pooling import Pooler
 from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
 from .store import cell_name, read_cell, write_cell
@@ -34,7 +34,7 @@ Condition = tuple[str, float]  # a fault's id, and a severity
 class Sweep:
     def __init__(
         self,
-        plan: Plan,
+        plan: SweepPlan,
         own: Scenario,
         folder: Path,
         workers: Workers,

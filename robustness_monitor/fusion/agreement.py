@@ -11,7 +11,7 @@ import numpy as np
 from corruption_injector.geometry.transform import Floats
 
 from .association import LEAST_LIKENESS
-from .scene import Mask, Scene, compare
+from .scene import FusionScene, Mask, compare
 
 # Evidence fades as new evidence comes, so an empty road changes no verdict. In seconds with one sure object.
 MEMORY = 0.5
@@ -41,7 +41,7 @@ class Verdicts(NamedTuple):
 
 class _Moment(NamedTuple):
     time: float
-    scene: Scene
+    scene: FusionScene
     has_objects: Mask  # by source
     likeness: Floats  # the table of this moment alone, with 0 where there was nothing to compare
 
@@ -69,7 +69,7 @@ class Agreement:
     def update(
         self,
         time: float,
-        scene: Scene,
+        scene: FusionScene,
         best: Floats,
         in_view: Mask,
         at_edge: Mask,

@@ -6,13 +6,13 @@ from scipy.optimize import linear_sum_assignment
 from corruption_injector.geometry.transform import Floats
 
 from .readings import Indices
-from .scene import Mask, Scene
+from .scene import FusionScene, Mask
 
 NOBODY = -1
 LEAST_LIKENESS = 0.02  # 2.8 standard deviations apart
 
 
-def associate(scene: Scene, likeness: Floats, trusts: Floats, is_camera: Mask) -> Indices:
+def associate(scene: FusionScene, likeness: Floats, trusts: Floats, is_camera: Mask) -> Indices:
     """(objects, sources): each object's row in the scene, or NOBODY.
 
     Each source that has any trust, the most trusted first and cameras last, is assigned optimally to the

@@ -18,7 +18,7 @@ from corruption_injector.progress import Progress, no_progress
 
 from ..scoring.files.kitti import read_sightings
 from ..scoring.files.kitti_writer import result_text
-from ..scoring.object_table import NOTHING_SEEN, Sightings
+from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from .fuser import Fuser
 from .readings import Camera, Reading, are_logits, usable
 from .scene import in_image
@@ -30,7 +30,7 @@ WEIGHTS_FILE = "weights.jsonl"
 # An image is at least twice its principal point in size, and at most this much more.
 OFF_CENTRE = 1.1
 
-Frames = Mapping[int, Sightings]
+Frames = Mapping[int, ObjectTable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ def _fused_files(folder: Path) -> list[str] | None:
 
 def fuse_frames(
     sources: Mapping[str, ResultSource], calibration: Path, rule: str
-) -> Iterator[tuple[int, Sightings, FusionReport]]:
+) -> Iterator[tuple[int, ObjectTable, FusionReport]]:
     """Frames are taken to follow one another at 10 Hz. Unrelated ones do as well, since nothing is tracked."""
     names, camera_of = list(sources), cameras(calibration, sources)
     fuser, absences = Fuser(names, rule), {name: "silent" for name in names if not sources[name].classes}
@@ -117,7 +117,9 @@ def fuse_frames(
         camera, stamp = camera_of(number), number * FRAME_PERIOD
         fusion = fuser.fuse(stamp, [source.reading(number, camera) for source in sources.values()])
         image_boxes = np.nan_to_num(in_image(fusion.boxes, camera, least_share=0))
-        found = Sightings.of(fusion.classes, scores=fusion.scores, boxes=fusion.boxes, image_boxes=image_boxes)
+        found = ObjectTable.of(
+            fusion.classes, scores=fusion.scores, boxes=fusion.boxes, image_boxes=image_boxes
+        )
         yield number, found, report_of(fusion, stamp, rule, names, absences)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from corruption_injector.geometry.transform import Floats
 
 from .readings import Reading
-from .scene import Scene, compare
+from .scene import FusionScene, compare
 
 LIKELY = 0.95
 SURE, SAME = 0.5, 0.6  # a score, and a likeness
@@ -19,7 +19,7 @@ class _Run:
     """Readings that all say the same."""
 
     first: Reading
-    scene: Scene  # when it began
+    scene: FusionScene  # when it began
     doubt: float = 0.0
 
 
@@ -29,7 +29,7 @@ class FreezeWatch:
     def __init__(self, count: int) -> None:
         self._runs: list[_Run | None] = [None] * count
 
-    def update(self, scene: Scene, readings: Sequence[Reading | None]) -> Floats:
+    def update(self, scene: FusionScene, readings: Sequence[Reading | None]) -> Floats:
         """By source: LIKELY if it repeats itself while another does not, and 1 once an object has moved."""
         repeating, has_news = [], False
         for source, (reading, run) in enumerate(zip(readings, self._runs, strict=True)):
@@ -45,7 +45,7 @@ class FreezeWatch:
         return np.array([run.doubt if run else 0.0 for run in self._runs])
 
 
-def _has_moved(before: Scene, now: Scene, suspect: int) -> bool:
+def _has_moved(before: FusionScene, now: FusionScene, suspect: int) -> bool:
     """Whether another source is sure of an object where it had none before."""
     with_own_past = compare(now, before, within_source=True)[1].max(axis=1)
     return bool(((now.sources != suspect) & (now.scores > SURE) & (with_own_past < SAME)).any())

@@ -17,7 +17,7 @@ from .monocular import lifted
 from .names import OUR_RULE
 from .readings import Camera, Reading
 from .rules import rule_type
-from .scene import Mask, Scene, compare, gather
+from .scene import FusionScene, Mask, compare, gather
 from .views import Views
 from .weighting import Votes, by_rule, by_trust
 
@@ -27,7 +27,7 @@ WORTH_SAYING = 0.25  # a doubt
 Readings = Sequence[Reading | None]
 
 
-class Standing(NamedTuple):
+class SourceTrust(NamedTuple):
     trust: float  # from 0, when it is left out, to 1
     doubts: list[str]  # of: frozen, late, displaced, ghosts, unhealthy, disputed, blind
 
@@ -41,7 +41,7 @@ class Fusion:
     boxes: Floats  # (K, 7)
     covariances: Floats  # (K, 4, 4) over x, y, z and yaw
     weights: Floats  # (K, sources): each source's share in the score
-    standings: list[Standing]  # by source
+    standings: list[SourceTrust]  # by source
 
 
 class Fuser:
@@ -104,7 +104,7 @@ class Fuser:
             _standings(trusts, doubts, is_present),
         )
 
-    def _gather(self, readings: Readings) -> tuple[Scene, Mask]:
+    def _gather(self, readings: Readings) -> tuple[FusionScene, Mask]:
         classes = [
             self._views.note_classes(source, reading.classes if reading else ())
             for source, reading in enumerate(readings)
@@ -143,9 +143,9 @@ def _trusts(doubts: dict[str, Floats], is_present: Mask, is_camera: Mask) -> Flo
     return np.asarray(kept)
 
 
-def _standings(trusts: Floats, doubts: dict[str, Floats], is_present: Mask) -> list[Standing]:
+def _standings(trusts: Floats, doubts: dict[str, Floats], is_present: Mask) -> list[SourceTrust]:
     return [
-        Standing(
+        SourceTrust(
             trust,
             [name for name, doubt in doubts.items() if is_present[source] and doubt[source] > WORTH_SAYING],
         )

@@ -21,7 +21,7 @@ from ..health.health_report import HealthReport
 from ..inbox import Arrival
 from .fuser import Fuser, Fusion
 from .pacing import Pacer
-from .placing import XYZ_YAW, Rig, Said, UnplacedError
+from .placing import XYZ_YAW, Placer, SourceMessage, UnplacedError
 from .readings import Reading, are_logits, usable
 from .settings import FusionSettings, check_source_type
 from .weights import FusionReport, report_of
@@ -35,7 +35,7 @@ COLOUR = (0.2, 0.8, 1.0)
 TILT_SIGMA = 0.05  # radians: fused boxes are upright, as objects nearly are
 
 
-class Fused(NamedTuple):
+class FusionOutput(NamedTuple):
     objects: Objects | None  # None while no source can be used. An empty list would claim a clear road
     report: FusionReport
 
@@ -52,8 +52,8 @@ class FusionLoop:
     def __init__(self, settings: FusionSettings) -> None:
         self.settings, self._names = settings, list(settings.sources)
         self.problems: dict[str, str] = {}  # the latest of each kind, for the driver to show and clear
-        self._fuser, self._rig = Fuser(self._names, settings.rule), Rig(settings.frame)
-        self._pacer: Pacer[Said] = Pacer(len(self._names), settings.deadline)
+        self._fuser, self._rig = Fuser(self._names, settings.rule), Placer(settings.frame)
+        self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline)
         self._timeline, self._reported = Timeline(), 0
         self._health: dict[str, tuple[int, float]] = {}  # by topic: when it was reported, and its reliability
         self._logits_left: Counter[int] = Counter()
@@ -64,7 +64,7 @@ class FusionLoop:
         """When `advance` will next have something to return, if no message comes before."""
         return self._pacer.due
 
-    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None) -> list[Fused]:
+    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None) -> list[FusionOutput]:
         """`clock` is None until it has started. An unreadable message is noted in `problems`, and skipped."""
         self._tick(clock)
         try:
@@ -76,7 +76,7 @@ class FusionLoop:
             self.problems[topic] = f"A message on {topic} was skipped: {error}."
         return []
 
-    def advance(self, clock: int | None) -> list[Fused]:
+    def advance(self, clock: int | None) -> list[FusionOutput]:
         self._tick(clock)
         if clock is None:
             return []
@@ -87,7 +87,7 @@ class FusionLoop:
             outputs.append(self._fuse(None, clock))
         return outputs
 
-    def finish(self) -> list[Fused]:
+    def finish(self) -> list[FusionOutput]:
         """Fuse what still waits, as at the end of a bag."""
         outputs = []
         while self.due is not None:
@@ -109,7 +109,7 @@ class FusionLoop:
         numbers = np.hstack([boxes.centers, boxes.sizes]) if isinstance(boxes, Boxes) else boxes
         rows, scores = usable(objects.scores, numbers, is_logit=self._logits_left[source] > 0)
         names = (objects.classes[row].strip().lower() for row in rows.tolist())
-        said = Said(objects, rows, [self._class_map.get(name, name) for name in names], scores)
+        said = SourceMessage(objects, rows, [self._class_map.get(name, name) for name in names], scores)
         if clock is not None:
             self._pacer.add(source, Arrival(clock, objects.header.stamp or clock, said))
 
@@ -126,14 +126,14 @@ class FusionLoop:
         elif msgtype == types.CAMERA_INFO:
             self._rig.add_camera(topic, CameraInfo.decode(data))
 
-    def _fuse(self, stamp: int | None, clock: int) -> Fused:
+    def _fuse(self, stamp: int | None, clock: int) -> FusionOutput:
         readings, absences = self._readings(stamp, clock)
         fusion = self._fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
         self._reported = self._timeline.elapsed
         if stamp is None or not any(standing.trust for standing in fusion.standings):
-            return Fused(None, report_of(fusion, None, self.settings.rule, self._names, absences))
+            return FusionOutput(None, report_of(fusion, None, self.settings.rule, self._names, absences))
         objects = _as_objects(fusion, Header(stamp, self._rig.frame or ""))
-        return Fused(objects, report_of(fusion, stamp, self.settings.rule, self._names, absences))
+        return FusionOutput(objects, report_of(fusion, stamp, self.settings.rule, self._names, absences))
 
     def _readings(self, stamp: int | None, clock: int) -> tuple[list[Reading | None], dict[str, str]]:
         """And why each source that has none is absent."""

@@ -11,14 +11,14 @@ from corruption_injector.kernels import kernel
 from .association import NOBODY
 from .readings import Camera, Indices
 from .rules import shares
-from .scene import POSITION_SIGMA, Scene, footprints, in_image
+from .scene import POSITION_SIGMA, FusionScene, footprints, in_image
 
 # An image box fixes a centre across the line of sight, with this many times the variance of a plain 3D box.
 IMAGE_VARIANCE = 2.0
 
 
 def merge(
-    scene: Scene, members: Indices, weights: Floats, trusts: Floats, cameras: Sequence[Camera | None]
+    scene: FusionScene, members: Indices, weights: Floats, trusts: Floats, cameras: Sequence[Camera | None]
 ) -> tuple[Floats, Floats]:
     """Boxes, and covariances over x, y, z and yaw. `members` and `weights` are (objects, sources).
 

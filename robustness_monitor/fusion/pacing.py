@@ -18,7 +18,7 @@ CLOCK_SLACK = 10 * MILLISECOND
 MESSAGES_KEPT, GAPS_KEPT, GAPS_NEEDED = 100, 20, 5
 
 
-class Moment(NamedTuple):
+class FusionMoment(NamedTuple):
     stamp: int
     opened: int  # when its first message arrived
     beat: int  # the stamp that the first source has, or would have had
@@ -91,7 +91,7 @@ class Pacer(Generic[Value]):
             return "early"
         return "late" if clock - newest.time < stamp - newest.stamp - MAX_OFFSET else "silent"
 
-    def _next(self, alive: Sequence[_Queue[Value]]) -> Moment | None:
+    def _next(self, alive: Sequence[_Queue[Value]]) -> FusionMoment | None:
         promptest, period = _promptest(alive), next(queue.period for queue in self._queues if queue.arrivals)
         fresh = [[each for each in queue.arrivals if self._is_in_step(each, promptest)] for queue in alive]
         newest = max(each[-1].stamp for each in fresh if each)
@@ -110,7 +110,7 @@ class Pacer(Generic[Value]):
         # A faster stand-in keeps to the beat, where the labels are.
         if self._last is not None and queue.period < 0.75 * period and stamp < self._last + 1.5 * period:
             beat = self._last + period
-        return Moment(stamp, min(pick.time for _, pick in together), beat)
+        return FusionMoment(stamp, min(pick.time for _, pick in together), beat)
 
     def _pick(self, arrivals: Sequence[Arrival[Value]], period: int) -> Arrival[Value] | None:
         """The message nearest to where the next moment is expected."""
@@ -120,7 +120,7 @@ class Pacer(Generic[Value]):
         ahead = (each for each in arrivals if each.stamp > expected - period // 2)
         return min(ahead, key=lambda each: abs(each.stamp - expected), default=None)
 
-    def _awaits_more(self, moment: Moment, alive: Sequence[_Queue[Value]], clock: int) -> bool:
+    def _awaits_more(self, moment: FusionMoment, alive: Sequence[_Queue[Value]], clock: int) -> bool:
         if (
             self._started is not None
             and clock - self._started < self._deadline

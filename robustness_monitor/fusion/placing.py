@@ -27,7 +27,7 @@ class UnplacedError(Exception):
     """A message cannot be used with the tf and CameraInfo that have come so far."""
 
 
-class Said(NamedTuple):
+class SourceMessage(NamedTuple):
     """A source's message, and the rows of it that are to be fused."""
 
     objects: Objects | ImageObjects
@@ -36,7 +36,7 @@ class Said(NamedTuple):
     scores: Floats
 
 
-class Rig:
+class Placer:
     def __init__(self, frame: str | None) -> None:
         self.tree = TfTree()
         self.frame, self._is_settled = frame, frame is not None
@@ -48,7 +48,7 @@ class Rig:
         if topic <= self._infos[frame][0] if frame in self._infos else len(self._infos) < MAX_CAMERAS:
             self._infos[frame] = topic, info
 
-    def choose_frame(self, messages: Sequence[Said]) -> None:
+    def choose_frame(self, messages: Sequence[SourceMessage]) -> None:
         """Unless one was named: base_link once tf leads there, and until then the first 3D source's own."""
         for said in () if self._is_settled else messages:
             header = said.objects.header
@@ -58,7 +58,7 @@ class Rig:
             if self.frame is None and isinstance(said.objects, Objects):
                 self.frame = header.frame_id
 
-    def reading(self, said: Said, stamp: int, moment: int) -> Reading:
+    def reading(self, said: SourceMessage, stamp: int, moment: int) -> Reading:
         objects, offset = said.objects, (moment - stamp) / SECOND
         pose = self._pose(Header(stamp, objects.header.frame_id), moment)
         if isinstance(objects, ImageObjects):

@@ -17,20 +17,20 @@ LOWEST_EVIDENCE = 1e-9
 LOGIT_MARGIN = 1e-6
 
 
-class Fused(NamedTuple):
+class FusedScore(NamedTuple):
     score: np.ndarray  # p, (objects,)
     uncertainty: np.ndarray  # U, (objects,)
     weights: np.ndarray  # (objects, sensors): 0 where there is no reading
 
 
 class Rule(ABC):
-    def fuse(self, scores: ArrayLike, uncertainties: ArrayLike, sensors: Sequence[str]) -> Fused:
+    def fuse(self, scores: ArrayLike, uncertainties: ArrayLike, sensors: Sequence[str]) -> FusedScore:
         """Fuses (objects, sensors) arrays. NaN in either is no reading; an object with none gets 0.5 and 1."""
         score, uncertainty = np.asarray(scores, float), np.asarray(uncertainties, float)
         read = ~(np.isnan(score) | np.isnan(uncertainty))
         fused = self._weigh(np.where(read, score, 0.5), np.where(read, uncertainty, 1.0), read, sensors)
         has_any = read.any(axis=1)
-        return Fused(
+        return FusedScore(
             np.where(has_any, fused.score, 0.5),
             np.where(has_any, np.clip(fused.uncertainty, LOWEST_UNCERTAINTY, 1), 1.0),
             fused.weights,
@@ -39,7 +39,7 @@ class Rule(ABC):
     @abstractmethod
     def _weigh(
         self, scores: np.ndarray, uncertainties: np.ndarray, read: np.ndarray, sensors: Sequence[str]
-    ) -> Fused:
+    ) -> FusedScore:
         """The rule itself. Where `read` is false the inputs are fillers, and the weight must be 0."""
 
 
@@ -49,11 +49,11 @@ class InverseVariance(Rule):
 
     def _weigh(
         self, scores: np.ndarray, uncertainties: np.ndarray, read: np.ndarray, sensors: Sequence[str]
-    ) -> Fused:
+    ) -> FusedScore:
         precisions = read / np.maximum(self.minimum_uncertainty**2, uncertainties**2)
         weights = shares(precisions)
         variance = _ratio(1.0, precisions.sum(axis=1))
-        return Fused(np.clip(_mean(scores, weights), 0, 1), np.sqrt(variance), weights)
+        return FusedScore(np.clip(_mean(scores, weights), 0, 1), np.sqrt(variance), weights)
 
 
 @dataclass(frozen=True)
@@ -68,14 +68,14 @@ class AdaptiveReliability(Rule):
 
     def _weigh(
         self, scores: np.ndarray, uncertainties: np.ndarray, read: np.ndarray, sensors: Sequence[str]
-    ) -> Fused:
+    ) -> FusedScore:
         evidence = read * _evidence(uncertainties, self.uncertainty_power, self.modality_priors, sensors)
         dissent = np.abs(scores - _mean(scores, shares(evidence))[:, None])
         weights = shares(evidence / (1 + self.disagreement_gain * dissent**self.disagreement_power))
         raw = _mean(scores, weights)
         spread = np.clip(1.5 * _mean(np.abs(scores - raw[:, None]), weights), 0, 1)
         uncertainty = np.clip(0.55 * _mean(uncertainties, weights) + 0.45 * spread, LOWEST_UNCERTAINTY, 1)
-        return Fused(expit(logit(raw) / (1 + self.temperature_gain * uncertainty)), uncertainty, weights)
+        return FusedScore(expit(logit(raw) / (1 + self.temperature_gain * uncertainty)), uncertainty, weights)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class CounterfactualConsensus(Rule):
 
     def _weigh(
         self, scores: np.ndarray, uncertainties: np.ndarray, read: np.ndarray, sensors: Sequence[str]
-    ) -> Fused:
+    ) -> FusedScore:
         logits = logit(scores)
         evidence = read * _evidence(uncertainties, self.evidence_power, self.modality_priors, sensors)
         peers = shares(evidence[:, None, :] * (1 - np.eye(len(sensors))))  # (objects, sensor, its peers)
@@ -104,7 +104,7 @@ class CounterfactualConsensus(Rule):
         score = expit(_mean(logits, weights))
         spread = np.abs(expit(logits) - score[:, None])
         doubts = 0.45 * np.clip(uncertainties, 0, 1) + 0.35 * spread + 0.20 * (1 - stability)
-        return Fused(score, _mean(doubts, weights), weights)
+        return FusedScore(score, _mean(doubts, weights), weights)
 
 
 RULES: dict[str, type[Rule]] = {

@@ -28,7 +28,7 @@ _FAR_APART = 16.0  # a squared Mahalanobis distance
 Mask = NDArray[np.bool_]
 
 
-class Scene(NamedTuple):
+class FusionScene(NamedTuple):
     """Rows are objects, source by source. NaN marks what an object does not have."""
 
     sources: Indices
@@ -42,7 +42,7 @@ class Scene(NamedTuple):
     )
 
 
-def gather(readings: Sequence[Reading | None], classes: Sequence[Indices]) -> Scene:
+def gather(readings: Sequence[Reading | None], classes: Sequence[Indices]) -> FusionScene:
     """`classes` are each reading's, as numbers."""
     counts = [len(each) for each in classes]
     sources, total = np.repeat(np.arange(len(readings)), counts), sum(counts)
@@ -67,7 +67,7 @@ def gather(readings: Sequence[Reading | None], classes: Sequence[Indices]) -> Sc
             images[source, rows[source], :4] = reading.boxes
             images[source, :, 4] = _spreads_in_image(boxes, owned_up, reading.camera)
     covariances, places = reported + gaps[:, None] * np.eye(4), _places(boxes, owned_up, gaps)
-    return Scene(sources, np.concatenate(classes), scores, boxes, covariances, places, images)
+    return FusionScene(sources, np.concatenate(classes), scores, boxes, covariances, places, images)
 
 
 def in_image(boxes: Floats, camera: Camera, least_share: float = 0.25) -> Floats:
@@ -78,7 +78,7 @@ def in_image(boxes: Floats, camera: Camera, least_share: float = 0.25) -> Floats
     )
 
 
-def compare(first: Scene, second: Scene, *, within_source: bool = False) -> tuple[Floats, Floats]:
+def compare(first: FusionScene, second: FusionScene, *, within_source: bool = False) -> tuple[Floats, Floats]:
     """How alike each pair of objects is, from 0 to 1, and each of the first's best in each of the sources.
 
     Only the objects of different sources are compared, or else only those of the same.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from .readings import Indices, Reading
-from .scene import ANY_CLASS, Mask, Scene
+from .scene import ANY_CLASS, FusionScene, Mask
 
 MAX_CLASSES = 256
 MARGIN = 2.0  # metres on either side of the hull
@@ -33,7 +33,9 @@ class Views:
         self._has_reported[numbers, source] = True
         return numbers
 
-    def update(self, scene: Scene, readings: Sequence[Reading | None], seconds: float) -> tuple[Mask, Mask]:
+    def update(
+        self, scene: FusionScene, readings: Sequence[Reading | None], seconds: float
+    ) -> tuple[Mask, Mask]:
         """Learn from a scene, `seconds` after the last.
 
         Returns two of (objects, sources): which could see each, and for which it is at the edge of the view.

@@ -16,7 +16,7 @@ from .operators import (
     OPERATIONS,
     BiasDrift,
     Dropout,
-    GaussianNoise,
+    GaussianScoreNoise,
     Operation,
     Section,
     TemporalJitter,
@@ -43,7 +43,7 @@ def _operation(given: Any) -> Operation:
     return OPERATIONS[name].model_validate({key: value for key, value in given.items() if key != "type"})
 
 
-class Benchmark(Section):
+class BenchConfig(Section):
     name: str = "fusion_robustness_benchmark"
     seed: int = 42
     calibration_bins: int = Field(default=10, ge=1, le=MOST_SAMPLES)
@@ -64,12 +64,12 @@ class Benchmark(Section):
 
     def rule(self) -> Rule:
         kind: Any = rule_type(self.fusion_method)
-        names = {field.name for field in fields(kind)} & Benchmark.model_fields.keys()
+        names = {field.name for field in fields(kind)} & BenchConfig.model_fields.keys()
         rule: Rule = kind(**self.model_dump(include=names, exclude_none=True))
         return rule
 
 
-class Dataset(Section):
+class BenchDataset(Section):
     source: Annotated[Literal["synthetic", "sqlite"], Word] = "synthetic"
     n_samples: int = Field(default=1500, ge=0, le=MOST_SAMPLES)
     seed: int = 42
@@ -78,32 +78,32 @@ class Dataset(Section):
     limit: int | None = Field(default=None, ge=-1, le=MOST_SAMPLES)  # -1 is SQLite's "no limit"
 
     @model_validator(mode="after")
-    def _has_database(self) -> "Dataset":
+    def _has_database(self) -> "BenchDataset":
         if self.source == "sqlite" and not self.db_path:
             raise InputError("the source 'sqlite' needs a db_path. Make one with make-demo-db or make-db.")
         return self
 
 
-class Scenario(Section):
+class BenchScenario(Section):
     name: str = "unnamed_scenario"
     description: str | None = None
     operations: list[Annotated[Operation, BeforeValidator(_operation)]] = Field(default_factory=list)
 
 
 BUILT_IN_SCENARIOS = [
-    Scenario(name="clear_weather_baseline"),
-    Scenario(
+    BenchScenario(name="clear_weather_baseline"),
+    BenchScenario(
         name="rain_camera_noise",
         operations=[
-            GaussianNoise(target="camera", std=0.08),
+            GaussianScoreNoise(target="camera", std=0.08),
             UncertaintyInflation(target="camera", factor=1.4),
         ],
     ),
-    Scenario(
+    BenchScenario(
         name="fog_lidar_dropout",
         operations=[Dropout(target="lidar", probability=0.2), UncertaintyInflation(target="lidar", factor=1.6)],
     ),
-    Scenario(
+    BenchScenario(
         name="calibration_drift",
         operations=[
             BiasDrift(target="camera", offset=0.06),
@@ -111,10 +111,10 @@ BUILT_IN_SCENARIOS = [
             TemporalJitter(window=4),
         ],
     ),
-    Scenario(
+    BenchScenario(
         name="night_adverse_combo",
         operations=[
-            GaussianNoise(target="camera", std=0.1),
+            GaussianScoreNoise(target="camera", std=0.1),
             Dropout(target="lidar", probability=0.15),
             BiasDrift(target="radar", offset=0.05),
             UncertaintyInflation(factor=1.25),
@@ -125,9 +125,9 @@ BUILT_IN_SCENARIOS = [
 
 class Config(Section):
     version: Literal[1] = 1
-    benchmark: Benchmark = Field(default_factory=Benchmark)
-    dataset: Dataset = Field(default_factory=Dataset)
-    scenarios: list[Scenario] | None = None  # without any, the built-in ones
+    benchmark: BenchConfig = Field(default_factory=BenchConfig)
+    dataset: BenchDataset = Field(default_factory=BenchDataset)
+    scenarios: list[BenchScenario] | None = None  # without any, the built-in ones
 
 
 def load_config(path: Path, notes: list[str]) -> Config:

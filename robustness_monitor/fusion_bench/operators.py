@@ -32,7 +32,7 @@ class Operation(Section):
         raise NotImplementedError
 
 
-class GaussianNoise(Operation):
+class GaussianScoreNoise(Operation):
     type = "gaussian_noise"
     std: float = Field(default=0.05, ge=0, le=1e6)
 

@@ -10,7 +10,7 @@ from plotly import graph_objects, offline
 
 from corruption_injector.ownership import starts_like
 
-from .results import COLUMNS, Figures, Result
+from .results import COLUMNS, BenchFigures, BenchResult
 
 _LEAD = "<p>Score fusion under each scenario's faults.</p>"
 # The key, its title, and how to read it.
@@ -61,10 +61,10 @@ Row = tuple[str, int]  # a scenario's name, and how many before it in its run ha
 
 
 class _Run:
-    def __init__(self, name: str, result: Result, colour: str, mark: tuple[str, str]) -> None:
+    def __init__(self, name: str, result: BenchResult, colour: str, mark: tuple[str, str]) -> None:
         self.name, self.colour, self.symbol = name, colour, mark[0]
         self.key = f'<span><span style="color: {colour}">{mark[1]}</span> {escape(name)}</span>'
-        self.rows: dict[Row, Figures] = {}
+        self.rows: dict[Row, BenchFigures] = {}
         seen: Counter[str] = Counter()
         for figures in result.scenarios:
             self.rows[figures.name, seen[figures.name]] = figures
@@ -75,7 +75,7 @@ def is_comparison_page(path: Path) -> bool:
     return starts_like(path, b"<!doctype html>") and f"</h1>{_LEAD}".encode() in path.read_bytes()
 
 
-def comparison_page(results: Mapping[str, Result]) -> str:
+def comparison_page(results: Mapping[str, BenchResult]) -> str:
     """`results` are by their files' names, which are shown if the methods do not tell them apart."""
     methods = [result.fusion_method for result in results.values() if result.fusion_method]
     names = methods if len(set(methods)) == len(results) else list(results)

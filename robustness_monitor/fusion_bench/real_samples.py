@@ -18,12 +18,12 @@ from corruption_injector.geometry.transform import Floats
 from ..fusion.rules import LOWEST_UNCERTAINTY
 from ..scoring.files.kitti import read_sightings
 from ..scoring.matching import LEAST_IMAGE_OVERLAP, LOOKALIKES
-from ..scoring.object_table import NOTHING_SEEN, Sightings
+from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from ..scoring.overlap import image_ious, shares_inside
 from .samples import Samples
 
 Mask = NDArray[np.bool_]
-Frames = Mapping[tuple[int, int], Sightings]  # by sequence and frame number
+Frames = Mapping[tuple[int, int], ObjectTable]  # by sequence and frame number
 
 
 def detection_samples(
@@ -84,7 +84,7 @@ def _read_source(source: str, paths: Sequence[Path], name: str, notes: list[str]
     return frames
 
 
-def _candidates(sources: Sequence[Sightings]) -> tuple[Floats, Floats]:
+def _candidates(sources: Sequence[ObjectTable]) -> tuple[Floats, Floats]:
     """For each distinct thing: the first image box of it, and each source's score or NaN."""
     boxes, scores = np.zeros((0, 4)), np.zeros((0, len(sources)))
     for column, source in enumerate(sources):
@@ -97,7 +97,7 @@ def _candidates(sources: Sequence[Sightings]) -> tuple[Floats, Floats]:
     return boxes, scores
 
 
-def _judge(boxes: Floats, labels: Sightings, name: str) -> tuple[Mask, Mask]:
+def _judge(boxes: Floats, labels: ObjectTable, name: str) -> tuple[Mask, Mask]:
     """Which are real, and which count at all. As in KITTI, vans and DontCare regions count for nothing."""
     is_real = np.isin(np.arange(len(boxes)), _pairs(boxes, labels.image_boxes[labels.classes == name])[0])
     lookalikes = image_ious(boxes, labels.image_boxes[labels.classes == LOOKALIKES.get(name, "")])

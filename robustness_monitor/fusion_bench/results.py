@@ -22,7 +22,7 @@ COLUMNS = {
 }
 
 
-class Figures(BaseModel):
+class BenchFigures(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     name: str
@@ -38,14 +38,16 @@ class Figures(BaseModel):
         return ["-" if (value := getattr(self, key)) is None else f"{value:.4f}" for key in COLUMNS]
 
 
-class Result(VersionedJson):
+class BenchResult(VersionedJson):
     benchmark_name: str
     seed: int
     fusion_method: str | None = None
-    scenarios: list[Figures]
+    scenarios: list[BenchFigures]
 
 
-def measure(name: str, labels: NDArray[np.bool_], scores: Floats, uncertainties: Floats, bins: int) -> Figures:
+def measure(
+    name: str, labels: NDArray[np.bool_], scores: Floats, uncertainties: Floats, bins: int
+) -> BenchFigures:
     """Without samples, each figure is 0."""
     log = CalibrationLog(bins)
     log.add(labels, scores, uncertainties)
@@ -58,7 +60,7 @@ def measure(name: str, labels: NDArray[np.bool_], scores: Floats, uncertainties:
         "uncertainty_risk_correlation": found and found.uncertainty_risk,
     }
     rounded = {key: round(value or 0.0, DECIMALS) for key, value in figures.items()}
-    return Figures(name=name, n_samples=len(labels), **rounded)
+    return BenchFigures(name=name, n_samples=len(labels), **rounded)
 
 
 def _reference_calibration_error(labels: NDArray[np.bool_], scores: Floats, bins: int) -> float:
@@ -68,11 +70,11 @@ def _reference_calibration_error(labels: NDArray[np.bool_], scores: Floats, bins
     return found.ece if (found := log.result()) else 0.0
 
 
-def load_result(path: Path) -> Result:
+def load_result(path: Path) -> BenchResult:
     """Ours, or the reference's, which has no version and gives its own formula the standard one's name."""
     content = read_json(path, "result file")
     if "version" not in content and isinstance(content.get("scenarios"), list):
         for figures in content["scenarios"]:
             if isinstance(figures, dict) and "expected_calibration_error" in figures:
                 figures["reference_calibration_error"] = figures.pop("expected_calibration_error")
-    return validated(Result, content, path)
+    return validated(BenchResult, content, path)

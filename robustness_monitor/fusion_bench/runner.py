@@ -5,14 +5,14 @@ from random import Random
 
 from corruption_injector.errors import suggest
 
-from .config import BUILT_IN_SCENARIOS, Config, Dataset
+from .config import BUILT_IN_SCENARIOS, BenchDataset, Config
 from .operators import ALL_SENSORS, perturbed
-from .results import Result, measure
+from .results import BenchResult, measure
 from .samples import Samples, synthetic_samples
 from .store import read_samples
 
 
-def run_benchmark(config: Config, notes: list[str]) -> Result:
+def run_benchmark(config: Config, notes: list[str]) -> BenchResult:
     settings, scenarios = config.benchmark, config.scenarios or BUILT_IN_SCENARIOS
     samples, rule = _samples(config.dataset), settings.rule()
     # One generator serves the whole run, as in the reference, so a scenario depends on those before it.
@@ -32,7 +32,7 @@ def run_benchmark(config: Config, notes: list[str]) -> Result:
         )
     if not len(samples.labels):
         notes.append("The data has no samples, so every figure is 0.")
-    return Result(
+    return BenchResult(
         benchmark_name=settings.name,
         seed=settings.seed,
         fusion_method=settings.fusion_method,
@@ -40,7 +40,7 @@ def run_benchmark(config: Config, notes: list[str]) -> Result:
     )
 
 
-def _samples(dataset: Dataset) -> Samples:
+def _samples(dataset: BenchDataset) -> Samples:
     if dataset.source == "synthetic":
         return synthetic_samples(dataset.n_samples, dataset.seed)
     return read_samples(Path(dataset.db_path or ""), dataset.table, dataset.limit)

@@ -39,7 +39,7 @@ class Outline(NamedTuple):
     edges: Floats
 
 
-class View(NamedTuple):
+class GreenChannel(NamedTuple):
     topic: str
     header: Header
     green: Pixels
@@ -50,14 +50,14 @@ class Alignment:
 
     def __init__(self, rig: Rig, usual: UsualAlignment | None) -> None:
         self._rig, self.usual = rig, usual
-        self._waiting: View | None = None
+        self._waiting: GreenChannel | None = None
         self._lidar = ""
         self._matches: deque[Floats] = deque(maxlen=FRAMES)
         self._learnt_match = np.zeros(len(_SHIFTS))
         self._projection: Floats | None = None
         self._size = (0, 0)
 
-    def offer(self, view: View | None) -> None:
+    def offer(self, view: GreenChannel | None) -> None:
         """None: the camera is not well enough to be compared."""
         self._waiting = view
         if view is None:

@@ -13,7 +13,7 @@ from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.packet import Packet
 
-from .alignment import Outline, View
+from .alignment import GreenChannel, Outline
 from .image_measures import measure_image
 from .scan_measures import measure_scan
 
@@ -27,7 +27,7 @@ class Content:
     levels: dict[str, float] = field(default_factory=dict)
     grid: NDArray[np.int32] | None = None
     outline: Outline | None = None
-    view: View | None = None
+    view: GreenChannel | None = None
 
 
 def read_content(packet: Packet) -> Content:
@@ -43,7 +43,9 @@ def read_content(packet: Packet) -> Content:
     if stream.msgtype in (types.IMAGE, types.COMPRESSED_IMAGE) and not stream.is_other_sensor:
         image = (Image if stream.msgtype == types.IMAGE else CompressedImage).decode(packet.data)
         photo = measure_image(image.picture())
-        return Content(photo.fingerprint, photo.levels, view=View(stream.topic, image.header, photo.green))
+        return Content(
+            photo.fingerprint, photo.levels, view=GreenChannel(stream.topic, image.header, photo.green)
+        )
     return opaque_content(packet)
 
 
@@ -59,7 +61,7 @@ def opaque_content(packet: Packet) -> Content:
     return Content(zlib.crc32(body) if body else None)
 
 
-def warm_up_kernels() -> None:
+def precompile_kernels() -> None:
     """Compiling on a live message would make every other topic late."""
     points = np.ones(4, [(name, "<f4") for name in "xyz"])
     points["x"][0] = np.nan

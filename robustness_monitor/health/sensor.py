@@ -28,7 +28,7 @@ FROZEN_REPEATS = 2
 NOISELESS = 1e-3  # metres, or the share of white
 
 
-class Sensor:
+class WatchedSensor:
     def __init__(self, topic: str, rig: Rig, usual: SensorBaseline | None, warm_up: int, now: int) -> None:
         self.topic = topic
         self.usual: SensorBaseline | None = None

@@ -16,7 +16,7 @@ from .alignment import Outline
 from .baseline import Baseline
 from .health_report import HealthReport
 from .rig import RIG_TYPES, Rig
-from .sensor import Sensor
+from .sensor import WatchedSensor
 
 REPORT_PERIOD = SECOND // 10
 # A smaller step back is two readings out of order.
@@ -39,7 +39,7 @@ def is_sensor(topic: str, msgtype: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Settings:
+class HealthSettings:
     warm_up: int = 2 * SECOND  # from each topic's first message
     baseline: Baseline | None = None  # its topics need no warm-up
 
@@ -47,12 +47,12 @@ class Settings:
 class Health:
     """Feed it tf and CameraInfo too. Clocks are nanoseconds, and may jump back as a bag loops."""
 
-    def __init__(self, topics: Iterable[str] = (), settings: Settings | None = None) -> None:
+    def __init__(self, topics: Iterable[str] = (), settings: HealthSettings | None = None) -> None:
         """With no topics, it watches those of the baseline, and every sensor that it is fed."""
-        self._settings = settings or Settings()
+        self._settings = settings or HealthSettings()
         self._saved = self._settings.baseline.sensors if self._settings.baseline else {}
         self._rig = Rig()
-        self._sensors: dict[str, Sensor] = {}
+        self._sensors: dict[str, WatchedSensor] = {}
         self._outlines: dict[str, deque[Outline]] = {}
         self._clock: int | None = None
         self._now = 0
@@ -68,7 +68,7 @@ class Health:
     def watch(self, topic: str) -> None:
         if topic not in self._sensors:
             usual = self._saved.get(topic)
-            self._sensors[topic] = Sensor(topic, self._rig, usual, self._settings.warm_up, self._now)
+            self._sensors[topic] = WatchedSensor(topic, self._rig, usual, self._settings.warm_up, self._now)
 
     def feed(self, topic: str, msgtype: str, data: bytes, clock: int) -> None:
         self.hear(_stream(topic, msgtype), data, clock)
@@ -112,7 +112,7 @@ class Health:
             return
         self._clock, self._now = clock, self._now + max(step, 0)
 
-    def _align(self, camera: Sensor) -> None:
+    def _align(self, camera: WatchedSensor) -> None:
         """With the LiDAR that it learnt with. Until then, with the one whose name is most like its own."""
         if usual := camera.alignment.usual:
             lidar = usual.lidar

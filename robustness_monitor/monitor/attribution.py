@@ -8,7 +8,7 @@ from corruption_injector.engine.ledger import Record
 from corruption_injector.messages.topic_names import absolute_topic
 
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
-from .settings import Settings
+from .settings import MonitorSettings
 
 FRAMES_REMEMBERED = 200
 
@@ -37,7 +37,7 @@ class _Entry(NamedTuple):
 
 
 class Attribution:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MonitorSettings) -> None:
         self.gaps = 0
         self.late = 0  # records of faults that came after their frame was scored
         self.topics: set[str] = set()

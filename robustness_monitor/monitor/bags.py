@@ -13,7 +13,7 @@ from corruption_injector.progress import Progress, no_progress
 from ..topics import DETECTIONS_TOPIC
 from .monitor import Monitor
 from .monitor_report import Report
-from .settings import Settings
+from .settings import MonitorSettings
 
 REPORT_PERIOD = 30 * SECOND
 
@@ -29,19 +29,19 @@ def score_bag(bag: Bag, monitor: Monitor, progress: Progress = no_progress) -> I
             yield monitor.report()
 
 
-def check_bag(bag: Bag, settings: Settings) -> dict[Topic, str]:
+def check_bag(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:
     """The topics that the monitor reads, each with the name that it knows them by."""
     for name, source in settings.sources().items():
         if source.is_required and bag.get(name) is None:
             raise InputError(f"'{bag.path}' has no topic '{name}'. {_advice(bag, name, source.msgtypes)}")
-    if settings.ledger != Settings.ledger:
+    if settings.ledger != MonitorSettings.ledger:
         bag.find(settings.ledger, types.STRING)
     for sensor in settings.sensors:
         bag.find(sensor)
     return recorded_sources(bag, settings)
 
 
-def recorded_sources(bag: Bag, settings: Settings) -> dict[Topic, str]:
+def recorded_sources(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:
     topics = {}
     for name, source in settings.sources().items():
         if topic := bag.get(name):
@@ -54,4 +54,4 @@ def _advice(bag: Bag, name: str, msgtypes: tuple[str, ...]) -> str:
     choices = suggest(name, [absolute_topic(topic.name) for topic in bag.topics if topic.msgtype in msgtypes])
     if name == DETECTIONS_TOPIC:
         return f"Run `sensor-faults detect` on it first, or name your own topic. {choices}"
-    return f"Without labels, compare with --clean. {choices}" if name == Settings.labels else choices
+    return f"Without labels, compare with --clean. {choices}" if name == MonitorSettings.labels else choices

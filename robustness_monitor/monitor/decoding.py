@@ -8,10 +8,10 @@ from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.transforms import Transforms
 
 from ..health.health_report import HealthReport
-from .object_message import Annotations, Listing
-from .settings import Role, Settings
+from .object_message import Annotations, ObjectMessage
+from .settings import MonitorSettings, Role
 
-Decoded = Listing | Annotations | Record | HealthReport | Cloud | CameraInfo | Transforms
+Decoded = ObjectMessage | Annotations | Record | HealthReport | Cloud | CameraInfo | Transforms
 
 _BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
     Role.META: Annotations.decode,
@@ -24,9 +24,13 @@ _BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
 
 
 class Decoder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MonitorSettings) -> None:
         self._sources, self._class_map = settings.sources(), settings.class_map
 
     def decode(self, topic: str, msgtype: str, data: bytes) -> Decoded:
         role = self._sources[topic].role
-        return Listing.decode(data, msgtype, self._class_map) if role is Role.OBJECTS else _BY_ROLE[role](data)
+        return (
+            ObjectMessage.decode(data, msgtype, self._class_map)
+            if role is Role.OBJECTS
+            else _BY_ROLE[role](data)
+        )

@@ -26,7 +26,7 @@ class Quality(NamedTuple):
     labels_and_detections: float
 
 
-class Alarm(NamedTuple):
+class HeardAlarm(NamedTuple):
     time: int
     topics: tuple[str, ...]
 
@@ -52,7 +52,12 @@ class Episodes:
         self._recent: deque[_Sample] = deque(maxlen=BASELINE_FRAMES)
 
     def add(
-        self, time: int, hits: Sequence[Hit], quality: Quality, clean: Quality | None, alarms: Collection[Alarm]
+        self,
+        time: int,
+        hits: Sequence[Hit],
+        quality: Quality,
+        clean: Quality | None,
+        alarms: Collection[HeardAlarm],
     ) -> None:
         """`clean` is the same frame's without the fault. If unknown, the frames before an episode stand in."""
         now = time / SECOND
@@ -102,7 +107,7 @@ class Episodes:
         return episode.time_to_degrade is None or episode.time_to_recover is not None
 
 
-def _notice(watch: _Watch, alarms: Iterable[Alarm]) -> None:
+def _notice(watch: _Watch, alarms: Iterable[HeardAlarm]) -> None:
     """Health hears a topic under the injector's prefix. A fault on tf or a calibration may show on any."""
     episode, is_indirect = watch.episode, any(name.endswith(_INDIRECT) for name in watch.topics)
     for alarm in alarms if episode.time_to_notice is None else ():

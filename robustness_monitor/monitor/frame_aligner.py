@@ -10,11 +10,11 @@ from corruption_injector.geometry.pinhole import camera_centre, image_boxes, pro
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.cloud_points import read_points
 
-from ..scoring.matching import Mask, Truth, View
-from ..scoring.object_table import Sightings
-from .object_message import Listing
-from .pairing import Frame
-from .settings import Settings
+from ..scoring.matching import LabelledView, Mask, Truth
+from ..scoring.object_table import ObjectTable
+from .object_message import ObjectMessage
+from .pairing import PairedFrame
+from .settings import MonitorSettings
 
 WORLD_FRAMES = ("map", "odom", "world", "earth")
 SAME_CAMERA = 0.1  # metres
@@ -25,10 +25,10 @@ class LeftOutError(Exception):
     """A frame that cannot be scored fairly."""
 
 
-class Stage:
+class FrameAligner:
     """Raises LeftOutError or NoTransformError."""
 
-    def __init__(self, frame: Frame, settings: Settings) -> None:
+    def __init__(self, frame: PairedFrame, settings: MonitorSettings) -> None:
         if frame.trouble:
             raise LeftOutError(frame.trouble)
         self.frame, self.labels = frame, frame.labels
@@ -43,7 +43,7 @@ class Stage:
         if not settings.labels:
             self._is_wanted &= self.labels.sightings.scores >= settings.rules.min_score
 
-    def placed(self, listing: Listing, stamp: int | None = None) -> Listing:
+    def placed(self, listing: ObjectMessage, stamp: int | None = None) -> ObjectMessage:
         """By tf at the listing's own stamp, or at this one."""
         source, stamp = listing.header.frame_id, stamp or listing.header.stamp
         if listing.boxes is not None and self.labels.boxes is None:
@@ -52,7 +52,7 @@ class Stage:
             return listing
         return listing.moved(self.frame.lookup(self.frame_id, source, stamp), self.frame_id)
 
-    def truth_for(self, detections: Listing) -> Truth:
+    def truth_for(self, detections: ObjectMessage) -> Truth:
         labels = self.labels.sightings
         if detections.boxes is not None:
             return Truth(labels, self._is_wanted & self._is_in_view, self.view)
@@ -75,7 +75,7 @@ class Stage:
             return True
         return bool(np.linalg.norm(place - camera_centre(self.view.projection)) < SAME_CAMERA)
 
-    def _around_ego(self, labels: Listing) -> Listing:
+    def _around_ego(self, labels: ObjectMessage) -> ObjectMessage:
         """A simulator lists every actor, hidden ones and the ego too."""
         assert labels.boxes is not None
         if self.frame.scan is not None:
@@ -88,14 +88,16 @@ class Stage:
         assert labels.boxes is not None
         return labels.select(~sight.carries_sensor(labels.boxes))
 
-    def _view(self) -> View | None:
+    def _view(self) -> LabelledView | None:
         meta, header = self.labels.meta, self.frame.labels.header
         if meta is None or meta.view is None:
             return None
         projection = np.array(meta.view.projection)
         if self.frame_id != header.frame_id:
             projection = projection @ self.frame.lookup(header.frame_id, self.frame_id, header.stamp).matrix
-        return View(projection, meta.view.width, meta.view.height, np.array(meta.dont_care).reshape(-1, 4))
+        return LabelledView(
+            projection, meta.view.width, meta.view.height, np.array(meta.dont_care).reshape(-1, 4)
+        )
 
     @cached_property
     def _is_in_view(self) -> Mask | bool:
@@ -104,7 +106,7 @@ class Stage:
         columns = project(self.view.projection, self.labels.boxes.corners().reshape(-1, 3))[:, 0].reshape(-1, 8)
         return np.asarray((columns >= 0).any(axis=1) & (columns < self.view.width).any(axis=1))
 
-    def _seen_by(self, camera: str) -> Sightings:
+    def _seen_by(self, camera: str) -> ObjectTable:
         info = self.frame.cameras.get(camera)
         if info is None or info.best_projection is None:
             raise LeftOutError(f"their labels have no image boxes for '{camera}', and --camera-info gives none")

@@ -14,30 +14,30 @@ from corruption_injector.messages.cdr import DecodeError
 
 from ..scoring.kitti import KittiEvaluation
 from ..scoring.matching import Matches, Rules, Truth, match_frame
-from ..scoring.object_table import Sightings
+from ..scoring.object_table import ObjectTable
 from ..scoring.precision_recall import MatchLog
 from . import protocols
 from .decoding import Decoder
-from .frame_aligner import LeftOutError, Stage
+from .frame_aligner import FrameAligner, LeftOutError
 from .monitor_report import AnswerRecord, ClassRecord, FrameRecord, Report, SyncReport
-from .object_message import Listing
-from .pairing import Answer, Frame, Pairing
+from .object_message import ObjectMessage
+from .pairing import Answer, PairedFrame, Pairing
 from .scoreboard import Key, Scoreboard
-from .scored_frame import Verdict, judge
-from .settings import Settings
+from .scored_frame import ScoredFrame, judge
+from .settings import MonitorSettings
 from .totals import Scored
 
 
 class Monitor:
     def __init__(
         self,
-        settings: Settings,
+        settings: MonitorSettings,
         keep: Callable[[FrameRecord | Record], None] | None = None,
         decoder: Decoder | None = None,
     ) -> None:
         """`keep` gets each frame's record, and each of the ledger's."""
         self.settings, self._keep = settings, keep
-        self.watch: Callable[[Verdict], None] | None = None  # set only while someone looks at the boxes
+        self.watch: Callable[[ScoredFrame], None] | None = None  # set only while someone looks at the boxes
         self.pairing = Pairing(settings, self._score_frame, decoder)
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self._condition = Key("clean", ())
@@ -85,14 +85,14 @@ class Monitor:
             warnings=[*warnings, *self._own_warnings(), *self._late_ledger_warnings()],
         )
 
-    def _score_frame(self, frame: Frame) -> None:
+    def _score_frame(self, frame: PairedFrame) -> None:
         if not frame.blame.trouble:
             self._condition = self._condition.followed_by(frame.blame.faults)
         outcomes: dict[str, Scored | str] = {}
         stage = None
         for topic, board in self._boards.items():
             try:
-                stage = stage or Stage(frame, self.settings)
+                stage = stage or FrameAligner(frame, self.settings)
                 scored = outcomes[topic] = self._score(stage, frame.answers[topic])
             except (LeftOutError, NoTransformError, DecodeError) as cause:
                 outcomes[topic] = str(cause)
@@ -104,7 +104,7 @@ class Monitor:
         if self.watch:
             self.watch(judge(frame, stage, outcomes, self.settings))
 
-    def _score(self, stage: Stage, answer: Answer) -> Scored:
+    def _score(self, stage: FrameAligner, answer: Answer) -> Scored:
         settings, placed = self.settings, stage.placed(answer.listing)
         matches, log = self._match(stage, placed)
         streaming, clean, official = log, None, None
@@ -123,7 +123,7 @@ class Monitor:
             answer.delivery, answer.latency, is_synchronised, matches, log, streaming, clean, official
         )
 
-    def _match(self, stage: Stage, placed: Listing) -> tuple[dict[str, Matches], MatchLog]:
+    def _match(self, stage: FrameAligner, placed: ObjectMessage) -> tuple[dict[str, Matches], MatchLog]:
         matches, log = match_frame(stage.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
         log.add(matches, self.settings.rules.min_score)
         return matches, log
@@ -166,15 +166,15 @@ class Monitor:
         ]
 
 
-def warm_up(settings: Settings) -> None:
+def warm_up(settings: MonitorSettings) -> None:
     """Compile the kernels before the first live frame."""
-    car = Sightings.of(["car"], scores=[1], boxes=[(9, 0, 0, 4, 2, 1, 0)], image_boxes=[(0, 0, 9, 9)])
+    car = ObjectTable.of(["car"], scores=[1], boxes=[(9, 0, 0, 4, 2, 1, 0)], image_boxes=[(0, 0, 9, 9)])
     match_frame(Truth(car, np.ones(1, bool)), car, Rules())
     if settings.protocol in ("kitti", "waymo"):
         KittiEvaluation().add(car, car)
 
 
-def _record(frame: Frame, outcomes: dict[str, Scored | str]) -> FrameRecord:
+def _record(frame: PairedFrame, outcomes: dict[str, Scored | str]) -> FrameRecord:
     detectors, meta = {}, frame.labels.meta
     for topic, outcome in outcomes.items():
         _, delivery, latency, _ = frame.answers[topic]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from corruption_injector.counting import counted
 from corruption_injector.messages.versioned import VersionedJson
 
-from ..scoring.calibration import Calibration
+from ..scoring.calibration import ScoreCalibration
 from ..scoring.precision_recall import Accuracy, ClassAccuracy
 from ..scoring.robustness import Difference, Robustness
 
@@ -33,7 +33,7 @@ class Figures(Accuracy):
 class Details(Figures):
     classes: dict[str, ClassAccuracy]
     ranges: dict[str, Accuracy]
-    calibration: Calibration | None
+    calibration: ScoreCalibration | None
     against_clean: Difference | None
     protocol: dict[str, object] | None  # what `score --json` prints
 

@@ -19,7 +19,7 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.objects import ImageObjects, Objects
 
-from ..scoring.object_table import NOTHING_SEEN, Sightings
+from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 
 _SCALARS = attrgetter("points", "radar_points", "alpha", "truncation", "occlusion")
 _NO_BOXES = Boxes.upright([])
@@ -48,15 +48,15 @@ class Annotations:
 
 
 @dataclass(frozen=True, eq=False)
-class Listing:
+class ObjectMessage:
     header: Header
-    sightings: Sightings
+    sightings: ObjectTable
     boxes: Boxes | None  # with their tilt, which a change of frame needs. None: they are in an image
     velocities: Floats  # (K, 3)
     meta: LabelMeta | None = None
 
     @classmethod
-    def decode(cls, data: bytes, msgtype: str, class_map: Mapping[str, str]) -> Listing:
+    def decode(cls, data: bytes, msgtype: str, class_map: Mapping[str, str]) -> ObjectMessage:
         found: Objects | ImageObjects
         known: dict[str, Any] = {}
         if msgtype in _WITH_VELOCITIES:
@@ -76,30 +76,30 @@ class Listing:
             if class_map
             else found.classes
         )
-        sightings = Sightings.of(names, scores=found.scores, velocities=velocities[:, :2], **known)
+        sightings = ObjectTable.of(names, scores=found.scores, velocities=velocities[:, :2], **known)
         return cls(found.header, sightings, boxes, velocities)
 
-    def emptied(self, stamp: int) -> Listing:
+    def emptied(self, stamp: int) -> ObjectMessage:
         boxes = None if self.boxes is None else _NO_BOXES
-        return Listing(Header(stamp, self.header.frame_id), NOTHING_SEEN, boxes, np.zeros((0, 3)))
+        return ObjectMessage(Header(stamp, self.header.frame_id), NOTHING_SEEN, boxes, np.zeros((0, 3)))
 
-    def annotated(self, notes: Annotations) -> Listing:
+    def annotated(self, notes: Annotations) -> ObjectMessage:
         velocities = np.where(np.isnan(notes.velocities), self.velocities, notes.velocities)
         image_boxes = np.where(np.isnan(notes.image_boxes), self.sightings.image_boxes, notes.image_boxes)
         sightings = replace(
             self.sightings, **notes.columns, image_boxes=image_boxes, velocities=velocities[:, :2]
         )
-        return Listing(self.header, sightings, self.boxes, velocities, notes.meta)
+        return ObjectMessage(self.header, sightings, self.boxes, velocities, notes.meta)
 
-    def moved(self, transform: Transform, frame_id: str) -> Listing:
+    def moved(self, transform: Transform, frame_id: str) -> ObjectMessage:
         assert self.boxes is not None
         boxes, velocities = self.boxes.transformed(transform), self.velocities @ transform.rotation.T
         sightings = replace(self.sightings, boxes=boxes.rows(), velocities=velocities[:, :2])
-        return Listing(Header(self.header.stamp, frame_id), sightings, boxes, velocities, self.meta)
+        return ObjectMessage(Header(self.header.stamp, frame_id), sightings, boxes, velocities, self.meta)
 
-    def select(self, chosen: Any) -> Listing:
+    def select(self, chosen: Any) -> ObjectMessage:
         boxes = None if self.boxes is None else self.boxes[chosen]
-        return Listing(self.header, self.sightings[chosen], boxes, self.velocities[chosen], self.meta)
+        return ObjectMessage(self.header, self.sightings[chosen], boxes, self.velocities[chosen], self.meta)
 
 
 def _table(rows: Sequence[tuple[float, ...] | None], width: int) -> Floats:

@@ -21,10 +21,10 @@ from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .attribution import Attribution, Blame
 from .decoding import Decoder
-from .episodes import Alarm
+from .episodes import HeardAlarm
 from .monitor_report import Delivery
-from .object_message import Annotations, Listing
-from .settings import Settings
+from .object_message import Annotations, ObjectMessage
+from .settings import MonitorSettings
 
 # After its deadline a frame waits this long for ledger records, and to tell late from lost.
 GRACE = 400 * MILLISECOND
@@ -36,17 +36,17 @@ MAX_SCANS, MAX_ALARMS, MAX_CLASSES = 64, 200, 100
 
 
 class Answer(NamedTuple):
-    listing: Listing  # empty unless it was answered
+    listing: ObjectMessage  # empty unless it was answered
     delivery: Delivery
     latency: int | None
-    newest: Listing  # what a consumer had in hand at the frame's own moment
+    newest: ObjectMessage  # what a consumer had in hand at the frame's own moment
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class PairedFrame:
     time: int
     scene: str | None
-    labels: Listing
+    labels: ObjectMessage
     answers: dict[str, Answer]
     blame: Blame
     scan: Cloud | None
@@ -57,7 +57,7 @@ class Frame:
 
 
 class _Heard(NamedTuple):
-    listing: Listing
+    listing: ObjectMessage
     age: int  # on arrival, since its stamp
     moment: int  # its arrival in schedule time, as finely as it is known
 
@@ -70,20 +70,20 @@ class _Waiting(NamedTuple):
 
 class Pairing:
     def __init__(
-        self, settings: Settings, on_frame: Callable[[Frame], None], decoder: Decoder | None = None
+        self, settings: MonitorSettings, on_frame: Callable[[PairedFrame], None], decoder: Decoder | None = None
     ) -> None:
         self.timeline, self.attribution = Timeline(), Attribution(settings)
         self.abandoned: Counter[str] = Counter()  # frames that were never handed on, by cause
         self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard
         self._settings, self._decoder, self._on_frame = settings, decoder or Decoder(settings), on_frame
         self._frames: deque[Arrival[_Waiting]] = deque()
-        self._last_answers: dict[str, Listing] = {}
+        self._last_answers: dict[str, ObjectMessage] = {}
         self._scene: str | None = None
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         settings, self._tf = self._settings, TfTree()
-        self.alarms: deque[Alarm] = deque(maxlen=MAX_ALARMS)
+        self.alarms: deque[HeardAlarm] = deque(maxlen=MAX_ALARMS)
         self._answers: dict[str, Inbox[_Heard]] = {
             topic: Inbox(settings.tolerance) for topic in settings.answers
         }
@@ -101,7 +101,7 @@ class Pairing:
         """`lag` is how long after the clock's last reading it arrived. Returns it if it is the ledger's."""
         now = self.timeline.elapsed
         match self._decoder.decode(topic, msgtype, data):
-            case Listing() as listing:
+            case ObjectMessage() as listing:
                 self._add_objects(topic, listing, lag)
             case Annotations() as notes:
                 inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
@@ -111,7 +111,7 @@ class Pairing:
                 return record
             case HealthReport(sensors=sensors):
                 if sick := tuple(each.topic for each in sensors if each.state == "alarm"):
-                    self.alarms.append(Alarm(now, sick))
+                    self.alarms.append(HeardAlarm(now, sick))
             case Cloud() as cloud:
                 self._scans.add(Arrival(now, cloud.header.stamp, cloud))
             case CameraInfo() as info:
@@ -152,7 +152,7 @@ class Pairing:
             else:
                 self.abandoned["the run ended before their deadline"] += 1
 
-    def _add_objects(self, topic: str, listing: Listing, lag: int) -> None:
+    def _add_objects(self, topic: str, listing: ObjectMessage, lag: int) -> None:
         now, stamp = self.timeline.elapsed, listing.header.stamp
         heard = _Heard(listing, (self.timeline.clock or 0) + lag - stamp, now + lag)
         if len(self.classes[topic]) < MAX_CLASSES:
@@ -167,7 +167,7 @@ class Pairing:
             is_repeat = any(other.stamp == stamp for other in self._frames)
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self._tf, is_repeat)))
 
-    def _gather(self, frame: Arrival[_Waiting]) -> Frame:
+    def _gather(self, frame: Arrival[_Waiting]) -> PairedFrame:
         settings, slot = self._settings, self._slot(frame)
         blame = self.attribution.blame(slot)
         labels = self._with_meta(settings.reference, frame.value.labels.listing, slot)
@@ -177,7 +177,7 @@ class Pairing:
             trouble = trouble or "their labels had no matching meta"
         elif settings.scan and scan is None:
             trouble = trouble or f"{settings.scan} had no scan with their stamp"
-        return Frame(
+        return PairedFrame(
             frame.time,
             (labels.meta and labels.meta.scene) or self._scene,
             labels,
@@ -214,7 +214,7 @@ class Pairing:
         delivery: Delivery = "injected" if blame.explains_silence else "late" if late else "lost"
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
 
-    def _with_meta(self, topic: str, listing: Listing, slot: Slot) -> Listing:
+    def _with_meta(self, topic: str, listing: ObjectMessage, slot: Slot) -> ObjectMessage:
         for notes in self._metas[topic].belonging_to(slot) if topic in self._metas else ():
             if len(notes.value.meta.objects) == len(listing.sightings):
                 return listing.annotated(notes.value)

@@ -11,15 +11,15 @@ from corruption_injector.geometry.transform import Floats, Transform
 
 from ..scoring.kitti import DONT_CARE, KittiEvaluation
 from ..scoring.nuscenes import KITTI_CLASSES, RANGES, NuScenesEvaluation, outside_racks
-from ..scoring.object_table import Sightings
+from ..scoring.object_table import ObjectTable
 from ..scoring.waymo import WaymoEvaluation
-from .frame_aligner import LeftOutError, Stage
-from .object_message import Listing
+from .frame_aligner import FrameAligner, LeftOutError
+from .object_message import ObjectMessage
 
 Official = KittiEvaluation | NuScenesEvaluation | WaymoEvaluation
 
 
-def evaluate(protocol: str, stage: Stage, detections: Listing) -> Official:
+def evaluate(protocol: str, stage: FrameAligner, detections: ObjectMessage) -> Official:
     """An evaluation of this one frame, to be pooled. `detections` are placed on the stage."""
     evaluation: Official
     if protocol == "kitti":
@@ -50,7 +50,7 @@ def evaluate(protocol: str, stage: Stage, detections: Listing) -> Official:
     return evaluation
 
 
-def _to_ego(stage: Stage, *, along_map: bool) -> Transform:
+def _to_ego(stage: FrameAligner, *, along_map: bool) -> Transform:
     """The benchmarks measure from the vehicle, and nuScenes along the map's axes. Both need tf."""
     transform, stamp = Transform.identity(), stage.labels.header.stamp
     try:
@@ -63,7 +63,7 @@ def _to_ego(stage: Stage, *, along_map: bool) -> Transform:
     return transform
 
 
-def _for_kitti(stage: Stage, detections: Listing) -> tuple[Sightings, Sightings]:
+def _for_kitti(stage: FrameAligner, detections: ObjectMessage) -> tuple[ObjectTable, ObjectTable]:
     """KITTI's boxes stand upright in the camera's axes, and a detection's image box is its projection."""
     view, labels = stage.view, stage.labels
     if view is None:
@@ -79,11 +79,11 @@ def _for_kitti(stage: Stage, detections: Listing) -> tuple[Sightings, Sightings]
         alphas = np.arctan2(found.boxes[:, 1], found.boxes[:, 0]) - found.boxes[:, 6] - np.pi / 2
         found = replace(found, image_boxes=shown, alphas=alphas)[np.isfinite(shown[:, 0])]
     wanted = labels.sightings if labels.boxes is None else labels.moved(to_camera, "").sightings
-    regions = Sightings.of([DONT_CARE] * len(view.dont_care), image_boxes=view.dont_care)
+    regions = ObjectTable.of([DONT_CARE] * len(view.dont_care), image_boxes=view.dont_care)
     columns = {
-        each.name: [getattr(part, each.name) for part in (wanted, regions)] for each in fields(Sightings)
+        each.name: [getattr(part, each.name) for part in (wanted, regions)] for each in fields(ObjectTable)
     }
-    return Sightings(**{name: np.concatenate(parts) for name, parts in columns.items()}), found
+    return ObjectTable(**{name: np.concatenate(parts) for name, parts in columns.items()}), found
 
 
 def _camera_pose(projection: Floats) -> Transform:

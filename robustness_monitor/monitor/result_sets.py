@@ -23,28 +23,28 @@ from corruption_injector.progress import Progress, no_progress
 from ..scoring.files import kitti, nuscenes
 from ..scoring.kitti import KittiEvaluation
 from ..scoring.nuscenes import KITTI_CLASSES, NuScenesEvaluation
-from ..scoring.object_table import Sightings
+from ..scoring.object_table import ObjectTable
 from ..scoring.waymo import WaymoEvaluation
 from . import protocols
 from .bags import check_bag, recorded_sources
-from .frame_aligner import LeftOutError, Stage
-from .pairing import Frame, Pairing
+from .frame_aligner import FrameAligner, LeftOutError
+from .pairing import PairedFrame, Pairing
 from .protocols import Official
-from .settings import Role, Settings
+from .settings import MonitorSettings, Role
 
 # Each frame's evaluation, under a key that sorts neighbours in time together.
 Evaluated = Iterator[tuple[Hashable, Official]]
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class ScoringTask:
     """All that is the same for every set of results."""
 
     protocol: str
     labels: Sequence[Path]
     split: Path | None = None
     scenes: Sequence[str] = ()
-    topics: Settings = field(default_factory=Settings)  # in bags
+    topics: MonitorSettings = field(default_factory=MonitorSettings)  # in bags
 
     def frames(self, results: Sequence[Path], notes: list[str], progress: Progress = no_progress) -> Evaluated:
         for path in results:
@@ -59,7 +59,7 @@ class Benchmark:
             raise InputError("--split is for KITTI files. Leave it out.")
         if is_in_bags:
             return self._from_bags(results, notes, progress)
-        if self.topics != Settings(class_map=self.topics.class_map):
+        if self.topics != MonitorSettings(class_map=self.topics.class_map):
             raise InputError(f"--topic and --labels-topic are for bags, and '{results[0]}' is not one.")
         return (
             self._from_nuscenes(results, notes) if is_nuscenes else self._from_kitti(results, notes, progress)
@@ -79,7 +79,7 @@ class Benchmark:
         for key, *frame in nuscenes.read_frames(self.labels[0], results[0], self.scenes, class_map, notes):
             yield key, self._evaluated(*frame, is_nuscenes=True)
 
-    def _evaluated(self, labels: Sightings, detections: Sightings, *, is_nuscenes: bool) -> Official:
+    def _evaluated(self, labels: ObjectTable, detections: ObjectTable, *, is_nuscenes: bool) -> Official:
         evaluation: Official
         if self.protocol == "nuscenes":
             evaluation = NuScenesEvaluation(None if is_nuscenes else KITTI_CLASSES, has_all_errors=is_nuscenes)
@@ -100,7 +100,7 @@ class Benchmark:
             for position, frame in enumerate(_paired(*paths, self.topics, notes, progress)):
                 (answer,) = frame.answers.values()
                 try:
-                    stage = Stage(frame, self.topics)
+                    stage = FrameAligner(frame, self.topics)
                     yield (
                         (index, position),
                         protocols.evaluate(self.protocol, stage, stage.placed(answer.listing)),
@@ -130,7 +130,7 @@ def pooled(frames: Evaluated) -> Official:
     return evaluation
 
 
-def _renamed(sightings: Sightings, class_map: Mapping[str, str]) -> Sightings:
+def _renamed(sightings: ObjectTable, class_map: Mapping[str, str]) -> ObjectTable:
     if not class_map:
         return sightings
     return replace(
@@ -139,8 +139,8 @@ def _renamed(sightings: Sightings, class_map: Mapping[str, str]) -> Sightings:
 
 
 def _paired(
-    labels: Path, results: Path, settings: Settings, notes: list[str], progress: Progress
-) -> Iterator[Frame]:
+    labels: Path, results: Path, settings: MonitorSettings, notes: list[str], progress: Progress
+) -> Iterator[PairedFrame]:
     """By stamp alone, however long the detector took and whenever each bag was recorded."""
     sources, messages = settings.sources(), []
     for path, wanted in {results: settings.detections[0], labels: settings.reference}.items():
@@ -158,7 +158,7 @@ def _paired(
                     messages.append(
                         (_stamp(message, sources[topics[message.topic]].role), topics[message.topic], message)
                     )
-    frames: list[Frame] = []
+    frames: list[PairedFrame] = []
     pairing = Pairing(settings, frames.append)
     for stamp, name, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
         pairing.advance(stamp or None)

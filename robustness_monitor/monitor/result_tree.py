@@ -13,7 +13,7 @@ from corruption_injector.progress import Progress, no_progress
 from ..scoring.evaluation import Measure
 from ..scoring.robustness import Blocks, Difference, Robustness, summarise
 from .protocols import Official
-from .result_sets import Benchmark, pooled
+from .result_sets import ScoringTask, pooled
 
 CLEAN = "clean"
 _LAYOUT = "It needs the clean results as 'clean', and the others as FAULT/SEVERITY, such as fog/3."
@@ -31,7 +31,7 @@ class _Figure(NamedTuple):
 
 
 def score_tree(
-    benchmark: Benchmark,
+    benchmark: ScoringTask,
     tree: Path,
     baseline: Path | None,
     classes: Sequence[str],

@@ -19,7 +19,7 @@ from corruption_injector.scenario.model import SCENARIO_FILE
 
 from .monitor_report import FrameRecord, Report
 from .report_files import remove_report
-from .settings import Settings
+from .settings import MonitorSettings
 
 SUMMARY_FILE, FRAMES_FILE = "summary.json", "frames.jsonl"
 _PACKAGES = ("sensor_faults", "numpy", "numba", "scipy", "rosbags")
@@ -35,7 +35,7 @@ class Summary(Report):
 
 class RunWriter:
     def __init__(
-        self, path: Path, settings: Settings, recordings: Sequence[Path], lines: dict[type, TextIO]
+        self, path: Path, settings: MonitorSettings, recordings: Sequence[Path], lines: dict[type, TextIO]
     ) -> None:
         self.path, self._lines = path, lines
         self._scenario_text: str | None = None
@@ -98,7 +98,7 @@ def _is_as_we_write_it(scenario: Path) -> bool:
 
 
 @contextmanager
-def create_run(path: Path, settings: Settings, recordings: Sequence[Path] = ()) -> Iterator[RunWriter]:
+def create_run(path: Path, settings: MonitorSettings, recordings: Sequence[Path] = ()) -> Iterator[RunWriter]:
     """Call `check_run_folder` first. Of what the folder holds, only an earlier run's files are replaced."""
     path.mkdir(parents=True, exist_ok=True)
     for old in (path / SUMMARY_FILE, *scenario_files(path)):

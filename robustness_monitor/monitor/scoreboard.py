@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ..scoring.precision_recall import MatchLog
 from ..scoring.robustness import Robustness, summarise
-from .episodes import Alarm, Episodes, Quality
+from .episodes import Episodes, HeardAlarm, Quality
 from .monitor_report import Condition, DetectorReport, Figures, Phase
-from .pairing import Frame
-from .settings import Settings
+from .pairing import PairedFrame
+from .settings import MonitorSettings
 from .totals import DetailedTotals, Scored, Totals
 
 MAX_SCENES = 200
@@ -30,7 +30,7 @@ class Key(NamedTuple):
 
 
 class Scoreboard:
-    def __init__(self, topic: str, settings: Settings) -> None:
+    def __init__(self, topic: str, settings: MonitorSettings) -> None:
         self.left_out: Counter[str] = Counter()
         self._topic, self._settings = topic, settings
         self._run, self._episodes = DetailedTotals(), Episodes()
@@ -39,7 +39,7 @@ class Scoreboard:
         self._last_scene = ""
         self._recent: deque[tuple[int, Key, Scored]] = deque()
 
-    def add(self, frame: Frame, key: Key, scored: Scored, alarms: Collection[Alarm]) -> None:
+    def add(self, frame: PairedFrame, key: Key, scored: Scored, alarms: Collection[HeardAlarm]) -> None:
         if key not in self._conditions:
             self._conditions[key] = DetailedTotals()
         self._run.add(scored)

@@ -12,10 +12,10 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import Layer, encode_markers
 
 from ..scoring.matching import Matches, match_frame
-from .frame_aligner import LeftOutError, Stage
-from .object_message import Listing
-from .pairing import Frame
-from .settings import Settings
+from .frame_aligner import FrameAligner, LeftOutError
+from .object_message import ObjectMessage
+from .pairing import PairedFrame
+from .settings import MonitorSettings
 from .totals import Scored
 
 Marks = NDArray[np.str_]
@@ -26,15 +26,15 @@ _GREY, _GREEN, _VIOLET, _RED = (0.8, 0.8, 0.8), (0.24, 0.86, 0.59), (0.78, 0.57,
 class Judgement(NamedTuple):
     """One detector's answer at `min_score`, as precision and recall count it."""
 
-    detections: Listing
+    detections: ObjectMessage
     detection_marks: Marks  # true, phantom or unscored
     label_marks: Marks  # found, missed or unscored
 
 
-class Verdict(NamedTuple):
-    frame: Frame
+class ScoredFrame(NamedTuple):
+    frame: PairedFrame
     header: Header  # of all its boxes
-    labels: Listing | None
+    labels: ObjectMessage | None
     judgements: dict[str, Judgement]  # by topic
     left_out: dict[str, str]  # why a topic has none
 
@@ -49,11 +49,14 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    frame: Frame, stage: Stage | None, outcomes: Mapping[str, Scored | str], settings: Settings
-) -> Verdict:
+    frame: PairedFrame,
+    stage: FrameAligner | None,
+    outcomes: Mapping[str, Scored | str],
+    settings: MonitorSettings,
+) -> ScoredFrame:
     left_out = {topic: cause for topic, cause in outcomes.items() if isinstance(cause, str)}
     if stage is None:
-        return Verdict(frame, frame.labels.header, None, {}, left_out)
+        return ScoredFrame(frame, frame.labels.header, None, {}, left_out)
     judgements = {}
     for topic in (each for each in settings.answers if each not in left_out):
         with suppress(LeftOutError, NoTransformError):  # only the clean detections are still untried
@@ -63,10 +66,14 @@ def judge(
             else:
                 matches = match_frame(stage.truth_for(placed), placed.sightings, settings.rules)
             judgements[topic] = _judgement(stage.labels, placed, matches, settings.rules.min_score)
-    return Verdict(frame, Header(frame.labels.header.stamp, stage.frame_id), stage.labels, judgements, left_out)
+    return ScoredFrame(
+        frame, Header(frame.labels.header.stamp, stage.frame_id), stage.labels, judgements, left_out
+    )
 
 
-def _judgement(labels: Listing, placed: Listing, matches: Mapping[str, Matches], min_score: float) -> Judgement:
+def _judgement(
+    labels: ObjectMessage, placed: ObjectMessage, matches: Mapping[str, Matches], min_score: float
+) -> Judgement:
     label_marks, marks = (np.full(len(each.sightings), "unscored") for each in (labels, placed))
     for each in matches.values():
         assert each.places
@@ -78,5 +85,5 @@ def _judgement(labels: Listing, placed: Listing, matches: Mapping[str, Matches],
     return Judgement(placed.select(is_confident), marks[is_confident], label_marks)
 
 
-def _layer(name: str, listing: Listing, colour: tuple[float, float, float]) -> list[Layer]:
+def _layer(name: str, listing: ObjectMessage, colour: tuple[float, float, float]) -> list[Layer]:
     return [] if listing.boxes is None else [Layer(name, listing.boxes, colour)]

@@ -25,7 +25,7 @@ class Role(Enum):
     SCAN = auto()
 
 
-class Source(NamedTuple):
+class MonitorInput(NamedTuple):
     role: Role
     msgtypes: tuple[str, ...]
     is_required: bool
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class MonitorSettings:
     labels: str | None = LABELS_TOPIC  # None: the clean detections stand in for them
     detections: tuple[str, ...] = (DETECTIONS_TOPIC,)
     clean: str | None = None  # what the one detector gives on clean data
@@ -75,14 +75,14 @@ class Settings:
     def answers(self) -> tuple[str, ...]:
         return (*self.detections, self.clean) if self.labels and self.clean else self.detections
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, MonitorInput]:
         objects = (self.reference, *self.answers)
         return {
-            **{topic + META_SUFFIX: Source(Role.META, (types.STRING,), False) for topic in objects},
-            self.ledger: Source(Role.LEDGER, (types.STRING,), False),
-            HEALTH_TOPIC: Source(Role.HEALTH, (types.STRING,), False),
-            **dict.fromkeys(TF_TOPICS, Source(Role.TF, (types.TF_MESSAGE,), False)),
-            **dict.fromkeys(self.camera_infos, Source(Role.CAMERA_INFO, (types.CAMERA_INFO,), True)),
-            **dict.fromkeys(filter(None, [self.scan]), Source(Role.SCAN, (types.POINT_CLOUD,), True)),
-            **dict.fromkeys(objects, Source(Role.OBJECTS, types.OBJECT_TYPES, True)),
+            **{topic + META_SUFFIX: MonitorInput(Role.META, (types.STRING,), False) for topic in objects},
+            self.ledger: MonitorInput(Role.LEDGER, (types.STRING,), False),
+            HEALTH_TOPIC: MonitorInput(Role.HEALTH, (types.STRING,), False),
+            **dict.fromkeys(TF_TOPICS, MonitorInput(Role.TF, (types.TF_MESSAGE,), False)),
+            **dict.fromkeys(self.camera_infos, MonitorInput(Role.CAMERA_INFO, (types.CAMERA_INFO,), True)),
+            **dict.fromkeys(filter(None, [self.scan]), MonitorInput(Role.SCAN, (types.POINT_CLOUD,), True)),
+            **dict.fromkeys(objects, MonitorInput(Role.OBJECTS, types.OBJECT_TYPES, True)),
         }

@@ -17,9 +17,9 @@ from ..fusion.weights import FusionReport
 from ..health.health_report import HealthReport
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import Report
-from ..monitor.scored_frame import Verdict
+from ..monitor.scored_frame import ScoredFrame
 from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
-from .sensor_cache import Pair, Shelves, Shots, facing_forward
+from .sensor_cache import Pair, SensorCache, Shots, facing_forward
 
 MAX_SAMPLES = 7200  # an hour of reports
 WATCHED_FOR = 3.0  # seconds after a browser's last request
@@ -50,7 +50,7 @@ class Sample(NamedTuple):
 
 
 class Moment(NamedTuple):
-    verdict: Verdict | None
+    verdict: ScoredFrame | None
     shots: dict[str, Shots]  # by clean topic
     turn: Transform = Transform.identity()  # from the boxes' frame to the view from above
 
@@ -60,7 +60,7 @@ class Board:
 
     def __init__(self, monitor: Monitor) -> None:
         self.settings, self.run = monitor.settings, secrets.token_hex(4)
-        self._pairing, self._shelves = monitor.pairing, Shelves(monitor.settings.deadline)
+        self._pairing, self._shelves = monitor.pairing, SensorCache(monitor.settings.deadline)
         # Written by the monitor's side.
         self.report = self.moment = self._verdict = self._heard = NEVER
         self.scenario = ""
@@ -95,7 +95,7 @@ class Board:
             self._heard = Dated.now(topic)
             self._shelves.add(topic, msgtype, data, self._pairing.timeline.elapsed)
 
-    def see(self, verdict: Verdict) -> None:
+    def see(self, verdict: ScoredFrame) -> None:
         shots = {pair.clean: self._shelves.shots(pair, verdict, verdict.frame.time) for pair in self._shown()}
         self.moment, self._verdict = Dated.now(Moment(verdict, shots, facing_forward(verdict))), Dated.now(None)
 

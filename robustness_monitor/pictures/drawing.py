@@ -18,9 +18,9 @@ from corruption_injector.messages.packet import Packet
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.points import Points
 
-from ..monitor.object_message import Listing
+from ..monitor.object_message import ObjectMessage
 from ..monitor.scored_frame import Marks
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 from .board import Moment
 from .sensor_cache import Shot, Shots
 
@@ -30,7 +30,7 @@ GROUND_SHADE, SHADE_PER_METRE = 120, 170
 _FOOTPRINT = FACES[-1]
 
 
-def draw(moment: Moment, settings: Settings, detector: str, scan: str, camera: str) -> dict[str, Any]:
+def draw(moment: Moment, settings: MonitorSettings, detector: str, scan: str, camera: str) -> dict[str, Any]:
     """Outlines are in metres from above, and in shares of the width and height in a camera."""
     verdict, reach = moment.verdict, min(MARGIN * settings.rules.max_range, LONGEST_REACH)
     from_above = _scans(moment, moment.shots[scan], reach) if scan in moment.shots else {}
@@ -63,7 +63,7 @@ def warm_up() -> None:
     open_message(Packet(message.topic.stream, message.data))
 
 
-def _boxes(listing: Listing, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
+def _boxes(listing: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
     corners = None if listing.boxes is None else listing.boxes.corners()
     boxes = []
     for index, mark in enumerate(marks.tolist()):

@@ -13,7 +13,7 @@ from corruption_injector.messages import types
 from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.messages.topic_names import camera_info_topic
 
-from ..monitor.scored_frame import Verdict
+from ..monitor.scored_frame import ScoredFrame
 
 CAMERA_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
 # A camera that is not triggered by the LiDAR is up to half a period from it.
@@ -62,7 +62,7 @@ class _Kept(NamedTuple):
     packet: Packet
 
 
-class Shelves:
+class SensorCache:
     """Nothing is decoded here. Times are the monitor's."""
 
     def __init__(self, deadline: int) -> None:
@@ -82,7 +82,7 @@ class Shelves:
             while len(shelf) > 1 and shelf[1].time < since:
                 shelf.popleft()
 
-    def shots(self, pair: Pair, verdict: Verdict | None, now: int) -> Shots:
+    def shots(self, pair: Pair, verdict: ScoredFrame | None, now: int) -> Shots:
         """Without a scored frame, the newest."""
         if verdict is None:
             clean, faulted = (self._newest(topic, now) for topic in pair[:2])
@@ -123,7 +123,7 @@ class Shelves:
         return Shot(topic, None, "Nothing has arrived for this frame.")
 
 
-def facing_forward(verdict: Verdict) -> Transform:
+def facing_forward(verdict: ScoredFrame) -> Transform:
     """Turns the boxes' frame so that the vehicle drives along x. A LiDAR may be mounted any way round."""
     try:
         x, y, _ = verdict.frame.lookup(verdict.header.frame_id, BASE_FRAME, verdict.header.stamp).rotation[:, 0]
@@ -132,7 +132,7 @@ def facing_forward(verdict: Verdict) -> Transform:
     return Transform.from_yaw(-math.atan2(y, x))
 
 
-def _placement(verdict: Verdict | None, packet: Packet | None) -> Transform | None:
+def _placement(verdict: ScoredFrame | None, packet: Packet | None) -> Transform | None:
     if verdict and packet:
         with suppress(NoTransformError):
             return verdict.frame.lookup(packet.frame_id or "", verdict.header.frame_id, verdict.header.stamp)

@@ -12,10 +12,10 @@ from corruption_injector.ownership import check_output_file
 from ..experiments.claim import CELLS, RESULT_FILE
 from ..monitor.report_files import PAGE_FILE, SIGNS, is_report
 from ..monitor.run_folder import SUMMARY_FILE
-from .findings import Findings, Row
+from .findings import ConditionRow, Findings
 from .page import page
 
-_OWN = [name for name in Row.model_fields if name not in ("against_clean", "curves")]
+_OWN = [name for name in ConditionRow.model_fields if name not in ("against_clean", "curves")]
 _COLUMNS = [
     *_OWN,
     *("difference", "difference_low", "difference_high"),

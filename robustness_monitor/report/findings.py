@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from corruption_injector.messages.versioned import VersionedJson
 
-from ..experiments.results import BreakingPoint, Status, Verdict
+from ..experiments.results import BreakingPoint, RequirementResult, Status
 from ..monitor.monitor_report import Delivery, Episode
 from ..scoring.robustness import Difference
 
@@ -17,7 +17,7 @@ COSTS = {"ap_cor", "rce", "mrr"}
 UNTOUCHED = ("unreached", "unapplied")
 
 
-class Condition(BaseModel):
+class ConditionKey(BaseModel):
     detector: str
     fault: str  # in a sweep, empty when clean. In a run, the condition's name
     severity: float | None = None
@@ -27,7 +27,7 @@ class Condition(BaseModel):
         return self.detector, self.fault, self.severity
 
 
-class Row(Condition):
+class ConditionRow(ConditionKey):
     """Only `done` has figures."""
 
     strength: str = ""
@@ -80,7 +80,7 @@ class WorstFrame(BaseModel):
     sides: dict[str, dict[str, Any]] = Field(default={}, exclude=True)  # clean and faulted, as they are drawn
 
 
-class Change(Condition):
+class Change(ConditionKey):
     earlier_status: Status
     status: Status
     earlier_ap: float | None
@@ -97,7 +97,7 @@ class MovedBreak(BaseModel):
     now: BreakingPoint
 
 
-class Comparison(BaseModel):
+class RunComparison(BaseModel):
     earlier: str
     mismatches: list[str]  # what makes the two not comparable
     changes: list[Change]  # the worst first
@@ -114,8 +114,8 @@ class Findings(VersionedJson):
     setup: dict[str, str]  # for people
     cautions: list[str]
     detectors: list[DetectorSummary]
-    rows: list[Row]
-    verdicts: list[Verdict] = Field(default_factory=list)
+    rows: list[ConditionRow]
+    verdicts: list[RequirementResult] = Field(default_factory=list)
     failures: dict[str, str] = Field(default_factory=dict)
     worst_frames: list[WorstFrame] = Field(default_factory=list)
-    comparison: Comparison | None = None
+    comparison: RunComparison | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..scoring.precision_recall import RECALL_STEPS
 from . import wording
-from .findings import Findings, Row
+from .findings import ConditionRow, Findings
 
 # A chart's plot, in its own units.
 WIDTH, HEIGHT = 150, 110
@@ -31,7 +31,7 @@ def page(findings: Findings) -> str:
     environment.globals.update(
         wording=wording, WIDTH=WIDTH, HEIGHT=HEIGHT, runs=_runs, band=_band, curve=_curve, window=_window
     )
-    rows: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
+    rows: defaultdict[tuple[str, str], list[ConditionRow]] = defaultdict(list)
     for row in sorted(findings.rows, key=lambda row: row.severity or 0):
         rows[row.detector, row.fault].append(row)
     return environment.get_template(f"{findings.kind}.html").render(
@@ -58,12 +58,12 @@ def _points(pairs: Iterable[Sequence[float]], x_max: float = 1) -> str:
     return " ".join(f"{x / x_max * WIDTH:.1f},{(1 - min(max(y, 0), 1)) * HEIGHT:.1f}" for x, y in pairs)
 
 
-def _runs(rows: Sequence[Row]) -> list[list[Row]]:
+def _runs(rows: Sequence[ConditionRow]) -> list[list[ConditionRow]]:
     """A line stops at a severity that has no figure, rather than pass over it."""
     return [list(run) for has_ap, run in groupby(rows, lambda row: row.ap is not None) if has_ap]
 
 
-def _band(rows: Sequence[Row]) -> list[tuple[float, float]]:
+def _band(rows: Sequence[ConditionRow]) -> list[tuple[float, float]]:
     """The interval of each change, laid off from the clean AP."""
     ends = [
         (row.severity or 0, *(own.clean + end for end in own.interval))

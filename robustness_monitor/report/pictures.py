@@ -18,14 +18,14 @@ from corruption_injector.scenario.model import Scenario
 from ..experiments import fingerprints
 from ..experiments.cell import Task, playing
 from ..experiments.claim import CELLS
-from ..experiments.plan import Recording, Setup
+from ..experiments.plan import Setup, SweptBag
 from ..experiments.store import read_cell
 from ..monitor.monitor import Monitor
-from ..monitor.scored_frame import Verdict
-from ..monitor.settings import Settings
+from ..monitor.scored_frame import ScoredFrame
+from ..monitor.settings import MonitorSettings
 from ..pictures.board import Moment
 from ..pictures.drawing import draw
-from ..pictures.sensor_cache import Pair, Shelves
+from ..pictures.sensor_cache import Pair, SensorCache
 from ..stack.chain import Step
 from ..stack.perception import FUSION, Producer
 from .findings import WorstFrame
@@ -71,7 +71,7 @@ def add_pictures(
                 _add_sides(source, frame, task, one, clean)
 
 
-def _clean_task(recording: Recording, setup: Setup, cell: Path) -> Task:
+def _clean_task(recording: SweptBag, setup: Setup, cell: Path) -> Task:
     require_path(recording.path, "bag")
     if fingerprints.of_bag(recording.path) != recording.fingerprint:
         raise InputError(f"The bag '{recording.path}' has changed since the sweep.")
@@ -103,8 +103,8 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
     drawn: dict[tuple[str, int], Side] = {}
     references = deque(task.clean.outputs)
     with playing(task._replace(clean=None) if is_clean else task) as (chain, settings, steps):
-        monitors, shelves = [Monitor(each) for each in settings], Shelves(settings[0].deadline)
-        verdicts: list[Verdict] = []
+        monitors, shelves = [Monitor(each) for each in settings], SensorCache(settings[0].deadline)
+        verdicts: list[ScoredFrame] = []
         pairs: dict[str, Pair] = {}
         for monitor in monitors:
             monitor.watch = verdicts.append
@@ -130,7 +130,7 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
 
 
 def _shelve(
-    step: Step, shelves: Shelves, pairs: dict[str, Pair], sensors: Collection[str], now: int
+    step: Step, shelves: SensorCache, pairs: dict[str, Pair], sensors: Collection[str], now: int
 ) -> set[str]:
     """Returns the topics that are worth keeping."""
     if message := step.cue.message:
@@ -144,7 +144,11 @@ def _shelve(
 
 
 def _side(
-    verdict: Verdict, settings: Settings, producer: Producer, shelves: Shelves, pairs: Collection[Pair]
+    verdict: ScoredFrame,
+    settings: MonitorSettings,
+    producer: Producer,
+    shelves: SensorCache,
+    pairs: Collection[Pair],
 ) -> Side:
     """The detector's own scan and camera, or else another detector's."""
     order = {topic: place for place, topic in enumerate(producer.sensors)}

@@ -5,14 +5,14 @@ from typing import get_args
 
 from corruption_injector.errors import InputError
 
-from .findings import UNTOUCHED, Change, Comparison, Findings, MovedBreak, Outcome, Row
-from .samples import Sample, paired
+from .findings import UNTOUCHED, Change, ConditionRow, Findings, MovedBreak, Outcome, RunComparison
+from .samples import DetectorPass, paired
 from .sources import Source
 
 LEAST_CHANGE = 0.01
 
 
-def compare(source: Source, findings: Findings, earlier_source: Source) -> Comparison:
+def compare(source: Source, findings: Findings, earlier_source: Source) -> RunComparison:
     earlier = earlier_source.findings()
     if earlier.kind != findings.kind:
         raise InputError(
@@ -35,7 +35,7 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> Compa
     if has_other_frames:
         mismatches.append("Some conditions were scored on other frames.")
     changes.sort(key=lambda each: (get_args(Outcome).index(each.outcome), each.difference or 0))
-    return Comparison(
+    return RunComparison(
         earlier=earlier.folder,
         mismatches=mismatches,
         changes=changes,
@@ -53,13 +53,13 @@ def _mismatches(source: Source, earlier: Source) -> Iterator[str]:
             yield f"They differ in {name}: {value} now, and {before[name]} earlier."
 
 
-def _frames(samples: Sequence[Sample], findings: Findings) -> set[object]:
+def _frames(samples: Sequence[DetectorPass], findings: Findings) -> set[object]:
     """Two runs' recordings are known only by their stamps and labels."""
     is_labelled = findings.reference == "labels"
     return {(key, is_labelled and each.labels) for sample in samples for key, each in sample.moments.items()}
 
 
-def _change(before: Row, now: Row, interval: tuple[float, float] | None) -> Change:
+def _change(before: ConditionRow, now: ConditionRow, interval: tuple[float, float] | None) -> Change:
     difference = None if now.ap is None or before.ap is None else now.ap - before.ap
     outcome: Outcome
     if difference is None:

@@ -8,8 +8,8 @@ from typing import Any
 from ..monitor.monitor_report import FrameRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.scoreboard import Key as Phase
-from .findings import COSTS, DetectorSummary, Findings, Key, Row
-from .samples import Sample, frames_of
+from .findings import COSTS, ConditionRow, DetectorSummary, Findings, Key
+from .samples import DetectorPass, frames_of
 from .wording import LABEL_FREE, path_text, small_sample
 
 _FIGURES = {"frames", "labels", "ap", "recall", "availability"}
@@ -20,7 +20,7 @@ class RunSource:
     def __init__(self, folder: Path) -> None:
         self.folder, self._summary = folder, read_summary(folder)
         self._rows = [
-            Row(
+            ConditionRow(
                 detector=detector.topic,
                 fault=each.name,
                 against_clean=each.run.against_clean,
@@ -33,14 +33,14 @@ class RunSource:
         ]
         self._frames: defaultdict[str, list[FrameRecord]] = defaultdict(list)
 
-    def samples(self, key: Key) -> list[Sample]:
+    def samples(self, key: Key) -> list[DetectorPass]:
         """None unless they are the very frames that the summary counted."""
         if not self._frames:
             phase = Phase("clean", ())
             for frame in read_frames(self.folder):
                 phase = phase.followed_by(tuple(sorted(frame.faults)))
                 self._frames[phase.name].append(frame)
-        sample = Sample(self._frames[key[1]], key[0], "")
+        sample = DetectorPass(self._frames[key[1]], key[0], "")
         return (
             [sample]
             if any(row.key == key and row.frames == len(frames_of([sample])) for row in self._rows)

@@ -18,7 +18,7 @@ FrameKey = tuple[str, int, int]  # its recording, its stamp, and how often that 
 _ABSENT = ClassRecord(labels=0, scores=[], true=[])
 
 
-class Moment(NamedTuple):
+class SampledFrame(NamedTuple):
     time: float
     source_frame: str | None
     delivery: Delivery
@@ -33,11 +33,11 @@ class _Class(NamedTuple):
     is_true: Mask
 
 
-class Sample:
+class DetectorPass:
     """One detector on one pass over a recording."""
 
     def __init__(self, records: Iterable[FrameRecord], topic: str, recording: str) -> None:
-        self.moments: dict[FrameKey, Moment] = {}
+        self.moments: dict[FrameKey, SampledFrame] = {}
         answers, repeats = [], Counter[int]()
         for record in records:
             key = recording, record.stamp, repeats[record.stamp]
@@ -45,7 +45,7 @@ class Sample:
             if (answer := record.detectors.get(topic)) and not answer.left_out:
                 answers.append(answer.classes)
                 counts = tally(answer.classes.values())
-                self.moments[key] = Moment(record.time, record.source_frame, answer.delivery, *counts)
+                self.moments[key] = SampledFrame(record.time, record.source_frame, answer.delivery, *counts)
         names = dict.fromkeys(name for answer in answers for name in answer)
         self.classes = {name: _class([answer.get(name, _ABSENT) for answer in answers]) for name in names}
 
@@ -61,16 +61,16 @@ def tally(classes: Iterable[ClassRecord]) -> tuple[int, int]:
     return labels, found
 
 
-def frames_of(samples: Sequence[Sample]) -> dict[FrameKey, None]:
+def frames_of(samples: Sequence[DetectorPass]) -> dict[FrameKey, None]:
     return dict.fromkeys(key for sample in samples for key in sample.moments)
 
 
-def curves(samples: Sequence[Sample]) -> dict[str, list[float]]:
+def curves(samples: Sequence[DetectorPass]) -> dict[str, list[float]]:
     pooled = _curves(samples, dict.fromkeys(frames_of(samples), 0), np.ones((1, 1)))
     return {name: curve[0].round(4).tolist() for name, curve in pooled.items() if np.isfinite(curve).all()}
 
 
-def paired(before: Sequence[Sample], after: Sequence[Sample]) -> Difference | None:
+def paired(before: Sequence[DetectorPass], after: Sequence[DetectorPass]) -> Difference | None:
     """On the frames that both have. A frame's seeds are in one block, as they show the same objects."""
     later = frames_of(after)
     if not (shared := [key for key in frames_of(before) if key in later]):
@@ -94,7 +94,7 @@ def _class(records: Sequence[ClassRecord]) -> _Class:
     return _Class(np.array([each.labels for each in records], float), frames.astype(np.intp), scores, true > 0)
 
 
-def _curves(samples: Sequence[Sample], blocks: dict[FrameKey, int], weights: Floats) -> dict[str, Floats]:
+def _curves(samples: Sequence[DetectorPass], blocks: dict[FrameKey, int], weights: Floats) -> dict[str, Floats]:
     """By class, one for each row of `weights`: NaN where that row has no labels."""
     unused = weights.shape[1]  # the block of the frames that do not count
     weights = np.column_stack([weights, np.zeros(len(weights))])

@@ -10,8 +10,8 @@ from corruption_injector.errors import InputError
 from ..experiments.claim import CELLS, read_failure
 from ..experiments.results import CellName, DetectorResult, Point, read_sweep
 from ..monitor.run_folder import read_frames
-from .findings import COSTS, DetectorSummary, FaultSummary, Findings, Key, Row
-from .samples import Sample, curves, paired
+from .findings import COSTS, ConditionRow, DetectorSummary, FaultSummary, Findings, Key
+from .samples import DetectorPass, curves, paired
 from .wording import LABEL_FREE, path_text, small_sample
 
 CELLS_KEPT = 64
@@ -31,12 +31,12 @@ class SweepSource:
         self._unread: dict[str, str] = {}
         self._cell = lru_cache(CELLS_KEPT)(self._read_cell)
 
-    def samples(self, key: Key) -> list[Sample]:
+    def samples(self, key: Key) -> list[DetectorPass]:
         """Of the cells that its figures are from, or none unless they can all be read."""
         detector, point = self.points[key]
         return self._samples(detector, point.cells)
 
-    def clean_samples(self, key: Key) -> list[Sample]:
+    def clean_samples(self, key: Key) -> list[DetectorPass]:
         """One for each of `samples`."""
         detector, point = self.points[key]
         clean = {name.recording: name for name in detector.clean.cells}
@@ -96,9 +96,9 @@ class SweepSource:
             failures=result.failures,
         )
 
-    def _row(self, key: Key) -> Row:
+    def _row(self, key: Key) -> ConditionRow:
         (detector, fault, severity), point, samples = key, self.points[key][1], self.samples(key)
-        return Row(
+        return ConditionRow(
             detector=detector,
             fault=fault,
             is_refinement=bool(fault) and severity not in self.result.plan.severities,
@@ -128,11 +128,11 @@ class SweepSource:
                 f"picture. {next(iter(self._unread.values()))}"
             )
 
-    def _samples(self, detector: DetectorResult, names: Sequence[CellName]) -> list[Sample]:
+    def _samples(self, detector: DetectorResult, names: Sequence[CellName]) -> list[DetectorPass]:
         cells = [self._cell(name.folder, name.recording) for name in names]
         return [cell[detector.producer.topic] for cell in cells] if all(cells) else []
 
-    def _read_cell(self, name: str, recording: int) -> dict[str, Sample]:
+    def _read_cell(self, name: str, recording: int) -> dict[str, DetectorPass]:
         try:
             frames = list(read_frames(self.folder / CELLS / name))
         except (InputError, OSError) as error:
@@ -140,4 +140,4 @@ class SweepSource:
             return {}
         fingerprint = self.result.plan.recordings[recording].fingerprint
         topics = (each.producer.topic for each in self.result.detectors)
-        return {topic: Sample(frames, topic, fingerprint) for topic in topics}
+        return {topic: DetectorPass(frames, topic, fingerprint) for topic in topics}

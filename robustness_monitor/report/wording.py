@@ -9,7 +9,7 @@ from typing import NamedTuple
 from corruption_injector.counting import counted
 
 from ..scoring.robustness import LEAST_BLOCKS, SHORTEST_BLOCK
-from .findings import UNTOUCHED, Comparison, DetectorSummary, Findings, Row
+from .findings import UNTOUCHED, ConditionRow, DetectorSummary, Findings, RunComparison
 
 FEW_FRAMES, FEW_LABELS = SHORTEST_BLOCK * (LEAST_BLOCKS - 1), 200
 LABEL_FREE = (
@@ -27,7 +27,7 @@ _OUTCOMES = {
 }
 
 
-class Standing(NamedTuple):
+class Resilience(NamedTuple):
     """The faults that reached a detector. The broken ones come weakest first."""
 
     broken: list[str]
@@ -50,9 +50,9 @@ class Standing(NamedTuple):
         return f"{known} of {faults}" + f", with {len(self.unknown)} unknown" * bool(self.unknown)
 
 
-def standing(detector: DetectorSummary, rows: list[Row]) -> Standing:
+def standing(detector: DetectorSummary, rows: list[ConditionRow]) -> Resilience:
     reached = {row.fault for row in rows if row.detector == detector.name and row.status not in UNTOUCHED}
-    result, faults = Standing([], [], []), detector.faults
+    result, faults = Resilience([], [], []), detector.faults
     for name in sorted(
         faults, key=lambda name: (faults[name].breaking_point.breaks_at or 0, -(faults[name].rce or 0))
     ):
@@ -67,7 +67,7 @@ def standing(detector: DetectorSummary, rows: list[Row]) -> Standing:
     return result
 
 
-def comparison_text(comparison: Comparison) -> str:
+def comparison_text(comparison: RunComparison) -> str:
     counts = Counter(change.outcome for change in comparison.changes)
     parts = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in counts.items()]
     return f"Conditions in both: {'; '.join(parts) or 'none'}."

@@ -16,7 +16,7 @@ from corruption_injector.ros.qos import BEST_EFFORT, LATCHED, LIGHT_DEPTH, RELIA
 from corruption_injector.ros.runtime import message_class
 
 from ..detectors.base import Detector
-from ..detectors.sensors import Sensor, copy_prefix
+from ..detectors.sensors import DetectorInput, copy_prefix
 
 # Short, so that a detector which falls behind skips frames instead of answering ever later.
 SENSOR_DEPTH = 3
@@ -39,7 +39,7 @@ class DetectorNode(PolledNode):
         self._inputs = Inputs(self, is_patient=wait)
 
         sensors = dict(zip(topics, detector.sensors, strict=True))
-        cameras = [topic for topic in topics if sensors[topic] is not Sensor.CLOUD]
+        cameras = [topic for topic in topics if sensors[topic] is not DetectorInput.CLOUD]
         infos = [camera_info_topic(topic) for topic in cameras if detector.needs_calibration]
         detector.start(topics, infos)
         for topic in dict.fromkeys(infos):
@@ -68,7 +68,7 @@ class DetectorNode(PolledNode):
                 self.warn(f"No detections for now: {obstacle}.")
         return POLL_PERIOD
 
-    def _learn_type(self, sensor: Sensor, topic: str, msgtype: str, offer: Delivery) -> None:
+    def _learn_type(self, sensor: DetectorInput, topic: str, msgtype: str, offer: Delivery) -> None:
         sensor.check(topic, msgtype)
         self._streams[topic] = Stream.of(topic, msgtype)
 

@@ -18,7 +18,7 @@ from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class
 
 from ..fusion.fuser import warm_up
-from ..fusion.loop import Fused, FusionLoop
+from ..fusion.loop import FusionLoop, FusionOutput
 from ..fusion.settings import FusionSettings, check_source_type
 
 SEARCH_PERIOD = 0.5
@@ -98,7 +98,7 @@ class FusionNode(PolledNode):
                 self.warn(text, ("problem", kind))
         self._loop.problems.clear()
 
-    def _publish(self, outputs: Iterable[Fused]) -> None:
+    def _publish(self, outputs: Iterable[FusionOutput]) -> None:
         for fused in outputs:
             if fused.objects is not None:
                 self._detections.publish(fused.objects.encode())

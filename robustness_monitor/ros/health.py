@@ -16,9 +16,9 @@ from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE, Delivery
 from corruption_injector.ros.runtime import message_class, stream_for
 
-from ..health.content import warm_up_kernels
+from ..health.content import precompile_kernels
 from ..health.health_report import HealthReport, SensorHealth
-from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
+from ..health.watchdog import REPORT_PERIOD, Health, HealthSettings, is_sensor
 
 SEARCH_PERIOD, DIAGNOSTICS_PERIOD = 0.5, 1.0
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
@@ -32,14 +32,14 @@ class HealthNode(PolledNode):
         self,
         context: Context,
         topics: Sequence[str],
-        settings: Settings,
+        settings: HealthSettings,
         on_report: Callable[[HealthReport, Health], None],
         *,
         wait: bool,
     ) -> None:
         for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D):
             message_class(msgtype)  # these may need generating, which must not happen mid-run
-        warm_up_kernels()
+        precompile_kernels()
         super().__init__("health", context=context)
         self._health, self._on_report, self._is_open = Health(topics, settings), on_report, not topics
         self._reports = self.create_publisher(message_class(types.STRING), "~/report", RELIABLE.profile(10))

@@ -17,12 +17,12 @@ from corruption_injector.ros.runtime import message_class
 from ..monitor.monitor import Monitor, warm_up
 from ..monitor.monitor_report import Report
 from ..monitor.run_folder import RunWriter
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
-from .viewers import Onlookers
+from .viewers import Viewers
 
 REPORT_PERIOD = 0.5
 SILENT_AFTER = 2.0
@@ -32,7 +32,7 @@ class MonitorNode(PolledNode):
     def __init__(
         self,
         context: Context,
-        settings: Settings,
+        settings: MonitorSettings,
         on_report: Callable[[Report], None],
         run: RunWriter | None,
         *,
@@ -56,7 +56,7 @@ class MonitorNode(PolledNode):
             self._probe = SyncProbe(
                 self._inputs, settings.sync, settings.slop, self._monitor.pairing.add_synchronised
             )
-        self.onlookers = Onlookers(self, self._monitor, self._by_topic[settings.ledger])
+        self.onlookers = Viewers(self, self._monitor, self._by_topic[settings.ledger])
         self._scenario_watch = ScenarioWatch(self, settings.ledger, self._keep_scenario)
         self._reported = time.monotonic()
         self._keep_summary(self._report([]))

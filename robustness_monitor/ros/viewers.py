@@ -16,13 +16,13 @@ from corruption_injector.ros.runtime import message_class
 
 from ..dashboard.address import Address
 from ..monitor.monitor import Monitor
-from ..monitor.scored_frame import Verdict
+from ..monitor.scored_frame import ScoredFrame
 from ..pictures.board import Board
 
 ANSWER_SECONDS = 3.0
 
 
-class Onlookers:
+class Viewers:
     def __init__(self, node: PolledNode, monitor: Monitor, ledger: Input) -> None:
         self.board: Board | None = None
         self._node, self._monitor, self._ledger = node, monitor, ledger
@@ -51,7 +51,7 @@ class Onlookers:
         if self.board:
             self._subscribe(self.board)
 
-    def _see(self, verdict: Verdict) -> None:
+    def _see(self, verdict: ScoredFrame) -> None:
         if self._markers and self._wants_markers:
             self._markers.publish(verdict.markers())
         if self.board and self.board.is_watched:

@@ -11,7 +11,7 @@ LEAST_PROBABILITY = 1e-9
 _LEAST_SPREAD = 1e-12
 
 
-class Calibration(BaseModel):
+class ScoreCalibration(BaseModel):
     count: int
     accuracy: float
     nll: float
@@ -50,10 +50,10 @@ class CalibrationLog:
             )
             self._moments += rows @ rows.T
 
-    def result(self) -> Calibration | None:
+    def result(self) -> ScoreCalibration | None:
         if not self._count:
             return None
-        return Calibration(
+        return ScoreCalibration(
             count=self._count,
             accuracy=self._correct / self._count,
             nll=self._surprise / self._count,

@@ -61,7 +61,7 @@ class Scores(BaseModel):
     HM: float | None
 
 
-class Comparison(BaseModel):
+class DrivingComparison(BaseModel):
     """None where a side has no drives."""
 
     drives: tuple[int, int]
@@ -72,10 +72,10 @@ class Comparison(BaseModel):
 
 class DrivingResult(VersionedJson):
     sides: tuple[str, str]  # what `before` and `after` are
-    overall: Comparison
-    categories: dict[str, Comparison]
-    scenarios: dict[str, Comparison]
-    pairs: dict[str, Comparison]
+    overall: DrivingComparison
+    categories: dict[str, DrivingComparison]
+    scenarios: dict[str, DrivingComparison]
+    pairs: dict[str, DrivingComparison]
 
 
 def is_known_route(route: int) -> bool:
@@ -91,7 +91,7 @@ def generalisation_gap(drives: Sequence[Drive]) -> DrivingResult:
 def compare(before: Sequence[Drive], after: Sequence[Drive], sides: tuple[str, str]) -> DrivingResult:
     """Drives of one route are a pair. Figures are taken over each group's pooled drives, not pair by pair."""
 
-    def grouped(group_of: Callable[[int], str]) -> dict[str, Comparison]:
+    def grouped(group_of: Callable[[int], str]) -> dict[str, DrivingComparison]:
         groups: defaultdict[str, tuple[list[Drive], list[Drive]]] = defaultdict(lambda: ([], []))
         for side, drives in enumerate((before, after)):
             for drive in drives:
@@ -111,7 +111,7 @@ def harmonic_mean(score: float, success: float) -> float:
     return 2 * score * success / (score + success) if score and success else 0.0
 
 
-def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int = 6) -> Comparison:
+def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int = 6) -> DrivingComparison:
     """The benchmark rounds its overall figures before it goes on from them."""
     first, second, change = _scores(before, decimals), _scores(after, decimals), None
     if first and second:
@@ -122,7 +122,7 @@ def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int =
                 for name, (old, new) in pairs.items()
             }
         )
-    return Comparison(drives=(len(before), len(after)), before=first, after=second, change=change)
+    return DrivingComparison(drives=(len(before), len(after)), before=first, after=second, change=change)
 
 
 def _scores(drives: Sequence[Drive], decimals: int) -> Scores | None:

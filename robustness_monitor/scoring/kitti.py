@@ -19,7 +19,7 @@ from corruption_injector.kernels import kernel
 
 from .evaluation import SCORE, Evaluation, Measure, chosen_classes
 from .matching import LOOKALIKES
-from .object_table import Sightings
+from .object_table import ObjectTable
 from .overlap import box_ious, image_ious, shares_inside
 
 LEAST_OVERLAP = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
@@ -43,7 +43,7 @@ class KittiEvaluation(Evaluation):
 
     WIDTH = 2 + math.prod(_CHANGES)
 
-    def add(self, labels: Sightings, detections: Sightings) -> None:
+    def add(self, labels: ObjectTable, detections: ObjectTable) -> None:
         """Labels of the class `dontcare` are image regions."""
         by_box = box_ious(labels.boxes, detections.boxes)
         overlaps = np.array([image_ious(labels.image_boxes, detections.image_boxes), *by_box])
@@ -118,7 +118,7 @@ class KittiEvaluation(Evaluation):
         return np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
 
 
-def _heights(sightings: Sightings) -> Floats:
+def _heights(sightings: ObjectTable) -> Floats:
     return sightings.image_boxes[:, 3] - sightings.image_boxes[:, 1]
 
 

@@ -11,7 +11,7 @@ from corruption_injector.geometry.pinhole import project
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 
-from .object_table import Sightings
+from .object_table import ObjectTable
 from .overlap import image_ious, shares_inside
 
 Mask = NDArray[np.bool_]
@@ -30,7 +30,7 @@ class Rules:
     min_score: float = 0.5  # for precision and recall; AP takes every detection
 
 
-class View(NamedTuple):
+class LabelledView(NamedTuple):
     """Only what this camera sees is labelled."""
 
     projection: Floats
@@ -47,9 +47,9 @@ class View(NamedTuple):
 
 
 class Truth(NamedTuple):
-    labels: Sightings
+    labels: ObjectTable
     is_wanted: Mask  # to miss any other label is no fault, and neither is to find it
-    view: View | None = None
+    view: LabelledView | None = None
     is_in_image: bool = False
 
 
@@ -66,7 +66,7 @@ class Matches(NamedTuple):
     places: tuple[Indices, Indices, Indices] | None = None
 
 
-def match_frame(truth: Truth, detections: Sightings, rules: Rules) -> dict[str, Matches]:
+def match_frame(truth: Truth, detections: ObjectTable, rules: Rules) -> dict[str, Matches]:
     labels = truth.labels
     label_ranges, ranges = (np.hypot(each.boxes[:, 0], each.boxes[:, 1]) for each in (labels, detections))
     if truth.is_in_image:
@@ -120,7 +120,7 @@ def claim_nearest(distances: Floats, limit: float) -> Indices:
     return claims
 
 
-def _in_image(truth: Truth, detections: Sightings) -> tuple[Floats, Floats, Mask]:
+def _in_image(truth: Truth, detections: ObjectTable) -> tuple[Floats, Floats, Mask]:
     found, wanted = detections.image_boxes, truth.labels.image_boxes
     offsets = cdist(*((boxes[:, :2] + boxes[:, 2:]) / 2 for boxes in (found, wanted)))
     regions = np.zeros((0, 4)) if truth.view is None else truth.view.dont_care

@@ -13,7 +13,7 @@ from corruption_injector.messages.versioned import VersionedJson
 
 from .evaluation import COUNT, SCORE, Evaluation, Measure, chosen_classes
 from .matching import claim_nearest
-from .object_table import Sightings
+from .object_table import ObjectTable
 from .overlap import heading_errors
 from .precision_recall import LEAST_RECALL_STEP, RECALL_STEPS, average_precision, precision_curve
 
@@ -57,7 +57,7 @@ class NuScenesEvaluation(Evaluation):
         super().__init__()
         self._possible, self._has_all_errors = classes, has_all_errors
 
-    def add(self, labels: Sightings, detections: Sightings) -> None:
+    def add(self, labels: ObjectTable, detections: ObjectTable) -> None:
         labels = labels[labels.points + np.nan_to_num(labels.radar_points) != 0]
         stated = (1, 1, 1, np.isfinite(detections.velocities).any(), (detections.attributes != "").any())
         for name in RANGES.keys() & {*labels.classes, *detections.classes}:
@@ -122,7 +122,7 @@ class NuScenesEvaluation(Evaluation):
         )
 
 
-def outside_racks(sightings: Sightings, racks: Boxes) -> Sightings:
+def outside_racks(sightings: ObjectTable, racks: Boxes) -> ObjectTable:
     """The benchmark leaves out what is parked in a bicycle rack, whether labelled or detected."""
     is_parked = np.zeros(len(sightings), bool)
     for inside in racks.members(sightings.boxes[:, :3]):
@@ -130,11 +130,11 @@ def outside_racks(sightings: Sightings, racks: Boxes) -> Sightings:
     return sightings[~(is_parked & np.isin(sightings.classes, ("bicycle", "motorcycle")))]
 
 
-def _within_range(sightings: Sightings, name: str) -> Sightings:
+def _within_range(sightings: ObjectTable, name: str) -> ObjectTable:
     return sightings[(sightings.classes == name) & (np.hypot(*sightings.boxes[:, :2].T) < RANGES[name])]
 
 
-def _rows(labels: Sightings, detections: Sightings, name: str) -> Floats:
+def _rows(labels: ObjectTable, detections: ObjectTable, name: str) -> Floats:
     order = np.argsort(detections.scores, kind="stable")[::-1]
     distances = np.linalg.norm(detections.boxes[order, None, :2] - labels.boxes[:, :2], axis=2)
     claims = {limit: claim_nearest(distances, limit)[np.argsort(order)] for limit in DISTANCES}
@@ -146,7 +146,7 @@ def _rows(labels: Sightings, detections: Sightings, name: str) -> Floats:
     )
 
 
-def _errors(labels: Sightings, detections: Sightings, name: str) -> Floats:
+def _errors(labels: ObjectTable, detections: ObjectTable, name: str) -> Floats:
     true, found = labels.boxes, detections.boxes
     shared = np.minimum(true[:, 3:6], found[:, 3:6]).prod(axis=1)
     period = math.pi if name == "barrier" else math.tau

@@ -10,7 +10,7 @@ from corruption_injector.geometry.transform import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings:
+class ObjectTable:
     """NaN marks what is unknown."""
 
     classes: NDArray[np.str_]  # in lower case
@@ -27,7 +27,7 @@ class Sightings:
     attributes: NDArray[np.str_]  # empty if there is none
 
     @classmethod
-    def of(cls, classes: Any, **known: Any) -> "Sightings":
+    def of(cls, classes: Any, **known: Any) -> "ObjectTable":
         count = len(classes)
         names = np.array([name.strip().lower() for name in classes], dtype=str)
         attributes = (
@@ -44,11 +44,11 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, chosen: Any) -> "Sightings":
-        return Sightings(**{name: column[chosen] for name, column in vars(self).items()})
+    def __getitem__(self, chosen: Any) -> "ObjectTable":
+        return ObjectTable(**{name: column[chosen] for name, column in vars(self).items()})
 
 
 _SHAPES: dict[str, tuple[int, ...]] = {
-    field.name: () for field in fields(Sightings) if field.name not in ("classes", "attributes")
+    field.name: () for field in fields(ObjectTable) if field.name not in ("classes", "attributes")
 } | {"boxes": (7,), "image_boxes": (4,), "velocities": (2,)}
-NOTHING_SEEN = Sightings.of([])
+NOTHING_SEEN = ObjectTable.of([])

@@ -13,7 +13,7 @@ from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.versioned import VersionedJson
 
 from .evaluation import Evaluation, Measure, chosen_classes
-from .object_table import Sightings
+from .object_table import ObjectTable
 from .overlap import box_ious, heading_errors
 
 LEAST_IOU = {"vehicle": 0.7, "pedestrian": 0.5, "cyclist": 0.5, "sign": 0.5}
@@ -49,7 +49,7 @@ class WaymoResult(VersionedJson):
 class WaymoEvaluation(Evaluation):
     """Its cutoffs are fixed, so it keeps only totals: the counts at each, by class and band."""
 
-    def add(self, labels: Sightings, detections: Sightings) -> None:
+    def add(self, labels: ObjectTable, detections: ObjectTable) -> None:
         labels = labels[labels.points != 0]
         kinds = [
             np.array([KINDS.get(name, "") for name in each.classes], dtype=str) for each in (labels, detections)
@@ -85,7 +85,7 @@ class WaymoEvaluation(Evaluation):
         return np.asarray(self.tables[kind, band].totals) if (kind, band) in self.tables else np.zeros(_SHAPE)
 
 
-def _counts(labels: Sightings, detections: Sightings, least: float) -> Floats:
+def _counts(labels: ObjectTable, detections: ObjectTable, least: float) -> Floats:
     """At each cutoff. The assignment is solved again only where a detection that could match comes in."""
     _, ious = box_ious(labels.boxes, detections.boxes)
     ious[ious < least] = 0

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from corruption_injector.bags.playlist import Cue
+from corruption_injector.bags.playlist import Tick
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine, Output
 from corruption_injector.engine.ledger import Record
@@ -21,7 +21,7 @@ _TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
 class Step(NamedTuple):
     """All that came of one message, or of one tick of the clock."""
 
-    cue: Cue
+    cue: Tick
     records: list[Record]
     faulted: list[Published]  # what left the injector, under the names that it came in by
     perceived: list[Published]
@@ -41,7 +41,7 @@ class Chain:
         self._records: list[Record] = []
         self.engine, self.perception = Engine(scenario, self._records.append), perception
 
-    def run(self, cues: Iterable[Cue]) -> Iterator[Step]:
+    def run(self, cues: Iterable[Tick]) -> Iterator[Step]:
         for cue in cues:
             started, message = time.perf_counter(), cue.message
             if message is None:
@@ -51,7 +51,7 @@ class Chain:
             self.perception.seconds["faults"] += time.perf_counter() - started
             yield self._step(cue, outputs)
 
-    def _step(self, cue: Cue, outputs: list[Output]) -> Step:
+    def _step(self, cue: Tick, outputs: list[Output]) -> Step:
         faulted, perceived = [], list(self.perception.advance(cue.clock))
         for stream, data, _ in outputs:
             faulted.append(Published(absolute_topic(stream.topic), stream.msgtype, data, cue.clock))

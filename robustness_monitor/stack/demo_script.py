@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from corruption_injector.bags.faulted_bag import check_clean
-from corruption_injector.bags.playlist import cues
+from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND, to_nanoseconds
@@ -18,7 +18,7 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 from ..health import watchdog
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import Report
-from ..monitor.settings import Settings
+from ..monitor.settings import MonitorSettings
 from .chain import Chain, Step
 from .perception import DetectorChoice, Perception, Producer, built_in_detectors, output_topic
 
@@ -35,7 +35,7 @@ class DemoPlan:
     scenario: Scenario
     perception: Perception
     warm_up: float  # health's
-    settings: Settings
+    settings: MonitorSettings
 
     @property
     def producers(self) -> list[Producer]:
@@ -70,8 +70,8 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
     streams, warm_up = [topic.stream for topic in bag.topics], min(spell - 2 * HALF_FRAME, LONGEST_WARM_UP)
     detectors = [DetectorChoice(name="lidar", topics=(lidar,))]
     detectors += [each for each in built_in_detectors(streams) if each.name != "lidar"]
-    perception = Perception(streams, detectors, watchdog.Settings(to_nanoseconds(warm_up)), fuses=True)
-    settings = Settings(detections=tuple(each.topic for each in perception.producers))
+    perception = Perception(streams, detectors, watchdog.HealthSettings(to_nanoseconds(warm_up)), fuses=True)
+    settings = MonitorSettings(detections=tuple(each.topic for each in perception.producers))
     return DemoPlan(
         bag.path.resolve(), seconds, Scenario(seed=7, faults=scheduled), perception, warm_up, settings
     )
@@ -87,7 +87,7 @@ def play_offline(
         if plan.perception.wants(each.stream) or absolute_topic(each.name) in sources
     ]
     for step in Chain(plan.scenario, plan.perception).run(
-        cues(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
+        ticks(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
     ):
         monitor.advance(step.cue.clock)
         on_step(step)

@@ -11,7 +11,7 @@ from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.progress import Progress, no_progress
 
-from ..fusion.loop import Fused, FusionLoop
+from ..fusion.loop import FusionLoop, FusionOutput
 from ..fusion.settings import FusionSettings, check_source_type
 from ..fusion.tally import FusionTally
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
@@ -45,7 +45,7 @@ def fuse_bag(
     return tally
 
 
-def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[tuple[int, Message | Fused]]:
+def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[tuple[int, Message | FusionOutput]]:
     """Each message and each of fusion's outputs, with its time, in order."""
     for message in messages:
         yield from _deadlines(loop, message.time)
@@ -58,7 +58,7 @@ def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[tuple
     yield from _deadlines(loop, float("inf"))
 
 
-def _deadlines(loop: FusionLoop, before: float) -> Iterator[tuple[int, Fused]]:
+def _deadlines(loop: FusionLoop, before: float) -> Iterator[tuple[int, FusionOutput]]:
     while (due := loop.due) is not None and due < before:
         yield from ((due, each) for each in loop.advance(due))
 

@@ -16,14 +16,14 @@ from corruption_injector.progress import Progress, no_progress
 from ..health.health_report import HealthReport
 from ..health.history import HealthHistory
 from ..health.rig import RIG_TYPES
-from ..health.watchdog import REPORT_PERIOD, Health, Settings, is_sensor
+from ..health.watchdog import REPORT_PERIOD, Health, HealthSettings, is_sensor
 from ..topics import HEALTH_TOPIC
 
 # A bag's log times can lie years apart, and after this long every sensor has been reported silent.
 LONGEST_REPORTED_GAP = 60 * SECOND
 
 
-def health_for(bag: Bag, names: Sequence[str], settings: Settings) -> Health:
+def health_for(bag: Bag, names: Sequence[str], settings: HealthSettings) -> Health:
     """For the topics named, or else for the bag's sensors and the baseline's."""
     saved = settings.baseline.sensors if settings.baseline else {}
     for name in names:

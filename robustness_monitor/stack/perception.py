@@ -17,15 +17,15 @@ from corruption_injector.messages.topic_names import absolute_topic, camera_info
 
 from ..detectors.base import Detector
 from ..detectors.catalogue import make_detector
-from ..detectors.sensors import Sensor, choose_sensors
-from ..fusion.loop import Fused, FusionLoop
+from ..detectors.sensors import DetectorInput, choose_sensors
+from ..fusion.loop import FusionLoop, FusionOutput
 from ..fusion.settings import SOURCE_TYPES, FusionSettings
 from ..health import watchdog
 from ..health.rig import RIG_TYPES
 from ..topics import FUSED_TOPIC, HEALTH_TOPIC, WEIGHTS_TOPIC
 
 FUSION = "fusion"
-_BUILT_IN = {"lidar": (Sensor.CLOUD,), "stereo": (Sensor.CAMERA, Sensor.RIGHT_CAMERA)}
+_BUILT_IN = {"lidar": (DetectorInput.CLOUD,), "stereo": (DetectorInput.CAMERA, DetectorInput.RIGHT_CAMERA)}
 
 
 class Published(NamedTuple):
@@ -86,7 +86,7 @@ class Perception:
         self,
         streams: Sequence[Stream],
         choices: Sequence[DetectorChoice],
-        health: watchdog.Settings,
+        health: watchdog.HealthSettings,
         *,
         fuses: bool,
         class_map: Mapping[str, str] | None = None,
@@ -196,7 +196,7 @@ class Perception:
         self.seconds[part] += time.perf_counter() - started
 
 
-def _published(outputs: Sequence[Fused], clock: int) -> list[Published]:
+def _published(outputs: Sequence[FusionOutput], clock: int) -> list[Published]:
     published = []
     for fused in outputs:
         published.append(Published(WEIGHTS_TOPIC, types.STRING, fused.report.encode(), clock))

@@ -5,7 +5,7 @@ import yaml
 from rosbags.highlevel import AnyReader
 from samples import LIDAR, MS, SECOND, cloud_bytes, contents, payloads, read_bag, write_bag
 
-from corruption_injector.bags.corrupt import Options, corrupt_bag
+from corruption_injector.bags.corrupt import CorruptOptions, corrupt_bag
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.writer import Destination
 from corruption_injector.engine.ledger import Record, read_ledger
@@ -97,7 +97,7 @@ def test_an_interrupted_run_keeps_the_earlier_output_and_leaves_nothing_else(sma
             bag,
             Destination(earlier, force=True),
             parse_scenario("faults: [{type: fog}]"),
-            Options(progress=interrupt),
+            CorruptOptions(progress=interrupt),
         )
     assert sorted(tmp_path.iterdir()) == [small_bag, earlier]
     assert contents(earlier) == contents(small_bag)

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 from samples import MS, SECOND, TEXT, text_bytes, write_bag
 
-from corruption_injector.bags.playlist import cues
+from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import open_bag
 
 
@@ -11,7 +11,7 @@ def test_a_loop_sends_the_clock_back_while_elapsed_time_runs_on(tmp_path):
         tmp_path / "bag", [(TEXT, 50 * SECOND + step * 100 * MS, text_bytes("x")) for step in range(3)]
     )
     with open_bag(path) as bag:
-        played = list(cues(bag, bag.topics, loop=True, limit=500 * MS))
+        played = list(ticks(bag, bag.topics, loop=True, limit=500 * MS))
     sent = [(cue.elapsed // MS, (cue.clock - 50 * SECOND) // MS) for cue in played if cue.message]
     assert sent == [(0, 0), (100, 100), (200, 200), (300, 0), (400, 100)]
     steps = [later.elapsed - earlier.elapsed for earlier, later in pairwise(played)]

@@ -19,7 +19,7 @@ from samples import (
     write_bag,
 )
 
-from corruption_injector.bags.playlist import cues
+from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LedgerFile, read_ledger
@@ -46,7 +46,7 @@ def run_by_hand(bag_path, ledger_path, changes, *, seconds=2.0, on_sim_time=True
     heard, changes = defaultdict(list), sorted(changes.items())
     with open_bag(bag_path) as bag, LedgerFile(ledger_path) as ledger:
         engine = Engine(Scenario(seed=5, faults=[]), ledger.append)
-        for cue in cues(bag, bag.topics, loop=True, limit=round(seconds * SECOND)):
+        for cue in ticks(bag, bag.topics, loop=True, limit=round(seconds * SECOND)):
             now = cue.clock if on_sim_time else SYSTEM_TIME + cue.elapsed
             outputs = engine.tick(now)
             while changes and changes[0][0] * SECOND <= cue.elapsed:

@@ -23,7 +23,7 @@ from robustness_monitor.fusion.weights import FusionReport
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.monitor.monitor_report import FrameRecord
 from robustness_monitor.monitor.run_folder import Summary
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 
 STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.TopicStatus, status.Problem)
@@ -173,7 +173,13 @@ def public_surface():
         "robustness_monitor": sorted(robustness_monitor.__all__),
         "corrupt": list(inspect.signature(corruption_injector.corrupt).parameters),
         "entry_points": [ENTRY_POINT_GROUP, catalogue.ENTRY_POINT_GROUP],
-        "topics": [default_output("/in"), *Settings().sources(), FUSED_TOPIC, WEIGHTS_TOPIC, MARKERS_TOPIC],
+        "topics": [
+            default_output("/in"),
+            *MonitorSettings().sources(),
+            FUSED_TOPIC,
+            WEIGHTS_TOPIC,
+            MARKERS_TOPIC,
+        ],
         "commands": {name: [param.opts[0] for param in verb.params] for name, verb in verbs.items()},
         "parameters": {
             verb.node: [*verb.settings, *verb.live_parameters]

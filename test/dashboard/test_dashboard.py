@@ -26,11 +26,11 @@ from robustness_monitor.cli.monitor import monitor as monitor_command
 from robustness_monitor.dashboard.address import Address
 from robustness_monitor.dashboard.server import serving
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.pictures import board as boards
 from robustness_monitor.pictures.board import Board, Dated
 from robustness_monitor.pictures.drawing import SCAN_PIXELS, draw
-from robustness_monitor.pictures.sensor_cache import MAX_MESSAGES, Pair, Shelves
+from robustness_monitor.pictures.sensor_cache import MAX_MESSAGES, Pair, SensorCache
 from robustness_monitor.topics import HEALTH_TOPIC
 
 TOKEN = "a-token-of-some-length"
@@ -40,7 +40,7 @@ NO_INJECTOR = "There is no injector."
 
 class Site:
     def __init__(self, address):
-        self.port, self.monitor = address.port, Monitor(Settings())
+        self.port, self.monitor = address.port, Monitor(MonitorSettings())
         self.board = Board(self.monitor)
         self.is_connecting, self.may_answer = threading.Event(), threading.Event()
         self.may_answer.set()
@@ -185,7 +185,7 @@ def test_what_is_absent_old_or_unreadable_says_so(serve):
 
 
 def watched(**settings):
-    monitor = Monitor(Settings(**settings))
+    monitor = Monitor(MonitorSettings(**settings))
     board = Board(monitor)
     board.pairs, board.visit, monitor.watch = [SCAN, LENS], Dated.now(None), board.see
     board.ask_for([SCAN.clean, LENS.clean])
@@ -290,7 +290,7 @@ def test_the_view_from_above_faces_the_way_that_the_vehicle_drives():
     ],
 )
 def test_a_dropped_or_late_scan_does_not_pass_for_a_timely_one(arrivals, shown, words, is_old):
-    (monitor, board), shelves = watched(), Shelves(3 * PERIOD)
+    (monitor, board), shelves = watched(), SensorCache(3 * PERIOD)
     feed(monitor, LABELS, car(10 * PERIOD), SECOND)
     monitor.finish(is_complete=True)
     for topic, times in ((SCAN.clean, {10: 10}), (SCAN.faulted, arrivals)):

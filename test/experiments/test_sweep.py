@@ -27,7 +27,7 @@ from robustness_monitor.experiments.gate import Requirement, judge, read_require
 from robustness_monitor.experiments.results import Point, read_sweep
 from robustness_monitor.experiments.strength import at_severity, in_units
 from robustness_monitor.experiments.suites import SUITES
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 
 
 @pytest.fixture
@@ -335,7 +335,7 @@ def test_what_is_remembered_is_bounded_and_is_what_decoding_would_give():
     memory = Memory(2 * max(len(car(SECOND)), LEAST_BYTES_EACH))
 
     def decode(now, topic=LABELS, *, is_clean=False, **settings):
-        return RecallingDecoder(Settings(**settings), memory, is_clean=is_clean).decode(*topic, car(now))
+        return RecallingDecoder(MonitorSettings(**settings), memory, is_clean=is_clean).decode(*topic, car(now))
 
     assert decode(SECOND, DETECTIONS) is not decode(SECOND, DETECTIONS)
     first, renamed = decode(SECOND), decode(SECOND, class_map={"car": "van"})

@@ -29,7 +29,7 @@ from samples import (
 )
 
 from corruption_injector import corrupt
-from corruption_injector.faults.precompile import warm_up
+from corruption_injector.faults.precompile import precompile_faults
 from corruption_injector.faults.registry import all_faults, find_fault
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
@@ -211,7 +211,7 @@ def check_warm_up():
         }
         return {(kernel.__name__, str(signature)) for kernel in kernels for signature in kernel.signatures}
 
-    warm_up()
+    precompile_faults()
     ready = compiled()
     for name in faults_on("cloud"):
         for layout, shape in (("kitti", (1, 900)), ("double", (1, 1)), ("ouster", (8, 90))):

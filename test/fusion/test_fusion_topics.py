@@ -16,7 +16,7 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.objects import ImageObjects, Objects
-from robustness_monitor.fusion.loop import Fused, FusionLoop
+from robustness_monitor.fusion.loop import FusionLoop, FusionOutput
 from robustness_monitor.fusion.settings import FusionSettings
 from robustness_monitor.fusion.weights import FusionReport
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
@@ -41,7 +41,9 @@ def run(messages, *, in_order=False, **settings):
     loop = FusionLoop(FusionSettings({"a": "/a", "b": "/b"}, **settings))
     events = with_fusion(messages if in_order else sorted(messages, key=lambda each: each.time), loop)
     return [
-        ((time - START) // MS, event) for time, event in events if isinstance(event, Fused) and event.objects
+        ((time - START) // MS, event)
+        for time, event in events
+        if isinstance(event, FusionOutput) and event.objects
     ], loop
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from samples import ROOT, shared
 
-from robustness_monitor.fusion_bench.config import Scenario
+from robustness_monitor.fusion_bench.config import BenchScenario
 from robustness_monitor.fusion_bench.operators import perturbed
 from robustness_monitor.fusion_bench.results import measure
 from robustness_monitor.fusion_bench.samples import Samples, synthetic_samples
@@ -92,7 +92,7 @@ def test_operator_vectors_with_an_absent_sensor_that_takes_no_draw(operation, wa
         np.column_stack([each, [np.nan] * 4]) for each in ([0.9, 0.2, 0.7, 0.4], [0.1, 0.2, 0.3, 0.6])
     )
     samples = Samples(("camera", "lidar"), np.ones(4, bool), scores, doubts)
-    after = perturbed(samples, Scenario(operations=[operation]).operations, Random(42))
+    after = perturbed(samples, BenchScenario(operations=[operation]).operations, Random(42))
     close(np.column_stack([after.scores[:, 0], after.uncertainties[:, 0]]), wanted)
     assert np.isnan(after.scores[:, 1]).all()
 

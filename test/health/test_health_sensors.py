@@ -25,7 +25,7 @@ from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.packet import Packet, Stream
 from robustness_monitor.health.content import read_content
-from robustness_monitor.health.watchdog import Health, Settings
+from robustness_monitor.health.watchdog import Health, HealthSettings
 
 PAIR = (LIDAR, CAMERA, INFO, TF_STATIC)
 
@@ -71,7 +71,7 @@ def test_blur_shows_through_a_real_cameras_noise():
 
 
 def test_a_slow_ramp_is_not_absorbed_and_an_alarm_teaches_nothing():
-    health = Health((), Settings(SECOND // 2))
+    health = Health((), HealthSettings(SECOND // 2))
     messages = faulted(drive(6, LIDAR), "[{type: density_decrease, start: 0.6, ramp: 4, duration: 4.6}]")
     watch(messages[:6], health)
     learnt = health.baseline().model_dump()
@@ -193,7 +193,7 @@ def test_junk_is_an_alarm_and_never_a_crash():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("size", [0, 1, 5000])
 def test_any_numbers_give_a_baseline_that_can_be_saved(size):
-    rng, health = np.random.default_rng(size), Health((), Settings(SECOND // 2))
+    rng, health = np.random.default_rng(size), Health((), HealthSettings(SECOND // 2))
     for time in range(START, START + SECOND, PERIOD):
         points = rng.integers(0, 256, (1, size, 16), np.uint8).view(point_dtype("kitti"))[..., 0]
         health.feed(LIDAR.topic, LIDAR.msgtype, cloud_bytes(points, time), time)
@@ -221,7 +221,7 @@ def clip(kitti_bag):
 
 
 def test_real_kitti_is_well_and_its_outlines_match(clip):
-    health = Health((), Settings(SECOND // 2))
+    health = Health((), HealthSettings(SECOND // 2))
     history = watch(clip, health)
     assert (history.alarms, [sensor.state for sensor in history.sensors]) == ([], ["ok"] * 3)
     assert abs(health.baseline().sensors[CAMERA.topic].alignment.offset) < 0.2

@@ -7,7 +7,7 @@ from samples import LABELS, LASER, MS, SECOND, TEXT, boxes_bytes, laser_bytes, t
 
 from corruption_injector.messages import types
 from corruption_injector.messages.packet import Stream
-from robustness_monitor.health.watchdog import Health, Settings
+from robustness_monitor.health.watchdog import Health, HealthSettings
 
 RADAR = Stream.of("/radar/objects", types.DETECTIONS_3D)
 
@@ -59,7 +59,7 @@ def test_jitter_and_a_lost_message_raise_nothing():
 @pytest.mark.parametrize("period", [10 * MS, SECOND])
 def test_limits_follow_the_rate(period):
     messages = on_our_clock(2 + 20 * period // SECOND, period=period)
-    health = Health((), Settings(SECOND))
+    health = Health((), HealthSettings(SECOND))
     assert not watch(messages, health).alarms
     assert health.report(messages[-1][1] + 4 * period + 300 * MS).sensors[0].checks == ["silence"]
 
@@ -116,7 +116,7 @@ def test_a_delay_leaves_no_lasting_alarm_when_a_clock_of_its_own_starts_again(st
 
 
 def test_time_in_our_own_queue_is_not_lateness():
-    health = Health((), Settings(SECOND))
+    health = Health((), HealthSettings(SECOND))
     for stream, time, data in on_our_clock(4):
         waited = 200 * MS * (time > START + 2 * SECOND)
         health.hear(stream, data, time + waited, waited)

@@ -25,7 +25,7 @@ from samples import LIDAR, MS, SECOND, tf_bytes
 from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
 from robustness_monitor.cli.tables import live_table
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.scoring.matching import Rules
 
 
@@ -111,14 +111,14 @@ def test_one_pass_of_a_loop_never_answers_for_another(length):
 
 
 def test_a_slow_detector_is_late_not_lost():
-    monitor = Monitor(Settings())
+    monitor = Monitor(MonitorSettings())
     feed(monitor, LABELS, car(SECOND), SECOND)
     feed(monitor, DETECTIONS, car(SECOND), SECOND + 301 * MS)
     assert only(finished(monitor)).conditions[0].run.unanswered == {"injected": 0, "late": 1, "lost": 0}
 
 
 def test_detections_are_brought_into_the_labels_frame():
-    monitor = Monitor(Settings())
+    monitor = Monitor(MonitorSettings())
     feed(monitor, STATIC_TF, tf_bytes(("base", "lidar", 5.0)), SECOND)
     feed(monitor, TF, tf_bytes(("map", "base", 100.0), stamp=SECOND), SECOND)
     for stamp, x, frame in ((SECOND, 115.0, "map"), (2 * SECOND, 10.0, "radar")):
@@ -132,7 +132,7 @@ def test_detections_are_brought_into_the_labels_frame():
 
 
 def test_a_lost_meta_is_not_guessed():
-    monitor = Monitor(Settings())
+    monitor = Monitor(MonitorSettings())
     feed(monitor, META, LabelMeta(stamp=1, source_frame="", objects=[ObjectMeta(id="")]).encode(), 1)
     for stamp in (1, SECOND):
         feed(monitor, LABELS, car(stamp), stamp)
@@ -140,7 +140,7 @@ def test_a_lost_meta_is_not_guessed():
 
 
 def test_the_window_rolls_and_empties_when_frames_stop():
-    monitor = Monitor(Settings(window=SECOND))
+    monitor = Monitor(MonitorSettings(window=SECOND))
     for now in range(0, 3 * SECOND, PERIOD):
         feed(monitor, LABELS, car(now), now)
         feed(monitor, DETECTIONS, car(now, x=10.0 if now < SECOND else 30.0), now)
@@ -152,7 +152,7 @@ def test_the_window_rolls_and_empties_when_frames_stop():
 
 
 def test_stopping_does_not_turn_frames_on_their_way_into_misses():
-    monitor = Monitor(Settings())
+    monitor = Monitor(MonitorSettings())
     feed(monitor, LABELS, car(1), 1)
     monitor.finish(is_complete=False)
     assert (only(monitor.report()).conditions, sum(only(monitor.report()).left_out.values())) == ([], 1)
@@ -166,7 +166,7 @@ def test_a_class_that_never_comes_is_pointed_out():
 @pytest.mark.parametrize("skew", [0, 500 * SECOND])
 def test_latency_is_measured_and_costs_streaming_ap_only(latency, streaming_ap, skew):
     """One car moves 1.5 m a frame and one 3 m. The sensor may stamp with a clock of its own."""
-    monitor, events = Monitor(Settings(rules=Rules(max_range=999))), []
+    monitor, events = Monitor(MonitorSettings(rules=Rules(max_range=999))), []
     for now in range(SECOND, 5 * SECOND, PERIOD):
         boxes = objects(now + skew, ("car", 1.5 * now / PERIOD, 0, 1), ("car", 3 * now / PERIOD, 9, 0.9))
         events += [(now, LABELS, boxes), (now + latency, DETECTIONS, boxes)]
@@ -203,7 +203,7 @@ def test_one_bad_frame_is_no_degradation_and_no_baseline_gives_no_time():
 
 def test_without_labels_the_clean_detections_are_the_reference():
     """Lost: the car at 20. A phantom: the one at 35. What the clean run was unsure of counts neither way."""
-    monitor = Monitor(Settings(labels=None, clean=CLEAN[0]))
+    monitor = Monitor(MonitorSettings(labels=None, clean=CLEAN[0]))
     clean = ("car", 10, 0, 0.9), ("car", 20, 0, 0.8), ("car", 30, 0, 0.3), ("car", 10, 9, 0.1)
     faulted = ("car", 10, 0.5, 0.9), ("car", 30, 0, 0.6), ("car", 35, 0, 0.7)
     for now in (SECOND, 2 * SECOND):
@@ -226,7 +226,7 @@ def test_with_labels_and_clean_detections_the_difference_is_paired():
 @settings(max_examples=10)
 def test_dropping_frames_never_raises_recall_and_shows_in_availability(blind, dropped):
     def run(silent):
-        monitor = Monitor(Settings())
+        monitor = Monitor(MonitorSettings())
         for index in range(1, 13):
             feed(monitor, LABELS, car(index * PERIOD), index * PERIOD)
             if index not in silent:
@@ -240,7 +240,7 @@ def test_dropping_frames_never_raises_recall_and_shows_in_availability(blind, dr
 
 @pytest.mark.parametrize("protocol", [None, "kitti", "nuscenes", "waymo"])
 def test_empty_frames_and_absent_classes_give_no_nan(protocol):
-    monitor = Monitor(Settings(protocol=protocol, clean=CLEAN[0], rules=Rules(classes=("car", "tram"))))
+    monitor = Monitor(MonitorSettings(protocol=protocol, clean=CLEAN[0], rules=Rules(classes=("car", "tram"))))
     assert "NaN" not in json.dumps(monitor.report().model_dump())
     for index in range(60):
         now = (index + 1) * PERIOD
@@ -254,7 +254,7 @@ def test_empty_frames_and_absent_classes_give_no_nan(protocol):
 
 
 def test_several_detectors_are_scored_side_by_side_and_by_scene():
-    monitor = Monitor(Settings(detections=(DETECTIONS[0], CLEAN[0])))
+    monitor = Monitor(MonitorSettings(detections=(DETECTIONS[0], CLEAN[0])))
     for now, scene in ((SECOND, "rainy"), (2 * SECOND, "dry")):
         feed(monitor, META, LabelMeta(stamp=now, scene=scene, objects=[ObjectMeta()]).encode(), now)
         feed(monitor, LABELS, car(now), now)
@@ -265,7 +265,7 @@ def test_several_detectors_are_scored_side_by_side_and_by_scene():
 
 
 def test_the_live_line_says_why_there_is_no_score(capsys):
-    monitor = Monitor(Settings())
+    monitor = Monitor(MonitorSettings())
     feed(monitor, DETECTIONS, car(SECOND, frame="radar"), SECOND)
     feed(monitor, LABELS, car(SECOND), SECOND)
     monitor.advance(2 * SECOND)

@@ -17,7 +17,7 @@ from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
 from corruption_injector.messages.objects import ImageObjects
 from corruption_injector.messages.packet import Stream
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 
 FLAT, INFO = (DETECTIONS[0], types.DETECTIONS_2D), ("/camera_info", types.CAMERA_INFO)
 
@@ -31,7 +31,7 @@ def image_objects(*rows, camera="left", stamp=SECOND):
 
 def with_cameras(**settings):
     """`left` is the camera of VIEW. `right` is a metre from it."""
-    monitor = Monitor(Settings(**settings))
+    monitor = Monitor(MonitorSettings(**settings))
     mounts = {"left": BODY_FROM_OPTICAL, "right": Transform.from_yaw(0, (0, -1, 0)) @ BODY_FROM_OPTICAL}
     links = [("lidar", name, mount) for name, mount in mounts.items()]
     feed(monitor, STATIC_TF, standard_rig.tf_message(SECOND, links, static=True).data, SECOND)
@@ -39,7 +39,7 @@ def with_cameras(**settings):
 
 
 def test_autowares_objects_are_scored_and_their_velocities_reach_the_protocol():
-    monitor = Monitor(Settings(protocol="nuscenes"))
+    monitor = Monitor(MonitorSettings(protocol="nuscenes"))
     feed(monitor, META, LabelMeta(stamp=SECOND, objects=[ObjectMeta(velocity=(4, 0, 0))]).encode(), SECOND)
     feed(monitor, LABELS, car(SECOND), SECOND)
     found = autoware_bytes(Header(SECOND, "lidar"), {"x": 10.25, "labels": {1: 1}, "speed": 5})
@@ -119,7 +119,7 @@ def test_image_boxes_are_compared_with_clean_ones_but_never_with_3d_ones():
         (FLAT, image_objects(("car", 53, 54, 40, 40)), 1),
         (DETECTIONS, car(SECOND), None),
     ):
-        monitor = Monitor(Settings(labels=None, clean="/clean"))
+        monitor = Monitor(MonitorSettings(labels=None, clean="/clean"))
         feed(monitor, ("/clean", FLAT[1]), image_objects(("car", 50, 50, 40, 40)), SECOND)
         feed(monitor, topic, data, SECOND)
         detector = only(finished(monitor))

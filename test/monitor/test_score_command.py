@@ -11,7 +11,7 @@ from samples import MS, SECOND, labelled_frames, recorded, shared, write_bag
 
 from corruption_injector.datasets.kitti.calibration import read_calibration
 from corruption_injector.datasets.kitti.labels import read_tracking_labels
-from corruption_injector.datasets.kitti.recording import Frame, KittiRecording
+from corruption_injector.datasets.kitti.recording import KittiFrame, KittiRecording
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
@@ -32,7 +32,9 @@ def sequence(tmp_path_factory):
         read_tracking_labels(folder / "label.txt", calibration),
         range(SECOND, 11_600 * MS, 100 * MS),
     )
-    frames = [Frame(str(n), stamp, calibration, None, {}, labels[n], None) for n, stamp in enumerate(stamps)]
+    frames = [
+        KittiFrame(str(n), stamp, calibration, None, {}, labels[n], None) for n, stamp in enumerate(stamps)
+    ]
     to_lidar = calibration.rectified_from_lidar.inverse() @ BODY_FROM_OPTICAL.inverse()
     answers = []
     for number, found in read_sightings(folder / "lidar", "", has_scores=True).items():

@@ -15,7 +15,7 @@ from robustness_monitor.cli import run
 from robustness_monitor.experiments.pooling import log_of
 from robustness_monitor.monitor.monitor_report import AnswerRecord, ClassRecord, FrameRecord
 from robustness_monitor.monitor.run_folder import read_frames
-from robustness_monitor.report.samples import Sample, paired, tally
+from robustness_monitor.report.samples import DetectorPass, paired, tally
 from robustness_monitor.scoring.precision_recall import MatchLog
 from robustness_monitor.scoring.robustness import Blocks, Difference
 
@@ -115,13 +115,15 @@ def test_intervals_are_those_of_the_monitors_blocks(frames, seeds):
     (before, before_draws), (after, after_draws) = figures
     expected = Difference.of(before, after, after_draws - before_draws)
 
-    found = paired([Sample(clean, LIDAR, "")] * seeds, [Sample(each, LIDAR, "") for each in faulted])
+    found = paired(
+        [DetectorPass(clean, LIDAR, "")] * seeds, [DetectorPass(each, LIDAR, "") for each in faulted]
+    )
     assert (found.clean, found.faulted, *found.interval) == pytest.approx((before, after, *expected.interval))
 
 
 def test_only_shared_frames_are_paired_and_forty_give_no_interval():
     frames = random_frames(60, 0, 0.7)
-    found = paired([Sample(frames, LIDAR, "")], [Sample(frames[20:], LIDAR, "")])
+    found = paired([DetectorPass(frames, LIDAR, "")], [DetectorPass(frames[20:], LIDAR, "")])
     assert (found.difference, found.interval) == (0, None)
 
 

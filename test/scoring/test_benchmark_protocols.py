@@ -13,7 +13,7 @@ from samples import shared
 from robustness_monitor.scoring.driving import harmonic_mean
 from robustness_monitor.scoring.kitti import KittiEvaluation
 from robustness_monitor.scoring.nuscenes import NuScenesEvaluation
-from robustness_monitor.scoring.object_table import NOTHING_SEEN, Sightings
+from robustness_monitor.scoring.object_table import NOTHING_SEEN, ObjectTable
 from robustness_monitor.scoring.overlap import box_ious
 from robustness_monitor.scoring.waymo import WaymoEvaluation, area_under
 
@@ -161,7 +161,7 @@ def vehicles(places, *, turns=0.0, **known):
         (x, y, 0, 4, 2, 1.5, turn)
         for (x, y), turn in zip(places, np.broadcast_to(turns, len(places)), strict=True)
     ]
-    return Sightings.of(["vehicle"] * len(places), boxes=rows, **known)
+    return ObjectTable.of(["vehicle"] * len(places), boxes=rows, **known)
 
 
 def waymo(labels, detections, band="all"):

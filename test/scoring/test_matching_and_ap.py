@@ -8,17 +8,17 @@ from scipy.special import expit
 
 from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.scoring.calibration import CalibrationLog
 from robustness_monitor.scoring.matching import Matches, Rules, Truth, match_frame
-from robustness_monitor.scoring.object_table import Sightings
+from robustness_monitor.scoring.object_table import ObjectTable
 from robustness_monitor.scoring.precision_recall import MatchLog
 from robustness_monitor.scoring.robustness import Blocks, Difference, summarise
 
 
 def scored(labels, detections, meta=None, **rules):
     """Each row is (class, x, y, score)."""
-    monitor = Monitor(Settings(rules=Rules(**rules)))
+    monitor = Monitor(MonitorSettings(rules=Rules(**rules)))
     if meta:
         feed(monitor, META, meta.encode(), SECOND)
     feed(monitor, LABELS, objects(SECOND, *labels), SECOND)
@@ -34,7 +34,7 @@ def accuracy(*frame):
 
 def sightings(rows):
     boxes = [(x, y, 0, 4, 2, 1.5, 0) for _, x, y, _ in rows]
-    return Sightings.of([row[0] for row in rows], boxes=boxes, scores=[row[3] for row in rows])
+    return ObjectTable.of([row[0] for row in rows], boxes=boxes, scores=[row[3] for row in rows])
 
 
 def matched(labels, detections, **rules):

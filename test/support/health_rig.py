@@ -7,7 +7,7 @@ from samples import MS, SECOND, engine_for
 from corruption_injector.messages.packet import Packet
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.watchdog import Health, Settings
+from robustness_monitor.health.watchdog import Health, HealthSettings
 
 START, PERIOD = 1_700_000_000 * SECOND, 100 * MS
 FRAMES = 4
@@ -37,7 +37,7 @@ def faulted(messages, faults):
 
 def watch(messages, health=None, warm_up=0.5):
     """With a report after each message, and in the gaps."""
-    health, history = health or Health((), Settings(round(warm_up * SECOND))), HealthHistory()
+    health, history = health or Health((), HealthSettings(round(warm_up * SECOND))), HealthHistory()
     last = messages[0][1]
     for stream, time, data in messages:
         for between in range(last + PERIOD, time, PERIOD):

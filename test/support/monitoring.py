@@ -11,7 +11,7 @@ from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.packet import Packet
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
 from robustness_monitor.monitor.monitor import Monitor
-from robustness_monitor.monitor.settings import Settings
+from robustness_monitor.monitor.settings import MonitorSettings
 
 PERIOD = 100 * MS
 LABELS, DETECTIONS, CLEAN = (
@@ -67,7 +67,7 @@ def chain(
 ):
     """A real engine, and a perfect detector that answers whatever reaches it."""
     engine, records = engine_for(faults)
-    monitor = Monitor(Settings(**settings))
+    monitor = Monitor(MonitorSettings(**settings))
     for index in (*stamps, *sorted(set(alarms) - set(stamps))):
         now = index * PERIOD
         if index in alarms:

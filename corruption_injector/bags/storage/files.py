@@ -29,7 +29,7 @@ _READERS = {
 
 
 @dataclass
-class Listing:
+class BagFiles:
     files: list[Path]
     qos: dict[str, Any] = field(default_factory=dict)  # by topic; the oldest files do not store it themselves
     notes: list[str] = field(default_factory=list)
@@ -46,12 +46,12 @@ def is_recording(path: Path) -> bool:
     )
 
 
-def list_files(path: Path) -> Listing:
+def list_files(path: Path) -> BagFiles:
     """metadata.yaml is used where it is sound. All that matters is in the files too."""
     if any(part.startswith(PARTIAL_PREFIX) for part in path.resolve().parts):
         raise InputError(f"'{path}' is what an interrupted command left. Delete it, and run that again.")
     if path.is_file():
-        return Listing([path])
+        return BagFiles([path])
     found = _storage_files(path)
     if not (path / METADATA_FILE).exists():
         if not found:
@@ -59,7 +59,7 @@ def list_files(path: Path) -> Listing:
                 f"'{path}' is not a bag: it has no {METADATA_FILE}, and no .db3, .mcap or .bag file. "
                 "If it is a data set, turn it into a bag with `sensor-faults convert`."
             )
-        return Listing(
+        return BagFiles(
             found, notes=[f"There is no {METADATA_FILE}, so its {len(found)} files are read as one bag."]
         )
     try:
@@ -80,7 +80,7 @@ def list_files(path: Path) -> Listing:
     notes = [
         f"The file {name} is missing, and so are its messages." for name, file in files.items() if not file
     ]
-    return Listing([file for file in files.values() if file], qos, notes)
+    return BagFiles([file for file in files.values() if file], qos, notes)
 
 
 def open_storage(path: Path, resources: ExitStack) -> Storage:
@@ -107,10 +107,10 @@ def _scratch_file(name: str, resources: ExitStack) -> Path:
     return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="sensor-faults-")), name)
 
 
-def _from_found(path: Path, found: list[Path], cause: str) -> Listing:
+def _from_found(path: Path, found: list[Path], cause: str) -> BagFiles:
     if not found:
         raise InputError(f"Cannot read the bag '{path}': {cause}, and it has no .db3 or .mcap file.")
-    return Listing(found, notes=[f"{cause}, so the {len(found)} files beside it are read as one bag."])
+    return BagFiles(found, notes=[f"{cause}, so the {len(found)} files beside it are read as one bag."])
 
 
 def _storage_files(folder: Path) -> list[Path]:

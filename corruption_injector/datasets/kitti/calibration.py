@@ -9,14 +9,14 @@ import numpy as np
 from ...errors import InputError
 from ...geometry.transform import Floats, Transform
 from .. import standard_rig
-from .text import Row, read_rows
+from .text import TextRow, read_rows
 
 CAMERA_NUMBERS = {"left": 2, "right": 3}
 GREY_CAMERA_NUMBERS = {"left_grey": 0, "right_grey": 1}  # in raw drives only
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class KittiCalibration:
     """`rectified` is the frame of the labels: camera 0, after rectification."""
 
     rectified_from_lidar: Transform
@@ -45,22 +45,22 @@ class Calibration:
         return links
 
 
-def read_calibration(path: Path) -> Calibration:
+def read_calibration(path: Path) -> KittiCalibration:
     """The single file of the object and tracking layouts, which spell their keys differently."""
     file = _CalibrationFile(path)
     rectification = file.rigid(file.matrix(3, 3, "R0_rect", "R_rect"))
     imu_keys = ("Tr_imu_to_velo", "Tr_imu_velo")
-    return Calibration(
+    return KittiCalibration(
         rectification @ file.rigid(file.matrix(3, 4, "Tr_velo_to_cam", "Tr_velo_cam")),
         file.rigid(file.matrix(3, 4, *imu_keys)) if file.find(*imu_keys) else None,
         {side: file.projection(f"P{number}") for side, number in CAMERA_NUMBERS.items()},
     )
 
 
-def read_raw_calibration(folder: Path, numbers: Mapping[str, int]) -> Calibration:
+def read_raw_calibration(folder: Path, numbers: Mapping[str, int]) -> KittiCalibration:
     cameras = _CalibrationFile(folder / "calib_cam_to_cam.txt")
     imu_path = folder / "calib_imu_to_velo.txt"
-    return Calibration(
+    return KittiCalibration(
         cameras.rigid(cameras.matrix(3, 3, "R_rect_00")) @ _read_mount(folder / "calib_velo_to_cam.txt"),
         _read_mount(imu_path) if imu_path.exists() else None,
         {side: cameras.projection(f"P_rect_0{number}") for side, number in numbers.items()},
@@ -75,14 +75,14 @@ def _read_mount(path: Path) -> Transform:
 class _CalibrationFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows: dict[str, Row] = {}
+        self._rows: dict[str, TextRow] = {}
         for row in read_rows(path, "calibration file"):
             key, *values = " ".join(row.words).replace(":", " ", 1).split() or [""]
             if key.lower() in self._rows and self._rows[key.lower()].words != values:
                 raise row.error(f"'{key}' is given twice, with different values. Remove one.")
             self._rows[key.lower()] = row._replace(words=values)
 
-    def find(self, *keys: str) -> Row | None:
+    def find(self, *keys: str) -> TextRow | None:
         return next((self._rows[key.lower()] for key in keys if key.lower() in self._rows), None)
 
     def matrix(self, rows: int, columns: int, *keys: str) -> Floats:

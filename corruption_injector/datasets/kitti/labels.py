@@ -12,8 +12,8 @@ from ...errors import InputError
 from ...files import read_text
 from ...geometry.transform import Floats, Transform
 from ...messages.label_meta import ObjectMeta
-from .calibration import Calibration
-from .text import Row, read_rows
+from .calibration import KittiCalibration
+from .text import TextRow, read_rows
 
 OBJECT_COLUMNS = 15
 _CLASS_NAMES = {"person": "person_sitting", "person (sitting)": "person_sitting"}
@@ -33,7 +33,7 @@ class FrameLabels:
     dont_care: list[tuple[float, float, float, float]] = field(default_factory=list)
 
 
-def read_object_labels(path: Path, calibration: Calibration) -> FrameLabels:
+def read_object_labels(path: Path, calibration: KittiCalibration) -> FrameLabels:
     labels = FrameLabels()
     for row in read_rows(path, "label file"):
         row.expect_length(OBJECT_COLUMNS, OBJECT_COLUMNS + 1)
@@ -42,7 +42,7 @@ def read_object_labels(path: Path, calibration: Calibration) -> FrameLabels:
     return labels
 
 
-def read_tracking_labels(path: Path, calibration: Calibration) -> defaultdict[int, FrameLabels]:
+def read_tracking_labels(path: Path, calibration: KittiCalibration) -> defaultdict[int, FrameLabels]:
     frames: defaultdict[int, FrameLabels] = defaultdict(FrameLabels)
     for row in read_rows(path, "label file"):
         row.expect_length(OBJECT_COLUMNS + 2, OBJECT_COLUMNS + 3)
@@ -71,7 +71,9 @@ def read_tracklets(path: Path) -> defaultdict[int, FrameLabels]:
     return frames
 
 
-def _add_row(labels: FrameLabels, row: Row, first: int, object_id: str, calibration: Calibration) -> None:
+def _add_row(
+    labels: FrameLabels, row: TextRow, first: int, object_id: str, calibration: KittiCalibration
+) -> None:
     name = class_name(row.words[first])
     truncation, _, alpha, left, top, right, bottom, height, width, length, x, y, z, heading = row.numbers(
         first + 1, first + OBJECT_COLUMNS

@@ -12,8 +12,8 @@ from ...files import require_path
 from .calibration import CAMERA_NUMBERS, GREY_CAMERA_NUMBERS, read_calibration, read_raw_calibration
 from .labels import read_object_labels, read_tracking_labels, read_tracklets
 from .oxts import Fix
-from .recording import Frame, KittiRecording, Stamped
-from .text import Row, read_rows
+from .recording import KittiFrame, KittiRecording, Stamped
+from .text import TextRow, read_rows
 
 # The object and tracking sets have no times. Their frames are put at 10 Hz from 2011-09-26 00:00 UTC.
 NOMINAL_START = 1_316_995_200 * SECOND
@@ -57,7 +57,7 @@ def _object(root: Path) -> KittiRecording:
             else None
         )
         frames.append(
-            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None)
+            KittiFrame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, None)
         )
     lacking = sum(frame.calibration is None for frame in frames)
     notes = (
@@ -83,7 +83,7 @@ def _tracking(root: Path, sequence: str) -> KittiRecording:
         labels = None if tracks is None else tracks[number]
         fix = Fix.of(stamp, oxts[number], oxts[0]) if number < len(oxts) else None
         frames.append(
-            Frame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, fix)
+            KittiFrame(name, stamp, calibration, scans.get(number), _at(images, number, stamp), labels, fix)
         )
     notes = [] if calibration else [f"There is no {calibration_path}{_UNCALIBRATED}, nor labels."]
     return KittiRecording(f"KITTI tracking sequence {sequence}", frames, True, notes + _unused(listed, frames))
@@ -109,7 +109,9 @@ def _raw(drive: Path) -> KittiRecording:
         labels = None if tracks is None else tracks[number]
         fix = Fix.of(oxts[number].stamp, oxts[number].value, oxts[min(oxts)].value) if number in oxts else None
         frames.append(
-            Frame(lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, fix)
+            KittiFrame(
+                lead.value.stem, lead.stamp, calibration, scan.value if scan else None, shots, labels, fix
+            )
         )
     for stamps in drive.glob("*/timestamps.txt"):
         listed = max(listed, len(read_rows(stamps, "timestamp file")))
@@ -119,7 +121,7 @@ def _raw(drive: Path) -> KittiRecording:
     )
 
 
-def _unused(listed: int, frames: Sequence[Frame]) -> list[str]:
+def _unused(listed: int, frames: Sequence[KittiFrame]) -> list[str]:
     return [f"Only {len(frames)} of its {listed} frames have a scan or an image."] * (listed > len(frames))
 
 
@@ -174,15 +176,15 @@ def _at(images: dict[str, Files], number: int, stamp: int) -> dict[str, Stamped[
     return {side: Stamped(stamp, files[number]) for side, files in images.items() if number in files}
 
 
-def _first_row(file: Stamped[Path]) -> Stamped[Row]:
+def _first_row(file: Stamped[Path]) -> Stamped[TextRow]:
     rows = read_rows(file.value, "oxts file")
-    return Stamped(file.stamp, rows[0] if rows else Row(file.value, 1, []))
+    return Stamped(file.stamp, rows[0] if rows else TextRow(file.value, 1, []))
 
 
 def _stamped_files(sensor: Path, suffix: str) -> dict[int, Stamped[Path]]:
     if not (files := _numbered(sensor / "data", suffix)):
         return {}
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     for row in read_rows(sensor / "timestamps.txt", "timestamp file", keep_blank=True):
         # KITTI leaves a blank line for a frame that it lost. Any other blank line is an editor's.
         if row.words or len(rows) not in files:
@@ -194,7 +196,7 @@ def _stamped_files(sensor: Path, suffix: str) -> dict[int, Stamped[Path]]:
     return {number: Stamped(_parse_time(rows[number]), path) for number, path in files.items()}
 
 
-def _parse_time(row: Row) -> int:
+def _parse_time(row: TextRow) -> int:
     """Read as UTC, so that a bag does not depend on the machine's time zone."""
     text = " ".join(row.words)
     whole, _, fraction = text.replace("T", " ").removesuffix("Z").partition(".")

@@ -11,7 +11,7 @@ from ...geometry.transform import Transform
 from ...messages import cdr
 from ...messages.cdr import Header
 from .. import standard_rig
-from .text import Row
+from .text import TextRow
 
 COLUMNS = 30
 EARTH_RADIUS = 6_378_137.0
@@ -27,7 +27,7 @@ class Fix:
     origin: list[float]  # the numbers of the recording's first row
 
     @classmethod
-    def of(cls, stamp: int, row: Row, first: Row) -> "Fix":
+    def of(cls, stamp: int, row: TextRow, first: TextRow) -> "Fix":
         for each in (row, first):
             each.expect_length(COLUMNS)
         return cls(stamp, row.numbers(), first.numbers())

@@ -17,7 +17,7 @@ from ...messages.cdr import Header
 from ...messages.label_meta import CameraView, LabelMeta
 from ...messages.objects import Objects
 from .. import standard_rig
-from .calibration import Calibration
+from .calibration import KittiCalibration
 from .difficulty import as_seen, difficulty
 from .labels import FrameLabels
 from .oxts import Fix
@@ -36,10 +36,10 @@ class Stamped(Generic[Value]):
     value: Value
 
 
-class Frame(NamedTuple):
+class KittiFrame(NamedTuple):
     name: str
     stamp: int
-    calibration: Calibration | None
+    calibration: KittiCalibration | None
     scan: Path | None
     images: dict[str, Stamped[Path]]  # by side
     labels: FrameLabels | None  # None: unknown, which is not the same as empty
@@ -49,7 +49,7 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class KittiRecording:
     name: str
-    frame_list: list[Frame]
+    frame_list: list[KittiFrame]
     has_fixed_mounts: bool  # false for the object set, whose frames come from different days
     notes: list[str]
 
@@ -77,7 +77,7 @@ class KittiRecording:
         return messages
 
 
-def image_shape(frame: Frame) -> tuple[int, int]:
+def image_shape(frame: KittiFrame) -> tuple[int, int]:
     """Height and width, from a PNG's header."""
     for image in frame.images.values():
         with image.value.open("rb") as file:
@@ -87,7 +87,7 @@ def image_shape(frame: Frame) -> tuple[int, int]:
     return USUAL_IMAGE_SHAPE
 
 
-def _frame_messages(frame: Frame, scene: str) -> list[Message]:
+def _frame_messages(frame: KittiFrame, scene: str) -> list[Message]:
     scan = None if frame.scan is None else _read_scan(frame.scan)
     pictures = {
         side: _read_image(image.value, is_grey=side.endswith("grey")) for side, image in frame.images.items()
@@ -103,7 +103,7 @@ def _frame_messages(frame: Frame, scene: str) -> list[Message]:
     return messages
 
 
-def _label_messages(frame: Frame, labels: FrameLabels, scan: Floats | None, scene: str) -> list[Message]:
+def _label_messages(frame: KittiFrame, labels: FrameLabels, scan: Floats | None, scene: str) -> list[Message]:
     boxes = Boxes(
         np.array([label.pose.translation for label in labels.objects]).reshape(-1, 3),
         np.array([label.size for label in labels.objects]).reshape(-1, 3),

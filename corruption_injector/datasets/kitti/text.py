@@ -15,7 +15,7 @@ from ...files import read_text
 from ...geometry.transform import Floats
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     path: Path
     line: int
     words: list[str]
@@ -47,7 +47,7 @@ class Row(NamedTuple):
         return number
 
 
-def number_table(rows: Sequence[Row], start: int, stop: int) -> Floats:
+def number_table(rows: Sequence[TextRow], start: int, stop: int) -> Floats:
     with suppress(ValueError):  # only odd files need the slow way, word by word
         numbers = np.fromiter(map(float, chain.from_iterable(row.words[start:stop] for row in rows)), float)
         if np.isfinite(numbers).all():
@@ -55,7 +55,7 @@ def number_table(rows: Sequence[Row], start: int, stop: int) -> Floats:
     return np.array([row.numbers(start, stop) for row in rows])
 
 
-def read_rows(path: Path, what: str, *, keep_blank: bool = False) -> list[Row]:
+def read_rows(path: Path, what: str, *, keep_blank: bool = False) -> list[TextRow]:
     lines = read_text(path, what).split("\n")
-    rows = [Row(path, number, line.split()) for number, line in enumerate(lines, start=1)]
+    rows = [TextRow(path, number, line.split()) for number, line in enumerate(lines, start=1)]
     return [row for row in rows if (not row.words[0].startswith("#") if row.words else keep_blank)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...errors import InputError, suggest
 from . import rows
-from .scene import Scene
+from .scene import NuScenesScene
 from .tables import Tables, open_tables
 
 _MARKER = "sample_data.json"
@@ -23,12 +23,12 @@ class NuScenes:
     channels: set[str]
     sweeps: bool
 
-    def scenes(self) -> Iterator[Scene]:
+    def scenes(self) -> Iterator[NuScenesScene]:
         """One at a time, as each holds its rows."""
         return map(self.scene, self.chosen)
 
-    def scene(self, row: rows.SceneRow) -> Scene:
-        return Scene(self.root, self.tables, row, self.channels, sweeps=self.sweeps)
+    def scene(self, row: rows.SceneRow) -> NuScenesScene:
+        return NuScenesScene(self.root, self.tables, row, self.channels, sweeps=self.sweeps)
 
 
 def is_nuscenes(source: Path) -> bool:

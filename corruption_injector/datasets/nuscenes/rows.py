@@ -29,17 +29,17 @@ def _has_length(quaternion: tuple[float, ...]) -> tuple[float, ...]:
 Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_has_length)]
 
 
-class Row(BaseModel):
+class TableRow(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
 
     token: str
 
 
-class Named(Row):
+class Named(TableRow):
     name: str
 
 
-class Placed(Row):
+class PoseRow(TableRow):
     translation: Triple
     rotation: Quaternion
 
@@ -49,30 +49,30 @@ class Placed(Row):
         return Transform.from_rotation(Rotation.from_quat((x, y, z, w)), self.translation)
 
 
-class SceneRow(Row):
+class SceneRow(TableRow):
     name: Name
 
 
-class Sample(Row):
+class SampleRow(TableRow):
     timestamp: int
     scene_token: str
 
 
-class Sensor(Row):
+class SensorRow(TableRow):
     channel: Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
     modality: str
 
 
-class Calibration(Placed):
+class CalibrationRow(PoseRow):
     sensor_token: str
     camera_intrinsic: Annotated[list[Triple], Field(max_length=3)] = []
 
 
-class Instance(Row):
+class Instance(TableRow):
     category_token: str
 
 
-class SampleData(Row):
+class SampleData(TableRow):
     sample_token: str
     ego_pose_token: str
     calibrated_sensor_token: str
@@ -83,7 +83,7 @@ class SampleData(Row):
     width: int = 0
 
 
-class Annotation(Placed):
+class Annotation(PoseRow):
     sample_token: str
     instance_token: str
     visibility_token: str = ""

@@ -27,9 +27,9 @@ LIDAR_CHANNEL = "LIDAR_TOP"
 @dataclass(frozen=True)
 class Measurement:
     data: rows.SampleData
-    sensor: rows.Sensor
-    calibration: rows.Calibration
-    pose: rows.Placed
+    sensor: rows.SensorRow
+    calibration: rows.CalibrationRow
+    pose: rows.PoseRow
     path: Path
 
     @property
@@ -77,7 +77,7 @@ class Measurement:
         return [standard_rig.cloud_message(self.stamp, records, self.stream.topic, self.header.frame_id)]
 
 
-class Scene:
+class NuScenesScene:
     """A frame is one measurement: each has a time and an ego pose of its own."""
 
     def __init__(

@@ -13,7 +13,7 @@ from ...faults.params import explain
 from . import rows
 from .json_stream import items
 
-SomeRow = TypeVar("SomeRow", bound=rows.Row)
+SomeRow = TypeVar("SomeRow", bound=rows.TableRow)
 Value = TypeVar("Value")
 
 
@@ -34,9 +34,9 @@ class Tables:
     def __init__(self, folder: Path, scratch: sqlite3.Connection) -> None:
         self.folder, self._scratch = folder, scratch
         self.scenes = self._small("scene", rows.SceneRow)
-        self.samples = self._small("sample", rows.Sample)
-        self.sensors = self._small("sensor", rows.Sensor)
-        self.calibrations = self._small("calibrated_sensor", rows.Calibration)
+        self.samples = self._small("sample", rows.SampleRow)
+        self.sensors = self._small("sensor", rows.SensorRow)
+        self.calibrations = self._small("calibrated_sensor", rows.CalibrationRow)
         self.attributes = self._small("attribute", rows.Named)
         categories = self._small("category", rows.Named)
         names = {
@@ -56,7 +56,7 @@ class Tables:
             if (scene := self.samples[data.sample_token].scene_token) in scene_tokens:
                 values = scene, data.ego_pose_token, data.model_dump_json()
                 self._scratch.execute("INSERT INTO sample_data VALUES (?, ?, ?)", values)
-        for pose in self._rows("ego_pose", rows.Placed):
+        for pose in self._rows("ego_pose", rows.PoseRow):
             if self._scratch.execute("SELECT 1 FROM sample_data WHERE pose = ?", (pose.token,)).fetchone():
                 self._scratch.execute(
                     "REPLACE INTO ego_pose VALUES (?, ?)", (pose.token, pose.model_dump_json())
@@ -68,7 +68,7 @@ class Tables:
                     "INSERT INTO sample_annotation VALUES (?, ?)", (scene, box.model_dump_json())
                 )
 
-    def measurements(self, scene_token: str) -> list[tuple[rows.SampleData, rows.Placed]]:
+    def measurements(self, scene_token: str) -> list[tuple[rows.SampleData, rows.PoseRow]]:
         """Each with its own ego pose."""
         query = (
             "SELECT a.row, b.row, pose FROM sample_data a LEFT JOIN ego_pose b ON pose = token WHERE scene = ?"
@@ -76,7 +76,7 @@ class Tables:
         found = self._scratch.execute(query, (scene_token,)).fetchall()
         poses = Table(self.folder / "ego_pose.json", {token: pose for _, pose, token in found if pose})
         return [
-            (rows.SampleData.model_validate_json(data), rows.Placed.model_validate_json(poses[token]))
+            (rows.SampleData.model_validate_json(data), rows.PoseRow.model_validate_json(poses[token]))
             for data, _, token in found
         ]
 

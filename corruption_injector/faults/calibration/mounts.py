@@ -17,7 +17,7 @@ from ...messages.packet import Stream
 from ...messages.picture import Picture, Pixels
 from ...messages.points import Points
 from ...messages.transforms import Edge, Transforms
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..lidar.noise import transform_each
 from ..params import Params, Word, graded, setting
 from ..registry import fault
@@ -127,26 +127,26 @@ class CalibrationVibration(MountError):
         return np.sin(2 * np.pi * (self.frequency * age + rng.random(6)))
 
 
-def misalign_tf(transforms: Transforms, params: MountError, context: Context) -> Transforms | Verdict:
+def misalign_tf(transforms: Transforms, params: MountError, context: Context) -> Transforms | Fate:
     edges = tuple(
         Edge.of(edge.header, edge.child, edge.transform @ params.error(edge.child, context))
         if _is_chosen_mount(edge, params.frame)
         else edge
         for edge in transforms.edges
     )
-    return Transforms(edges) if context.draw else Verdict.UNTOUCHED
+    return Transforms(edges) if context.draw else Fate.UNTOUCHED
 
 
-def misalign_points(points: Points, params: MountError, context: Context) -> Points | Verdict:
+def misalign_points(points: Points, params: MountError, context: Context) -> Points | Fate:
     if not _is_chosen_sensor(params, context):
-        return Verdict.UNTOUCHED
+        return Fate.UNTOUCHED
     matrix = params.error(context.header.frame_id, context).matrix[None, :3].astype(np.float32)
     return points.moved(transform_each(points.xyz, matrix, np.zeros(len(points), np.intp)))
 
 
-def misalign_pixels(picture: Picture, params: MountError, context: Context) -> Picture | Verdict:
+def misalign_pixels(picture: Picture, params: MountError, context: Context) -> Picture | Fate:
     if not _is_chosen_sensor(params, context):
-        return Verdict.UNTOUCHED
+        return Fate.UNTOUCHED
     projection, (width, height) = context.surroundings.camera(), picture.size
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     scaled = np.column_stack([corners, np.ones(4)]) * params.depth * np.linalg.norm(projection[2, :3])

@@ -6,7 +6,7 @@ import numpy as np
 from ...geometry.transform import Floats
 from ...kernels import kernel
 from ...messages.picture import Picture, Pixels
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..params import Params, graded, shaping
 from ..registry import fault
 from ..sampling import BLOCK, fill_draws, normal_quantiles, seed_from
@@ -113,7 +113,7 @@ class BlackFrame(Params):
 
 
 @fault("black_frame", BlackFrame, on=Picture)
-def black_frame(picture: Picture, params: BlackFrame, context: Context) -> Picture | Verdict:
+def black_frame(picture: Picture, params: BlackFrame, context: Context) -> Picture | Fate:
     if context.rng.random() >= params.fraction:
-        return Verdict.SPARED
+        return Fate.SPARED
     return picture.with_pixels(np.zeros_like(picture.pixels))

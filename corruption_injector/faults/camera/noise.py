@@ -16,7 +16,7 @@ from ..sampling import BLOCK, fill_draws, normal_quantiles, seed_from, uniform_q
 NOISE_LEVELS = (0.08, 0.12, 0.18, 0.26, 0.38)
 
 
-class GaussianNoise(Params):
+class GaussianPixelNoise(Params):
     """Adds Gaussian noise to every channel of every pixel."""
 
     sigma: float = graded(*NOISE_LEVELS, most=10, about="Standard deviation, as a share of white")
@@ -25,7 +25,7 @@ class GaussianNoise(Params):
         return normal_quantiles() * np.float32(self.sigma)
 
 
-class UniformNoise(Params):
+class UniformPixelNoise(Params):
     """Adds uniform noise to every channel of every pixel."""
 
     reach: float = graded(*NOISE_LEVELS, most=10, about="The most either way, as a share of white")
@@ -34,7 +34,7 @@ class UniformNoise(Params):
         return uniform_quantiles() * np.float32(self.reach)
 
 
-class ImpulseNoise(Params):
+class ImpulsePixelNoise(Params):
     """Turns random channel values black or white."""
 
     fraction: float = graded(0.03, 0.06, 0.09, 0.17, 0.27, most=1, about="Share of values hit")
@@ -43,11 +43,11 @@ class ImpulseNoise(Params):
         return np.sign(uniform_quantiles()) * (np.abs(uniform_quantiles()) > 1 - self.fraction)
 
 
-@fault("gaussian_noise_camera", GaussianNoise, on=Picture)
-@fault("uniform_noise_camera", UniformNoise, on=Picture)
-@fault("impulse_noise_camera", ImpulseNoise, on=Picture)
+@fault("gaussian_noise_camera", GaussianPixelNoise, on=Picture)
+@fault("uniform_noise_camera", UniformPixelNoise, on=Picture)
+@fault("impulse_noise_camera", ImpulsePixelNoise, on=Picture)
 def add_noise(
-    picture: Picture, params: GaussianNoise | UniformNoise | ImpulseNoise, context: Context
+    picture: Picture, params: GaussianPixelNoise | UniformPixelNoise | ImpulsePixelNoise, context: Context
 ) -> Picture:
     # The narrowest type that holds them, so that the table stays in cache.
     dtype = np.int16 if picture.pixels.itemsize == 1 else np.int32

@@ -16,7 +16,7 @@ NOISE_LEVELS = (0.02, 0.04, 0.06, 0.08, 0.10)
 SECTORS = 100
 
 
-class GaussianNoise(Params):
+class GaussianPointNoise(Params):
     """Adds Gaussian noise to every point's x, y and z."""
 
     sigma: float = graded(*NOISE_LEVELS, unit="m", most=100, about="Standard deviation per axis")
@@ -25,7 +25,7 @@ class GaussianNoise(Params):
         return with_noise(xyz, normal_quantiles(), self.sigma, rng)
 
 
-class UniformNoise(Params):
+class UniformPointNoise(Params):
     """Adds uniform noise to every point's x, y and z."""
 
     reach: float = graded(*NOISE_LEVELS, unit="m", most=100, about="The most per axis, either way")
@@ -34,7 +34,7 @@ class UniformNoise(Params):
         return with_noise(xyz, uniform_quantiles(), self.reach, rng)
 
 
-class ImpulseNoise(Params):
+class ImpulsePointNoise(Params):
     """Kicks a random share of the points by a fixed step on every axis."""
 
     fraction: float = graded(1 / 30, 1 / 25, 1 / 20, 1 / 15, 1 / 10, most=1, about="Share of points kicked")
@@ -46,10 +46,12 @@ class ImpulseNoise(Params):
         return result
 
 
-@fault("gaussian_noise_lidar", GaussianNoise, on=ANY_LIDAR)
-@fault("uniform_noise_lidar", UniformNoise, on=ANY_LIDAR)
-@fault("impulse_noise_lidar", ImpulseNoise, on=ANY_LIDAR)
-def add_noise(points: Points, params: GaussianNoise | UniformNoise | ImpulseNoise, context: Context) -> Points:
+@fault("gaussian_noise_lidar", GaussianPointNoise, on=ANY_LIDAR)
+@fault("uniform_noise_lidar", UniformPointNoise, on=ANY_LIDAR)
+@fault("impulse_noise_lidar", ImpulsePointNoise, on=ANY_LIDAR)
+def add_noise(
+    points: Points, params: GaussianPointNoise | UniformPointNoise | ImpulsePointNoise, context: Context
+) -> Points:
     return points.moved(params.disturbed(points.xyz, context.rng))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...geometry.transform import Floats
 from ...messages.points import Points
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..params import graded, setting
 from ..registry import fault
 from .echoes import Reflecting, read_echoes
@@ -26,10 +26,10 @@ class WetGround(Reflecting):
 
 
 @fault("wet_ground", WetGround, on=Points)
-def wet_ground(points: Points, params: WetGround, context: Context) -> Points | Verdict:
+def wet_ground(points: Points, params: WetGround, context: Context) -> Points | Fate:
     echoes = read_echoes(points, params, context)
     if (plane := _ground_plane(points.xyz)) is None:
-        return Verdict.UNCHANGED
+        return Fate.UNCHANGED
     normal, height = plane
     drop = -(points.xyz @ normal.astype(np.float32))  # below the sensor
     is_ground = np.abs(drop - np.float32(height)) < params.band

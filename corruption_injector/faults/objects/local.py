@@ -4,7 +4,7 @@ import numpy as np
 
 from ...messages.points import Points
 from ..context import Context
-from ..lidar.noise import GaussianNoise, ImpulseNoise, UniformNoise
+from ..lidar.noise import GaussianPointNoise, ImpulsePointNoise, UniformPointNoise
 from ..params import graded, setting
 from ..registry import ANY_LIDAR, fault
 from ..sampling import random_subset, share_of
@@ -56,15 +56,15 @@ def local_cutout(points: Points, params: LocalCutout, context: Context) -> Point
     return without_groups(points, holes)
 
 
-class LocalGaussianNoise(GaussianNoise, OnObjects):
+class LocalGaussianNoise(GaussianPointNoise, OnObjects):
     """Adds Gaussian noise to the points of each object."""
 
 
-class LocalUniformNoise(UniformNoise, OnObjects):
+class LocalUniformNoise(UniformPointNoise, OnObjects):
     """Adds uniform noise to the points of each object."""
 
 
-class LocalImpulseNoise(ImpulseNoise, OnObjects):
+class LocalImpulseNoise(ImpulsePointNoise, OnObjects):
     """Kicks a random share of each object's points by a fixed step on every axis."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...geometry.transform import Floats
 from ...messages.content import UnsupportedContentError
 from ...messages.object_list import ObjectList
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..params import Params, graded, setting, shaping
 from ..registry import fault
 
@@ -67,9 +67,9 @@ class ObjectDropout(Params):
 
 
 @fault("object_dropout", ObjectDropout, on=ObjectList)
-def object_dropout(objects: ObjectList, params: ObjectDropout, context: Context) -> ObjectList | Verdict:
+def object_dropout(objects: ObjectList, params: ObjectDropout, context: Context) -> ObjectList | Fate:
     keep = context.rng.random(len(objects)) >= params.fraction
-    return Verdict.SPARED if len(objects) and keep.all() else objects.select(keep)
+    return Fate.SPARED if len(objects) and keep.all() else objects.select(keep)
 
 
 class ObjectJitter(OnPositions):
@@ -82,14 +82,14 @@ class ObjectJitter(OnPositions):
 
 
 @fault("object_jitter", ObjectJitter, on=ObjectList)
-def object_jitter(objects: ObjectList, params: ObjectJitter, context: Context) -> ObjectList | Verdict:
+def object_jitter(objects: ObjectList, params: ObjectJitter, context: Context) -> ObjectList | Fate:
     history: deque[ObjectList] = context.memory.setdefault("history", deque())
     history.append(objects)
     while len(history) > round(params.window):
         history.popleft()
     old = history[0]
     if old is objects or not len(old) or not len(objects):
-        return Verdict.UNCHANGED
+        return Fate.UNCHANGED
     # An object's past is the one with its id, or without ids, the nearest.
     distances = np.linalg.norm(objects.positions[:, None] - old.positions, axis=2) / params.units_per_metre(
         objects
@@ -101,7 +101,7 @@ def object_jitter(objects: ObjectList, params: ObjectJitter, context: Context) -
         distances.min(axis=1) < SAME_OBJECT_DISTANCE
     )
     if not is_hit.any():
-        return Verdict.SPARED
+        return Fate.SPARED
     shift = (old.positions[past] - objects.positions) * is_hit[:, None] / 2
     return _changed(objects, shift, 0, (old.scores[past] - objects.scores) * is_hit / 2)
 

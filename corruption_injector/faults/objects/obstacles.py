@@ -41,7 +41,7 @@ MAX_RANGE = 120.0
 Channel = Annotated[float, Field(ge=0, le=1)]
 
 
-class Placed(NamedTuple):
+class PlacedObstacle(NamedTuple):
     pose: Transform  # of its centre, in the message's frame
     size: Floats
 
@@ -90,7 +90,7 @@ class Ghost(Params):
             return NOTHING
         return Needs(camera=kind is Picture, anchor=Anchor(self.frame, self.fixed_in), max_wait=self.max_wait)
 
-    def placed(self, context: Context, *, is_planar: bool = False) -> Placed:
+    def placed(self, context: Context, *, is_planar: bool = False) -> PlacedObstacle:
         given = (self.length, self.width, self.height)
         size = (
             np.array([side or usual for side, usual in zip(given, SIZES[self.shape], strict=True)]) * self.scale
@@ -100,7 +100,7 @@ class Ghost(Params):
             np.radians(self.yaw), (self.x, self.y, base + size[2] / 2)
         )
         context.draw.update(centre=pose.translation.tolist(), size=size.tolist())
-        return Placed(pose, size)
+        return PlacedObstacle(pose, size)
 
 
 class Obstacle(Ghost):

@@ -3,7 +3,7 @@
 from ...durations import SECOND, to_nanoseconds
 from ...messages.content import UnsupportedContentError
 from ...messages.packet import Packet, Stream
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..params import Params, SignedSeconds, graded
 from ..registry import fault
 
@@ -24,7 +24,7 @@ class StampOffset(ClockError):
 
 
 @fault("stamp_offset", StampOffset, on=Packet)
-def stamp_offset(packet: Packet, params: StampOffset, context: Context) -> Packet | Verdict:
+def stamp_offset(packet: Packet, params: StampOffset, context: Context) -> Packet | Fate:
     return _shifted(packet, params.offset, context)
 
 
@@ -45,17 +45,17 @@ class ClockDrift(ClockError):
 
 
 @fault("clock_drift", ClockDrift, on=Packet)
-def clock_drift(packet: Packet, params: ClockDrift, context: Context) -> Packet | Verdict:
+def clock_drift(packet: Packet, params: ClockDrift, context: Context) -> Packet | Fate:
     return _shifted(packet, params.rate * context.age, context)
 
 
-def _shifted(packet: Packet, seconds: float, context: Context) -> Packet | Verdict:
+def _shifted(packet: Packet, seconds: float, context: Context) -> Packet | Fate:
     if packet.stamp is None:
         if packet.stream.is_tf:
-            return Verdict.UNTOUCHED  # it has no edges
+            return Fate.UNTOUCHED  # it has no edges
         raise UnsupportedContentError(f"the {packet.stream.msgtype} message has no header to hold a stamp")
     stamp = packet.stamp + to_nanoseconds(seconds)
     if not 0 <= stamp < LATEST_STAMP:
         raise UnsupportedContentError(f"the stamp would be {stamp / SECOND:.3f}, which ROS time cannot hold")
     context.draw["offset_s"] = seconds
-    return packet.restamped(stamp) if stamp != packet.stamp else Verdict.UNCHANGED
+    return packet.restamped(stamp) if stamp != packet.stamp else Fate.UNCHANGED

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from ...durations import SECOND, to_nanoseconds
 from ...messages.packet import Packet, Stream
 from ...messages.transforms import Transforms
-from ..context import Context, Verdict
+from ..context import Context, Fate
 from ..params import Params, Seconds, Word, graded, setting
 from ..registry import fault
 
@@ -25,9 +25,9 @@ class Delay(Params):
 
 
 @fault("delay", Delay, on=Packet)
-def delay(packet: Packet, params: Delay, context: Context) -> Packet | Verdict:
+def delay(packet: Packet, params: Delay, context: Context) -> Packet | Fate:
     seconds = max(0.0, params.latency + context.rng.uniform(-params.jitter, params.jitter))
-    return _held_back(packet, seconds, context) if seconds else Verdict.SPARED
+    return _held_back(packet, seconds, context) if seconds else Fate.SPARED
 
 
 class Drop(Params):
@@ -40,13 +40,13 @@ class Drop(Params):
 
 
 @fault("drop", Drop, on=Packet)
-def drop(packet: Packet, params: Drop, context: Context) -> Verdict:
+def drop(packet: Packet, params: Drop, context: Context) -> Fate:
     rng = (
         context.episode_rng(context.topic, _span(packet, context, params.burst))
         if params.burst
         else context.rng
     )
-    return Verdict.LOST if rng.random() < params.fraction else Verdict.SPARED
+    return Fate.LOST if rng.random() < params.fraction else Fate.SPARED
 
 
 class Outage(Params):
@@ -56,8 +56,8 @@ class Outage(Params):
 
 
 @fault("outage", Outage, on=Packet)
-def outage(packet: Packet, params: Outage, context: Context) -> Verdict:
-    return Verdict.LOST if context.rng.random() < params.fraction else Verdict.SPARED
+def outage(packet: Packet, params: Outage, context: Context) -> Fate:
+    return Fate.LOST if context.rng.random() < params.fraction else Fate.SPARED
 
 
 class Throttle(Params):
@@ -72,10 +72,10 @@ class Throttle(Params):
 
 
 @fault("throttle", Throttle, on=Packet)
-def throttle(packet: Packet, params: Throttle, context: Context) -> Verdict:
+def throttle(packet: Packet, params: Throttle, context: Context) -> Fate:
     sender, span = _sender(packet), _span(packet, context, params.period)
     last, context.memory[sender] = context.memory.get(sender), span
-    return Verdict.LOST if span == last else Verdict.SPARED
+    return Fate.LOST if span == last else Fate.SPARED
 
 
 class Duplicate(Params):
@@ -85,9 +85,9 @@ class Duplicate(Params):
 
 
 @fault("duplicate", Duplicate, on=Packet)
-def duplicate(packet: Packet, params: Duplicate, context: Context) -> Packet | Verdict:
+def duplicate(packet: Packet, params: Duplicate, context: Context) -> Packet | Fate:
     if context.rng.random() >= params.fraction:
-        return Verdict.SPARED
+        return Fate.SPARED
     context.draw["copies"] = packet.copies + 1
     return replace(packet, copies=packet.copies + 1)
 
@@ -104,13 +104,13 @@ class Reorder(Params):
 
 
 @fault("reorder", Reorder, on=Packet)
-def reorder(packet: Packet, params: Reorder, context: Context) -> Packet | Verdict:
+def reorder(packet: Packet, params: Reorder, context: Context) -> Packet | Fate:
     last_age, was_held = context.memory.get("last", (None, False))
     # Two in a row would keep their order.
     is_held = not was_held and context.rng.random() < params.fraction
     context.memory["last"] = context.age, is_held
     interval = context.age - last_age if last_age is not None and context.age > last_age else USUAL_PERIOD
-    return _held_back(packet, params.hold or 1.5 * interval, context) if is_held else Verdict.SPARED
+    return _held_back(packet, params.hold or 1.5 * interval, context) if is_held else Fate.SPARED
 
 
 class StuckFrame(Params):
@@ -123,12 +123,12 @@ class StuckFrame(Params):
 
 
 @fault("stuck_frame", StuckFrame, on=Packet)
-def stuck_frame(packet: Packet, params: StuckFrame, context: Context) -> Packet | Verdict:
+def stuck_frame(packet: Packet, params: StuckFrame, context: Context) -> Packet | Fate:
     sender = _sender(packet)
     held: Packet | None = context.memory.get(sender)
     if held is None or context.rng.random() >= params.fraction:
         context.memory[sender] = packet
-        return Verdict.UNCHANGED if held is None else Verdict.SPARED
+        return Fate.UNCHANGED if held is None else Fate.SPARED
     return _in_place_of(packet, held, context, is_restamped=params.stamps == "fresh")
 
 
@@ -143,15 +143,13 @@ class TemporalMisalignment(Params):
 
 
 @fault("temporal_misalignment", TemporalMisalignment, on=Packet)
-def temporal_misalignment(packet: Packet, params: TemporalMisalignment, context: Context) -> Packet | Verdict:
+def temporal_misalignment(packet: Packet, params: TemporalMisalignment, context: Context) -> Packet | Fate:
     """An episode starts frozen on its first message, until the lag has built up."""
     history: deque[Packet] = context.memory.setdefault(_sender(packet), deque())
     history.append(packet)
     while len(history) > round(params.frames) + 1:
         history.popleft()
-    return (
-        _in_place_of(packet, history[0], context, is_restamped=True) if len(history) > 1 else Verdict.UNCHANGED
-    )
+    return _in_place_of(packet, history[0], context, is_restamped=True) if len(history) > 1 else Fate.UNCHANGED
 
 
 def _sender(packet: Packet) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from ...scenario.loading import parse_scenario
 from ...scenario.model import Scenario
 from ..node import PolledNode
 from ..runtime import needs_generating
-from .relay_table import Switchboard
+from .relay_table import RelayTable
 from .scenario_check import check_fault_can_arrive, check_scenario_fits
 
 _COMMANDS = {
@@ -34,7 +34,7 @@ def declare_scenario(node: PolledNode, default: Scenario) -> Scenario:
 
 class Control:
     def __init__(
-        self, node: PolledNode, engine: Engine, board: Switchboard, on_change: Callable[[], None]
+        self, node: PolledNode, engine: Engine, board: RelayTable, on_change: Callable[[], None]
     ) -> None:
         self.last_set: str | None = None
         self._node, self._engine, self._board, self._on_change = node, engine, board, on_change

@@ -17,7 +17,7 @@ OBSERVERS = ("_ros2cli_*", "rosbag2_recorder", "rviz*", _MONITOR)
 _NAME_NOT_YET_KNOWN = "_NODE_NAME_UNKNOWN_"
 
 
-class Wiring:
+class GraphChecks:
     def __init__(self, sensors: PolledNode, stack: PolledNode, observers: Sequence[str]) -> None:
         self._sensors, self._stack = sensors, stack
         self._observers = (*OBSERVERS, *observers)

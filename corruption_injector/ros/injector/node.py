@@ -15,22 +15,22 @@ from ...durations import SECOND
 from ...engine.engine import Engine, Output
 from ...engine.ledger import LedgerFile, Record
 from ...errors import InputError
-from ...faults.precompile import warm_up
+from ...faults.precompile import precompile_faults
 from ...messages import types
 from ...scenario.model import Scenario
 from ..events import no_events
 from ..node import WARNING_PERIOD, PolledNode
 from ..qos import LATCHED, RELIABLE
-from ..relay_plan import Plan
+from ..relay_plan import RelayPlan
 from ..routes import is_tf
 from ..runtime import message_class
 from ..status import Status
 from .control import Control, declare_scenario
 from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
-from .graph_checks import Wiring, rivalry
-from .relay_table import Switchboard
+from .graph_checks import GraphChecks, rivalry
+from .relay_table import RelayTable
 from .scenario_check import check_scenario_fits
-from .self_diagnosis import Checkup, Incidents
+from .self_diagnosis import Incidents, SelfDiagnosis
 
 LEDGER_DEPTH = 1000
 IDLE_PERIOD = 0.02
@@ -52,13 +52,13 @@ class InjectorNode(PolledNode):
         self,
         context: Context,
         scenario: Scenario,
-        plan: Plan,
+        plan: RelayPlan,
         ledger: LedgerFile,
         checks: Checks,
         sensor_context: Context | None = None,
     ) -> None:
         """With `sensor_context`, it bridges: inputs and the clock are read in that context's domain."""
-        warm_up()
+        precompile_faults()
         sys.setswitchinterval(SWITCH_INTERVAL)
         super().__init__("injector", context=context)
         self._sensors: PolledNode = self
@@ -70,10 +70,10 @@ class InjectorNode(PolledNode):
         check_scenario_fits(scenario, plan)
 
         self.engine = Engine(scenario, self._keep)
-        self.board = Switchboard(self._sensors, self, self.engine, plan, self._dispatch)
+        self.board = RelayTable(self._sensors, self, self.engine, plan, self._dispatch)
         self._ledger, self._checks, self._incidents = ledger, checks, Incidents()
-        self._wiring = Wiring(self._sensors, self, checks.observers)
-        self._checkup = Checkup(self._sensors, self.engine, self.board, self._wiring, self._incidents)
+        self._wiring = GraphChecks(self._sensors, self, checks.observers)
+        self._checkup = SelfDiagnosis(self._sensors, self.engine, self.board, self._wiring, self._incidents)
         self._control = Control(self, self.engine, self.board, self._take_change)
         self._discovered = self._reported = self._served = -math.inf
         self._last_seen: set[Hashable] = set()

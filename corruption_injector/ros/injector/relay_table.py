@@ -11,7 +11,7 @@ from ...messages.topic_names import FAULTED_PREFIX, META_SUFFIX
 from ...scenario.model import Scenario
 from ..inputs import Input, Inputs
 from ..node import PolledNode
-from ..relay_plan import Plan
+from ..relay_plan import RelayPlan
 from ..routes import is_tf
 from ..runtime import needs_generating, stream_for
 from .outlet import Outlet
@@ -21,9 +21,14 @@ from .relay import Relay
 _NEVER_BRIDGED = ("/rosout", "/parameter_events", "/diagnostics")
 
 
-class Switchboard:
+class RelayTable:
     def __init__(
-        self, sensors: PolledNode, stack: PolledNode, engine: Engine, plan: Plan, dispatch: Callable[[], None]
+        self,
+        sensors: PolledNode,
+        stack: PolledNode,
+        engine: Engine,
+        plan: RelayPlan,
+        dispatch: Callable[[], None],
     ) -> None:
         """`sensors` subscribes and `stack` publishes. They are one node, except in a bridge."""
         self.plan, self.relays = plan, dict[str, Relay]()

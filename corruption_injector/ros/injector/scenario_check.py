@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from ...errors import InputError, suggest
 from ...messages.packet import Stream
 from ...scenario.model import FaultSpec, Scenario
-from ..relay_plan import Plan
+from ..relay_plan import RelayPlan
 from ..routes import check_topic_name
 
 
-def check_scenario_fits(scenario: Scenario, plan: Plan) -> None:
+def check_scenario_fits(scenario: Scenario, plan: RelayPlan) -> None:
     """Where inputs are listed, every topic that the scenario names must be among them or their companions."""
     listed, offered = plan.routes, plan.offered()
     for spec in scenario.faults:

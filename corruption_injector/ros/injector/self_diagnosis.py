@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from ...durations import SECOND
 from ...engine.engine import Engine
-from ...engine.fault_progress import Standing
+from ...engine.fault_progress import FaultProgress
 from ...engine.ledger import Record
 from ...engine.tally import hits
 from ..inputs import DISCOVERY_TIME
 from ..losses import RECENT
 from ..node import PolledNode
 from ..status import ClockStatus, FaultStatus, Level, Problem, TopicStatus
-from .graph_checks import Wiring, full_name
+from .graph_checks import GraphChecks, full_name
 from .relay import Relay
-from .relay_table import Switchboard
+from .relay_table import RelayTable
 
 NOT_APPLIED_AFTER = 5.0
 PAUSED_AFTER = 0.5
@@ -56,16 +56,16 @@ class Incidents:
             )
 
 
-class Findings(NamedTuple):
+class Diagnosis(NamedTuple):
     clock: ClockStatus
     faults: list[FaultStatus]
     topics: list[TopicStatus]
     problems: list[Problem]
 
 
-class Checkup:
+class SelfDiagnosis:
     def __init__(
-        self, sensors: PolledNode, engine: Engine, board: Switchboard, wiring: Wiring, incidents: Incidents
+        self, sensors: PolledNode, engine: Engine, board: RelayTable, wiring: GraphChecks, incidents: Incidents
     ) -> None:
         self._sensors, self._engine, self._board = sensors, engine, board
         self._wiring, self._incidents = wiring, incidents
@@ -79,7 +79,7 @@ class Checkup:
         elif now - self._moved_at > PAUSED_AFTER:
             self._still_at = now
 
-    def findings(self) -> Findings:
+    def findings(self) -> Diagnosis:
         standings, streams = self._engine.standings(), self._board.streams()
         faults = [
             _fault_status(each, [stream.topic for stream in streams if each.spec.targets(stream)])
@@ -98,7 +98,7 @@ class Checkup:
         problems += self._wiring.strays(relay.outlet.topic for relay in self._board.relays.values())
         problems += self._side_input_problems()
         problems.sort(key=lambda problem: problem.level != "error")
-        return Findings(self._clock_status(), faults, topics, problems)
+        return Diagnosis(self._clock_status(), faults, topics, problems)
 
     def _clock_status(self) -> ClockStatus:
         self.watch_clock()
@@ -192,7 +192,7 @@ class Checkup:
                 yield Problem(level="error", kind="starved", text=text)
 
 
-def _fault_status(standing: Standing, topics: list[str]) -> FaultStatus:
+def _fault_status(standing: FaultProgress, topics: list[str]) -> FaultStatus:
     return FaultStatus(
         id=standing.spec.id,
         type=standing.spec.type,
@@ -205,7 +205,7 @@ def _fault_status(standing: Standing, topics: list[str]) -> FaultStatus:
     )
 
 
-def _unapplied(standings: Sequence[Standing]) -> Iterator[Problem]:
+def _unapplied(standings: Sequence[FaultProgress]) -> Iterator[Problem]:
     for each in standings:
         if each.never_applied and (each.state == "ended" or each.age >= each.spec.start + NOT_APPLIED_AFTER):
             yield Problem(level="error", kind="not_applied", text=f"So far, {each.why_not_applied}.")

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import expit
 
 from corruption_injector.datasets.kitti.labels import OBJECT_COLUMNS, class_name
-from corruption_injector.datasets.kitti.text import Row, number_table, read_rows
+from corruption_injector.datasets.kitti.text import TextRow, number_table, read_rows
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 
-from ..object_table import NOTHING_SEEN, Sightings
+from ..object_table import NOTHING_SEEN, ObjectTable
 
 _TRACKING_COLUMNS = 2  # frame and track id, ahead of the object's own
 _NO_ALPHA = -10
 
-Frames = list[tuple[Sightings, Sightings]]
+Frames = list[tuple[ObjectTable, ObjectTable]]
 
 
 def read_frames(labels: Path, detections: Path, split: Path | None, notes: list[str]) -> Frames:
@@ -54,7 +54,7 @@ def in_3d(frames: Frames, notes: list[str]) -> Frames:
     return [(wanted, replace(found, scores=expit(found.scores))) for wanted, found in frames]
 
 
-def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, Sightings]:
+def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, ObjectTable]:
     require_path(path, f"path of the {what}")
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() == ".txt" and file.stem.isdecimal()]
@@ -78,7 +78,7 @@ def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, Sigh
     }
 
 
-def _check_length(row: Row, first: int, has_scores: bool) -> None:
+def _check_length(row: TextRow, first: int, has_scores: bool) -> None:
     length = first + OBJECT_COLUMNS
     if has_scores and len(row.words) == length:
         raise row.error(
@@ -87,7 +87,7 @@ def _check_length(row: Row, first: int, has_scores: bool) -> None:
     row.expect_length(*((length + 1,) if has_scores else (length, length + 1)))
 
 
-def _sightings(rows: Sequence[Row], first: int, has_scores: bool) -> Sightings:
+def _sightings(rows: Sequence[TextRow], first: int, has_scores: bool) -> ObjectTable:
     width = OBJECT_COLUMNS - 1 + has_scores
     for row in rows:
         if len(row.words) != first + 1 + width:
@@ -99,7 +99,7 @@ def _sightings(rows: Sequence[Row], first: int, has_scores: bool) -> Sightings:
     # From the bottom centre in camera axes (x right, y down, z forward) to the centre with z up.
     boxes = np.column_stack([z, -x, height / 2 - y, length, across, height, -heading - math.pi / 2])
     boxes[(boxes[:, 3:6] <= 0).any(axis=1)] = np.nan  # the placeholders of a 2D detection or a DontCare
-    return Sightings.of(
+    return ObjectTable.of(
         [class_name(row.words[first]) for row in rows],
         scores=table[:, -1] if has_scores else np.ones(len(rows)),
         boxes=boxes,

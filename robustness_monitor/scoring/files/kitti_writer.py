@@ -6,10 +6,10 @@ import numpy as np
 
 from corruption_injector.geometry.transform import Floats
 
-from ..object_table import Sightings
+from ..object_table import ObjectTable
 
 
-def result_text(found: Sightings) -> str:
+def result_text(found: ObjectTable) -> str:
     """The inverse of `read_sightings`, for 3D boxes. Alpha follows from the box."""
     forward, left, up, length, width, height, yaw = found.boxes.T
     heading = _wrapped(-yaw - math.pi / 2)

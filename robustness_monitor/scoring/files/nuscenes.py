@@ -11,14 +11,14 @@ from scipy.spatial.transform import Rotation
 from corruption_injector.datasets.nuscenes.dataset import is_nuscenes, open_nuscenes
 from corruption_injector.datasets.nuscenes.json_stream import entries
 from corruption_injector.datasets.nuscenes.rows import Quaternion
-from corruption_injector.datasets.nuscenes.scene import Measurement, Scene
+from corruption_injector.datasets.nuscenes.scene import Measurement, NuScenesScene
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.faults.params import explain
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Transform
 
 from ..nuscenes import RANGES, outside_racks
-from ..object_table import NOTHING_SEEN, Sightings
+from ..object_table import NOTHING_SEEN, ObjectTable
 
 MAX_DETECTIONS = 500
 Finite = Annotated[float, Field(allow_inf_nan=False)]
@@ -40,7 +40,7 @@ _DETECTIONS = TypeAdapter(list[_Detection])
 class _Keyframe:
     """Boxes are kept along the map's axes, from where the ego is."""
 
-    def __init__(self, scene: Scene, lidar: Measurement) -> None:
+    def __init__(self, scene: NuScenesScene, lidar: Measurement) -> None:
         assert scene.labels
         self._origin = np.array(lidar.pose.translation)
         objects, meta = scene.labels.at_keyframe(
@@ -48,7 +48,7 @@ class _Keyframe:
         )
         self.key = scene.name, lidar.stamp
         self._racks = objects.boxes[np.array(objects.classes, dtype=str) == "bicycle_rack"]
-        labels = Sightings.of(
+        labels = ObjectTable.of(
             objects.classes,
             boxes=objects.boxes.rows(),
             points=[entry.points for entry in meta.objects],
@@ -58,7 +58,7 @@ class _Keyframe:
         )
         self.labels = outside_racks(labels, self._racks)
 
-    def detections(self, found: Sequence[_Detection]) -> Sightings:
+    def detections(self, found: Sequence[_Detection]) -> ObjectTable:
         if not found:
             return NOTHING_SEEN
         boxes = Boxes(
@@ -66,7 +66,7 @@ class _Keyframe:
             np.array([each.size for each in found])[:, [1, 0, 2]],
             Rotation.from_quat(np.roll([each.rotation for each in found], -1, axis=1)).as_matrix(),
         )
-        sightings = Sightings.of(
+        sightings = ObjectTable.of(
             [each.detection_name for each in found],
             scores=[each.detection_score for each in found],
             boxes=boxes.rows(),
@@ -78,7 +78,7 @@ class _Keyframe:
 
 def read_frames(
     root: Path, results: Path, scenes: Sequence[str], class_map: Mapping[str, str], notes: list[str]
-) -> Iterator[tuple[tuple[str, int], Sightings, Sightings]]:
+) -> Iterator[tuple[tuple[str, int], ObjectTable, ObjectTable]]:
     """Each keyframe's scene and stamp, its labels and its detections, in the file's order, which breaks ties.
 
     Without `scenes`, those that the results touch.
