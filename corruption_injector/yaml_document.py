@@ -16,8 +16,9 @@ KeyPath = tuple[str | int, ...]
 class Document:
     """Scalars stay strings, so that the schema and not YAML's guesses decides what `010` or `no` means."""
 
-    def __init__(self, text: str, origin: str) -> None:
-        self._origin = origin
+    def __init__(self, text: str, origin: str, named_by_user: tuple[str, ...] = ()) -> None:
+        """Keys are read in any letter case, except under the top-level keys in `named_by_user`."""
+        self._origin, self._named_by_user = origin, [(key,) for key in named_by_user]
         self._lines: dict[KeyPath, int] = {}
         if len(text) > MAX_BYTES:
             raise self.error((), f"It is over the limit of {MAX_BYTES >> 10} KiB.")
@@ -74,8 +75,7 @@ class Document:
             line = key_node.start_mark.line
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error_at(line, "A key should be a single word.")
-            # Topic names are keys too, and their letter case matters.
-            key = key_node.value.strip() if path == ("intensity_max",) else key_node.value.strip().lower()
+            key = key_node.value.strip() if path in self._named_by_user else key_node.value.strip().lower()
             if key in mapping:
                 raise self._error_at(line, f"The key '{key}' is given twice. Remove one.")
             if value_node.value == "" and key != "params":

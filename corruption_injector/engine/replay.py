@@ -8,10 +8,10 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from ..errors import InputError
-from ..faults.params import explain
 from ..faults.registry import find_fault
 from ..messages.packet import Packet, Stream
 from ..scenario.model import FaultSpec
+from ..validation import explain
 from .engine import Output
 from .ledger import FaultEntry, Record
 from .planning import Job, PlannedFault

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ..durations import parse_seconds
 from ..errors import InputError, suggest
 from ..messages.packet import Stream
+from ..validation import explain
 from .side_inputs import NOTHING, Needs
 
 MAX_SEVERITY = 5
@@ -111,14 +112,6 @@ class Params(BaseModel):
     def needs(self, kind: type) -> Needs:
         """What the fault must know of the world, to work on this kind of message."""
         return NOTHING
-
-
-def explain(problem: Mapping[str, Any]) -> str:
-    """One of pydantic's error entries, as a sentence."""
-    name = next((part for part in reversed(problem["loc"]) if isinstance(part, str)), "")
-    if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
-        return f"{name}: {cause}" if name else str(cause)
-    return f"{name} is {problem['input']!r}, but {problem['msg'].replace('Input should', 'should')}."
 
 
 @cache

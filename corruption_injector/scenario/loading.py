@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import InputError, did_you_mean, suggest
-from ..faults.params import explain
 from ..files import read_text
+from ..validation import explain
 from ..yaml_document import MAX_BYTES, Document
 from .model import FaultSpec, Scenario
 
@@ -20,7 +20,7 @@ def load_scenario(path: Path) -> Scenario:
 
 
 def parse_scenario(text: str, origin: str = "scenario", folder: Path | None = None) -> Scenario:
-    document = Document(text, origin)
+    document = Document(text, origin, named_by_user=("intensity_max",))
     if not isinstance(document.content, dict):
         raise document.error((), f"It needs a list under the key 'faults', such as {_EXAMPLE}")
     try:

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
-from corruption_injector.faults.params import explain
+from corruption_injector.validation import explain
 
 from ..monitor.monitor_report import Report
 from ..pictures import drawing

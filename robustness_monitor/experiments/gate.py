@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from corruption_injector.errors import InputError, suggest
-from corruption_injector.faults.params import Seconds, explain
+from corruption_injector.faults.params import Seconds
 from corruption_injector.files import read_text
+from corruption_injector.validation import explain
 from corruption_injector.yaml_document import MAX_BYTES, Document
 
 from .results import DetectorResult, Point, RequirementResult, SweepResult

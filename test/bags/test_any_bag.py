@@ -12,6 +12,7 @@ from io import BytesIO
 import pytest
 import yaml
 import zstandard
+from corruption_injector.messages.packet import Packet, Stream
 from mcap.reader import make_reader
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
@@ -38,7 +39,6 @@ from samples import (
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.storage import base
 from corruption_injector.engine.ledger import read_ledger
-from corruption_injector.messages.packet import Packet, Stream
 
 ROS1 = (
     *("raspicam_aruco", "ros_numpy_types", "spot_compressed", "spot_compressed_depth", "spot_raw"),
@@ -349,7 +349,7 @@ def test_a_full_disk_leaves_nothing(drive_bag, tmp_path, out):
 
 def test_what_a_kill_leaves_is_hidden_and_refused(cli, tmp_path):
     script = (
-        "import os, sys, pathlib; from corruption_injector.recordings.bag_writer import create_bag\n"
+        "import os, sys, pathlib; from corruption_injector.bags.writer import create_bag\n"
         "with create_bag(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
     )
     assert (

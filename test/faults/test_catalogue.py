@@ -198,7 +198,7 @@ def test_arrays_are_changed_in_a_copy_of_their_own(name, kind):
 
 def test_no_message_needs_compiling_after_the_warm_up():
     """In a fresh process, since the other tests have compiled all there is."""
-    script = "import sys; sys.path.insert(0, 'test'); import test_catalogue; test_catalogue.check_warm_up()"
+    script = "import sys; sys.path[:0] = ['test/faults', 'test/support']; import test_catalogue as t; t.check_warm_up()"
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
 

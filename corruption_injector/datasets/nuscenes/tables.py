@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from ...errors import InputError
-from ...faults.params import explain
+from ...validation import explain
 from . import rows
 from .json_stream import items
 

@@ -13,9 +13,9 @@ from corruption_injector.datasets.nuscenes.json_stream import entries
 from corruption_injector.datasets.nuscenes.rows import Quaternion
 from corruption_injector.datasets.nuscenes.scene import Measurement, NuScenesScene
 from corruption_injector.errors import InputError, suggest
-from corruption_injector.faults.params import explain
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Transform
+from corruption_injector.validation import explain
 
 from ..nuscenes import RANGES, outside_racks
 from ..object_table import NOTHING_SEEN, ObjectTable
