@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels import kernel_input
 from . import yuv
 from .cdr import DecodeError
 from .content import DepthImageError, UnsupportedContentError
@@ -96,17 +95,26 @@ class Bayer:
 
 @dataclass(frozen=True)
 class Yuv:
+    """Luma with shared chroma, by ITU-R BT.601 with video levels."""
+
     layout: str  # the bytes of two pixels; or "nv" and the order in a separate chroma plane
     subsampling: tuple[int, int]  # down and across
 
     def read(self, raster: Raster) -> Picture:
-        return Picture(yuv.to_rgb(kernel_input(raster.data), self._places(raster), *self._shape(raster)))
+        luma, u, v = self._planes(raster)
+        if not self.layout.startswith("nv"):
+            pairs = raster.samples(2 * raster.width).reshape(raster.height, raster.width, 2)
+            return Picture(cv2.cvtColor(pairs, getattr(cv2, f"COLOR_YUV2RGB_{self.layout.upper()}")))
+        if self.subsampling == (2, 2):
+            return Picture(cv2.cvtColorTwoPlane(luma, cv2.merge([u, v]), cv2.COLOR_YUV2RGB_NV12))
+        # OpenCV has no 4:4:4 layout with video levels, so each pixel is read as a YUYV pair.
+        doubled = cv2.merge([luma, u, luma, v]).reshape(raster.height, -1, 2)
+        rgb = cv2.cvtColor(doubled, cv2.COLOR_YUV2RGB_YUYV)
+        return Picture(cv2.resize(rgb, (raster.width, raster.height), interpolation=cv2.INTER_NEAREST))
 
     def write(self, raster: Raster, before: Picture, after: Picture) -> None:
-        yuv.store_changes(raster.data, self._places(raster), *self._shape(raster), before.pixels, after.pixels)
-
-    def _shape(self, raster: Raster) -> tuple[int, int, int, int]:
-        return raster.height, raster.width, *self.subsampling
+        shape = raster.height, raster.width, *self.subsampling
+        yuv.store_changes(raster.data, self._places(raster), *shape, before.pixels, after.pixels)
 
     def _places(self, raster: Raster) -> NDArray[np.int64]:
         """For Y, U and V: the offset of the first sample, and the bytes to the next row and column."""

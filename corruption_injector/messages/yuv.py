@@ -1,4 +1,4 @@
-"""YUV to RGB and back, by ITU-R BT.601 with video levels: black is Y 16 and chroma 128.
+"""Writes changed RGB pixels back as YUV, by ITU-R BT.601 with video levels: black is Y 16 and chroma 128.
 
 `places` holds, for Y, U and V, the first sample's offset and the bytes to the next row and column.
 """
@@ -9,25 +9,6 @@ from numpy.typing import NDArray
 from ..kernels import kernel
 
 Bytes = NDArray[np.uint8]
-
-
-@kernel
-def to_rgb(data: Bytes, places: NDArray[np.int64], height: int, width: int, down: int, across: int) -> Bytes:
-    rgb, samples = np.empty((height, 3 * width), np.uint8), np.empty((3, width), np.int32)
-    for row in range(height):
-        for plane in range(3):
-            shift = (across - 1) * (plane > 0)
-            source = data[places[plane, 0] + (row // down if plane else row) * places[plane, 1] :]
-            step, target = places[plane, 2], samples[plane]
-            for column in range(width):
-                target[column] = source[np.uint64((column >> shift) * step)]
-        pixels = rgb[row]
-        for column in range(width):
-            y, u, v = 298 * (samples[0, column] - 16) + 128, samples[1, column] - 128, samples[2, column] - 128
-            pixels[3 * column] = _byte(y + 409 * v)
-            pixels[3 * column + 1] = _byte(y - 100 * u - 208 * v)
-            pixels[3 * column + 2] = _byte(y + 516 * u)
-    return rgb.reshape(height, width, 3)
 
 
 @kernel
@@ -63,8 +44,3 @@ def store_changes(
             for site in range(width // every):
                 if is_changed[np.uint64(site * every)]:
                     target[np.uint64(site * step)] = source[np.uint64(site * every)]
-
-
-@kernel
-def _byte(fixed_point: int) -> int:
-    return min(max(fixed_point >> 8, 0), 255)

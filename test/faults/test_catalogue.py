@@ -198,7 +198,8 @@ def test_arrays_are_changed_in_a_copy_of_their_own(name, kind):
 
 def test_no_message_needs_compiling_after_the_warm_up():
     """In a fresh process, since the other tests have compiled all there is."""
-    script = "import sys; sys.path[:0] = ['test/faults', 'test/support']; import test_catalogue as t; t.check_warm_up()"
+    paths = ["test/faults", "test/support"]
+    script = f"import sys; sys.path[:0] = {paths}; import test_catalogue as t; t.check_warm_up()"
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
 

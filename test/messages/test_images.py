@@ -80,6 +80,27 @@ def test_red_stays_red_in_every_encoding(encoding):
         assert as_rgb(output)[..., 1:].max() < 0.02 < 0.3 < as_rgb(output)[..., 0].min()
 
 
+@pytest.mark.parametrize("encoding", ["uyvy", "yuyv", "nv12", "nv21", "nv24"])
+def test_yuv_is_read_by_bt_601_with_video_levels(encoding):
+    rng, (down, across) = (
+        np.random.default_rng(0),
+        {"nv12": (2, 2), "nv21": (2, 2), "nv24": (1, 1)}.get(encoding, (1, 2)),
+    )
+    y = rng.integers(16, 236, (8, 8), np.uint8)
+    u, v = rng.integers(16, 241, (2, 8 // down, 8 // across), np.uint8)
+    chroma = np.dstack((v, u) if encoding == "nv21" else (u, v)).reshape(len(u), -1)
+    if encoding.startswith("nv"):
+        data = to_bytes(replace(RED[encoding], encoding=encoding, data=np.append(y, chroma)))
+    else:
+        data = image_bytes(
+            np.dstack((y, chroma) if encoding == "yuyv" else (chroma, y)), encoding, row_padding=2
+        )
+    blue, red = (np.kron((each - 128.0) / 224, np.ones((down, across))) for each in (u, v))
+    differences = np.dstack((1.402 * red, -0.344136 * blue - 0.714136 * red, 1.772 * blue))
+    expected = np.clip((y[..., None] - 16.0) / 219 + differences, 0, 1)
+    assert np.abs(as_rgb(data) - expected).max() < 1 / 255
+
+
 def test_black_in_yuv_is_not_zero_bytes():
     output, _ = through("[{type: black_frame, severity: 5}]", CAMERA, red_image("uyvy"))
     assert Image.decode(output).data[:4].tolist() == [128, 16, 128, 16]
