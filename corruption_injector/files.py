@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing outputs whole or not at all."""
 
-import codecs
 import os
 import shutil
 import tempfile
@@ -11,6 +10,10 @@ from pathlib import Path
 from .errors import InputError, did_you_mean
 
 PARTIAL_PREFIX = ".partial-"
+MAX_FILE_BYTES = 256 << 20
+# Latin-1 decodes any bytes, so a comment in another code page does not stop a file from opening.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "latin_1"]
+_PLAIN_CHARACTERS = {"\r\n": "\n", "\r": "\n", "\N{NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-"}
 
 
 def user_folder(variable: str, default: str) -> Path:
@@ -25,23 +28,34 @@ def require_path(path: Path, what: str) -> None:
         raise InputError(f"The {what} '{path}' does not exist. {hint}")
 
 
-def read_text(path: Path, what: str, max_bytes: int = 256 << 20) -> str:
-    """A file's text with Unix line ends, whichever editor saved it."""
+def read_bytes(path: Path, what: str, max_bytes: int = MAX_FILE_BYTES) -> bytes:
+    """A file's content, or an error that says why `what` cannot be read."""
     require_path(path, what)
     if path.is_dir():
         raise InputError(f"The {what} '{path}' is a folder. Name a file.")
+    # Asking for the whole limit would cost more than reading a small file. A pipe has no size.
+    expected = min(path.stat().st_size or max_bytes, max_bytes)
     with path.open("rb") as file:
-        raw = file.read(max_bytes + 1)
+        raw = file.read(expected + 1)
     if len(raw) > max_bytes:
         raise InputError(
             f"The {what} '{path}' is over the limit of {max_bytes >> 10} KiB. Is it the right file?"
         )
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
+    return raw
+
+
+def read_text(path: Path, what: str, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The text of a file that people write or edit, with plain line ends, spaces and minus signs."""
+    from charset_normalizer import from_bytes  # here, as commands that read no text should not wait for it
+
+    raw = read_bytes(path, what, max_bytes)
+    # With no sample to judge, the first encoding that fits wins. Judging garbles or refuses short texts.
+    text = str(
+        from_bytes(raw, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    )
+    for typed, plain in _PLAIN_CHARACTERS.items():
+        text = text.replace(typed, plain)
+    return text.rstrip("\x1a")
 
 
 def replace_bytes(path: Path, data: bytes) -> None:

@@ -8,7 +8,6 @@ from typing import Protocol
 from ..bags.topic import Message
 from ..bags.writer import Destination, create_bag
 from ..errors import InputError
-from ..files import read_text
 from ..messages.versioned import VersionedJson
 from ..ownership import check_output_folder, output_folder
 from ..parallel import ordered_map
@@ -84,8 +83,4 @@ def listed_bags(path: Path) -> list[Path]:
     """The bags in a folder that `write_several` made. Any other path is taken for one bag."""
     if not (path / INDEX_FILE).is_file():
         return [path]
-    text = read_text(path / INDEX_FILE, "list of bags")
-    try:
-        return [path / name for name in Index.from_json(text).bags]
-    except InputError as error:
-        raise InputError(f"{path / INDEX_FILE}: {error}.") from error
+    return [path / name for name in Index.from_file(path / INDEX_FILE, "list of bags").bags]

@@ -7,36 +7,44 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ..errors import InputError
-from ..files import require_path
+from ..files import MAX_FILE_BYTES, read_bytes, require_path
 from ..ownership import starts_like
+from ..validation import explain_error
 from . import cdr
 
 Self = TypeVar("Self", bound="VersionedJson")
 
 
 class VersionedJson(BaseModel):
-    """Unknown keys are ignored, so that a version can gain keys without breaking its readers."""
+    """JSON with a version. Unknown keys are ignored, so that a version can gain keys."""
 
     version: Literal[1] = 1
 
     @classmethod
-    def from_json(cls: type[Self], text: str) -> Self:
+    def from_json(cls: type[Self], text: str | bytes) -> Self:
+        """Parses text, or bytes in UTF-8."""
         try:
-            return cls.model_validate_json(text)
+            return cls.model_validate_json(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
+        except UnicodeDecodeError as error:
+            raise cdr.DecodeError(f"not a valid {cls.__name__}: It is not in UTF-8") from error
         except ValidationError as error:
-            problem = error.errors()[0]
-            if problem["loc"] == ("version",):
-                cause = f"this release reads version 1, not {problem['input']!r}. Upgrade sensor_faults"
-            else:
-                cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
-            raise cdr.DecodeError(f"not a valid {cls.__name__}: {cause}") from error
+            raise cdr.DecodeError(f"not a valid {cls.__name__}: {explain_error(error).rstrip('.')}") from error
+
+    @classmethod
+    def from_file(cls: type[Self], path: Path, what: str, max_bytes: int = MAX_FILE_BYTES) -> Self:
+        """Reads a file that we wrote, and so is in UTF-8."""
+        content = read_bytes(path, what, max_bytes)
+        try:
+            return cls.from_json(content)
+        except InputError as error:
+            raise InputError(f"{path}: {error}.") from error
 
     @classmethod
     def is_in(cls, path: Path, *, as_lines: bool = False) -> bool:
         """Whether a file, or with `as_lines` its first line, holds one as we write it: version first."""
         if not starts_like(path, rb'\{\s*"version":'):
             return False
-        with path.open(encoding="utf-8", errors="replace") as file:
+        with path.open("rb") as file:
             text = file.readline() if as_lines else file.read()
         try:
             cls.from_json(text)
@@ -55,11 +63,12 @@ class VersionedJson(BaseModel):
 def read_lines(path: Path, kind: type[Self], what: str) -> Iterator[Self]:
     """One on each line. A last line that a kill cut short is passed over."""
     require_path(path, what)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, start=1):
+    with path.open("rb") as file:  # decoded line by line, as the cut may be inside a character
+        lines = (line for piece in file for line in piece.splitlines(keepends=True))
+        for number, line in enumerate(lines, start=1):
             try:
                 if line.strip():
                     yield kind.from_json(line)
             except InputError as error:
-                if line.endswith("\n"):
+                if line.endswith((b"\n", b"\r")):
                     raise InputError(f"{path}, line {number}: {error}.") from error

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..errors import InputError, did_you_mean, suggest
+from ..errors import InputError
 from ..files import read_text
-from ..validation import explain
+from ..validation import explain, first_cause
 from ..yaml_document import MAX_BYTES, Document
 from .model import FaultSpec, Scenario
 
@@ -23,11 +23,7 @@ def parse_scenario(text: str, origin: str = "scenario", folder: Path | None = No
     document = Document(text, origin, named_by_user=("intensity_max",))
     if not isinstance(document.content, dict):
         raise document.error((), f"It needs a list under the key 'faults', such as {_EXAMPLE}")
-    try:
-        return Scenario.model_validate(document.content, context={"folder": folder})
-    except ValidationError as error:
-        problem = _first_cause(error)
-        raise document.error(problem["loc"], _explain(problem)) from error
+    return document.validated(Scenario, _EXAMPLE, context={"folder": folder})
 
 
 def scenario_from_flags(flags: Sequence[str]) -> Scenario:
@@ -51,23 +47,4 @@ def parse_fault(flag: str, origin: str, more: Mapping[str, Any] | None = None) -
     try:
         return FaultSpec.model_validate({**fields, **(more or {})})
     except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(_first_cause(error))}") from error
-
-
-def _first_cause(error: ValidationError) -> Mapping[str, Any]:
-    # A misspelt key is also a missing one, and the misspelling is the cause.
-    return min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    location = problem["loc"]
-    if problem["type"] == "extra_forbidden":
-        keys = FaultSpec.model_fields if len(location) > 1 else Scenario.model_fields
-        where = " A fault's own parameters go under 'params'." if len(location) > 1 else ""
-        hint = did_you_mean(location[-1], keys) or suggest("", keys) + where
-        return f"Unknown key '{location[-1]}'. {hint}"
-    if problem["type"] == "missing":
-        return f"The key '{location[-1]}' is missing. A scenario looks like {_EXAMPLE}"
-    if problem["type"] == "model_type":
-        return f"Each fault should be a mapping, such as {{type: fog}}, not {problem['input']!r}."
-    return explain(problem).removeprefix("type: ").removeprefix("params: ").removeprefix("faults: ")
+        raise InputError(f"{origin}: {explain(first_cause(error), FaultSpec)}") from error

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
-from corruption_injector.validation import explain
+from corruption_injector.validation import explain_error
 
 from ..monitor.monitor_report import Report
 from ..pictures import drawing
@@ -96,7 +96,7 @@ class _Routes:
         try:
             return await handler(request)
         except ValidationError as error:
-            return _json({"error": explain(error.errors()[0])}, 400)
+            return _json({"error": explain_error(error)}, 400)
         except InputError as error:
             return _json({"error": str(error)}, 400)
 

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 from xml.etree import ElementTree
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.faults.params import Seconds
 from corruption_injector.files import read_text
-from corruption_injector.validation import explain
 from corruption_injector.yaml_document import MAX_BYTES, Document
 
 from .results import DetectorResult, Point, RequirementResult, SweepResult
@@ -68,21 +67,7 @@ class _File(BaseModel):
 
 def read_requirements(path: Path) -> list[Requirement]:
     document = Document(read_text(path, "requirements file", MAX_BYTES), str(path))
-    if not isinstance(document.content, dict):
-        raise document.error((), f"It should look like {_EXAMPLE}")
-    try:
-        return _File.model_validate(document.content).requirements
-    except ValidationError as error:
-        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        place, text = problem["loc"], explain(problem).removeprefix("requirements: ")
-        if problem["type"] == "extra_forbidden":
-            keys = (Requirement if len(place) > 1 else _File).model_fields
-            text = f"Unknown key '{place[-1]}'. {suggest(str(place[-1]), keys)}"
-        elif problem["type"] == "missing":
-            text = f"It should look like {_EXAMPLE}"
-        elif place == ("version",):
-            text = f"This release reads version 1, not {problem['input']}. Upgrade sensor_faults."
-        raise document.error(place, text) from error
+    return document.validated(_File, _EXAMPLE).requirements
 
 
 def check_names(

@@ -5,8 +5,6 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from corruption_injector.errors import InputError
-from corruption_injector.files import read_text
 from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.scenario.model import FaultSpec
 
@@ -89,8 +87,4 @@ class SweepResult(VersionedJson):
 
 
 def read_sweep(folder: Path) -> SweepResult:
-    text = read_text(folder / RESULT_FILE, "sweep's result")
-    try:
-        return SweepResult.from_json(text)
-    except InputError as error:
-        raise InputError(f"{folder / RESULT_FILE}: {error}.") from error
+    return SweepResult.from_file(folder / RESULT_FILE, "sweep's result")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corruption_injector.engine.ledger import LEDGER_FILE
 from corruption_injector.errors import InputError
-from corruption_injector.files import PARTIAL_PREFIX, read_text, staged_folder
+from corruption_injector.files import PARTIAL_PREFIX, staged_folder
 from corruption_injector.ownership import not_ours, starts_like
 from corruption_injector.scenario.model import SCENARIO_FILE
 
@@ -52,7 +52,7 @@ def cell_name(task: Task) -> str:
 def read_cell(path: Path) -> Cell | None:
     """None if it is not there, or not whole."""
     try:
-        return Cell.from_json(read_text(path / CELL_FILE, "cell", max_bytes=1 << 31))
+        return Cell.from_file(path / CELL_FILE, "cell", max_bytes=1 << 31)
     except InputError:
         return None
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_v
 
 from corruption_injector.errors import InputError, did_you_mean, suggest
 from corruption_injector.files import read_text
+from corruption_injector.validation import KeyPath, explain_error, spell_path
 
 from ..fusion.rules import Rule, rule_type
 from .operators import (
@@ -156,31 +157,18 @@ def validated(model: type[Model], content: dict[str, Any], path: Path) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = _place(problem["loc"])
-        if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
-            raise InputError(f"{path}: In {place}: {cause}") from error
-        if problem["type"] == "missing":
-            raise InputError(f"{path}: {place} is missing. Is it the right file?") from error
-        wish = "Input should be an object, in braces" if problem["type"] == "model_type" else problem["msg"]
-        raise InputError(
-            f"{path}: {place} is {problem['input']!r:.60}, but{wish.removeprefix('Input')}."
-        ) from error
+        raise InputError(f"{path}: {explain_error(error, model)}") from error
 
 
-def _unknown_keys(section: Section, location: tuple[str | int, ...]) -> Iterator[str]:
+def _unknown_keys(section: Section, location: KeyPath) -> Iterator[str]:
     """The reference ignores them in silence, so a misspelt parameter would pass for its default."""
     known = type(section).model_fields
     for key in section.model_extra or ():
         hint = did_you_mean(key, known) or ""
-        yield f"{_place((*location, key))} is not a known key, and is ignored. {hint}".strip()
+        yield f"{spell_path((*location, key))} is not a known key, and is ignored. {hint}".strip()
     for name in known:
         value = getattr(section, name)
         if isinstance(value, Section):
             yield from _unknown_keys(value, (*location, name))
         for index, item in enumerate(value) if isinstance(value, list) else ():
             yield from _unknown_keys(item, (*location, name, index))
-
-
-def _place(location: tuple[str | int, ...]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")

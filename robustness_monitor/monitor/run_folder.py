@@ -117,12 +117,7 @@ def is_run(path: Path) -> bool:
 
 
 def read_summary(path: Path) -> Summary:
-    file = path / SUMMARY_FILE
-    text = read_text(file, "run's summary")
-    try:
-        return Summary.from_json(text)
-    except InputError as error:
-        raise InputError(f"{file}: {error}.") from error
+    return Summary.from_file(path / SUMMARY_FILE, "run's summary")
 
 
 def read_frames(path: Path) -> Iterator[FrameRecord]:

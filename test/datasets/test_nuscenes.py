@@ -162,7 +162,11 @@ def test_tables_as_an_editor_saves_them_give_the_same_bag(cli, made_up, scene, t
             "scene.json, row 2",
         ),
         ("*/sample_data.json", lambda data: data.replace(b'"samples/', b'"../'), "outside the data set"),
-        ("*/sample.json", lambda data: data.replace(b'"timestamp"', b'"time"'), "row 1: it has no 'timestamp'"),
+        (
+            "*/sample.json",
+            lambda data: data.replace(b'"timestamp"', b'"time"'),
+            "row 1: The key 'timestamp' is missing",
+        ),
         ("samples/LIDAR_TOP/*", lambda data: data[:-3], "not a whole scan"),
         ("samples/RADAR_FRONT/*", lambda data: data[:-30], "not a whole binary PCD"),
         ("sweeps/CAM_FRONT/*", lambda data: data[:900], "not a whole JPEG"),

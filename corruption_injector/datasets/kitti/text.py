@@ -38,7 +38,7 @@ class TextRow(NamedTuple):
 
     def _number(self, word: str) -> float:
         try:
-            number = float(word.replace("\N{MINUS SIGN}", "-"))
+            number = float(word)
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
@@ -48,7 +48,7 @@ class TextRow(NamedTuple):
 
 
 def number_table(rows: Sequence[TextRow], start: int, stop: int) -> Floats:
-    with suppress(ValueError):  # only odd files need the slow way, word by word
+    with suppress(ValueError):  # going word by word names the line of a bad number
         numbers = np.fromiter(map(float, chain.from_iterable(row.words[start:stop] for row in rows)), float)
         if np.isfinite(numbers).all():
             return numbers.reshape(-1, stop - start)

@@ -39,15 +39,16 @@ def _stream(
     path: Path, what: str, opening: bytes, parse: Callable[[IO[bytes]], Iterator[Any]]
 ) -> Iterator[Any]:
     require_path(path, what)
-    with path.open("rb") as file:
-        start = file.read(4096)
-        skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
-        if not start[skipped:].lstrip().startswith(opening):
-            form = "list" if opening == b"[" else "object"
-            raise InputError(f"{path}: a {what} is a JSON {form} in UTF-8, and this is not.")
-        file.seek(skipped)
+    with path.open("rb") as raw:
+        file: Any = codecs.EncodedFile(raw, "utf-8", "utf-8-sig")
+        form = "list" if opening == b"[" else "object"
         try:
+            if not file.read(4096).lstrip().startswith(opening):
+                raise InputError(f"{path}: a {what} is a JSON {form}, and this is not.")
+            file.seek(0)
             yield from parse(file)
-        except (ijson.JSONError, UnicodeDecodeError) as error:
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path}: a {what} is a JSON {form} in UTF-8, and this is not.") from error
+        except ijson.JSONError as error:
             cause = str(error).splitlines()[0].strip().rstrip(".")
             raise InputError(f"{path}: not valid JSON ({cause}). Is it cut short, or has it a NaN?") from error

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from ...errors import InputError
-from ...validation import explain
+from ...validation import explain_error
 from . import rows
 from .json_stream import items
 
@@ -95,10 +95,7 @@ class Tables:
             try:
                 yield model.model_validate(item)
             except ValidationError as error:
-                problem = error.errors()[0]
-                is_missing = problem["type"] == "missing"
-                cause = f"it has no '{problem['loc'][0]}'." if is_missing else explain(problem)
-                raise InputError(f"{path}, row {number}: {cause}") from error
+                raise InputError(f"{path}, row {number}: {explain_error(error)}") from error
 
 
 @contextmanager

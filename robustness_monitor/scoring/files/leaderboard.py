@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from corruption_injector.errors import InputError
 from corruption_injector.files import read_text, require_path
+from corruption_injector.validation import explain_error
 
 from ..driving import Drive
 
@@ -47,8 +48,7 @@ def read_drives(path: Path, notes: list[str]) -> list[Drive]:
                 _File.model_validate_json(read_text(file, "result")).checkpoint.records[0]
             )
         except ValidationError as error:
-            problem = error.errors()[0]
-            notes.append(f"{file} is skipped: {' '.join([*map(str, problem['loc']), problem['msg']])}.")
+            notes.append(f"{file} is skipped: {explain_error(error)}")
             continue
         if record.status == _NEVER_STARTED:
             notes.append(f"{file} is skipped: its agent could not be set up.")

@@ -15,7 +15,7 @@ from corruption_injector.datasets.nuscenes.scene import Measurement, NuScenesSce
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Transform
-from corruption_injector.validation import explain
+from corruption_injector.validation import explain_error
 
 from ..nuscenes import RANGES, outside_racks
 from ..object_table import NOTHING_SEEN, ObjectTable
@@ -121,7 +121,7 @@ def _checked(listed: Any, place: str, class_map: Mapping[str, str]) -> list[_Det
     try:
         found = _DETECTIONS.validate_python(listed)
     except ValidationError as error:
-        raise InputError(f"{place}: {explain(error.errors()[0])}") from error
+        raise InputError(f"{place}: {explain_error(error)}") from error
     if len(found) > MAX_DETECTIONS:
         raise InputError(f"{place}: it has {len(found)} detections, and the benchmark allows {MAX_DETECTIONS}.")
     for each in found:
