@@ -56,6 +56,7 @@ setup(
     ],
     install_requires=[
         "aiohttp>=3.9",
+        "charset-normalizer>=3.0.1",
         "click>=8.1",
         "ijson>=3.2",
         "jinja2>=3",
@@ -63,7 +64,6 @@ setup(
         "mcap>=1.2,<2",
         "numba>=0.59",
         "numpy>=1.22,<2" if IS_BESIDE_NUMPY_1_ROS else "numpy>=1.22",
-        "plotly>=5.24",
         "psutil>=5.9",
         "pydantic>=2.9",
         "pyyaml>=5.4",

@@ -19,7 +19,8 @@ LEAST_SPAN, MARGIN = 20.0, 4.0  # metres, in a view from above
 VIEW_ASPECT = 1.6
 
 
-def page(findings: Findings) -> str:
+def render(template: str, **values: Any) -> str:
+    """Fills one of the templates, which share a style sheet and filters."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -31,10 +32,15 @@ def page(findings: Findings) -> str:
     environment.globals.update(
         wording=wording, WIDTH=WIDTH, HEIGHT=HEIGHT, runs=_runs, band=_band, curve=_curve, window=_window
     )
+    return environment.get_template(template).render(values)
+
+
+def page(findings: Findings) -> str:
     rows: defaultdict[tuple[str, str], list[ConditionRow]] = defaultdict(list)
     for row in sorted(findings.rows, key=lambda row: row.severity or 0):
         rows[row.detector, row.fault].append(row)
-    return environment.get_template(f"{findings.kind}.html").render(
+    return render(
+        f"{findings.kind}.html",
         findings=findings,
         rows=rows,
         standings={each.name: wording.standing(each, findings.rows) for each in findings.detectors},

@@ -173,10 +173,10 @@ def test_what_did_nothing_is_warned_of(run):
         ('{\n"a": 1,\n}', "", "Not valid JSON"),
         ("[]", "", "one JSON object"),
         pytest.param("[" * 100_000, "", "nests too deeply", id="deep"),
-        ({"version": 2}, "", "version is 2"),
+        ({"version": 2}, "", "reads version 1, not 2"),
         ({"benchmark": {"fusion_method": "inverse"}}, "", "Did you mean 'inverse_variance'?"),
         ({"benchmark": {"calibration_bins": 0}}, "", "benchmark.calibration_bins is 0"),
-        ({"scenarios": ["fog"]}, "", "scenarios[0] is 'fog', but should be an object"),
+        ({"scenarios": ["fog"]}, "", "scenarios[0] is 'fog', but should be a mapping"),
         ({"scenarios": [{"operations": [{"type": "dropuot"}]}]}, "", "Did you mean 'dropout'?"),
         ({"scenarios": [{"operations": [{}]}]}, "", "needs a type"),
         (
@@ -235,11 +235,24 @@ def test_the_page_is_self_contained_keeps_names_as_text_and_takes_the_references
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), texts.append
     parser.feed(page)
     assert [value for _, pairs in tags for key, value in pairs if key in ("src", "href")] == ["data:,"]
-    assert texts.count(name) == 2
-    ticks = json.loads(re.search(r'"ticktext":(\[".*?\])', page[page.index("<body><h1>") :])[1])
-    assert ticks == ["&lt;/script&gt;&lt;img src=x&gt;"] * 2 + ["x"]
+    assert not {"script", "img"} & {tag for tag, _ in tags}
+    assert texts.count(name) == 2 + 4 * 2  # both scenarios, in the table and in each chart
     assert texts[texts.index("7") :][:6] == ["7", "1.0000", "1.0000", "-", "1.0000", "0.5000"]
     assert "is missing" in bench("plot", "config.json", "--output=other.html").err
+
+
+def test_each_mark_stands_at_its_figure_on_the_axis(bench):
+    others = "negative_log_likelihood", "expected_calibration_error", "uncertainty_risk_correlation"
+    rest = dict.fromkeys(others, 0.5)
+    scenarios = [{**rest, "name": "s", "n_samples": 1, "accuracy": each} for each in (0.81, 0.9, 0.985)]
+    Path("a.json").write_text(json.dumps({"benchmark_name": "b", "seed": 1, "scenarios": scenarios}))
+    bench("plot", "a.json", "--output=page.html").ok()
+    bench("plot", "a.json", "--output=page.html", "--force").ok()
+    accuracy, _, absent, _ = Path("page.html").read_text(encoding="utf-8").split("<figure")[1:]
+    assert re.findall(r'<text x="([\d.]+)%" y="15">(.*?)<', accuracy)[::4] == [("0.00", "0.8"), ("100.00", "1")]
+    marks = re.findall(r'<svg x="([\d.]+)%".*?a.json, s: (.*?)<', accuracy)
+    assert marks == [("5.00", "0.8100"), ("50.00", "0.9000"), ("92.50", "0.9850")]
+    assert "<svg x=" not in absent
 
 
 def kitti_file(path, *rows):
