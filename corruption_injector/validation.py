@@ -56,7 +56,9 @@ def spell_path(location: KeyPath) -> str:
 
 
 def _is_other_version(problem: Problem) -> bool:
-    return problem["loc"] == ("version",) and problem["type"] not in ("missing", "extra_forbidden")
+    if problem["loc"] != ("version",) or problem["type"] in ("missing", "extra_forbidden"):
+        return False
+    return str(problem["input"]) != "1"  # a 1 in quotes is the wrong type, which no upgrade mends
 
 
 def _shown(value: Any) -> str:

@@ -1,4 +1,6 @@
 import codecs
+import os
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +68,19 @@ def test_lines_that_are_cut_at_any_byte_give_the_whole_ones(saved, end):
     for length in range(len(line)):
         path = saved(line + end.encode() + line[:length])
         assert list(read_lines(path, Note, "notes")) == [Note(text="é霧")]
+
+
+def test_a_version_in_quotes_is_not_taken_for_a_later_one():
+    with pytest.raises(InputError, match="version is '1', but should be 1"):
+        Note.from_json('{"version": "1", "text": ""}')
+
+
+def test_a_pipe_is_read_to_its_end():
+    reader, writer = os.pipe()
+    with os.fdopen(reader), os.fdopen(writer, "w") as pipe:
+        pipe.write("seed: 1\n")
+        pipe.close()
+        assert read_text(Path(f"/dev/fd/{reader}"), "file") == "seed: 1\n"
 
 
 def test_a_whole_line_with_damaged_bytes_is_refused(saved):

@@ -21,12 +21,9 @@ class VersionedJson(BaseModel):
     version: Literal[1] = 1
 
     @classmethod
-    def from_json(cls: type[Self], text: str | bytes) -> Self:
-        """Parses text, or bytes in UTF-8."""
+    def from_json(cls: type[Self], text: str) -> Self:
         try:
-            return cls.model_validate_json(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
-        except UnicodeDecodeError as error:
-            raise cdr.DecodeError(f"not a valid {cls.__name__}: It is not in UTF-8") from error
+            return cls.model_validate_json(text)
         except ValidationError as error:
             raise cdr.DecodeError(f"not a valid {cls.__name__}: {explain_error(error).rstrip('.')}") from error
 
@@ -35,7 +32,7 @@ class VersionedJson(BaseModel):
         """Reads a file that we wrote, and so is in UTF-8."""
         content = read_bytes(path, what, max_bytes)
         try:
-            return cls.from_json(content)
+            return cls.from_json(_text(content))
         except InputError as error:
             raise InputError(f"{path}: {error}.") from error
 
@@ -45,9 +42,9 @@ class VersionedJson(BaseModel):
         if not starts_like(path, rb'\{\s*"version":'):
             return False
         with path.open("rb") as file:
-            text = file.readline() if as_lines else file.read()
+            content = file.readline() if as_lines else file.read()
         try:
-            cls.from_json(text)
+            cls.from_json(_text(content))
         except InputError:
             return False
         return True
@@ -67,8 +64,15 @@ def read_lines(path: Path, kind: type[Self], what: str) -> Iterator[Self]:
         lines = (line for piece in file for line in piece.splitlines(keepends=True))
         for number, line in enumerate(lines, start=1):
             try:
-                if line.strip():
-                    yield kind.from_json(line)
+                if text := _text(line).strip():
+                    yield kind.from_json(text)
             except InputError as error:
                 if line.endswith((b"\n", b"\r")):
                     raise InputError(f"{path}, line {number}: {error}.") from error
+
+
+def _text(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("it is not in UTF-8") from error

@@ -251,7 +251,7 @@ def test_each_mark_stands_at_its_figure_on_the_axis(bench):
     accuracy, _, absent, _ = Path("page.html").read_text(encoding="utf-8").split("<figure")[1:]
     assert re.findall(r'<text x="([\d.]+)%" y="15">(.*?)<', accuracy)[::4] == [("0.00", "0.8"), ("100.00", "1")]
     marks = re.findall(r'<svg x="([\d.]+)%".*?a.json, s: (.*?)<', accuracy)
-    assert marks == [("5.00", "0.8100"), ("50.00", "0.9000"), ("92.50", "0.9850")]
+    assert marks == [("5.00", "0.810000"), ("50.00", "0.900000"), ("92.50", "0.985000")]
     assert "<svg x=" not in absent
 
 

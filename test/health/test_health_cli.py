@@ -69,7 +69,7 @@ def test_bad_input_names_its_cause(cli, bags, baseline, tmp_path):
         ((bags["clean"], "--topic", "/lidar/point"), "Did you mean '/lidar/points'?"),
         ((bags["text"],), "Name some with --topic"),
         ((bags["clean"], "--save-baseline", baseline), "add --force"),
-        ((bags["clean"], "--baseline", tmp_path / "cut.json"), "grid List should have at least 72"),
+        ((bags["clean"], "--baseline", tmp_path / "cut.json"), "but should have at least 72"),
         ((bags["clean"], "--baseline", tmp_path / "new.json"), "reads version 1, not 2"),
     ]:
         finished = cli("health", *arguments)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import ijson
@@ -35,9 +36,7 @@ class _WithoutNan:
         return _NAN.sub(b"null", chunk) if b"NaN" in chunk else chunk
 
 
-def _stream(
-    path: Path, what: str, opening: bytes, parse: Callable[[IO[bytes]], Iterator[Any]]
-) -> Iterator[Any]:
+def _stream(path: Path, what: str, opening: bytes, parse: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
     require_path(path, what)
     with path.open("rb") as raw:
         file: Any = codecs.EncodedFile(raw, "utf-8", "utf-8-sig")
@@ -46,7 +45,7 @@ def _stream(
             if not file.read(4096).lstrip().startswith(opening):
                 raise InputError(f"{path}: a {what} is a JSON {form}, and this is not.")
             file.seek(0)
-            yield from parse(file)
+            yield from parse(SimpleNamespace(read=file.read))  # ijson would take the raw file's readinto
         except UnicodeDecodeError as error:
             raise InputError(f"{path}: a {what} is a JSON {form} in UTF-8, and this is not.") from error
         except ijson.JSONError as error:
