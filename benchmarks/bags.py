@@ -16,11 +16,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from corruption_injector.bags.topic import Message
 from corruption_injector.bags.writer import Destination, create_bag
 from corruption_injector.datasets.convert import messages_of
 from corruption_injector.durations import MILLISECOND, SECOND
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.simulator.drive import SyntheticDrive
 
 MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
@@ -49,7 +48,7 @@ def drive(gigabytes: float) -> Iterator[Message]:
     second, size = list(messages_of(SyntheticDrive(0, 1))), 0
     for lap in count():
         for message in (each for each in second if not (lap and each.topic.is_latched)):
-            packet = Packet(message.topic.stream, message.data)
+            packet = message
             data = packet.restamped(packet.stamp + lap * SECOND).data if packet.stamp else packet.data
             size += len(data)
             yield Message(message.topic, message.time + lap * SECOND, data)
@@ -58,7 +57,7 @@ def drive(gigabytes: float) -> Iterator[Message]:
 
 
 def small_messages() -> Iterator[Message]:
-    pose = next(each for each in messages_of(SyntheticDrive(0, 0.1)) if each.topic.name == "/tf")
+    pose = next(each for each in messages_of(SyntheticDrive(0, 0.1)) if each.topic == "/tf")
     return (pose._replace(time=pose.time + index * MILLISECOND) for index in range(SMALL_MESSAGES))
 
 

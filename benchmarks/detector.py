@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from yardstick import yardstick_ms
 
-from corruption_injector.bags.topic import Message
 from corruption_injector.datasets import standard_rig
 from corruption_injector.datasets.convert import Recording
 from corruption_injector.datasets.kitti.layouts import open_kitti
@@ -22,6 +21,7 @@ from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL, project
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
 from corruption_injector.messages.label_meta import CameraView
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.messages.transforms import Transforms
@@ -82,21 +82,19 @@ def recordings(
 
 
 def measure(detector: Detector, frames: Frames, fault: str) -> str:
-    inputs = detector.connect(
-        list(dict.fromkeys(message.topic.stream for frame in frames for message in frame))
-    )
+    inputs = detector.connect(list(dict.fromkeys(message.stream for frame in frames for message in frame)))
     engine = Engine(scenario_from_flags([fault] if fault else []), lambda record: None)
     log, tree, times, is_covered = MatchLog(), TfTree(), [], []
     for frame in frames:
         answers, spent = [], 0.0
-        for stream, log_time, data in ((each.topic.stream, each.time, each.data) for each in frame):
+        for stream, log_time, data in ((each.stream, each.time, each.data) for each in frame):
             if stream.is_tf:
                 Transforms.decode(data).add_to(tree, is_static=stream.is_static_tf)
             for output in engine.process(stream, data, log_time) if stream in inputs else ():
                 started = time.process_time()
                 answers += filter(None, [detector.feed(output.stream, output.data)])
                 spent += time.process_time() - started
-        clean = {message.topic.name: message.data for message in frame}
+        clean = {message.topic: message.data for message in frame}
         if standard_rig.LABELS_TOPIC not in clean:
             continue
         times.append(spent * 1e3)

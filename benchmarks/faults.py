@@ -29,7 +29,7 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 
 POINTS, IMAGE_SIZE = 120_000, (1600, 900)
 BLURS = ("motion_blur", "moving_object", "defocus")
@@ -135,14 +135,14 @@ def codec_costs(scan: NDArray[Any], image: NDArray[Any]) -> Iterator[Row]:
         "JPEG": (types.COMPRESSED_IMAGE, jpeg),
     }
     for name, (msgtype, message) in messages.items():
-        packet = Packet(Stream.of("/sensor", msgtype), message.encode())
+        packet = Message(Stream.of("/sensor", msgtype), 0, message.encode())
         content = open_message(packet)[0]
         # New values throughout, as from a fault, so that everything is written back.
         changes = {"xyz": content.xyz + 1} if msgtype == types.POINT_CLOUD else {"pixels": ~content.pixels}
         yield Row(name, *in_yardsticks(partial(round_trip, packet, changes)), None if name == "JPEG" else 0.1)
 
 
-def round_trip(packet: Packet, changes: dict[str, NDArray[Any]]) -> bytes:
+def round_trip(packet: Message, changes: dict[str, NDArray[Any]]) -> bytes:
     content, encode = open_message(packet)
     return encode(replace(content, **changes))
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from corruption_injector.bags.topic import Message
 from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
+from corruption_injector.messages.message import Message
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.health_report import HealthReport
@@ -24,7 +24,7 @@ def synthetic(seed: int, seconds: float) -> Iterator[Message]:
     drive, grain = SyntheticDrive(seed, seconds), Engine(parse_scenario(GRAIN), lambda record: None)
     for index in range(len(drive)):
         for message in drive.frame(index):
-            (output,) = grain.process(message.topic.stream, message.data, message.time)
+            (output,) = grain.process(message.stream, message.data, message.time)
             yield message._replace(data=output.data)
 
 
@@ -33,7 +33,7 @@ def kitti(folder: Path) -> list[Message]:
 
 
 def sensors_in(messages: Iterable[Message]) -> list[str]:
-    return sorted({each.topic.name for each in messages if is_sensor(each.topic.name, each.topic.msgtype)})
+    return sorted({each.topic for each in messages if is_sensor(each.topic, each.msgtype)})
 
 
 def watch(messages: Iterable[Message], health: Health) -> HealthHistory:

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from health_drives import WARM_UP, fresh_health, kitti, sensors_in, synthetic, watch
 
-from corruption_injector.bags.topic import Message
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import Fault, all_faults
+from corruption_injector.messages.message import Message
 from corruption_injector.scenario.loading import parse_scenario
 
 REQUIRED = (
@@ -139,9 +139,9 @@ def inject(drive: Sequence[Message], scenario: str) -> tuple[list[Message], list
     records: list[Record] = []
     engine, topics = (
         Engine(parse_scenario(scenario), records.append),
-        {each.topic.stream: each.topic for each in drive},
+        {each.stream: each.topic for each in drive},
     )
-    outputs = [output for each in drive for output in engine.process(each.topic.stream, each.data, each.time)]
+    outputs = [output for each in drive for output in engine.process(each.stream, each.data, each.time)]
     outputs = sorted([*outputs, *engine.drain()], key=lambda output: output.time)
     return [Message(topics[output.stream], output.time, output.data) for output in outputs], records
 

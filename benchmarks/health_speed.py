@@ -16,11 +16,11 @@ from health_drives import fresh_health, kitti, sensors_in, synthetic
 from yardstick import yardstick_ms
 
 from corruption_injector.bags.reader import open_bag
-from corruption_injector.bags.topic import Message
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.image import Image
+from corruption_injector.messages.message import Message
 from corruption_injector.simulator.sensors import INTRINSICS
 
 TIMED = (types.POINT_CLOUD, types.IMAGE, types.COMPRESSED_IMAGE)
@@ -68,12 +68,12 @@ def measure(name: str, messages: Sequence[Message]) -> None:
 
 def enlarged(message: Message) -> list[Message]:
     """The left camera at the size of nuScenes's, and the right one as a JPEG of that size."""
-    if message.topic.msgtype != types.IMAGE:
-        return [] if message.topic.msgtype == types.CAMERA_INFO else [message]
+    if message.msgtype != types.IMAGE:
+        return [] if message.msgtype == types.CAMERA_INFO else [message]
     image = Image.decode(message.data)
     pixels = cv2.resize(image.channels(), LARGE)
     intrinsics = np.diag([LARGE[0] / image.width, LARGE[1] / image.height, 1]) @ INTRINSICS
-    if message.topic.name == standard_rig.image_topic("left"):
+    if message.topic == standard_rig.image_topic("left"):
         return standard_rig.camera_messages("left", message.time, pixels, intrinsics)
     return standard_rig.jpeg_messages(
         "right", message.time, cv2.imencode(".jpg", pixels)[1].tobytes(), LARGE[::-1], intrinsics

@@ -7,16 +7,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from corruption_injector.bags.offline import OfflineDriver
 from scipy.stats import spearmanr
 
-from corruption_injector.bags.offline import OfflineDriver
-from corruption_injector.bags.topic import Message
 from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.scenario.loading import scenario_from_flags
@@ -56,9 +56,9 @@ def ap(heard: list[Heard], settings: MonitorSettings) -> float | None:
 
 def main() -> int:
     recording = open_kitti(Path(sys.argv[1])) if sys.argv[1:] else SyntheticDrive(21, 4)
-    messages = [message for message in messages_of(recording) if message.topic.msgtype != types.IMAGE]
-    shared = [(each.time, each.topic.name, each.topic.msgtype, each.data) for each in messages]
-    scans = (each for each in messages if each.topic.name == LIDAR_TOPIC)
+    messages = [message for message in messages_of(recording) if message.msgtype != types.IMAGE]
+    shared = [(each.time, each.topic, each.msgtype, each.data) for each in messages]
+    scans = (each for each in messages if each.topic == LIDAR_TOPIC)
     shared += [(scan.time, CLEAN, types.DETECTIONS_3D, detect_message(scan.data)) for scan in scans]
     pairs = []
     for name in (fault.name for fault in all_faults() if Points in fault.handlers):

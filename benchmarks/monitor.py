@@ -20,8 +20,8 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView, LabelMeta, ObjectMeta
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.settings import MonitorSettings
@@ -43,7 +43,9 @@ def frames(count: int) -> Iterator[list[Heard]]:
         found = replace(
             labels, boxes=Boxes.upright(rows + rng.normal(0, 0.1, rows.shape)), scores=rng.random(BOXES)
         )
-        variants.append([Packet(Stream.of("", types.DETECTIONS_3D), each.encode()) for each in (labels, found)])
+        variants.append(
+            [Message(Stream.of("", types.DETECTIONS_3D), 0, each.encode()) for each in (labels, found)]
+        )
     entries = [ObjectMeta(points=9, occlusion=0, truncation=0, image_box=(0, 0, 90, 90))] * BOXES
     for index, (labels, found) in zip(range(count), cycle(variants)):
         now = SECOND + index * PERIOD

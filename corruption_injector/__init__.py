@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .faults.arrays import corrupt
     from .faults.params import Params, graded
     from .faults.registry import fault
+    from .messages.codecs import codec
     from .messages.picture import Picture
     from .messages.points import Points
     from .ros.client import InjectorClient
@@ -21,6 +22,7 @@ __all__ = [
     "Params",
     "Picture",
     "Points",
+    "codec",
     "corrupt",
     "fault",
     "graded",
@@ -34,6 +36,7 @@ _MODULES = {
     "Params": "faults.params",
     "Picture": "messages.picture",
     "Points": "messages.points",
+    "codec": "messages.codecs",
     "corrupt": "faults.arrays",
     "fault": "faults.registry",
     "graded": "faults.params",

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad input or usage. The message names the cause and, where there is one, the likely fix."""
 
 
+class LocatedError(InputError):
+    """Bad input whose message already says which topic and time it is about."""
+
+
 class RosUnavailableError(InputError):
     """Live work was asked for, and rclpy or a message package cannot be had."""
 

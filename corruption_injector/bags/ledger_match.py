@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..engine.ledger import Record
 from ..messages import types
-from ..messages.packet import Packet
+from ..messages.message import Stream
 from ..messages.topic_names import absolute_topic
 from .playlist import LOOP_GAP, RUN_OUT
 from .reader import Bag
@@ -27,7 +27,7 @@ class Resend(NamedTuple):
 class Pass:
     """One time through the bag. A run that looped has several."""
 
-    records: dict[tuple[Topic, int], Record] = field(default_factory=dict)  # by topic and place in it
+    records: dict[tuple[Stream, int], Record] = field(default_factory=dict)  # by topic and place in it
     resends: list[Resend] = field(default_factory=list)
 
 
@@ -46,7 +46,7 @@ class Matcher:
         self._passes: defaultdict[int, Pass] = defaultdict(Pass)
         self._last: dict[Topic, tuple[int, int]] = {}  # the pass and place of each topic's latest match
         self._offsets: list[tuple[int, int, int]] = []  # a match's clock reading, log time and pass
-        self._by_stamp: defaultdict[tuple[Topic, int | None], list[_Candidate]] = defaultdict(list)
+        self._by_stamp: defaultdict[tuple[Stream, int | None], list[_Candidate]] = defaultdict(list)
 
     def passes(self) -> list[Pass]:
         """Those in which a fault acted, in order."""
@@ -66,15 +66,14 @@ class Matcher:
         return [self._passes[number] for number in sorted(self._passes)] or [Pass()]
 
     def _index(self, topics: Sequence[Topic]) -> None:
-        places: defaultdict[Topic, int] = defaultdict(int)
+        places: defaultdict[Stream, int] = defaultdict(int)
         for message in self._bag.messages(topics):
-            packet = Packet(message.topic.stream, message.data)
-            candidate = _Candidate(places[message.topic], message.time, packet.fingerprint)
-            self._by_stamp[message.topic, packet.stamp].append(candidate)
-            places[message.topic] += 1
+            candidate = _Candidate(places[message.stream], message.time, message.fingerprint)
+            self._by_stamp[message.stream, message.stamp].append(candidate)
+            places[message.stream] += 1
 
     def _match(self, topic: Topic, record: Record) -> None:
-        stamped = self._by_stamp[topic, record.input_stamp]
+        stamped = self._by_stamp[topic.stream, record.input_stamp]
         alike = [each for each in stamped if record.fingerprint in (None, each.fingerprint)]
         is_stamp_enough = record.input_stamp is not None and topic.msgtype not in _EXACTLY_KNOWN
         if not (candidates := alike or (stamped if is_stamp_enough else [])):
@@ -90,11 +89,11 @@ class Matcher:
             number = max(number, record.loop + laps * (self._bag.end > self._bag.start))
         else:
             found = next((each for each in candidates if each.place > last_place), candidates[0])
-        if (topic, found.place) in self._passes[number].records or (
+        if (topic.stream, found.place) in self._passes[number].records or (
             found.place <= last_place and number == self._last[topic][0] and not topic.is_latched
         ):
             number += 1
-        self._passes[number].records[topic, found.place] = record
+        self._passes[number].records[topic.stream, found.place] = record
         self._last[topic] = number, found.place
         self._offsets.append((record.received, found.time, number))
 

@@ -1,25 +1,19 @@
 """The order and timing in which a bag is played, live or offline."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from ..durations import MILLISECOND, SECOND
 from ..errors import InputError
 from ..messages import types
+from ..runtime.loop import Tick
 from .reader import Bag
-from .topic import Message, Topic
+from .topic import Topic
 
 CLOCK_PERIOD = 20 * MILLISECOND
 # The last frame of a pass gets this long before the first of the next.
 LOOP_GAP = 100 * MILLISECOND
 # Time runs on after the last message, so that what is on its way can arrive and be scored.
 RUN_OUT = SECOND
-
-
-class Tick(NamedTuple):
-    elapsed: int  # since playing began; never jumps
-    clock: int  # log time; jumps back at each loop
-    message: Message | None  # None: only the clock moves
 
 
 def playable_topics(bag: Bag) -> list[Topic]:

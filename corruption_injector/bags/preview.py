@@ -9,24 +9,29 @@ import numpy as np
 from ..counting import counted
 from ..durations import SECOND, to_nanoseconds
 from ..engine.engine import Engine
-from ..engine.lazy_message import open_message
 from ..engine.ledger import Record
 from ..errors import InputError
 from ..faults.arrays import ARRAY_AGE
 from ..faults.params import MAX_SEVERITY
-from ..faults.registry import all_faults, content_kind
+from ..faults.registry import all_faults
 from ..messages import types
-from ..messages.packet import Packet
+from ..messages.codecs import content_of
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from ..progress import Progress, no_progress
 from ..render import sheet
+from ..rig.level import decode_level
+from ..rig.rig import Rig
+from ..rig.rig_file import RigFile
+from ..rig.sensor import Kind
 from ..scenario.model import FaultSpec, Scenario
+from .bag_rig import read_rig
 from .reader import Bag
 from .topic import Topic
 
 SEVERITIES = range(1, MAX_SEVERITY + 1)
 DRAWN_KINDS = (Points, PlanarPoints, Picture)
+SIDE_INPUT_TYPES = (types.TF_MESSAGE, types.DETECTIONS_3D, types.CAMERA_INFO)
 OBJECT_WINDOW = 9.0
 Row = tuple[str, list[sheet.Bgr]]
 
@@ -38,28 +43,32 @@ def preview(
     frame: int,
     seed: int,
     progress: Progress = no_progress,
+    stated: RigFile | None = None,
 ) -> sheet.Bgr:
     """With no faults, all that change what a sensor shows. With no topics, the first of each kind."""
-    topics = _drawn_topics(bag, [*topic_names, *(spec.exact_topic for spec in faults if spec.exact_topic)])
+    rig = read_rig(bag, stated)
+    topics = _drawn_topics(bag, rig, [*topic_names, *(spec.exact_topic for spec in faults if spec.exact_topic)])
     specs = [_on_the_data(spec) for spec in faults or [FaultSpec(type=fault.name) for fault in all_faults()]]
-    pairs = [(spec, topic) for topic in topics for spec in specs if _is_drawn(spec, topic)]
+    pairs = [(spec, topic) for topic in topics for spec in specs if _is_drawn(spec, topic, rig)]
     for spec in specs if faults else ():
         if not any(spec is drawn for drawn, _ in pairs):
             names = ", ".join(topic.name for topic in topics)
             raise InputError(
                 f"'{spec.type}' changes nothing that one frame of {names} could show. Leave it out."
             )
-    shots = {topic: _Shot(bag, topic, frame) for topic in topics}
+    shots = {topic: _Shot(bag, rig, topic, frame) for topic in topics}
     rows = [shots[topic].row(spec, seed) for spec, topic in progress(pairs, len(pairs))]
     return sheet.sheet(["clean", *(f"severity {severity}" for severity in SEVERITIES)], rows)
 
 
-def _drawn_topics(bag: Bag, names: Sequence[str]) -> list[Topic]:
+def _drawn_topics(bag: Bag, rig: Rig, names: Sequence[str]) -> list[Topic]:
     for topic in (named := list(dict.fromkeys(map(bag.find, names)))):
-        if content_kind(topic.stream) not in DRAWN_KINDS:
+        if content_of(topic.stream) not in DRAWN_KINDS:
             raise InputError(f"'{topic.name}' is {topic.msgtype}. Name a cloud, scan or image topic.")
-    likeliest_first = sorted(bag.topics, key=lambda topic: topic.stream.is_other_sensor)
-    by_kind = {content_kind(topic.stream): topic for topic in reversed(likeliest_first) if bag.count([topic])}
+    likeliest_first = sorted(
+        bag.topics, key=lambda topic: rig.kind(topic.stream) not in (Kind.LIDAR, Kind.CAMERA)
+    )
+    by_kind = {content_of(topic.stream): topic for topic in reversed(likeliest_first) if bag.count([topic])}
     if topics := named or [by_kind[kind] for kind in DRAWN_KINDS if kind in by_kind]:
         return topics
     raise InputError(f"'{bag.path}' has no cloud, scan or image to draw.")
@@ -73,34 +82,31 @@ def _on_the_data(spec: FaultSpec) -> FaultSpec:
     return FaultSpec(id=spec.id or spec.type, type=spec.type, topic=spec.topic, params=params)
 
 
-def _is_drawn(spec: FaultSpec, topic: Topic) -> bool:
-    return spec.targets(topic.stream) and spec.kind_for(topic.stream) in DRAWN_KINDS
+def _is_drawn(spec: FaultSpec, topic: Topic, rig: Rig) -> bool:
+    return spec.targets(topic.stream, rig) and spec.content_for(topic.stream) in DRAWN_KINDS
 
 
 class _Shot:
     """One message, with the boxes, tf and CameraInfo of its time."""
 
-    def __init__(self, bag: Bag, topic: Topic, frame: int) -> None:
+    def __init__(self, bag: Bag, rig: Rig, topic: Topic, frame: int) -> None:
         message = next(islice(bag.messages([topic]), frame, None), None)
         if message is None:
             raise InputError(
                 f"{topic.name} has {counted(bag.count([topic]), 'messages')}, so there is no --frame {frame}."
             )
-        self._message = message
-        with message.naming_errors():
-            self._clean = self._content(message.data)
-        side = [
-            each
-            for each in bag.topics
-            if each.msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D, types.CAMERA_INFO)
-        ]
+        self._message, self._rig = message, rig
+        side = [each for each in bag.topics if each.msgtype in SIDE_INPUT_TYPES]
+        latched = {each.stream for each in side if each.is_latched}
         until_then = takewhile(lambda each: each.time < message.time + SECOND // 2, bag.messages(side))
         self._context = [
-            each for each in until_then if each.time > message.time - SECOND or each.topic.is_latched
+            each for each in until_then if each.time > message.time - SECOND or each.stream in latched
         ]
-        lidars = [each for each in bag.topics if each.stream.is_lidar]
-        # Obstacles are placed by the first LiDAR that is heard.
-        self._first_scans = list(islice(bag.messages(lidars), 1))
+        for each in self._context:
+            rig.feed(each)
+        self._sensor = rig.sensor_of(message)
+        with message.naming_errors():
+            self._clean = self._content(message.data)
 
     def row(self, spec: FaultSpec, seed: int) -> Row:
         results = [self._run(spec.model_copy(update={"severity": severity}), seed) for severity in SEVERITIES]
@@ -114,19 +120,22 @@ class _Shot:
         legend = (
             f"   ({window.width:.0f} m across; {sheet.SCAN_LEGEND})" if isinstance(self._clean, Points) else ""
         )
-        return f"{spec.id} on {self._message.topic.name}{legend}", cells
+        return f"{spec.id} on {self._message.topic}{legend}", cells
 
     def _run(self, spec: FaultSpec, seed: int) -> tuple[bytes, list[Record]]:
-        records: list[Record] = []
-        engine, stream = Engine(Scenario(seed=seed, faults=[spec]), records.append), self._message.topic.stream
-        engine.tick(0)
-        for message in (*self._first_scans, *self._context):
-            engine.observe(message.topic.stream, message.data)
-        engine.admit(stream, self._message.data, to_nanoseconds(ARRAY_AGE))
-        return engine.drain()[0].data, records
+        engine = Engine(Scenario(seed=seed, faults=[spec]), self._rig)
+        for now in (0, to_nanoseconds(ARRAY_AGE)):
+            engine.advance(now)
+        for message in self._context:
+            if message.msgtype == types.DETECTIONS_3D:
+                engine.observe(message)
+        engine.admit(self._message)
+        (job,) = engine.ready_jobs(give_up=True)
+        return engine.settle(job, engine.apply(job))[0].data, engine.take_records()
 
     def _content(self, data: bytes) -> Any:
-        return open_message(Packet(self._message.topic.stream, data))[0]
+        """Scans are drawn from above, so in the sensor's level frame."""
+        return decode_level(self._message.with_data(data), self._sensor).content
 
     def _cell(self, content: Any, window: sheet.Window) -> sheet.Bgr:
         return (
@@ -139,10 +148,13 @@ class _Shot:
         """An inserted obstacle, else the nearest large object that was hit, else most of the scan."""
         if isinstance(self._clean, Picture) or not len(self._clean):
             return sheet.Window(0, 0, 1)
+        to_level = self._sensor.level.inverse()
         entries = [entry for record in records for entry in record.faults]
         if placed := next((entry.draw["centre"] for entry in entries if "centre" in entry.draw), None):
-            return sheet.Window(placed[0], placed[1], 2 * OBJECT_WINDOW)
-        boxes = [box for entry in entries if entry.boxes for box in entry.boxes.boxes]
+            x, y, _ = to_level.apply(np.array(placed))
+            return sheet.Window(x, y, 2 * OBJECT_WINDOW)
+        sent = [box for entry in entries if entry.boxes for box in entry.boxes.boxes]
+        boxes = [(*to_level.apply(np.array(box[:3])), box[3]) for box in sent]
         if boxes:
             x, y, *_ = min(boxes, key=lambda box: np.hypot(box[0], box[1]) / max(box[3], 0.1))
             return sheet.Window(x, y, OBJECT_WINDOW)

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..errors import InputError, suggest
 from ..files import require_path
 from ..messages.definitions import Library, full_type_name, starts_with_header
-from ..messages.packet import Stream
+from ..messages.message import Message, Stream
 from ..messages.topic_names import absolute_topic
+from ..rig.kinds import is_lidar_or_camera
 from .storage.base import Channel, Storage, TooLargeError, in_time_order
 from .storage.chunked import DamageError, unpacked
 from .storage.files import METADATA_FILE, ZSTD_MAGIC, BagFiles, list_files, open_storage
 from .storage.recorded_qos import read_qos
-from .topic import Message, Topic
+from .topic import Topic
 
 
 class Bag:
@@ -27,9 +27,8 @@ class Bag:
         self._counts = {channel: count for storage in storages for channel, count in storage.counts.items()}
         groups: dict[tuple[str, str, str], list[Channel]] = {}
         for channel in self._counts:
-            groups.setdefault((channel.topic, full_type_name(channel.msgtype), channel.encoding), []).append(
-                channel
-            )
+            key = absolute_topic(channel.topic), full_type_name(channel.msgtype), channel.encoding
+            groups.setdefault(key, []).append(channel)
         for (name, msgtype, encoding), channels in groups.items():
             if encoding == "cdr" and msgtype:
                 self._channels[_ros2_topic(name, msgtype, channels, listing, library)] = channels
@@ -55,7 +54,7 @@ class Bag:
 
     def messages(self, topics: Collection[Topic] | None = None) -> Iterator[Message]:
         """In the order of their log times."""
-        owners = self._owners(topics)
+        owners = {channel: topic.stream for channel, topic in self._owners(topics).items()}
         pieces = [
             (storage.start, partial(storage.entries, wanted))
             for storage in self.storages
@@ -81,14 +80,12 @@ class Bag:
         return None
 
     def get(self, name: str) -> Topic | None:
-        return next(
-            (topic for topic in self.topics if absolute_topic(topic.name) == absolute_topic(name)), None
-        )
+        return next((topic for topic in self.topics if topic.name == absolute_topic(name)), None)
 
     def find(self, name: str, msgtype: str | None = None) -> Topic:
         topic = self.get(name)
         if topic is None:
-            names = [absolute_topic(topic.name) for topic in self.topics if msgtype in (None, topic.msgtype)]
+            names = [topic.name for topic in self.topics if msgtype in (None, topic.msgtype)]
             raise InputError(f"'{self.path}' has no topic '{name}'. {suggest(name, names)}")
         if msgtype not in (None, topic.msgtype):
             raise InputError(f"'{name}' is {topic.msgtype}, but a {msgtype} topic is needed.")
@@ -99,7 +96,7 @@ class Bag:
         if name is not None:
             return self.find(name, msgtype)
         candidates = [topic for topic in self.topics if topic.msgtype == msgtype]
-        candidates = [topic for topic in candidates if not topic.stream.is_other_sensor] or candidates
+        candidates = [topic for topic in candidates if is_lidar_or_camera(topic.stream)] or candidates
         if not candidates:
             raise InputError(f"'{self.path}' has no {msgtype} topic.")
         if len(candidates) > 1:
@@ -122,8 +119,8 @@ class Bag:
             return None
         self._converters |= dict.fromkeys(channels, made.convert)
         is_latched = all(channel.is_latching for channel in channels)
-        stream = Stream(absolute_topic(name), made.msgtype, starts_with_header(made.msgtype, made.definition))
-        return replace(Topic.offering(stream, is_latched=is_latched), definition=made.definition)
+        stream = Stream(name, made.msgtype, starts_with_header(made.msgtype, made.definition), made.definition)
+        return Topic.offering(stream, is_latched=is_latched)
 
 
 @contextmanager
@@ -168,5 +165,5 @@ def _ros2_topic(
     defined = next((channel for channel in channels if channel.definition), channels[0])
     definition = defined.definition or library.definition(msgtype)
     type_hash = defined.type_hash if definition == defined.definition else ""
-    stream = Stream(name, msgtype, starts_with_header(msgtype, definition))
-    return Topic(stream, qos or read_qos(listing.qos.get(name, "")), definition, type_hash)
+    stream = Stream(name, msgtype, starts_with_header(msgtype, definition), definition)
+    return Topic(stream, qos or read_qos(listing.qos.get(defined.topic, "")), type_hash, defined.topic)

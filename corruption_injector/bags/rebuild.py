@@ -6,20 +6,19 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from ..engine.engine import Output
 from ..engine.ledger import LEDGER_FILE, Record, read_ledger
-from ..engine.replay import Replay
+from ..engine.replay import Redone, Replay
 from ..engine.tally import Tally
 from ..errors import InputError
 from ..messages import types
-from ..messages.packet import Packet
+from ..messages.message import Message, Stream
 from ..messages.topic_names import LEDGER_TOPIC
+from .bag_rig import read_rig
 from .corrupt import CorruptOptions
 from .faulted_bag import check_clean, create_faulted_bag
 from .ledger_match import Matcher, Pass
 from .playlist import LOOP_GAP
 from .reader import Bag, open_bag
-from .topic import Message, Topic
 from .writer import Destination
 
 
@@ -48,20 +47,23 @@ def rebuild_bag(bag: Bag, target: Destination, ledger: Path, options: CorruptOpt
     passes = matcher.passes()
     for cause in matcher.unmatched:
         differ(cause)
+    rig = read_rig(bag, options.rig)
     with create_faulted_bag(bag, target) as out:
-
-        def keep(record: Record) -> None:
-            record.sequence = next(numbers)
-            rebuilt.tally.add(record)
-            out.write([record])
-
         if options.keep_clean:
-            out.keep_clean(matcher.topics)
-        replay = Replay(keep, differ)
+            out.keep_clean(matcher.topics, rig)
+        replay = Replay(rig)
         for each in passes:
             offset = rebuilt.passes * (bag.end - bag.start + LOOP_GAP)
-            moved = (message._replace(time=message.time + offset) for message in bag.messages())
-            out.write(_play(out.reading(options.progress(moved, bag.count())), each, replay, offset))
+            moved = (message.at(message.time + offset) for message in bag.messages())
+            clean = out.reading(options.progress(moved, bag.count()))
+            for messages, record, difference in _play(clean, each, replay, offset):
+                if difference:
+                    differ(difference)
+                if record:
+                    record.sequence = next(numbers)
+                    rebuilt.tally.add(record)
+                    out.write([record.as_message()])
+                out.write(messages)
             rebuilt.passes += 1
     return rebuilt
 
@@ -75,21 +77,21 @@ def _records(path: Path) -> list[Record]:
         return [Record.decode(message.data) for message in bag.messages([bag.find(LEDGER_TOPIC, types.STRING)])]
 
 
-def _play(messages: Iterable[Message], plan: Pass, replay: Replay, offset: int) -> Iterator[Output]:
+def _play(messages: Iterable[Message], plan: Pass, replay: Replay, offset: int) -> Iterator[Redone]:
     resends = deque(sorted(plan.resends, key=lambda resend: resend.time))
-    places: Counter[Topic] = Counter()
+    places: Counter[Stream] = Counter()
 
-    def resend_before(time: float) -> Iterator[Output]:
+    def resend_before(time: float) -> Iterator[Redone]:
         while resends and resends[0].time + offset < time:
             resend = resends.popleft()
             yield from replay.resend(resend.topic.stream, resend.time + offset, resend.record)
 
     for message in messages:
         yield from resend_before(message.time)
-        record = plan.records.get((message.topic, places[message.topic]))
-        places[message.topic] += 1
+        record = plan.records.get((message.stream, places[message.stream]))
+        places[message.stream] += 1
         # A later pass must not put back the clean static tf that a fault still holds.
-        if record or not (offset and message.topic.stream.is_static_tf):
-            yield from replay.process(Packet(message.topic.stream, message.data), message.time, record)
+        if record or not (offset and message.stream.is_static_tf):
+            yield from replay.feed(message, record)
     yield from resend_before(float("inf"))
     yield from replay.end_pass()

@@ -2,29 +2,32 @@
 
 from collections import Counter
 from itertools import islice
+from typing import Any
 
 from pydantic import BaseModel
 
 from ..counting import counted
 from ..durations import SECOND
-from ..engine.lazy_message import open_message
+from ..engine.engine import Engine
 from ..engine.ledger import Record
-from ..engine.planning import Planner
-from ..engine.stack import FaultStack
 from ..engine.tally import Tally
 from ..errors import InputError
-from ..faults.registry import all_faults, content_kind
+from ..faults.registry import all_faults
 from ..messages import types
 from ..messages.cloud import Cloud
+from ..messages.codecs import content_of
 from ..messages.compressed_image import CompressedImage
 from ..messages.content import UnsupportedContentError
 from ..messages.image import Image
 from ..messages.laser_scan import LaserScan
-from ..messages.packet import Packet
+from ..messages.message import Message
 from ..messages.points import Points
-from ..messages.topic_names import LEDGER_TOPIC, absolute_topic
+from ..messages.topic_names import LEDGER_TOPIC
 from ..messages.transforms import Transforms
 from ..messages.versioned import VersionedJson
+from ..rig.explaining import facts_of
+from ..rig.level import decode_level
+from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
 from .reader import Bag
 from .topic import Topic
@@ -32,7 +35,16 @@ from .topic import Topic
 TF_MESSAGES_READ = 20_000
 
 
+class SensorFact(BaseModel):
+    """One thing that the rig takes a sensor to be, and the evidence."""
+
+    value: Any  # None: not known
+    why: str
+
+
 class TopicSurvey(BaseModel):
+    """What a bag holds on one topic."""
+
     name: str
     type: str
     count: int
@@ -44,6 +56,7 @@ class TopicSurvey(BaseModel):
     layout: str | None  # of its first message: points, encoding or beams
     problem: str | None  # why its content cannot be changed
     faults: list[str]
+    sensor: dict[str, SensorFact] = {}
 
 
 class Link(BaseModel):
@@ -64,7 +77,7 @@ class Survey(VersionedJson):
     notes: list[str]
 
 
-def survey(bag: Bag) -> Survey:
+def survey(bag: Bag, rig: Rig) -> Survey:
     notes = list(bag.notes)
     return Survey(
         storage=sorted({storage.kind for storage in bag.storages}),
@@ -72,72 +85,77 @@ def survey(bag: Bag) -> Survey:
         start=bag.start,
         seconds=(bag.end - bag.start) / SECOND,
         messages=bag.count(),
-        topics=[_topic(bag, topic) for topic in sorted(bag.topics, key=lambda topic: topic.name)],
+        topics=[_topic(bag, rig, topic) for topic in sorted(bag.topics, key=lambda topic: topic.name)],
         tf=_links(bag, notes),
         injected=_injected(bag),
         notes=notes,
     )
 
 
-def _topic(bag: Bag, topic: Topic) -> TopicSurvey:
+def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
     first, last, count = bag.first(topic), bag.last_time(topic), bag.count([topic])
-    packet = Packet(topic.stream, first.data) if first else None
     layout = problem = content = None
     try:
-        if packet and content_kind(topic.stream):
-            layout = _layout(packet)
-            content, _ = open_message(packet)
+        if first and content_of(topic.stream):
+            layout = _layout(first)
+            content = decode_level(first, rig.scales_of(first)).content
     except (InputError, UnsupportedContentError) as error:
         problem = str(error)
     span = (last or 0) - first.time if first else 0
     return TopicSurvey(
-        name=topic.name,
+        name=topic.recorded_name or topic.name,
         type=topic.msgtype,
         count=count,
         rate_hz=(count - 1) * SECOND / span if span else None,
         reliable=topic.is_reliable,
         latched=topic.is_latched,
         defined=bool(topic.definition),
-        frame=packet.frame_id if packet else None,
+        frame=first.frame_id if first else None,
         layout=layout,
         problem=problem,
-        faults=[fault.name for fault in all_faults() if packet and _applies(bag, fault.name, packet, content)],
+        faults=[
+            fault.name for fault in all_faults() if first and _applies(bag, rig, fault.name, first, content)
+        ],
+        sensor={
+            name: SensorFact(value=value, why=why) for name, (value, why) in facts_of(rig, topic.stream).items()
+        },
     )
 
 
-def _layout(packet: Packet) -> str | None:
-    msgtype = packet.stream.msgtype
+def _layout(message: Message) -> str | None:
+    msgtype = message.stream.msgtype
     if msgtype == types.POINT_CLOUD:
-        cloud = Cloud.decode(packet.data)
+        cloud = Cloud.decode(message.data)
         size = f"{cloud.height}x{cloud.width}" if cloud.is_organised else str(cloud.width)
         fields = " ".join(f"{field.name}:{field.type_name}@{field.offset}" for field in cloud.fields)
         return f"{size} points of {cloud.point_step} bytes{', big-endian' * cloud.is_bigendian}: {fields}"
     if msgtype == types.IMAGE:
-        image = Image.decode(packet.data)
+        image = Image.decode(message.data)
         return f"{image.width}x{image.height} {image.encoding}"
     if msgtype == types.COMPRESSED_IMAGE:
-        return f"format '{CompressedImage.decode(packet.data).format}'"
-    return f"{len(LaserScan(packet.data).points.xyz)} returns" if msgtype == types.LASER_SCAN else None
+        return f"format '{CompressedImage.decode(message.data).format}'"
+    return f"{len(LaserScan(message.data).points.xyz)} returns" if msgtype == types.LASER_SCAN else None
 
 
-def _applies(bag: Bag, name: str, packet: Packet, content: object) -> bool:
+def _applies(bag: Bag, rig: Rig, name: str, message: Message, content: object) -> bool:
     """Whether `--fault NAME@TOPIC` would work, with the fault's default parameters."""
-    spec = FaultSpec(id=name, type=name, topic=absolute_topic(packet.stream.topic))
-    kind = spec.kind_for(packet.stream)
-    if kind is None or kind is Packet or content is None:
-        return kind is Packet
-    needs = spec.side_inputs(packet.stream)
-    if not all(bag.get(topic) for topic, msgtype in needs.items() if msgtype != types.TF_MESSAGE):
+    spec = FaultSpec(id=name, type=name, topic=message.topic)
+    form = spec.content_for(message.stream)
+    if form is None or form is Message or isinstance(form, str) or content is None:
+        return form is Message or isinstance(form, str)
+    if not all(map(bag.get, spec.required_topics(message.stream, rig))):
         return False
-    if spec.at_full_strength.needs(kind).anchor and not packet.stream.is_lidar:
-        return any(each.stream.is_lidar for each in bag.topics) and any(
-            each.stream.is_tf for each in bag.topics
-        )
+    params, is_cloud = spec.at_full_strength, isinstance(content, Points)
+    if is_cloud and rig.sensor_of(message).unknown.keys() & params.uses:
+        return False
+    if (needs := params.needs(form)).anchor and not is_cloud:
+        return rig.first_lidar(message.topic) is not None and any(each.stream.is_tf for each in bag.topics)
     if not isinstance(content, Points) or content.intensity is not None or needs:
         return True
     # Only a trial shows which can do without intensity.
-    steps = Planner(Scenario(faults=[spec])).steps(packet.stream, packet.stamp, 0, 0)
-    return FaultStack(None).apply(packet, steps, 0).reason is None
+    engine = Engine(Scenario(faults=[spec]), rig)
+    engine.admit(message)
+    return all(engine.apply(job).reason is None for job in engine.ready_jobs(give_up=True))
 
 
 def _links(bag: Bag, notes: list[str]) -> list[Link]:

@@ -2,34 +2,35 @@
 
 from ..errors import InputError, suggest
 from ..messages import types
-from ..messages.topic_names import absolute_topic
 from ..messages.transforms import Transforms
+from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
 from .reader import Bag
 from .topic import Topic
 
 
-def check_targets(bag: Bag, scenario: Scenario, *, keep_going: bool = False) -> None:
+def check_targets(bag: Bag, scenario: Scenario, rig: Rig, *, keep_going: bool = False) -> None:
     """A misspelt name is refused even with `keep_going`, which only excuses faults that cannot apply."""
     for name in scenario.intensity_max:
         bag.find(name)
     for spec in scenario.faults:
         if spec.exact_topic is not None:
             bag.find(spec.exact_topic)
-        topics = [topic for topic in bag.topics if spec.targets(topic.stream)]
+        topics = [topic for topic in bag.topics if spec.targets(topic.stream, rig)]
         if not (keep_going or spec.is_off):
-            _check_inputs(bag, spec, topics)
+            _check_inputs(bag, spec, topics, rig)
         if frame := spec.params.get("frame"):
             _check_frame(bag, spec, frame, [topic for topic in topics if topic.stream.is_tf])
 
 
-def _check_inputs(bag: Bag, spec: FaultSpec, topics: list[Topic]) -> None:
+def _check_inputs(bag: Bag, spec: FaultSpec, topics: list[Topic], rig: Rig) -> None:
     companions = spec.at_full_strength.companions()
-    if not any(spec.kind_for(topic.stream) for topic in topics if absolute_topic(topic.name) not in companions):
+    if not any(spec.content_for(topic.stream) for topic in topics if topic.name not in companions):
         raise InputError(_no_target(bag, spec))
-    needed = {name: msgtype for topic in topics for name, msgtype in spec.side_inputs(topic.stream).items()}
-    # Boxes in the sensor's own frame need no tf, and labels need not have a meta topic.
-    required = {name: msgtype for name, msgtype in needed.items() if msgtype != types.TF_MESSAGE}
+    required = {
+        name: each for topic in topics for name, each in spec.required_topics(topic.stream, rig).items()
+    }
+    # Labels need not have a meta topic.
     for name, msgtype in {**required, **dict.fromkeys(companions[:1], types.DETECTIONS_3D)}.items():
         try:
             bag.find(name, msgtype)
@@ -38,7 +39,7 @@ def _check_inputs(bag: Bag, spec: FaultSpec, topics: list[Topic]) -> None:
 
 
 def _no_target(bag: Bag, spec: FaultSpec) -> str:
-    suitable = [absolute_topic(topic.name) for topic in bag.topics if spec.kind_for(topic.stream)]
+    suitable = [topic.name for topic in bag.topics if spec.content_for(topic.stream)]
     if spec.exact_topic is not None:
         return f"'{spec.id}': {spec.why_unsuited(bag.find(spec.exact_topic).stream)}. {suggest('', suitable)}"
     if spec.topic is not None and suitable:

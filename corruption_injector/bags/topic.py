@@ -1,27 +1,24 @@
-"""A recorded topic and its messages."""
+"""A recorded topic."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 
-from ..durations import SECOND
-from ..errors import InputError
-from ..messages.packet import Stream
+from ..messages.message import Stream
 
 _NO_LIMIT = QosTime(0, 0)
 
 
 @dataclass(frozen=True)
 class Topic:
+    """A stream as a bag records it, with its publishers' QoS."""
+
     stream: Stream
     qos: tuple[Qos, ...]  # one for each recorded publisher
-    definition: str = ""
     type_hash: str = ""
+    recorded_name: str = ""  # some bags leave out the leading slash, and a copy keeps that
 
     @classmethod
     def standard(cls, name: str, msgtype: str) -> Topic:
@@ -48,6 +45,10 @@ class Topic:
         return self.stream.msgtype
 
     @property
+    def definition(self) -> str:
+        return self.stream.definition
+
+    @property
     def is_reliable(self) -> bool:
         return not any(qos.reliability == QosReliability.BEST_EFFORT for qos in self.qos)
 
@@ -56,17 +57,3 @@ class Topic:
         """Static tf is latched whatever was recorded, since listeners never match a volatile one."""
         latched = [qos.durability == QosDurability.TRANSIENT_LOCAL for qos in self.qos]
         return self.stream.is_static_tf or (bool(latched) and all(latched))
-
-
-class Message(NamedTuple):
-    topic: Topic
-    time: int  # log time, in nanoseconds
-    data: bytes
-
-    @contextmanager
-    def naming_errors(self) -> Iterator[None]:
-        """Say which message it was that could not be used."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.topic.name}, at log time {self.time / SECOND:.3f}: {error}.") from error

@@ -18,12 +18,13 @@ from ..errors import InputError
 from ..files import read_text, staged_folder
 from ..messages import types
 from ..messages.definitions import store_for
+from ..messages.message import Message, Stream
 from ..ownership import check_output_file, check_output_folder, head, output_folder
 from ..scenario.model import SCENARIO_FILE
 from .reader import Bag
 from .sqlite_paths import URI_CHARACTERS, uri_safe
 from .storage.files import METADATA_FILE
-from .topic import Message, Topic
+from .topic import Topic
 
 # Humble cannot read version 9, and reads MCAP only with a plugin. Both it and Jazzy read this.
 METADATA_VERSION: Final = 8
@@ -62,7 +63,7 @@ class Destination:
 class BagWriter:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._connections: dict[tuple[str, str], Connection] = {}
+        self._connections: dict[Stream, Connection] = {}
 
     @property
     def folder(self) -> Path:
@@ -70,19 +71,20 @@ class BagWriter:
         return self._writer.path
 
     def write(self, message: Message) -> None:
-        self._writer.write(self.add(message.topic), message.time, message.data)
+        """A stream that was not added is offered reliably."""
+        self._writer.write(self._connection(message.stream), message.time, message.data)
 
     def write_all(self, messages: Iterable[Message]) -> None:
         """For messages in time order. With small ones, rosbags' checks on each would take most of the time."""
         writer: Any = self._writer
 
         def rows() -> Iterator[tuple[Connection, int, bytes]]:
-            counts, last_topic, time = writer.counts, None, None
-            for topic, time, data in messages:
-                if topic is not last_topic:
-                    if last_topic is None:
+            counts, last_stream, time = writer.counts, None, None
+            for stream, time, data in messages:
+                if stream is not last_stream:
+                    if last_stream is None:
                         writer.min_timestamp = min(writer.min_timestamp, time)
-                    last_topic, connection = topic, self.add(topic)
+                    last_stream, connection = stream, self._connection(stream)
                 counts[connection.id] += 1
                 yield connection, time, data
             writer.max_timestamp = max(writer.max_timestamp, time or 0)
@@ -108,16 +110,19 @@ class BagWriter:
             shutil.copyfile(source.path / LEDGER_FILE, self.folder / LEDGER_FILE)
 
     def add(self, topic: Topic) -> Connection:
-        key = topic.stream.topic, topic.stream.msgtype
+        key, name = topic.stream, topic.recorded_name or topic.name
         if key not in self._connections:
             definition, type_hash = _definition(topic)
             if not definition and self._writer.storage_plugin == StoragePlugin.SQLITE3:
                 # An empty definition would make readers refuse the whole bag, so none is stored.
                 self._writer.added_types.add(topic.msgtype)
             self._connections[key] = self._writer.add_connection(
-                *key, msgdef=definition, rihs01=type_hash, offered_qos_profiles=topic.qos
+                name, topic.msgtype, msgdef=definition, rihs01=type_hash, offered_qos_profiles=topic.qos
             )
         return self._connections[key]
+
+    def _connection(self, stream: Stream) -> Connection:
+        return self._connections.get(stream) or self.add(Topic.offering(stream, is_latched=False))
 
 
 @contextmanager

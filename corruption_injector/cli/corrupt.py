@@ -13,7 +13,9 @@ from .options import (
     jobs_option,
     msg_path_option,
     output_options,
+    read_rig_file,
     read_scenario,
+    rig_option,
     scenario_options,
     scene_option,
 )
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 @click.argument("source", metavar="IN", type=PATH)
 @click.argument("out", type=PATH)
 @scenario_options
+@rig_option
 @click.option("--ledger", type=PATH, metavar="FILE", help="Do what this ledger says a live run did.")
 @click.option("--keep-going", is_flag=True, help="Record a fault that fails or cannot apply, and go on.")
 @click.option("--keep-clean", is_flag=True, help="Also write each faulted topic as it was, under /clean.")
@@ -43,6 +46,7 @@ def corrupt(
     scenario_path: Path | None,
     fault_flags: tuple[str, ...],
     seed: int | None,
+    rig_path: Path | None,
     ledger: Path | None,
     keep_going: bool,
     keep_clean: bool,
@@ -65,9 +69,9 @@ def corrupt(
     if ledger is None and scenario_path is None and not fault_flags:
         raise InputError("No fault was given. Add --scenario FILE, or a --fault such as fog:3.")
     scenario, target = read_scenario(scenario_path, fault_flags, seed), Destination(out, force, storage)
-    check_apart(out, [scenario_path] if scenario_path else [])
+    check_apart(out, [*filter(None, (scenario_path, rig_path))])
     with progress_bar("Corrupting") as progress:
-        options = CorruptOptions(keep_going, keep_clean, jobs, progress)
+        options = CorruptOptions(keep_going, keep_clean, jobs, progress, read_rig_file(rig_path))
         if is_dataset(source):
             if ledger or keep_clean or msg_paths or storage or target.is_single_file:
                 raise InputError(

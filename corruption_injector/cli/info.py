@@ -2,21 +2,45 @@ from pathlib import Path
 
 import click
 
-from .options import PATH, msg_path_option
+from ..files import replace_text
+from ..ownership import check_output_file
+from .options import PATH, force_option, msg_path_option, read_rig_file, rig_option
+from .terminal import note
 
 
 @click.command()
 @click.argument("path", metavar="BAG", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print it as one line of JSON.")
+@rig_option
+@click.option(
+    "--save-rig", type=PATH, metavar="FILE", help="Write what it takes each sensor to be, as a file to edit."
+)
+@force_option
 @msg_path_option
-def info(path: Path, as_json: bool, msg_paths: tuple[Path, ...]) -> None:
-    """Show a bag's topics, their layouts, its tf tree, and the faults that apply."""
+def info(
+    path: Path,
+    as_json: bool,
+    rig_path: Path | None,
+    save_rig: Path | None,
+    force: bool,
+    msg_paths: tuple[Path, ...],
+) -> None:
+    """Show a bag's topics, what each sensor is taken to be, its tf tree, and the faults that apply."""
+    from ..bags.bag_rig import read_rig
     from ..bags.reader import open_bag
     from ..bags.survey import survey
+    from ..rig.saving import is_saved_rig, rig_file_text
     from .info_view import print_survey
 
+    if save_rig is not None:
+        inputs = [path, *filter(None, [rig_path])]
+        check_output_file(save_rig, "rig file", force=force, is_ours=is_saved_rig, inputs=inputs)
     with open_bag(path, msg_paths) as bag:
-        found = survey(bag)
+        rig = read_rig(bag, read_rig_file(rig_path))
+        found = survey(bag, rig)
+    if save_rig is not None:
+        replace_text(save_rig, rig_file_text(rig))
+        note(f"Wrote {save_rig}. Edit it, and give it to any command with --rig.")
     if as_json:
         click.echo(found.model_dump_json())
     else:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..bags.survey import Link, Survey, TopicSurvey
 from ..counting import counted
 from ..engine.tally import describe
+from ..rig.saving import as_yaml
 from .terminal import out, say, warn
 
 INDENT = "    "
@@ -59,6 +60,8 @@ def _print_topic(topic: TopicSurvey) -> None:
     ):
         if text:
             _paragraph(text)
+    for name, fact in topic.sensor.items():
+        _paragraph(f"{name}: {'not known' if fact.value is None else as_yaml(fact.value)}  ({fact.why})")
 
 
 def _heading(text: str) -> None:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..files import user_folder
 from ..ownership import check_output_file
 from .nodes import NodeCommand, has_parameter, live_node, node_options, ros_arguments
-from .options import PATH, force_option, read_scenario, scenario_options
+from .options import PATH, force_option, read_rig_file, read_scenario, rig_option, scenario_options
 from .terminal import note, print_tally, warn
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ MAX_DOMAIN_ID = 232
 
 @click.command(cls=NodeCommand, node="injector", live_parameters=("scenario", "set", "clear"))
 @scenario_options
+@rig_option
 @click.option(
     "--topic",
     "topic_flags",
@@ -59,6 +60,7 @@ def inject(
     scenario_path: Path | None,
     fault_flags: tuple[str, ...],
     seed: int | None,
+    rig_path: Path | None,
     topic_flags: tuple[str, ...],
     ledger_path: Path | None,
     force: bool,
@@ -71,6 +73,7 @@ def inject(
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C."""
     from ..engine.ledger import LedgerFile, is_ledger
+    from ..rig.rig import Rig
     from ..ros.injector.scenario_check import check_scenario_fits
     from ..ros.relay_plan import READY, make_plan
     from ..ros.runtime import prepare_node
@@ -84,9 +87,10 @@ def inject(
         )
     scenario = read_scenario(scenario_path, fault_flags, seed)
     check_scenario_fits(scenario, plan)
+    rig = Rig(read_rig_file(rig_path))
     ledger = LedgerFile(ledger_path or _new_ledger_path())
     check_output_file(
-        ledger.path, "ledger", force=force, is_ours=is_ledger, inputs=[scenario_path] if scenario_path else []
+        ledger.path, "ledger", force=force, is_ours=is_ledger, inputs=[*filter(None, (scenario_path, rig_path))]
     )
     prepare_node()
     from ..ros.injector.node import Checks, InjectorNode
@@ -97,7 +101,7 @@ def inject(
     with (
         ledger,
         _sensor_context(sensor_domain) as sensors,
-        live_node(lambda context: InjectorNode(context, scenario, plan, ledger, checks, sensors)) as node,
+        live_node(lambda context: InjectorNode(context, scenario, rig, plan, ledger, checks, sensors)) as node,
     ):
         note(f"{READY} Ledger: {ledger.path}")
         try:
@@ -116,10 +120,8 @@ def _load_types(scenario: Scenario, plan: RelayPlan) -> None:
     from ..messages.types import DETECTIONS_3D, TF_MESSAGE
     from ..ros.runtime import message_class
 
-    may_meet_any = scenario.needs_world or not plan.routes
-    if may_meet_any or plan.is_bridge or any("tf" in topic for topic in plan.routes):
-        message_class(TF_MESSAGE)
-    if may_meet_any:
+    message_class(TF_MESSAGE)
+    if scenario.needs_labels or not plan.routes:
         message_class(DETECTIONS_3D)
 
 

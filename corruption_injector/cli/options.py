@@ -13,6 +13,7 @@ from ..durations import parse_seconds
 from ..errors import InputError
 
 if TYPE_CHECKING:
+    from ..rig.rig_file import RigFile
     from ..scenario.model import Scenario
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
@@ -84,6 +85,13 @@ msg_path_option = click.option(
     metavar="DIR",
     help="Holds PACKAGE/msg/NAME.msg for types that the bag does not define.",
 )
+rig_option = click.option(
+    "--rig",
+    "rig_path",
+    type=PATH,
+    metavar="FILE",
+    help="States what the sensors are, where their data does not show it. See `info --save-rig`.",
+)
 scene_option = click.option(
     "--scene",
     "scenes",
@@ -113,3 +121,9 @@ def read_scenario(path: Path | None, fault_flags: Sequence[str], seed: int | Non
         raise InputError("Use --scenario or --fault, not both. Add the fault to the scenario file.")
     scenario = scenario_from_flags(fault_flags) if path is None else load_scenario(path)
     return scenario if seed is None else scenario.model_copy(update={"seed": seed})
+
+
+def read_rig_file(path: Path | None) -> RigFile:
+    from ..rig.rig_file import load_rig_file
+
+    return load_rig_file(path)

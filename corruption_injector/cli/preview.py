@@ -5,7 +5,7 @@ import click
 from ..errors import InputError
 from ..files import replace_bytes
 from ..ownership import check_output_file
-from .options import PATH, force_option, read_scenario, scenario_options
+from .options import PATH, force_option, read_rig_file, read_scenario, rig_option, scenario_options
 from .terminal import progress_bar, reading_bag, say
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -15,6 +15,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg")
 @click.argument("source", metavar="BAG", type=PATH)
 @click.argument("out", type=PATH)
 @scenario_options
+@rig_option
 @click.option("--topic", "topics", multiple=True, help="A topic to draw. Default: the first of each kind.")
 @click.option("--frame", type=click.IntRange(min=0), default=0, help="Which of its messages, from 0.")
 @force_option
@@ -24,6 +25,7 @@ def preview(
     scenario_path: Path | None,
     fault_flags: tuple[str, ...],
     seed: int | None,
+    rig_path: Path | None,
     topics: tuple[str, ...],
     frame: int,
     force: bool,
@@ -40,6 +42,6 @@ def preview(
     check_output_file(out, "picture", force=force, is_ours=is_our_picture, inputs=[source])
     scenario = read_scenario(scenario_path, fault_flags, seed)
     with reading_bag(source) as bag, progress_bar("Drawing") as progress:
-        sheet = draw(bag, scenario.faults, topics, frame, scenario.seed, progress)
+        sheet = draw(bag, scenario.faults, topics, frame, scenario.seed, progress, read_rig_file(rig_path))
     replace_bytes(out, encode_picture(sheet, out.suffix.lower()))
     say(f"Wrote {out}.")

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from ..bags.topic import Message
 from ..bags.writer import Destination, create_bag
 from ..errors import InputError
+from ..messages.message import Message
 from ..messages.versioned import VersionedJson
 from ..ownership import check_output_folder, output_folder
 from ..parallel import ordered_map

@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import islice
 
 from ..bags.reader import Bag
-from ..bags.topic import Message, Topic
+from ..bags.topic import Topic
 from ..bags.writer import Destination, create_bag
 from ..counting import counted
 from ..durations import SECOND
 from ..messages import types
 from ..messages.actors import layout_of
 from ..messages.cdr import decode_clock
-from ..messages.packet import Packet
+from ..messages.message import Message
 from ..progress import Progress
 from . import standard_rig
 from .carla.labeller import Labeller
@@ -28,8 +28,8 @@ def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progr
     ego = None if bag.get(standard_rig.LABELS_TOPIC) else ego
     labeller, notes = Labeller(ego) if ego else None, []
     messages: Iterable[Message] = progress(bag.messages(), bag.count())
-    if ego and (first := bag.first(ego.lead)) and abs((_stamp(first) or 0) - first.time) > OTHER_EPOCH:
-        messages = _on_sim_time(messages, _stamp(first) or 0)
+    if ego and (first := bag.first(ego.lead)) and abs((first.stamp or 0) - first.time) > OTHER_EPOCH:
+        messages = _on_sim_time(messages, first.stamp or 0)
         notes.append(
             "It was recorded on system time. Its log times are now the simulation's, to match its stamps."
         )
@@ -72,14 +72,10 @@ def _on_sim_time(messages: Iterable[Message], start: int) -> Iterator[Message]:
     """A message without a stamp takes the latest one before it."""
     latest = start
     for message in messages:
-        stamp = decode_clock(message.data) if message.topic.msgtype == types.CLOCK else _stamp(message)
+        stamp = decode_clock(message.data) if message.msgtype == types.CLOCK else message.stamp
         if stamp and abs(stamp - latest) < OTHER_EPOCH:
             latest = stamp
         yield message._replace(time=latest)
-
-
-def _stamp(message: Message) -> int | None:
-    return Packet(message.topic.stream, message.data).stamp
 
 
 def _with_definition(bag: Bag, topic: Topic) -> Topic:
@@ -89,8 +85,5 @@ def _with_definition(bag: Bag, topic: Topic) -> Topic:
     fullest = max(islice(bag.messages([topic]), 100), key=lambda message: len(message.data), default=None)
     if fullest is None:
         return topic
-    return replace(
-        topic,
-        type_hash="",
-        definition=layout_of(fullest.data).generate_msgdef(types.OBJECT_ARRAY, ros_version=2)[0],
-    )
+    definition = layout_of(fullest.data).generate_msgdef(types.OBJECT_ARRAY, ros_version=2)[0]
+    return replace(topic, stream=replace(topic.stream, definition=definition), type_hash="")

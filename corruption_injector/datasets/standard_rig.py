@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..bags.topic import Message, Topic
 from ..geometry.transform import Floats, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
@@ -16,6 +15,7 @@ from ..messages.cloud import Cloud
 from ..messages.compressed_image import CompressedImage
 from ..messages.image import Image
 from ..messages.label_meta import LabelMeta
+from ..messages.message import Message, Stream
 from ..messages.objects import Objects
 from ..messages.topic_names import META_SUFFIX, STATIC_TF, TF
 from ..messages.transforms import Edge, Transforms
@@ -29,7 +29,7 @@ MAP_FRAME, BASE_FRAME, LIDAR_FRAME, RADAR_FRAME = "map", "base_link", "lidar", "
 
 Link = tuple[str, str, Transform]  # parent, child, transform
 
-_topic = cache(Topic.standard)
+_stream = cache(Stream.of)
 
 
 def camera_frame(side: str) -> str:
@@ -44,7 +44,7 @@ def cloud_message(
     stamp: int, records: NDArray[np.void], topic: str = LIDAR_TOPIC, frame: str = LIDAR_FRAME
 ) -> Message:
     return Message(
-        _topic(topic, types.POINT_CLOUD), stamp, Cloud.from_records(Header(stamp, frame), records).encode()
+        _stream(topic, types.POINT_CLOUD), stamp, Cloud.from_records(Header(stamp, frame), records).encode()
     )
 
 
@@ -56,37 +56,37 @@ def camera_messages(
         Header(stamp, camera_frame(side)), pixels, "rgb8" if pixels.shape[2] == 3 else "mono8"
     )
     infos = [] if intrinsics is None else [_info_message(side, stamp, (image.height, image.width), intrinsics)]
-    return [*infos, Message(_topic(image_topic(side), types.IMAGE), stamp, image.encode())]
+    return [*infos, Message(_stream(image_topic(side), types.IMAGE), stamp, image.encode())]
 
 
 def jpeg_messages(
     side: str, stamp: int, jpeg: bytes, shape: tuple[int, int], intrinsics: Floats
 ) -> list[Message]:
     image = CompressedImage(Header(stamp, camera_frame(side)), JPEG_FORMAT, np.frombuffer(jpeg, np.uint8))
-    topic = _topic(f"{image_topic(side)}/compressed", types.COMPRESSED_IMAGE)
-    return [_info_message(side, stamp, shape, intrinsics), Message(topic, stamp, image.encode())]
+    stream = _stream(f"{image_topic(side)}/compressed", types.COMPRESSED_IMAGE)
+    return [_info_message(side, stamp, shape, intrinsics), Message(stream, stamp, image.encode())]
 
 
 def wire_message(topic: str, stamp: int, wire: Any) -> Message:
-    return Message(_topic(topic, wire.__msgtype__), stamp, serialize(wire))
+    return Message(_stream(topic, wire.__msgtype__), stamp, serialize(wire))
 
 
 def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Message:
     edges = tuple(Edge.of(Header(stamp, parent), child, transform) for parent, child, transform in links)
-    return Message(_topic(STATIC_TF if static else TF, types.TF_MESSAGE), stamp, Transforms(edges).encode())
+    return Message(_stream(STATIC_TF if static else TF, types.TF_MESSAGE), stamp, Transforms(edges).encode())
 
 
 def label_messages(labels: Objects, meta: LabelMeta) -> list[Message]:
     return [
-        Message(_topic(LABELS_TOPIC + META_SUFFIX, types.STRING), meta.stamp, meta.encode()),
+        Message(_stream(LABELS_TOPIC + META_SUFFIX, types.STRING), meta.stamp, meta.encode()),
         boxes_message(labels),
     ]
 
 
 def boxes_message(boxes: Objects, topic: str = LABELS_TOPIC) -> Message:
-    return Message(_topic(topic, types.DETECTIONS_3D), boxes.header.stamp, boxes.encode())
+    return Message(_stream(topic, types.DETECTIONS_3D), boxes.header.stamp, boxes.encode())
 
 
 def _info_message(side: str, stamp: int, shape: tuple[int, int], intrinsics: Floats) -> Message:
     info = CameraInfo.rectified(Header(stamp, camera_frame(side)), *shape, intrinsics)
-    return Message(_topic(f"/camera/{side}/camera_info", types.CAMERA_INFO), stamp, info.encode())
+    return Message(_stream(f"/camera/{side}/camera_info", types.CAMERA_INFO), stamp, info.encode())

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..messages.packet import Packet
+from ..messages.message import Message
 from .ledger import Record
 
 MAX_QUEUED_BYTES = 512 << 20
@@ -14,7 +14,8 @@ MAX_QUEUED_BYTES = 512 << 20
 class Waiting:
     release: int
     sequence: int
-    packet: Packet = field(compare=False)
+    message: Message = field(compare=False)
+    copies: int = field(compare=False)
     record: Record = field(compare=False)
 
 
@@ -29,7 +30,7 @@ class DelayQueue:
 
     def add(self, waiting: Waiting) -> None:
         heapq.heappush(self._heap, waiting)
-        self._bytes += len(waiting.packet.data)
+        self._bytes += len(waiting.message.data)
 
     @property
     def next_release(self) -> int | None:
@@ -40,11 +41,11 @@ class DelayQueue:
         due = []
         while self._heap and self._heap[0].release <= until:
             due.append(heapq.heappop(self._heap))
-            self._bytes -= len(due[-1].packet.data)
+            self._bytes -= len(due[-1].message.data)
         return due
 
     def take_where(self, is_wanted: Callable[[Waiting], bool]) -> list[Waiting]:
         taken = sorted(filter(is_wanted, self._heap))
         self._heap = sorted(waiting for waiting in self._heap if not is_wanted(waiting))
-        self._bytes -= sum(len(waiting.packet.data) for waiting in taken)
+        self._bytes -= sum(len(waiting.message.data) for waiting in taken)
         return taken

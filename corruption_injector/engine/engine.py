@@ -1,163 +1,167 @@
-"""The engine that both drivers run."""
+"""The engine that every driver runs."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from threading import RLock
-from typing import NamedTuple
 
 from ..durations import SECOND
-from ..messages.packet import Packet, Stream
-from ..messages.topic_names import absolute_topic
+from ..messages.message import Message, Stream
+from ..rig.rig import Rig
 from ..scenario.model import Scenario
 from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .fault_progress import FaultProgress
-from .ledger import Outcome, Record
+from .ledger import Outcome, Record, SensorUsed
 from .planning import Job, PlannedFault, Planner
-from .stack import FaultStack, Rehearsal, StackResult
+from .stack import FaultStack, StackResult
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
 from .waiting_room import WaitingRoom
-from .world import World
-
-
-class Output(NamedTuple):
-    stream: Stream  # the input that it belongs to
-    data: bytes
-    time: int
 
 
 @dataclass
 class _Channel:
-    stack: FaultStack
+    stack: FaultStack = field(default_factory=FaultStack)
     last_stamp: int | None = None
     repeat: int = -1
-    static_tf: StaticTf | None = None
 
 
 class Engine:
-    """`run` may be called from one worker thread per topic; everything else from the driver's own thread.
+    """Applies a scenario to messages, and keeps the ledger. It calls nothing back: a driver takes each step.
 
-    Times are readings of the driver's clock in nanoseconds, or None while that clock has not started.
+    The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`.
+    The last three may run on a worker thread for each topic. All else belongs to the driver's own thread.
     """
 
-    def __init__(self, scenario: Scenario, on_record: Callable[[Record], None]) -> None:
+    def __init__(self, scenario: Scenario, rig: Rig | None = None, first_sequence: int = 0) -> None:
+        self.rig = rig or Rig()
         self.tally = Tally()
-        self._since_set = Tally()
         self.timeline = Timeline()
-        self.delayed = DelayQueue()
-        self._planner = Planner(scenario)
-        self._on_record = on_record
-        self._world = World()
-        self._waiting = WaitingRoom(self._world)
-        self._channels: dict[Stream, _Channel] = {}
-        self._sequence = 0
+        self.next_sequence = first_sequence
+        self._since_set = Tally()
+        self._delayed = DelayQueue()
+        self._planner = Planner(scenario, self.rig)
+        self._waiting = WaitingRoom(self.rig)
+        self._channels: defaultdict[Stream, _Channel] = defaultdict(_Channel)
+        self._statics: dict[Stream, StaticTf] = {}
+        self._records: list[Record] = []
         self._lock = RLock()
 
     @property
     def scenario(self) -> Scenario:
         return self._planner.scenario
 
-    def learn_topics(self, topics: Collection[str]) -> None:
-        """For a driver that finds the rig's topics as it goes. They tell which is the truth."""
-        self._planner.learn_topics(topics)
+    @property
+    def now(self) -> int:
+        return self.timeline.clock or 0
 
-    def process(self, stream: Stream, data: bytes, now: int | None) -> list[Output]:
-        """For a driver with one thread that hears every topic: all that is due by `now`, then this message."""
-        outputs = self.tick(now)
-        self.observe(stream, data)
-        self.admit(stream, data, now)
-        return outputs + [output for job in self.ready_jobs() for output in self.run(job)]
+    @property
+    def next_release(self) -> int | None:
+        """When the next delayed message is due."""
+        return self._delayed.next_release
 
-    def drain(self) -> list[Output]:
-        """At the end of a bag: whatever still waits, for boxes or for its release time."""
-        return [output for job in self.ready_jobs(give_up=True) for output in self.run(job)] + self.release()
+    def advance(self, now: int | None) -> None:
+        """Take a reading of the clock, or None while it has not started. Static tf may become a ready job."""
+        with self._lock:
+            if self.timeline.advance(now):
+                self._abandon_delayed("dropped", "the clock jumped back")
+                self._waiting.restart()
+                for channel in self._channels.values():
+                    channel.repeat = -1
+        for static in self._statics.values():
+            steps = self._planner.steps(static.stream, self.now, 0, self.timeline.elapsed)
+            if static.is_out_of_date(steps, self.timeline.elapsed) and (job := self._resend(static, steps)):
+                self._waiting.add(job, self.timeline.elapsed)
 
-    def observe(self, stream: Stream, data: bytes) -> None:
-        """Hear boxes, tf or CameraInfo, which faults on other topics may need."""
-        if self._planner.needs_world or stream.is_static_tf:
-            self._world.observe(Packet(stream, data))
-            self._waiting.notice_news()
+    def observe(self, message: Message) -> None:
+        """Learn from a clean message: what its sensor is, or the boxes, tf and lens that other topics need."""
+        stream = message.stream
+        if self._planner.needs_tf or not stream.is_tf or stream.is_static_tf:
+            self._waiting.observe(message)
 
     def leaves_alone(self, stream: Stream) -> bool:
         """Whether no fault is aimed at a topic, so that a message may be sent on first and admitted after."""
-        return not (self._planner.aimed_at(stream) or self._waiting.holds(stream))
+        is_kind_known = self.rig.has_heard(stream.topic) or stream.is_tf or not self.scenario.faults
+        return is_kind_known and not (self._planner.aimed_at(stream) or self._waiting.holds(stream))
 
-    def admit(self, stream: Stream, data: bytes, now: int | None, *, was_sent: bool = False) -> None:
+    def admit(self, message: Message, *, was_sent: bool = False, arrived: int = 0) -> None:
         """Choose the message's faults. It comes out of `ready_jobs`, at once unless they need something."""
-        self._advance(now)
-        channel, packet = self._channel(stream), Packet(stream, data)
-        stamp = packet.stamp
+        stream, stamp, elapsed = message.stream, message.stamp, self.timeline.elapsed
+        channel = self._channels[stream]
         channel.repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
         channel.last_stamp = stamp
-        steps = self._planner.steps(stream, stamp, channel.repeat, self.timeline.elapsed)
-        if channel.static_tf:
-            channel.static_tf.remember(data, steps, self.timeline.elapsed)
-        if stream.is_lidar:
-            self.observe(stream, data)  # its frame is where obstacles are placed
+        steps = self._planner.steps(stream, stamp, channel.repeat, elapsed)
+        if stream.is_static_tf:
+            self._statics.setdefault(stream, StaticTf(stream, self.rig)).remember(message.data, steps, elapsed)
         if not was_sent:
-            job = Job(packet, steps, channel.repeat, self._now, self.timeline.jumps)
-            self._waiting.add(job, self.timeline.elapsed)
+            job = Job(message.at(self.now), steps, channel.repeat, self.timeline.jumps, arrived=arrived)
+            self._waiting.add(job, elapsed)
 
     def ready_jobs(self, *, give_up: bool = False) -> list[Job]:
-        """In each topic's own order."""
+        """Return the jobs that can be applied, in each topic's own order."""
         return self._waiting.take_ready(math.inf if give_up else self.timeline.elapsed)
 
-    def is_worth_rehearsing(self, job: Job) -> bool:
-        return self._channels[job.packet.stream].stack.is_worth_rehearsing(job.steps)
-
-    def rehearse(self, job: Job) -> Rehearsal:
-        """The slow part of `run`, with no effect on the engine. Any number may go on at once."""
-        return self._channels[job.packet.stream].stack.rehearse(job.packet, job.steps, job.clock_jumps)
-
-    def run(self, job: Job, rehearsal: Rehearsal | None = None) -> list[Output]:
-        stream = job.packet.stream
-        # A fault that was cleared while the message queued no longer applies.
-        job = replace(job, steps=tuple(step for step in job.steps if self._planner.is_set(step.spec.id)))
+    def apply(self, job: Job) -> StackResult:
+        """Run the job's faults. This is the slow step, and it leaves the ledger alone."""
         if not job.steps:
-            return [Output(stream, job.packet.data, job.received)]
-        stack = self._channels[stream].stack
-        result = stack.accept(rehearsal, job.steps) if rehearsal else None
-        return self._settle(job, result or stack.apply(job.packet, job.steps, job.clock_jumps))
+            return StackResult(job.message, [])
+        # A fault that was cleared while the message queued no longer applies.
+        steps = tuple(step for step in job.steps if self._planner.is_set(step.spec.id))
+        job = job if len(steps) == len(job.steps) else replace(job, steps=steps)
+        return self._channels[job.message.stream].stack.apply(job)
+
+    def settle(self, job: Job, result: StackResult) -> list[Message]:
+        """Record what the faults did, and return what to send now. A delayed message waits for `release`."""
+        message = result.message
+        if not result.entries:
+            return self._settle_clean(job, result)
+        with self._lock:
+            if message is None or message.time == job.message.time:
+                self._record(job, result, result.outcome)
+                return [message] * result.copies if message else []
+            if not self._delayed.has_room_for(message.data):
+                self.shed(job, f"delayed messages fill the limit of {self._delayed.max_bytes >> 20} MiB")
+                return []
+            record = self._record(job, result, result.outcome)
+            waiting = Waiting(message.time, record.sequence, message, result.copies, record)
+            if job.clock_jumps != self.timeline.jumps:
+                self._amend(record, "dropped", "the clock jumped back")
+            elif self._is_orphaned(waiting):
+                self._amend(record, "dropped", "its faults were cleared")
+            else:
+                self._delayed.add(waiting)
+            return []
+
+    def release(self, until: float = math.inf) -> list[Message]:
+        """Return the delayed messages that are due by `until`."""
+        with self._lock:
+            return [each.message for each in self._delayed.take(until) for _ in range(each.copies)]
+
+    def take_records(self) -> list[Record]:
+        """Return the ledger's new records."""
+        with self._lock:
+            records, self._records = self._records, []
+        return records
 
     def shed(self, job: Job, cause: str) -> None:
         """Record a message that the driver had no time or room for."""
-        entries = [step.entry("shed") for step in job.steps]
+        entries = [step.entry("shed", job.sensor) for step in job.steps]
         self._record(
-            job, StackResult(None, entries, f"a message on {job.packet.stream.topic} was shed: {cause}"), "shed"
+            job, StackResult(None, entries, f"a message on {job.message.topic} was shed: {cause}"), "shed"
         )
 
-    def tick(self, now: int | None) -> list[Output]:
-        """Delayed messages that are due, and static transforms whose faults have changed."""
-        self._advance(now)
-        outputs = self.release(self._now)
-        for channel in self._channels.values():
-            if static := channel.static_tf:
-                steps = self._planner.steps(static.stream, self._now, 0, self.timeline.elapsed)
-                if static.is_out_of_date(steps, self.timeline.elapsed):
-                    outputs += self._resend(static, lasting_steps(steps))
-        return outputs
+    def restore_static_tf(self) -> list[Message]:
+        """Return the clean transforms of each static tf topic that was last sent with a fault."""
+        jobs = filter(None, (self._resend(static, ()) for static in self._statics.values()))
+        return [message for job in jobs for message in self.settle(job, self.apply(job))]
 
-    def release(self, until: float = math.inf) -> list[Output]:
-        with self._lock:
-            due = self.delayed.take(until)
-        return [
-            Output(each.packet.stream, each.packet.data, each.release)
-            for each in due
-            for _ in range(each.packet.copies)
-        ]
-
-    def stop(self) -> list[Output]:
-        """Give up on waiting messages, and put static transforms right."""
+    def stop(self) -> None:
+        """Give up on the messages that still wait."""
         for job in self.ready_jobs(give_up=True):
             self.shed(job, "the injector stopped")
         self._abandon_delayed("shed", "the injector stopped")
-        return self.restore_static_tf()
-
-    def restore_static_tf(self) -> list[Output]:
-        statics = [channel.static_tf for channel in self._channels.values() if channel.static_tf]
-        return [output for static in statics for output in self._resend(static, ())]
 
     def replace_scenario(self, scenario: Scenario, restart: Collection[str] = ()) -> None:
         """New and changed faults count their schedules from now, and so do those in `restart`."""
@@ -166,101 +170,52 @@ class Engine:
             self._planner.replace(scenario, self.timeline.elapsed, starting)
             for fault_id in starting:
                 self._since_set.by_fault.pop(fault_id, None)
-            for waiting in self.delayed.take_where(self._is_orphaned):
+            for waiting in self._delayed.take_where(self._is_orphaned):
                 self._amend(waiting.record, "dropped", "its faults were cleared")
-        for stream, channel in self._channels.items():
-            if full_scale := scenario.intensity_max.get(absolute_topic(stream.topic)):
-                channel.stack.intensity.full_scale = full_scale
 
     def standings(self) -> list[FaultProgress]:
         with self._lock:
+            ages = [self._planner.age(spec, self.timeline.elapsed) / SECOND for spec in self.scenario.faults]
             return [
-                FaultProgress(
-                    spec,
-                    self._planner.age(spec, self.timeline.elapsed) / SECOND,
-                    self._since_set.counts(spec.id),
-                )
-                for spec in self.scenario.faults
+                FaultProgress(spec, age, self._since_set.counts(spec.id))
+                for spec, age in zip(self.scenario.faults, ages, strict=True)
             ]
 
     def never_applied(self) -> list[FaultProgress]:
         return [standing for standing in self.standings() if standing.never_applied]
 
-    @property
-    def _now(self) -> int:
-        return self.timeline.clock or 0
-
-    def _channel(self, stream: Stream) -> _Channel:
-        if stream not in self._channels:
-            stack = FaultStack(self.scenario.intensity_max.get(absolute_topic(stream.topic)))
-            self._channels[stream] = _Channel(
-                stack, static_tf=StaticTf(stream) if stream.is_static_tf else None
-            )
-        return self._channels[stream]
-
-    def _advance(self, now: int | None) -> None:
-        with self._lock:
-            if self.timeline.advance(now):
-                self._abandon_delayed("dropped", "the clock jumped back")
-                self._waiting.settle(math.inf)
-                self._world.restart()
-                for channel in self._channels.values():
-                    channel.repeat = -1
-
-    def _settle(self, job: Job, result: StackResult) -> list[Output]:
-        """Record what the faults did, and send the message on: now, later or never."""
-        packet = result.packet
-        with self._lock:
-            if packet and packet.delay and not self.delayed.has_room_for(packet.data):
-                self.shed(job, f"delayed messages fill the limit of {self.delayed.max_bytes >> 20} MiB")
-                return []
-            if result.entries:
-                record = self._record(job, result, result.outcome)
-            if packet is None:
-                return []
-            if not packet.delay:
-                return [Output(packet.stream, packet.data, job.received)] * packet.copies
-            waiting = Waiting(job.received + packet.delay, record.sequence, packet, record)
-            if job.clock_jumps != self.timeline.jumps:
-                self._amend(record, "dropped", "the clock jumped back")
-            elif self._is_orphaned(waiting):
-                self._amend(record, "dropped", "its faults were cleared")
-            else:
-                self.delayed.add(waiting)
-            return []
-
-    def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> list[Output]:
+    def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> Job | None:
         static.mark_sent(steps, self.timeline.elapsed)
-        if (packet := static.merged()) is None:
-            return []
-        job = Job(packet, steps, 0, self._now, self.timeline.jumps, is_resent=True)
-        result = self._channels[static.stream].stack.apply(packet, steps, job.clock_jumps)
-        if result.entries:
-            return self._settle(job, result)
-        if not static.is_faulted:
+        message = static.merged(self.now)
+        return message and Job(message, lasting_steps(steps), 0, self.timeline.jumps, is_resent=True)
+
+    def _settle_clean(self, job: Job, result: StackResult) -> list[Message]:
+        if not job.is_resent:
+            return [job.message]
+        if not self._statics[job.message.stream].is_faulted:
             return []
         self._record(job, result, "applied")  # no faults: the clean transforms are back
-        return [Output(static.stream, packet.data, job.received)]
+        return [job.message]
 
     def _record(self, job: Job, result: StackResult, outcome: Outcome) -> Record:
-        stream, packet = job.packet.stream, result.packet
-        channel = self._channels[stream]
-        if channel.static_tf:
-            channel.static_tf.is_faulted = bool(result.entries)
+        clean, faulted = job.message, result.message
+        if static := self._statics.get(clean.stream):
+            static.is_faulted = bool(result.entries)
         return self._append(
             Record(
-                topic=stream.topic,
-                input_stamp=job.packet.stamp,
-                output_stamp=packet.stamp if packet else None,
+                topic=clean.topic,
+                input_stamp=clean.stamp,
+                output_stamp=faulted.stamp if faulted else None,
                 repeat=job.repeat,
-                received=job.received,
-                released=job.received + packet.delay if packet else None,
+                received=clean.time,
+                released=faulted.time if faulted else None,
                 outcome=outcome,
                 reason=result.reason,
-                latched=stream.is_static_tf,
+                latched=clean.stream.is_static_tf,
                 loop=job.clock_jumps,
-                fingerprint=None if job.is_resent else job.packet.fingerprint,
-                intensity_max=channel.stack.intensity.full_scale,
+                fingerprint=None if job.is_resent else clean.fingerprint,
+                intensity_max=job.sensor.intensity_max if job.sensor else None,
+                sensor=SensorUsed.of(job.sensor) if job.sensor else None,
                 faults=result.entries,
             )
         )
@@ -270,7 +225,7 @@ class Engine:
 
     def _abandon_delayed(self, outcome: Outcome, cause: str) -> None:
         with self._lock:
-            for waiting in self.delayed.take(math.inf):
+            for waiting in self._delayed.take(math.inf):
                 self._amend(waiting.record, outcome, cause)
 
     def _amend(self, record: Record, outcome: Outcome, cause: str) -> None:
@@ -280,8 +235,8 @@ class Engine:
 
     def _append(self, record: Record) -> Record:
         with self._lock:
-            record.sequence, self._sequence = self._sequence, self._sequence + 1
+            record.sequence, self.next_sequence = self.next_sequence, self.next_sequence + 1
             self.tally.add(record)
             self._since_set.add(record)
-            self._on_record(record)
+            self._records.append(record)
         return record

@@ -1,78 +1,78 @@
 """A message on its way through a stack of faults."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..faults.registry import content_kind
-from ..messages import types
-from ..messages.cloud import Cloud
-from ..messages.cloud_points import read_points, write_points
-from ..messages.compressed_image import CompressedImage
-from ..messages.image import Image
-from ..messages.laser_scan import LaserScan
-from ..messages.object_list import Detections, ObjectList
-from ..messages.packet import Packet
+from ..faults.params import Content
+from ..faults.registry import CONTENT_NAMES
+from ..messages.codecs import Decoded, decode_fields
+from ..messages.message import Message
+from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
-from ..messages.points import PlanarPoints, Points
+from ..messages.points import Points
 from ..messages.transforms import Transforms
+from ..rig.level import decode_level
+from ..rig.sensor import Sensor
 
-Encoder = Callable[[Any], bytes]
 GLANCE_STRIDE = 997
 
 
 class LazyMessage:
     """Decodes when a fault first needs the content, and encodes only what a fault changed."""
 
-    def __init__(self, packet: Packet) -> None:
-        self._packet = packet
-        self._opened: tuple[Any, Encoder] | None = None
+    def __init__(self, message: Message, sensor: Sensor) -> None:
+        self._message, self._sensor = message, sensor
+        self._decoded: Decoded | None = None
+        self._form: Content = Message
         self._changed: Any = None
 
-    def take(self, kind: type) -> Any:
-        if kind is Packet:
-            return self.packet()
-        if self._opened is None:
-            self._opened = open_message(self._packet)
-        return self._opened[0] if self._changed is None else self._changed
+    def take(self, form: Content) -> Any:
+        """Return the message as it now stands, in the form that a handler takes."""
+        if form != self._form:
+            self._form, self._decoded, self._message = form, None, self.message()
+        if form is Message:
+            return self._message
+        if self._decoded is None:
+            is_fields = isinstance(form, str)
+            self._decoded = (
+                decode_fields(self._message) if is_fields else decode_level(self._message, self._sensor)
+            )
+        return self._decoded.content if self._changed is None else self._changed
 
-    def put(self, result: Any) -> None:
-        if isinstance(result, Packet):
-            self._packet, self._opened = result, None
-        else:
-            self._changed = result
+    def put(self, before: Any, after: Any) -> bool:
+        """Keep what a handler made of the content that it took. Says whether that differs."""
+        if type(after) is not type(before) and not isinstance(after, type(before)):
+            raise TypeError(f"it returned {type(after).__name__}, not {type(before).__name__}")
+        if self._form not in CONTENT_NAMES:  # it may have been changed in place, so only its bytes can tell
+            assert self._decoded is not None
+            data, self._decoded = self._decoded.encode(after), None
+            return self._replace(self._message.with_data(data)) if data != self._as_encoded() else False
+        if _is_unchanged(before, after):
+            return False
+        if self._form is Message:
+            return self._replace(after)
+        self._changed = after
+        return True
 
-    def packet(self) -> Packet:
-        if self._opened is not None and self._changed is not None:
-            self._packet = replace(self._packet, data=self._opened[1](self._changed))
-            self._opened = self._changed = None
-        return self._packet
+    def message(self) -> Message:
+        if self._decoded is not None and self._changed is not None:
+            self._message = self._message.with_data(self._decoded.encode(self._changed))
+            self._decoded = self._changed = None
+        return self._message
 
+    def _replace(self, message: Message) -> bool:
+        self._message = message
+        return True
 
-def open_message(packet: Packet) -> tuple[Any, Encoder]:
-    """The content that faults work on, and the way from changed content back to bytes."""
-    kind: Any = content_kind(packet.stream)
-    if kind is Points:
-        cloud = Cloud.decode(packet.data)
-        points = read_points(cloud)
-        return points, lambda after: write_points(cloud, points, after).encode()
-    if kind is Picture:
-        image = (Image if packet.stream.msgtype == types.IMAGE else CompressedImage).decode(packet.data)
-        picture = image.picture()
-        return picture, lambda after: image.with_picture(picture, after).encode()
-    if kind is PlanarPoints:
-        scan = LaserScan(packet.data)
-        return scan.points, scan.encode
-    if kind is ObjectList:
-        detections = Detections(packet.data, packet.stream.msgtype)
-        return detections.objects, detections.encode
-    return kind.decode(packet.data), kind.encode
+    def _as_encoded(self) -> bytes:
+        """The message with our padding and byte order, which a publisher's need not match."""
+        fields, encode = decode_fields(self._message)
+        return bytes(encode(fields))
 
 
-def is_unchanged(before: Any, after: Any) -> bool:
+def _is_unchanged(before: Any, after: Any) -> bool:
     """Whether a fault found nothing to do, as with no object in view."""
     if isinstance(before, Picture):
         return _is_equal(before.pixels, after.pixels)

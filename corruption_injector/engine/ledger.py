@@ -1,19 +1,30 @@
 """The record of what was injected, and when."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, TextIO
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
+from ..faults.side_inputs import Anchorage
+from ..geometry.transform import IDENTITY, Transform
+from ..messages import types
+from ..messages.cdr import decode_string
+from ..messages.message import Message, Stream
 from ..messages.objects import Objects
+from ..messages.topic_names import LEDGER_TOPIC
 from ..messages.versioned import VersionedJson, read_lines
+from ..rig.sensor import Kind, Sensor
 
 LEDGER_FILE = "ledger.jsonl"
+LEDGER_STREAM = Stream(LEDGER_TOPIC, types.STRING, has_header=False)
 
 Outcome = Literal["applied", "dropped", "skipped", "failed", "shed"]
+Row = tuple[float, float, float, float]
+Rows = tuple[Row, Row, Row]  # a rotation, and a translation beside it
 
 
 class BoxesUsed(BaseModel):
@@ -27,6 +38,54 @@ class BoxesUsed(BaseModel):
     def of(cls, objects: Objects) -> "BoxesUsed":
         rows = np.hstack([objects.boxes.centers, objects.boxes.sizes, objects.boxes.quaternions])
         return cls(stamp=objects.header.stamp, ids=objects.ids, boxes=rows.round(4).tolist())
+
+
+def _rows(transform: Transform) -> Rows | None:
+    return None if transform is IDENTITY else transform.matrix[:3].tolist()
+
+
+def _transform(rows: Rows | None) -> Transform:
+    return IDENTITY if rows is None else Transform(np.array(rows)[:, :3].copy(), np.array(rows)[:, 3].copy())
+
+
+class SensorUsed(BaseModel):
+    """What the rig took the message's sensor to be, so that a rebuild needs no rig file."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    kind: Kind
+    frame: str
+    pose: Rows | None = None  # of its own axes, in the message's frame. None: the same
+    level: Rows | None = None  # of its level frame
+    no_return: float | None = None
+    bit_depth: int | None = None
+    binning: float = 1.0
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def of(sensor: Sensor) -> "SensorUsed":
+        scales = {
+            name: getattr(sensor, name) for name in ("kind", "frame", "no_return", "bit_depth", "binning")
+        }
+        return SensorUsed(pose=_rows(sensor.pose), level=_rows(sensor.level), **scales)
+
+    def sensor(self, record: "Record") -> Sensor:
+        facts = {**dict(self), "pose": _transform(self.pose), "level": _transform(self.level)}
+        return Sensor(record.topic, intensity_max=record.intensity_max, **facts)
+
+
+class AnchorUsed(BaseModel):
+    """Where an obstacle's frame was, from the sensor's level frame or a camera's own."""
+
+    pose: Rows | None
+    ground: float | None
+
+    @classmethod
+    def of(cls, anchorage: Anchorage) -> "AnchorUsed":
+        return cls(pose=_rows(anchorage.to_sensor), ground=anchorage.ground)
+
+    def anchorage(self) -> Anchorage:
+        return Anchorage(_transform(self.pose), self.ground)
 
 
 class FaultEntry(BaseModel):
@@ -45,6 +104,8 @@ class FaultEntry(BaseModel):
     spared: bool = False  # skipped by its own draw, as a lossy link lets some messages pass
     draw: dict[str, Any] = {}
     boxes: BoxesUsed | None = None
+    anchor: AnchorUsed | None = None
+    sensor_topic: str | None = None  # the raw image topic, whose draws this other transport of it shares
 
     @property
     def was_in_force(self) -> bool:
@@ -52,7 +113,7 @@ class FaultEntry(BaseModel):
 
 
 class Record(VersionedJson):
-    """Times are integer nanoseconds. `received` and `released` are on the driver's clock."""
+    """What happened to one message. Times are nanoseconds, `received` and `released` on the driver's clock."""
 
     sequence: int = 0
     topic: str
@@ -68,6 +129,7 @@ class Record(VersionedJson):
     loop: int = 0  # how often the clock had jumped back
     fingerprint: str | None = None  # of the input; None for static tf that was sent again
     intensity_max: float | None = None
+    sensor: SensorUsed | None = None  # None if no fault decoded the message
     faults: list[FaultEntry]
 
     @property
@@ -75,9 +137,12 @@ class Record(VersionedJson):
         """Whether the injector, not a fault, decided the message's fate."""
         return self.reason is not None and self.outcome != "dropped"
 
+    def as_message(self) -> Message:
+        return Message(LEDGER_STREAM, self.received, self.encode())
+
 
 class LedgerFile:
-    """Append-only, and flushed line by line, so that it opens after a kill. Made on the first record."""
+    """The ledger on disk, made on the first record. Each line is flushed, so that it opens after a kill."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -91,6 +156,10 @@ class LedgerFile:
 
     def append(self, record: Record) -> None:
         self.open().write(record.model_dump_json() + "\n")
+
+    def append_message(self, message: Message) -> None:
+        """Append a record as it travels on the ledger's topic."""
+        self.open().write(decode_string(message.data) + "\n")
 
     def __enter__(self) -> "LedgerFile":
         return self

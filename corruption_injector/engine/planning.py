@@ -1,18 +1,24 @@
 """Which faults hit a message, how hard, and with which keys."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..durations import SECOND
 from ..faults.context import draw_key, unit_draw
-from ..faults.params import Params
+from ..faults.params import Content, Params
 from ..faults.side_inputs import NO_SIDE_INPUTS, NOTHING, Needs, SideInputs
-from ..messages.packet import Packet, Stream
-from ..messages.topic_names import absolute_topic
+from ..geometry.transform import IDENTITY
+from ..messages.message import Message, Stream
+from ..messages.object_list import ObjectList
+from ..messages.picture import Picture
+from ..messages.points import PlanarPoints, Points
+from ..rig.rig import Rig
+from ..rig.sensor import Kind, Sensor
 from ..scenario.model import FaultSpec, Scenario
-from ..scenario.truth import telling_topics
-from .ledger import BoxesUsed, FaultEntry, Outcome
+from .ledger import AnchorUsed, BoxesUsed, FaultEntry, Outcome
+
+Aim = tuple[FaultSpec, Content | None]
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class PlannedFault:
     """One fault, resolved for one message."""
 
     spec: FaultSpec
-    kind: type | None  # None: it was aimed at a topic that it cannot work on
+    content: Content | None  # None: it was aimed at a topic that it cannot work on
     origin: int  # the schedule time at which the fault was set
     episode: int
     severity: float
@@ -29,11 +35,29 @@ class PlannedFault:
     episode_key: str
     age: float = 0.0
     needs: Needs = NOTHING
-    surroundings: SideInputs = NO_SIDE_INPUTS
+    side_inputs: SideInputs = NO_SIDE_INPUTS
+    sensor_topic: str | None = None  # the topic whose draws it shares, if not its own
+
+    @property
+    def decodes(self) -> bool:
+        return self.content not in (None, Message)
+
+    @property
+    def facts(self) -> tuple[str, ...]:
+        """What the rig must know of where the sensor is."""
+        return self.params.uses if self.content in (Points, PlanarPoints, ObjectList) else ()
 
     def entry(
-        self, outcome: Outcome, *, spared: bool = False, draw: dict[str, Any] | None = None
+        self,
+        outcome: Outcome,
+        sensor: Sensor | None,
+        *,
+        spared: bool = False,
+        draw: dict[str, Any] | None = None,
     ) -> FaultEntry:
+        objects, anchorage = self.side_inputs.objects, self.side_inputs.anchorage
+        if objects is not None and sensor is not None and sensor.level is not IDENTITY:
+            objects = replace(objects, boxes=objects.boxes.transformed(sensor.level))
         return FaultEntry(
             id=self.spec.id,
             type=self.spec.type,
@@ -47,7 +71,9 @@ class PlannedFault:
             outcome=outcome,
             spared=spared,
             draw=draw or {},
-            boxes=None if self.surroundings.objects is None else BoxesUsed.of(self.surroundings.objects),
+            boxes=None if objects is None else BoxesUsed.of(objects),
+            anchor=None if anchorage is None else AnchorUsed.of(anchorage),
+            sensor_topic=self.sensor_topic,
         )
 
 
@@ -55,34 +81,38 @@ class PlannedFault:
 class Job:
     """A message with its faults chosen. Choosing is quick and happens on arrival; running may be slow."""
 
-    packet: Packet
+    message: Message  # its time is when it was received
     steps: tuple[PlannedFault, ...]
     repeat: int
-    received: int
     clock_jumps: int
+    sensor: Sensor | None = None  # None unless a fault decodes it
     is_resent: bool = False  # static tf that did not arrive just now
+    arrived: int = 0  # on the wall clock, for a live driver's latency
+
+    @property
+    def is_heavy(self) -> bool:
+        return any(step.content in (Points, Picture) for step in self.steps)
+
+    @property
+    def keeps_state(self) -> bool:
+        return any(step.params.keeps_state for step in self.steps)
 
 
 class Planner:
-    def __init__(self, scenario: Scenario) -> None:
-        self._topics: frozenset[str] = frozenset()
-        self.scenario = scenario.on_rig(self._topics)
-        self._origins = dict.fromkeys((spec.id for spec in scenario.faults), 0)
-        self._targeting: dict[Stream, list[tuple[FaultSpec, type | None]]] = {}
-        self.needs_world = scenario.needs_world
+    """Says which of a scenario's faults hit a message."""
+
+    def __init__(self, scenario: Scenario, rig: Rig) -> None:
+        self._rig, self._origins = rig, dict[str, int]()
+        self.replace(scenario, 0, [spec.id for spec in scenario.faults])
 
     def replace(self, scenario: Scenario, elapsed: int, starting: Collection[str]) -> None:
         """The `starting` faults count their schedules from now. The others carry on."""
         self._origins = {
             spec.id: elapsed if spec.id in starting else self._origins[spec.id] for spec in scenario.faults
         }
-        self.scenario, self._targeting = scenario.on_rig(self._topics), {}
-        self.needs_world = scenario.needs_world
-
-    def learn_topics(self, topics: Collection[str]) -> None:
-        if news := telling_topics(topics) - self._topics:
-            self._topics |= news
-            self.scenario, self._targeting = self.scenario.on_rig(self._topics), {}
+        self.scenario, self.needs_tf = scenario, scenario.needs_tf
+        self._aims: dict[tuple[Stream, Kind], list[Aim]] = {}
+        scenario.inform(self._rig)
 
     def is_set(self, fault_id: str) -> bool:
         return fault_id in self._origins
@@ -90,24 +120,34 @@ class Planner:
     def age(self, spec: FaultSpec, elapsed: int) -> int:
         return elapsed - self._origins[spec.id]
 
-    def aimed_at(self, stream: Stream) -> list[tuple[FaultSpec, type | None]]:
-        if stream not in self._targeting:
-            self._targeting[stream] = [
-                (spec, spec.kind_for(stream)) for spec in self.scenario.faults if spec.targets(stream)
-            ]
-        return self._targeting[stream]
+    def aimed_at(self, stream: Stream) -> list[Aim]:
+        if not self._origins:
+            return []
+        if (key := (stream, self._rig.kind(stream))) not in self._aims:
+            specs = (spec for spec in self.scenario.faults if spec.targets(stream, self._rig))
+            self._aims[key] = [(spec, spec.content_for(stream)) for spec in specs]
+        return self._aims[key]
 
     def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[PlannedFault, ...]:
-        steps = (self._step(*target, stream, stamp, repeat, elapsed) for target in self.aimed_at(stream))
+        if not (aims := self.aimed_at(stream)):
+            return ()
+        steps = (self._step(*aim, stream, stamp, repeat, elapsed) for aim in aims)
         return tuple(step for step in steps if step is not None)
 
     def _step(
-        self, spec: FaultSpec, kind: type | None, stream: Stream, stamp: int | None, repeat: int, elapsed: int
+        self,
+        spec: FaultSpec,
+        content: Content | None,
+        stream: Stream,
+        stamp: int | None,
+        repeat: int,
+        elapsed: int,
     ) -> PlannedFault | None:
         phase = spec.phase(self.age(spec, elapsed))
         if phase is None or spec.severity == 0:
             return None
-        key = draw_key(self.scenario.seed, spec.id, absolute_topic(stream.topic), stamp, repeat)
+        topic = self._rig.sensor_topic(stream.topic)
+        key = draw_key(self.scenario.seed, spec.id, topic, stamp, repeat)
         episode_key = draw_key(self.scenario.seed, spec.id, phase.episode)
         # Static tf is one lasting state rather than a run of messages, so it is hit by the episode.
         if unit_draw(draw_key(episode_key if stream.is_static_tf else key, "hit")) >= spec.probability:
@@ -117,7 +157,7 @@ class Planner:
             return None
         return PlannedFault(
             spec,
-            kind,
+            content,
             self._origins[spec.id],
             phase.episode,
             spec.severity * phase.ramp,
@@ -125,5 +165,6 @@ class Planner:
             key,
             episode_key,
             age=phase.age / SECOND,
-            needs=params.needs(kind) if kind else NOTHING,
+            needs=params.needs(content) if content else NOTHING,
+            sensor_topic=None if topic == stream.topic else topic,
         )

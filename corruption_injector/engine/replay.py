@@ -2,101 +2,119 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from ..errors import InputError
 from ..faults.registry import find_fault
-from ..messages.packet import Packet, Stream
+from ..faults.side_inputs import SideInputs
+from ..messages.message import Message, Stream
+from ..messages.points import PlanarPoints
+from ..rig.rig import Rig
+from ..rig.sensor import Sensor
 from ..scenario.model import FaultSpec
 from ..validation import explain
-from .engine import Output
 from .ledger import FaultEntry, Record
 from .planning import Job, PlannedFault
 from .stack import FaultStack
 from .static_tf import StaticTf
 from .waiting_room import WaitingRoom
-from .world import World
+
+# A record without `sensor` was made with each sensor at its frame's origin, this far above the road.
+UNRECORDED_HEIGHT = 1.73
+
+
+class Redone(NamedTuple):
+    """What came of one message, with the replay's times."""
+
+    messages: list[Message]
+    record: Record | None = None
+    difference: str | None = None  # how it came out differently from the record
 
 
 class Replay:
-    """Records are handed on with the replay's times. Those that came out differently go to `on_difference`."""
+    """Applies each record's faults to its clean message, with the sensor that the record describes."""
 
-    def __init__(self, on_record: Callable[[Record], None], on_difference: Callable[[str], None]) -> None:
-        self._on_record, self._on_difference = on_record, on_difference
-        self._world = World()
-        self._waiting = WaitingRoom(self._world)
+    def __init__(self, rig: Rig) -> None:
+        self._rig, self._waiting = rig, WaitingRoom(rig)
         self._records: defaultdict[Stream, deque[Record | None]] = defaultdict(deque)
-        self._stacks: defaultdict[Stream, FaultStack] = defaultdict(lambda: FaultStack(None))
+        self._stacks: defaultdict[Stream, FaultStack] = defaultdict(FaultStack)
         self._statics: dict[Stream, StaticTf] = {}
 
-    def process(self, packet: Packet, now: int, record: Record | None) -> list[Output]:
-        """A message of the clean bag, with the record of it if there is one."""
-        self._world.observe(packet)
-        self._waiting.notice_news()
-        if packet.stream.is_static_tf:
-            self._statics.setdefault(packet.stream, StaticTf(packet.stream)).remember(packet.data, (), 0)
-        return self._admit(packet, now, record)
+    def feed(self, message: Message, record: Record | None) -> list[Redone]:
+        """Take a message of the clean bag, with the record of it if there is one."""
+        self._waiting.observe(message)
+        if (stream := message.stream).is_static_tf:
+            self._statics.setdefault(stream, StaticTf(stream, self._rig)).remember(message.data, (), 0)
+        return self._admit(message, record)
 
-    def resend(self, stream: Stream, now: int, record: Record) -> list[Output]:
-        """Static tf, as it was sent again when a fault on it came, changed or went."""
-        if packet := stream in self._statics and self._statics[stream].merged():
-            return self._admit(packet, now, record)
-        self._on_difference(f"record {record.sequence} sends {stream.topic} again before the bag has any")
-        return []
+    def resend(self, stream: Stream, now: int, record: Record) -> list[Redone]:
+        """Send static tf again, as when a fault on it came, changed or went."""
+        if message := stream in self._statics and self._statics[stream].merged(now):
+            return self._admit(message, record)
+        return [Redone([], None, f"record {record.sequence} sends {stream.topic} again before the bag has any")]
 
-    def end_pass(self) -> list[Output]:
-        outputs = self._finish_ready(math.inf)
-        self._world.restart()
-        return outputs
+    def end_pass(self) -> list[Redone]:
+        redone = self._redo_ready(math.inf)
+        self._waiting.restart()
+        return redone
 
-    def _admit(self, packet: Packet, now: int, record: Record | None) -> list[Output]:
-        was_run = record is not None and not (record.is_trouble and record.amends is None)
-        steps = tuple(_step(entry, packet.stream) for entry in record.faults) if record and was_run else ()
-        self._records[packet.stream].append(record)
-        self._waiting.add(Job(packet, steps, 0, now, record.loop if record else 0), now)
-        return self._finish_ready(now)
+    def _admit(self, message: Message, record: Record | None) -> list[Redone]:
+        job = Job(message, (), 0, record.loop if record else 0)
+        if record is not None and not (record.is_trouble and record.amends is None):
+            steps = tuple(self._step(entry, record, message.stream) for entry in record.faults)
+            sensor = self._sensor(record, message) if any(step.decodes for step in steps) else None
+            job = replace(job, steps=steps, sensor=sensor)
+        self._records[message.stream].append(record)
+        self._waiting.add(job, message.time)
+        return self._redo_ready(message.time)
 
-    def _finish_ready(self, now: float) -> list[Output]:
-        outputs = []
-        for job in self._waiting.take_ready(now):
-            record = self._records[job.packet.stream].popleft()
-            if packet := self._redo(job, record) if record else job.packet:
-                outputs += [Output(packet.stream, packet.data, job.received + packet.delay)] * packet.copies
-        return outputs
+    def _redo_ready(self, now: float) -> list[Redone]:
+        jobs = [(job, self._records[job.message.stream].popleft()) for job in self._waiting.take_ready(now)]
+        return [self._redo(job, record) if record else Redone([job.message]) for job, record in jobs]
 
-    def _redo(self, job: Job, record: Record) -> Packet | None:
-        packet: Packet | None = job.packet
-        if job.steps:
-            stack = self._stacks[job.packet.stream]
-            stack.intensity.full_scale = record.intensity_max or stack.intensity.full_scale
-            result = stack.apply(job.packet, job.steps, job.clock_jumps)
-            packet = result.packet
-            if [entry.outcome for entry in result.entries] != [entry.outcome for entry in record.faults]:
-                cause = result.reason or f"on {record.topic} it came out {result.outcome}"
-                self._on_difference(f"record {record.sequence} was {record.outcome}, but {cause}")
-                changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
-                record = record.model_copy(update=changes)
-        if record.released is None:
-            packet = None
-        released = job.received + packet.delay if packet else None
-        self._on_record(
-            record.model_copy(update={"received": job.received, "released": released, "amends": None})
+    def _redo(self, job: Job, record: Record) -> Redone:
+        result, difference = self._stacks[job.message.stream].apply(job), None
+        if job.steps and [each.outcome for each in result.entries] != [each.outcome for each in record.faults]:
+            cause = result.reason or f"on {record.topic} it came out {result.outcome}"
+            difference = f"record {record.sequence} was {record.outcome}, but {cause}"
+            changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
+            record = record.model_copy(update=changes)
+        message = None if record.released is None else result.message
+        times = {"received": job.message.time, "released": message.time if message else None, "amends": None}
+        return Redone([message] * result.copies if message else [], record.model_copy(update=times), difference)
+
+    def _sensor(self, record: Record, message: Message) -> Sensor:
+        if record.sensor:
+            return record.sensor.sensor(record)
+        return Sensor(intensity_max=record.intensity_max or self._rig.scales_of(message).intensity_max)
+
+    def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:
+        fault = find_fault(entry.type)
+        content, values = fault.content_for(stream), dict(entry.params)
+        if record.sensor is None and "fixed_in" in values:
+            lidar = self._rig.first_lidar(stream.topic)
+            values["frame"] = values["frame"] or (lidar and self._rig.frame_of(lidar)) or None
+            if values["z"] is None and content is not PlanarPoints:
+                values["z"] = -UNRECORDED_HEIGHT
+        try:
+            params = fault.params.model_validate(values)
+        except ValidationError as error:
+            raise InputError(
+                f"The ledger's '{entry.id}' cannot be used: {explain(error.errors()[0])}"
+            ) from error
+        spec, when = FaultSpec(id=entry.id, type=entry.type), (entry.origin, entry.episode)
+        step = PlannedFault(
+            spec, content, *when, entry.severity, params, entry.key, entry.episode_key, entry.age
         )
-        return packet
-
-
-def _step(entry: FaultEntry, stream: Stream) -> PlannedFault:
-    fault = find_fault(entry.type)
-    try:
-        params = fault.params.model_validate(entry.params)
-    except ValidationError as error:
-        raise InputError(f"The ledger's '{entry.id}' cannot be used: {explain(error.errors()[0])}") from error
-    kind = fault.kind_for(stream)
-    spec = FaultSpec(id=entry.id, type=entry.type)
-    step = PlannedFault(
-        spec, kind, entry.origin, entry.episode, entry.severity, params, entry.key, entry.episode_key, entry.age
-    )
-    return replace(step, needs=params.needs(kind)) if kind else step
+        if content is None:
+            return step
+        # What the rig settled is taken from the record, as it may have been settled by a rig file.
+        needs = params.needs(content)
+        known = SideInputs(
+            anchorage=entry.anchor.anchorage() if entry.anchor else None, mounts=frozenset(entry.draw)
+        )
+        needs = replace(needs, mounts=False, anchor=None if entry.anchor else needs.anchor)
+        return replace(step, needs=needs, side_inputs=known, sensor_topic=entry.sensor_topic)

@@ -1,26 +1,26 @@
 """Runs one topic's messages through their faults, in file order."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..faults.context import Context, Fate, IntensityScale
+from ..faults.context import Context, Fate
 from ..messages.cdr import DecodeError, Header
 from ..messages.content import DepthImageError, UnsupportedContentError
-from ..messages.packet import Packet
-from ..messages.picture import Picture
-from ..messages.points import Points
-from ..messages.topic_names import absolute_topic
-from .lazy_message import LazyMessage, is_unchanged
+from ..messages.message import Message
+from ..rig.sensor import PLAIN_SENSOR
+from .lazy_message import LazyMessage
 from .ledger import FaultEntry, Outcome
-from .planning import PlannedFault
+from .planning import Job, PlannedFault
 
 
 @dataclass(frozen=True)
 class StackResult:
-    packet: Packet | None  # None: lost
+    """What a job's faults made of its message."""
+
+    message: Message | None  # None: lost. A later time than the job's: delayed
     entries: list[FaultEntry]  # empty if no fault concerned itself with the message
     reason: str | None = None
+    copies: int = 1
 
     @property
     def outcome(self) -> Outcome:
@@ -29,96 +29,48 @@ class StackResult:
         return next((outcome for outcome in by_weight if outcome in outcomes), "skipped")
 
 
-class Rehearsal(NamedTuple):
-    result: StackResult
-    scale_before: float | None
-    scale_after: float | None
-    has_remembered: bool
-
-
 class FaultStack:
-    """Holds what faults remember about one topic. Not thread-safe: a topic has one worker."""
+    """Applies one topic's faults, and holds what they remember. Jobs that keep state must come in order."""
 
-    def __init__(self, intensity_max: float | None) -> None:
-        self.intensity = IntensityScale(intensity_max)
+    def __init__(self) -> None:
         self._memories: dict[str, tuple[Any, dict[Any, Any]]] = {}
 
-    def apply(self, packet: Packet, steps: Sequence[PlannedFault], clock_jumps: int) -> StackResult:
+    def apply(self, job: Job) -> StackResult:
         """If any fault raises or cannot apply, the message comes back as it arrived."""
-        draft, entries = LazyMessage(packet), []
+        draft, entries = LazyMessage(job.message, job.sensor or PLAIN_SENSOR), list[FaultEntry]()
+        copies = 1
         try:
-            for step in steps:
-                if entry := self._apply_one(draft, step, packet, clock_jumps):
-                    entries.append(entry)
-                    if entry.outcome == "dropped":
-                        return StackResult(None, entries)
-            return StackResult(draft.packet(), entries)
+            for step in job.steps:
+                context = self._context(step, job)
+                fate = _apply_one(draft, step, context)
+                if fate is Fate.DOUBLED:
+                    context.draw["copies"] = copies = copies + 1
+                if fate is not Fate.UNTOUCHED:
+                    outcome = _OUTCOMES[fate]
+                    entries.append(
+                        step.entry(outcome, job.sensor, spared=fate is Fate.SPARED, draw=context.draw)
+                    )
+                if fate is Fate.LOST:
+                    return StackResult(None, entries)
+            return StackResult(draft.message(), entries, copies=copies)
         except UnsupportedContentError as error:
-            return _untouched(packet, steps, step, "skipped", f"cannot apply: {error}")
+            return _untouched(job, step, "skipped", f"cannot apply: {error}")
         except DecodeError as error:
-            return _untouched(packet, steps, step, "failed", f"failed: {error}")
+            return _untouched(job, step, "failed", f"failed: {error}")
         except Exception as error:  # a defect in one fault must not take the robot's sensor away
-            return _untouched(packet, steps, step, "failed", f"raised {type(error).__name__}: {error}")
+            return _untouched(job, step, "failed", f"raised {type(error).__name__}: {error}")
 
-    def is_worth_rehearsing(self, steps: Sequence[PlannedFault]) -> bool:
-        return any(step.kind in (Points, Picture) for step in steps) and not self._remembers(steps)
-
-    def rehearse(self, packet: Packet, steps: Sequence[PlannedFault], clock_jumps: int) -> Rehearsal:
-        """On a stack of its own, so that it is safe from any thread."""
-        scale = self.intensity.full_scale
-        stand_in = FaultStack(scale)
-        result = stand_in.apply(packet, steps, clock_jumps)
-        return Rehearsal(result, scale, stand_in.intensity.full_scale, stand_in._remembers(steps))
-
-    def accept(self, rehearsal: Rehearsal, steps: Sequence[PlannedFault]) -> StackResult | None:
-        """Its result, unless `apply` might now give another."""
-        if (
-            rehearsal.has_remembered
-            or self._remembers(steps)
-            or rehearsal.scale_before != self.intensity.full_scale
-        ):
-            return None
-        self.intensity.full_scale = rehearsal.scale_after
-        return rehearsal.result
-
-    def _remembers(self, steps: Sequence[PlannedFault]) -> bool:
-        return any(self._memories.get(step.spec.id, (None, {}))[1] for step in steps)
-
-    def _apply_one(
-        self, draft: LazyMessage, step: PlannedFault, packet: Packet, clock_jumps: int
-    ) -> FaultEntry | None:
-        kind = step.kind
-        if kind is None:
-            raise UnsupportedContentError(step.spec.why_unsuited(packet.stream))
-        try:
-            message = draft.take(kind)
-        except DepthImageError:
-            if step.spec.exact_topic is None:
-                return None  # only the encoding shows that an image topic is no camera
-            raise
-        context = Context(
+    def _context(self, step: PlannedFault, job: Job) -> Context:
+        return Context(
             step.key,
             step.episode_key,
-            self.intensity,
-            self._memory(step, clock_jumps),
+            job.sensor or PLAIN_SENSOR,
+            self._memory(step, job.clock_jumps) if step.params.keeps_state else None,
             age=step.age,
-            topic=absolute_topic(packet.stream.topic),
-            header=Header(packet.stamp or 0, packet.frame_id or ""),
-            surroundings=step.surroundings,
+            topic=step.sensor_topic or job.message.topic,
+            header=Header(job.message.stamp or 0, job.message.frame_id or ""),
+            side_inputs=step.side_inputs,
         )
-        answer = step.spec.fault.handlers[kind](message, step.params, context)
-        if not isinstance(answer, (Fate, kind)):
-            raise TypeError(f"it returned {type(answer).__name__}, not {kind.__name__}")
-        if not isinstance(answer, Fate) and is_unchanged(message, answer):
-            answer = Fate.UNCHANGED
-        if answer is Fate.UNTOUCHED:
-            return None
-        if answer is Fate.SPARED or answer is Fate.UNCHANGED:
-            return step.entry("skipped", spared=answer is Fate.SPARED, draw=context.draw)
-        if answer is Fate.LOST:
-            return step.entry("dropped", draw=context.draw)
-        draft.put(answer)
-        return step.entry("applied", draw=context.draw)
 
     def _memory(self, step: PlannedFault, clock_jumps: int) -> dict[Any, Any]:
         lifetime = (step.spec, step.origin, step.episode, clock_jumps)
@@ -127,8 +79,33 @@ class FaultStack:
         return self._memories[step.spec.id][1]
 
 
-def _untouched(
-    packet: Packet, steps: Sequence[PlannedFault], culprit: PlannedFault, outcome: Outcome, cause: str
-) -> StackResult:
-    entries = [step.entry(outcome if step is culprit else "skipped") for step in steps]
-    return StackResult(packet, entries, f"'{culprit.spec.id}' on {packet.stream.topic} {cause}")
+_OUTCOMES: dict[Fate | None, Outcome] = {
+    None: "applied",
+    Fate.DOUBLED: "applied",
+    Fate.LOST: "dropped",
+    Fate.SPARED: "skipped",
+    Fate.UNCHANGED: "skipped",
+}
+
+
+def _apply_one(draft: LazyMessage, step: PlannedFault, context: Context) -> Fate | None:
+    """Return None if the fault changed the message."""
+    if step.content is None:
+        raise UnsupportedContentError(step.spec.why_unsuited(draft.message().stream))
+    try:
+        before = draft.take(step.content)
+    except DepthImageError:
+        if step.spec.exact_topic is None:
+            return Fate.UNTOUCHED  # a glob may match a depth image beside the cameras
+        raise
+    if step.facts and step.side_inputs.missing:
+        raise UnsupportedContentError(step.side_inputs.missing)
+    answer = step.spec.fault.handlers[step.content](before, step.params, context)
+    if isinstance(answer, Fate):
+        return answer
+    return None if draft.put(before, answer) else Fate.UNCHANGED
+
+
+def _untouched(job: Job, culprit: PlannedFault, outcome: Outcome, cause: str) -> StackResult:
+    entries = [step.entry(outcome if step is culprit else "skipped", job.sensor) for step in job.steps]
+    return StackResult(job.message, entries, f"'{culprit.spec.id}' on {job.message.topic} {cause}")

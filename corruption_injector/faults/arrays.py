@@ -1,81 +1,134 @@
 """Faults on plain NumPy arrays."""
 
+import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
 
 from ..errors import InputError
 from ..geometry.boxes import Boxes
-from ..geometry.transform import Floats, Transform
+from ..geometry.lens import Lens
+from ..geometry.transform import IDENTITY, Floats
 from ..messages.cloud import Cloud
 from ..messages.cloud_points import read_points, write_points
+from ..messages.codecs import Decoded
 from ..messages.objects import Objects
 from ..messages.picture import Picture
 from ..messages.points import Points
-from .context import NO_HEADER, Context, Fate, IntensityScale, draw_key
-from .params import DEFAULT_SEVERITY, MAX_SEVERITY
-from .registry import KIND_NAMES, find_fault
-from .side_inputs import Needs, SideInputs
+from ..rig import array_sensor
+from ..rig.level import levelled, upright
+from ..rig.rig_file import UNSTATED, SensorEntry
+from ..rig.sensor import PLAIN_SENSOR, Sensor
+from ..validation import explain_error
+from .context import NO_HEADER, Context, Fate, draw_key
+from .params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
+from .registry import CONTENT_NAMES, find_fault
+from .side_inputs import NO_SIDE_INPUTS, Anchor, Anchorage, Needs, SideInputs
 
 COLUMNS = ("x", "y", "z", "intensity")
 # An array has no time, so faults that grow with it are taken this many seconds in.
 ARRAY_AGE = 10.0
+# An image does not show how high the scan's frame is, so unless that is given it is KITTI's.
+USUAL_HEIGHT = 1.73
 
 
 def corrupt(
     data: NDArray[Any],
     fault: str,
     severity: float = DEFAULT_SEVERITY,
-    seed: int = 0,
+    seed: int | None = 0,
     *,
     params: Mapping[str, Any] | None = None,
-    intensity_max: float = 1.0,
     boxes: ArrayLike | None = None,
     camera: ArrayLike | None = None,
+    intensity_max: float | None = None,
+    origin: ArrayLike | None = None,
+    up: ArrayLike | None = None,
+    forward: ArrayLike | None = None,
+    height: float | None = None,
+    bit_depth: int | None = None,
 ) -> NDArray[Any]:
     """Return a corrupted copy of a scan or an image. The same arguments give the same result.
 
-    A scan is a float array (N, 4) of x, y, z and intensity, where intensity runs up to `intensity_max`.
-    Further columns are carried along. An image is uint8 (H, W, 3) RGB, or (H, W) grey.
-    Severity runs from 0 (no effect) to 5, and `params` override what it implies.
+    A scan is a float array (N, 4) of x, y, z and intensity. Further columns are carried along. An image is
+    uint8 or uint16, (H, W, 3) RGB or (H, W) grey. Severity runs from 0 (no effect) to 5, and `params`
+    override what it implies. With `seed=None`, each call makes a fresh draw.
 
     `boxes` is (K, 7): centre x, y, z, length, width, height and yaw, in the scan's frame. `camera` is the
     3x4 projection from that frame to pixels. With one seed, a scan and an image get the same draw.
+
+    The other arguments describe the sensor, as in a rig file. `up` and `forward` default to z and x. The
+    rest are worked out from the array.
     """
     data = np.asarray(data)
     entry, kind = find_fault(fault), _kind_of(data)
     if kind not in entry.handlers:
         suits = " or ".join(entry.applies_to).replace("any", "stream of")
-        raise InputError(f"'{entry.name}' works on {suits} messages, not on one {KIND_NAMES[kind]}.")
+        raise InputError(f"'{entry.name}' works on {suits} messages, not on one {CONTENT_NAMES[kind]}.")
     if not 0 <= severity <= MAX_SEVERITY:
         raise InputError(f"severity is {severity}, but should be from 0 to {MAX_SEVERITY}.")
-    if not 0 < intensity_max < np.inf:
-        raise InputError(f"intensity_max is {intensity_max}, but should be a positive number.")
+    stated = _stated(
+        intensity_max=intensity_max, origin=origin, up=up, forward=forward, height=height, bit_depth=bit_depth
+    )
     resolved = entry.params.at(severity, entry.params.checked(params or {}))
     if severity == 0 or not resolved.has_effect or not data.size:
         return data.copy()
 
-    key = draw_key(int(seed), entry.name)
-    surroundings = _surroundings(entry.name, resolved.needs(kind), boxes, camera)
-    context = Context(
-        key,
-        draw_key(key, "episode"),
-        IntensityScale(float(intensity_max)),
-        age=ARRAY_AGE,
-        surroundings=surroundings,
+    sensor, (before, as_array) = (
+        _open_image(data, stated) if kind is Picture else _open_scan(data, stated, resolved)
     )
-    if kind is Picture:
-        picture = Picture(data)
-        result = entry.handlers[kind](picture, resolved, context)
-        return _owned(picture.pixels if isinstance(result, Fate) else result.pixels, data).reshape(data.shape)
-    cloud = _as_cloud(data)
-    before = read_points(cloud)
+    side_inputs = NO_SIDE_INPUTS
+    if needs := resolved.needs(kind):
+        side_inputs = _side_inputs(entry.name, needs, boxes, camera, sensor)
+    if needs.anchor:
+        side_inputs = replace(side_inputs, anchorage=_anchorage(needs.anchor, before, stated))
+    key = draw_key(secrets.randbits(63) if seed is None else int(seed), entry.name)
+    context = Context(key, draw_key(key, "episode"), sensor, {}, ARRAY_AGE, side_inputs=side_inputs)
     after = entry.handlers[kind](before, resolved, context)
-    if isinstance(after, Fate):
-        return data.copy()
-    return write_points(cloud, before, after).data.view(data.dtype).reshape(-1, data.shape[1])
+    return data.copy() if isinstance(after, Fate) else as_array(after)
+
+
+def _stated(**facts: Any) -> SensorEntry:
+    given = {name: np.asarray(value).tolist() for name, value in facts.items() if value is not None}
+    try:
+        return SensorEntry.model_validate(given) if given else UNSTATED
+    except ValidationError as error:
+        raise InputError(explain_error(error)) from error
+
+
+def _open_image(image: NDArray[Any], stated: SensorEntry) -> tuple[Sensor, Decoded]:
+    picture = Picture(image)
+    sensor = array_sensor.camera_of(picture, stated)
+    decoded = Decoded(picture, lambda after: _owned(after.pixels, image).reshape(image.shape))
+    return sensor, levelled(decoded, sensor)
+
+
+def _open_scan(scan: Floats, stated: SensorEntry, params: Params) -> tuple[Sensor, Decoded]:
+    cloud = _as_cloud(scan)
+    points = read_points(cloud)
+    sensor = array_sensor.lidar_of(points, stated) if params.uses else PLAIN_SENSOR
+    sensor.require(*params.uses)
+    if sensor.pose is not IDENTITY:
+        points = read_points(cloud, sensor.conventions)
+
+    def as_array(after: Points) -> Floats:
+        return write_points(cloud, points, after).data.view(scan.dtype).reshape(-1, scan.shape[1])
+
+    return sensor, levelled(Decoded(points, as_array), sensor)
+
+
+def _anchorage(anchor: Anchor, content: Points | Picture, stated: SensorEntry) -> Anchorage:
+    """An image's faults work in the scan's frame, and a scan's in its level frame."""
+    height, to_sensor = stated.height, IDENTITY
+    if isinstance(content, Picture):
+        to_sensor = array_sensor.level_frame(stated, np.array(stated.origin or (0.0, 0.0, 0.0)))
+    elif height is None and anchor.needs_ground:
+        height = array_sensor.height_of(content)
+    return Anchorage(to_sensor, -(USUAL_HEIGHT if height is None else height))
 
 
 def _kind_of(data: NDArray[Any]) -> type:
@@ -106,23 +159,28 @@ def _owned(pixels: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-def _surroundings(name: str, needs: Needs, boxes: ArrayLike | None, camera: ArrayLike | None) -> SideInputs:
-    objects = projection = None
+def _side_inputs(
+    name: str, needs: Needs, boxes: ArrayLike | None, camera: ArrayLike | None, sensor: Sensor
+) -> SideInputs:
+    objects = lens = None
     if needs.boxes:
         if boxes is None:
             raise InputError(f"'{name}' needs boxes=, an array (K, 7) of centre, size and yaw.")
         rows = _numbers(boxes, "boxes")
         if rows.size and (rows.ndim != 2 or rows.shape[1] != 7 or (rows[:, 3:6] < 0).any()):
             raise InputError(f"boxes has shape {rows.shape}, but should be (K, 7), with no negative size.")
-        upright = Boxes.upright(rows)
-        objects = Objects.labels(NO_HEADER, upright, [""] * len(upright), list(map(str, range(len(upright)))))
+        given = Boxes.upright(rows)
+        if sensor.level is not IDENTITY:
+            given = upright(given, sensor.up).transformed(sensor.level.inverse())
+        objects = Objects.labels(NO_HEADER, given, [""] * len(given), list(map(str, range(len(given)))))
     if needs.camera:
         if camera is None:
             raise InputError(f"'{name}' on an image needs camera=, the 3x4 projection from the scan's frame.")
         projection = _numbers(camera, "camera")
         if projection.shape != (3, 4) or not np.linalg.det(projection[:, :3]):
             raise InputError(f"camera has shape {projection.shape}, but should be a 3x4 projection matrix.")
-    return SideInputs(objects, projection, Transform.identity())
+        lens = Lens.from_matrix(projection, (0, 0))
+    return SideInputs(objects, lens)
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry.transform import Floats
 from ..messages.cdr import Header
-from ..messages.points import infer_intensity_max
+from ..rig.sensor import PLAIN_SENSOR, Sensor
 from .side_inputs import NO_SIDE_INPUTS, SideInputs
 
 KEY_BYTES = 16
@@ -21,6 +20,9 @@ NO_HEADER = Header(0, "")
 
 
 class Fate(Enum):
+    """What a fault may answer instead of changed content."""
+
+    DOUBLED = auto()  # the message arrives once more
     LOST = auto()  # the message never arrives
     SPARED = auto()  # it went through the fault, and the draw let it pass
     UNCHANGED = auto()  # it met the fault and is still clean: there was nothing to hit, or it is kept for later
@@ -38,27 +40,25 @@ def unit_draw(key: str) -> float:
 
 
 @dataclass
-class IntensityScale:
-    """One stream's full-scale intensity: given by the user, or else fixed by its first lit cloud."""
-
-    full_scale: float | None = None
-
-    def fix(self, intensity: Floats) -> float | None:
-        self.full_scale = self.full_scale or infer_intensity_max(intensity)
-        return self.full_scale
-
-
-@dataclass
 class Context:
+    """What a fault is handed beside its message: its random numbers, its sensor, and a place for its draw."""
+
     key: str  # for this message
     episode_key: str  # for what persists, or is shared between sensors
-    intensity: IntensityScale = field(default_factory=IntensityScale)
-    memory: dict[Any, Any] = field(default_factory=dict)  # this fault's, on this topic, for this episode
+    sensor: Sensor = PLAIN_SENSOR
+    state: dict[Any, Any] | None = None
     age: float = 0.0  # seconds into the episode
     topic: str = ""
     header: Header = NO_HEADER
-    surroundings: SideInputs = NO_SIDE_INPUTS
+    side_inputs: SideInputs = NO_SIDE_INPUTS
     draw: dict[str, Any] = field(default_factory=dict)  # what the fault picked, for the ledger
+
+    @property
+    def memory(self) -> dict[Any, Any]:
+        """What this fault has stored for this topic in this episode."""
+        if self.state is None:
+            raise TypeError("a fault that uses context.memory needs `keeps_state = True` in its Params")
+        return self.state
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..durations import parse_seconds
 from ..errors import InputError, suggest
-from ..messages.packet import Stream
+from ..messages.message import Stream
+from ..rig.sensor import Kind
 from ..validation import explain
 from .side_inputs import NOTHING, Needs
 
 MAX_SEVERITY = 5
 DEFAULT_SEVERITY = 3
 
+# What a handler takes: the class that a codec decodes to, `Message` for bytes, or a type's name for its fields.
+Content = type | str
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
 SignedSeconds = Annotated[float, BeforeValidator(partial(parse_seconds, signed=True))]
 Word = BeforeValidator(lambda word: str(word).strip().lower())
@@ -43,9 +46,17 @@ def setting(default: Any, *, about: str, unit: str = "", **bounds: Any) -> Any:
 
 
 class Params(BaseModel):
+    """A fault's parameters. A subclass's docstring is the fault's summary."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True, coerce_numbers_to_str=True
     )
+    # What it must know of a range sensor: "origin" (with which way is up), and "forward".
+    uses: ClassVar[tuple[str, ...]] = ("origin",)
+    # Whether it uses `context.memory`, so that a topic's messages must go through it in order.
+    keeps_state: ClassVar[bool] = False
+    # The kinds of sensor that it hits when no topic is given. Empty: the usual ones for what it works on.
+    default_kinds: ClassVar[tuple[Kind, ...]] = ()
 
     @classmethod
     def checked(cls, overrides: Mapping[str, Any], folder: Path | None = None) -> dict[str, Any]:
@@ -101,15 +112,15 @@ class Params(BaseModel):
         """Whether static tf must be sent again and again under this fault."""
         return False
 
-    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
-        """Whether a topic with a handler is a target. `is_chosen`: the user named or globbed it."""
+    def suits(self, stream: Stream, content: Content) -> bool:
+        """Whether, with these values, it works on a topic that it has a handler for."""
         return True
 
     def companions(self) -> tuple[str, ...]:
         """Topics that the fault must change along with those it is aimed at."""
         return ()
 
-    def needs(self, kind: type) -> Needs:
+    def needs(self, content: Content) -> Needs:
         """What the fault must know of the world, to work on this kind of message."""
         return NOTHING
 

@@ -24,6 +24,7 @@ def precompile_faults() -> None:
     )
     in_yuv = Image.from_pixels(NO_HEADER, np.zeros((2, 2, 2), np.uint8), "yuyv")
     in_yuv.with_picture(in_yuv.picture(), in_yuv.picture())
+    corrupt(scan, "rain", origin=(0, 0, 1), up="-z")  # the kernels that move a cloud to its level frame
     for fault in all_faults():
         variants = [{}, {"view": "side"}] if "view" in fault.params.model_fields else [{}]
         samples = [scan] * ("cloud" in fault.applies_to) + images * ("image" in fault.applies_to)

@@ -10,26 +10,25 @@ from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 from ..errors import InputError, did_you_mean
-from ..messages import types
 from ..messages.camera_info import CameraInfo
+from ..messages.codecs import content_of, is_content
+from ..messages.definitions import full_type_name
 from ..messages.label_meta import LabelMeta
+from ..messages.message import Message, Stream
 from ..messages.object_list import ObjectList
-from ..messages.packet import Packet, Stream
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
-from ..messages.topic_names import META_SUFFIX
 from ..messages.transforms import Transforms
 from .context import Context
-from .params import Params
+from .params import Content, Params
 
 ENTRY_POINT_GROUP = "sensor_faults.faults"
 
-Kind = type
 Handler = Callable[[Any, Any, Context], Any]
 SomeHandler = TypeVar("SomeHandler", bound=Handler)
 
-# What a fault can work on. One that takes a Packet needs no decoding, so it suits every type.
-KIND_NAMES: dict[type, str] = {
+# A fault that takes a Message needs no decoding, so it suits every type.
+CONTENT_NAMES: dict[Content, str] = {
     Points: "cloud",
     PlanarPoints: "scan",
     Picture: "image",
@@ -37,32 +36,18 @@ KIND_NAMES: dict[type, str] = {
     Transforms: "tf",
     ObjectList: "objects",
     LabelMeta: "label_meta",
-    Packet: "any",
+    Message: "any",
 }
 ANY_LIDAR = (Points, PlanarPoints)
-_KIND_OF_TYPE: dict[str, type] = {
-    types.POINT_CLOUD: Points,
-    types.LASER_SCAN: PlanarPoints,
-    types.IMAGE: Picture,
-    types.COMPRESSED_IMAGE: Picture,
-    types.CAMERA_INFO: CameraInfo,
-    types.TF_MESSAGE: Transforms,
-    types.DETECTIONS_2D: ObjectList,
-    types.DETECTIONS_3D: ObjectList,
-}
-
-
-def content_kind(stream: Stream) -> type | None:
-    """What a topic's messages decode to, if anything."""
-    is_meta = stream.msgtype == types.STRING and stream.topic.endswith(META_SUFFIX)
-    return LabelMeta if is_meta else _KIND_OF_TYPE.get(stream.msgtype)
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A registered fault: its name, its parameters, and a handler for each content that it works on."""
+
     name: str
     params: type[Params]
-    handlers: dict[type, Handler] = field(default_factory=dict)
+    handlers: dict[Content, Handler] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
@@ -70,11 +55,17 @@ class Fault:
 
     @property
     def applies_to(self) -> list[str]:
-        return [name for kind, name in KIND_NAMES.items() if kind in self.handlers]
+        own = (
+            each if isinstance(each, str) else each.__name__
+            for each in self.handlers.keys() - CONTENT_NAMES.keys()
+        )
+        return [name for content, name in CONTENT_NAMES.items() if content in self.handlers] + sorted(own)
 
-    def kind_for(self, stream: Stream) -> type | None:
+    def content_for(self, stream: Stream) -> Content | None:
         """The form in which this fault takes a topic's messages, or None if it cannot."""
-        return next((kind for kind in (content_kind(stream), Packet) if kind in self.handlers), None)
+        return next(
+            (each for each in (stream.msgtype, content_of(stream), Message) if each in self.handlers), None
+        )
 
     def describe(self) -> dict[str, Any]:
         params = self.params.model_json_schema()["properties"]
@@ -85,18 +76,22 @@ _FAULTS: dict[str, Fault] = {}
 
 
 def fault(
-    name: str, params: type[Params], *, on: type | tuple[type, ...]
+    name: str, params: type[Params], *, on: Content | tuple[Content, ...]
 ) -> Callable[[SomeHandler], SomeHandler]:
     """Register `handler(message, params, context)`. A fault on two sensors has one handler for each."""
-    kinds = on if isinstance(on, tuple) else (on,)
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or not set(kinds) <= KIND_NAMES.keys():
-        raise ValueError(f"'{name}' needs a name in lower_snake_case, and `on` to be Points or Picture")
+    given = on if isinstance(on, tuple) else (on,)
+    contents = [full_type_name(each) if isinstance(each, str) else each for each in given]
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or not all(map(_can_be_decoded, contents)):
+        raise ValueError(
+            f"'{name}' needs a name in lower_snake_case, and `on` to be Points, Picture, "
+            "a type such as 'sensor_msgs/msg/Imu', or the content of a codec"
+        )
 
     def register(handler: SomeHandler) -> SomeHandler:
         entry = _FAULTS.setdefault(name, Fault(name, params))
-        if entry.handlers.keys() & set(kinds) or entry.params is not params:
+        if entry.handlers.keys() & set(contents) or entry.params is not params:
             raise ValueError(f"the fault '{name}' is already registered")
-        entry.handlers.update(dict.fromkeys(kinds, handler))
+        entry.handlers.update(dict.fromkeys(contents, handler))
         return handler
 
     return register
@@ -114,6 +109,10 @@ def find_fault(name: str) -> Fault:
         hint = did_you_mean(spelling, _FAULTS) or "See `sensor-faults list`."
         raise InputError(f"Unknown fault '{name}'. {hint}")
     return _FAULTS[spelling]
+
+
+def _can_be_decoded(content: Content) -> bool:
+    return "/msg/" in content if isinstance(content, str) else content is Message or is_content(content)
 
 
 @cache

@@ -1,38 +1,53 @@
 """What a fault may need to know beyond its own message."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..geometry.transform import Floats, Transform
+from ..geometry.lens import Lens
+from ..geometry.transform import Transform
 from ..messages.content import UnsupportedContentError
 from ..messages.objects import Objects
+from ..messages.picture import Picture
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """The frame that something is placed in."""
+    """The frame that something is to be placed in."""
 
-    frame: str | None  # None: the first LiDAR's
+    frame: str | None  # None: the first LiDAR's level frame
     fixed_in: str | None  # a frame in which it then stands still
+    needs_ground: bool = False
+
+
+class Anchorage(NamedTuple):
+    """Where an anchor is, for one message."""
+
+    to_sensor: Transform
+    ground: float | None  # its z in the anchor's frame. None: not needed, or a laser scanner of unknown height
 
 
 @dataclass(frozen=True)
 class Needs:
+    """The side inputs that a fault asks for."""
+
     boxes: str | None = None  # a Detection3DArray topic
     camera: bool = False
     anchor: Anchor | None = None
+    mounts: bool = False
     max_wait: float = 0.2
 
     def __bool__(self) -> bool:
-        return bool(self.boxes or self.camera or self.anchor)
+        return bool(self.boxes or self.camera or self.anchor or self.mounts)
 
 
 @dataclass(frozen=True, eq=False)
 class SideInputs:
-    """A snapshot, in the frame of the message that it was taken for."""
+    """The side inputs of one message, in the frame that its faults work in."""
 
     objects: Objects | None = None
-    projection: Floats | None = None
-    from_anchor: Transform | None = None
+    lens: Lens | None = None
+    anchorage: Anchorage | None = None
+    mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
     missing: str | None = None  # why the needs were not met
 
     def boxes(self) -> Objects:
@@ -40,15 +55,15 @@ class SideInputs:
             raise UnsupportedContentError(self.missing or "it needs boxes")
         return self.objects
 
-    def camera(self) -> Floats:
-        if self.projection is None:
+    def lens_of(self, picture: Picture) -> Lens:
+        if self.lens is None:
             raise UnsupportedContentError(self.missing or "it needs the camera's projection")
-        return self.projection
+        return self.lens.for_image(picture.size)
 
-    def anchor(self) -> Transform:
-        if self.from_anchor is None:
+    def anchored(self) -> Anchorage:
+        if self.anchorage is None:
             raise UnsupportedContentError(self.missing or "it needs tf")
-        return self.from_anchor
+        return self.anchorage
 
 
 NOTHING = Needs()

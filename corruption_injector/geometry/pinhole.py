@@ -52,6 +52,11 @@ def image_boxes(projection: Floats, corners: Floats, size: tuple[int, int]) -> t
     for index in np.flatnonzero(np.isnan(whole[:, 0]) & np.isfinite(pixels).any(axis=(1, 2))):
         if len(cut := np.vstack([outline(projection, corners[index, face], size) for face in FACES])):
             shown[index] = *cut.min(axis=0), *cut.max(axis=0)
+    return cut_to_image(shown, whole, size)
+
+
+def cut_to_image(shown: Floats, whole: Floats, size: tuple[int, int]) -> tuple[Floats, Floats]:
+    """Return the `shown` rectangles cut to the image, or NaN, and the share of each `whole` one lost."""
     shown = shown.clip(0, np.tile(size, 2) - 1)
     areas, whole_areas = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (shown, whole))
     shown[~(areas > 0)] = np.nan

@@ -46,9 +46,13 @@ class Transform:
         return Rotation.from_matrix(self.rotation).as_quat()
 
     def inverse(self) -> Transform:
+        if self is IDENTITY:
+            return self
         return Transform(self.rotation.T, -self.rotation.T @ self.translation)
 
     def __matmul__(self, inner: Transform) -> Transform:
+        if self is IDENTITY or inner is IDENTITY:
+            return inner if self is IDENTITY else self
         return Transform(self.rotation @ inner.rotation, self.apply(inner.translation))
 
     def apply(self, points: Floats) -> Floats:
@@ -61,3 +65,7 @@ class Transform:
             self.rotation @ Rotation.from_rotvec(turn * fraction).as_matrix(),
             self.translation + (other.translation - self.translation) * fraction,
         )
+
+
+# Compared by identity, so that data which needs no move is not copied.
+IDENTITY = Transform.identity()

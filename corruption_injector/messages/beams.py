@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..geometry.transform import Floats
+from ..geometry.transform import IDENTITY, Floats, Transform
 from ..kernels import kernel
 from .cloud import Cloud
 from .content import UnsupportedContentError
@@ -38,6 +38,13 @@ def is_within(xyz: Floats, bearing: float, half_angle: float) -> Mask:
     return _is_within(xyz, *np.array([math.cos(bearing), math.sin(bearing), math.cos(half_angle)], np.float32))
 
 
+def wedge_around(corners: Floats) -> tuple[float, float]:
+    """Return the bearing and half angle that hold these corners; all round if they surround the sensor."""
+    flat = corners[:, 0] + 1j * corners[:, 1]
+    half_angle = float(np.abs(np.angle(flat * flat.mean().conjugate())).max())
+    return float(np.angle(flat.mean())), half_angle if 0 < half_angle < np.pi / 2 else np.pi
+
+
 @kernel
 def _is_within(xyz: Floats, cos: np.float32, sin: np.float32, least: np.float32) -> Mask:
     flat, result = xyz.ravel(), np.empty(len(xyz), np.bool_)
@@ -48,9 +55,16 @@ def _is_within(xyz: Floats, cos: np.float32, sin: np.float32, least: np.float32)
 
 
 class CloudBeams:
-    def __init__(self, cloud: Cloud, returns: Points) -> None:
-        self._cloud, self._returns = cloud, returns
+    """The lasers and firings of one cloud. `pose` is its sensor's, in the cloud's frame."""
+
+    def __init__(self, cloud: Cloud, returns: Points, pose: Transform = IDENTITY) -> None:
+        self._cloud, self._sent, self._pose = cloud, returns, pose
         self._size = cloud.height * cloud.width
+
+    @cached_property
+    def _returns(self) -> Points:
+        """In the sensor's own axes, whose z it spins about."""
+        return self._sent.transformed(self._pose.inverse())
 
     @cached_property
     def rings(self) -> Indices:
@@ -69,7 +83,8 @@ class CloudBeams:
         rings[self._returns.source] = _rings_without_a_field(self._returns)
         return rings
 
-    def empty_rays(self, bearing: float, half_angle: float) -> tuple[Floats, Indices]:
+    def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
+        bearing, half_angle = wedge_around(self._pose.inverse().apply(corners))
         inside = np.flatnonzero(is_within(self._returns.xyz, bearing, half_angle + WEDGE_MARGIN))
         if not len(inside):
             return np.zeros((0, 3), np.float32), np.zeros(0, np.intp)  # the sensor does not look this way
@@ -80,11 +95,9 @@ class CloudBeams:
         )
         rise = self._ring_sines(np.concatenate([inside, sample]))[self._ring_of(entries)]
         level = np.sqrt(1 - rise**2)
-        directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise]).astype(
-            np.float32
-        )
+        directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise])
         is_known = np.isfinite(rise)
-        return directions[is_known], entries[is_known]
+        return (directions[is_known] @ self._pose.rotation.T).astype(np.float32), entries[is_known]
 
     @property
     def _ring_axis(self) -> int:

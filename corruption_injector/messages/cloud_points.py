@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.transform import Floats
+from ..geometry.transform import Floats, Transform
 from ..kernels import kernel, kernel_input
 from .beams import CloudBeams
 from .cloud import Cloud
 from .content import UnsupportedContentError
+from .conventions import PLAIN, Conventions
 from .points import Indices, Points
 
 INTENSITY_NAMES = ("intensity", "i", "reflectance", "reflectivity")
 RANGE_NAMES = ("range", "distance")
 CONVENTION_SAMPLES = 500
+AT_THE_SENSOR = 0.01
 
 Where = slice | Indices
 
 
-def read_points(cloud: Cloud) -> Points:
+def read_points(cloud: Cloud, conventions: Conventions = PLAIN) -> Points:
     xyz = np.empty((cloud.height, cloud.width, 3), np.float32)
     if words := _word_layout(cloud):
         _gather(kernel_input(cloud.data.view(np.float32)), *words, xyz.reshape(-1))
@@ -31,14 +33,22 @@ def read_points(cloud: Cloud) -> Points:
     points = Points.returns_among(
         xyz.reshape(-1, 3), None if intensity is None else intensity.astype(np.float32).ravel()
     )
-    return replace(points, beams=CloudBeams(cloud, points))
+    if conventions.pose.translation.any() or conventions.empty_range < np.inf:
+        # A filter that moves a cloud to another frame moves its zeros to where the sensor is.
+        ranges = points.transformed(conventions.pose.inverse()).ranges
+        is_return = (ranges > AT_THE_SENSOR) & (ranges < conventions.empty_range)
+        points = points if is_return.all() else points.select(is_return)
+    return replace(points, beams=CloudBeams(cloud, points, conventions.pose))
 
 
-def write_points(cloud: Cloud, before: Points, after: Points) -> Cloud:
+def write_points(cloud: Cloud, before: Points, after: Points, conventions: Conventions = PLAIN) -> Cloud:
     """`cloud` with the changes from `before` (its own returns) to `after`. All other bytes are kept."""
-    result, where = (_with_blanks if cloud.is_organised else _with_entries)(cloud, before, after)
+    if cloud.is_organised:
+        result, where = _with_blanks(cloud, before, after, conventions)
+    else:
+        result, where = _with_entries(cloud, before, after)
     if after.xyz is not before.xyz:
-        _follow_moved_points(result, where, after, original=cloud, before=before)
+        _follow_moved_points(result, where, after, original=cloud, before=before, pose=conventions.pose)
         if isinstance(where, slice) and (words := _word_layout(result)):
             _scatter(after.xyz.reshape(-1), *words, result.data.view(np.float32))
         else:
@@ -62,7 +72,7 @@ def _with_entries(cloud: Cloud, before: Points, after: Points) -> tuple[Cloud, W
     return cloud.take(entries), np.flatnonzero(~is_blank[entries])
 
 
-def _with_blanks(cloud: Cloud, before: Points, after: Points) -> tuple[Cloud, Where]:
+def _with_blanks(cloud: Cloud, before: Points, after: Points, conventions: Conventions) -> tuple[Cloud, Where]:
     """An organised cloud whose lost points say "no return" its own way: with zeros, or else with NaN."""
     result, size = cloud.copy(), cloud.height * cloud.width
     if after.source is before.source:
@@ -71,13 +81,21 @@ def _with_blanks(cloud: Cloud, before: Points, after: Points) -> tuple[Cloud, Wh
     is_lost[before.source] = True
     is_lost[after.source] = False
     lost = np.flatnonzero(is_lost)
-    blank = 0 if len(before) < size and _all_finite(cloud) else np.nan
-    for column in _coordinates(result):
+    for column, blank in zip(_coordinates(result), _blank_point(cloud, before, conventions), strict=True):
         _assign(column, lost, blank)
     for name in (*RANGE_NAMES, *INTENSITY_NAMES):
         if (measurement := result.column(name)) is not None:
             _assign(measurement, lost, 0)
     return result, after.source
+
+
+def _blank_point(cloud: Cloud, returns: Points, conventions: Conventions) -> list[float]:
+    if len(returns) == cloud.height * cloud.width:
+        return conventions.pose.translation.tolist() if conventions.no_return == 0 else [np.nan] * 3
+    if conventions.empty_range < np.inf or not _all_finite(cloud):
+        return [np.nan] * 3
+    first_blank = np.count_nonzero(returns.source == np.arange(len(returns)))
+    return [column[divmod(int(first_blank), cloud.width)] for column in _coordinates(cloud)]
 
 
 def _coordinates(cloud: Cloud) -> list[NDArray[Any]]:
@@ -140,7 +158,7 @@ def _assign(column: NDArray[Any], where: Where, values: Any) -> None:
 
 
 def _follow_moved_points(
-    result: Cloud, where: Where, after: Points, *, original: Cloud, before: Points
+    result: Cloud, where: Where, after: Points, *, original: Cloud, before: Points, pose: Transform
 ) -> None:
     """Update range and angle fields, in the unit and sense that the original cloud shows its driver to use."""
     distance, azimuth, elevation = (
@@ -153,6 +171,7 @@ def _follow_moved_points(
         is_moved |= column.astype(np.float32).ravel()[where] != after.xyz[:, axis]
     moved = np.flatnonzero(is_moved)
     entries = moved if isinstance(where, slice) else where[moved]
+    before, after = before.transformed(pose.inverse()), after.transformed(pose.inverse())
     x, y, z = after.xyz.take(moved, axis=0).T
     sample = slice(None, None, len(before) // CONVENTION_SAMPLES + 1)
 

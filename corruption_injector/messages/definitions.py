@@ -1,7 +1,7 @@
 """Message definitions: a bag's own, the standard ones, and those in the user's .msg files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -59,10 +59,14 @@ def store_for(msgtype: str, definition: str) -> Typestore | None:
 
 
 class Library:
-    """For the types that a bag does not define."""
+    """Finds the definitions of types that a bag does not define, in .msg files."""
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, folders: Sequence[Path] = (), package_folder: Callable[[str], Path | None] | None = None
+    ) -> None:
+        """`package_folder` finds an installed package, for types that are in none of the `folders`."""
         self._files: dict[str, Path] = {}
+        self._package_folder = package_folder
         for folder in reversed(folders):
             require_path(folder, "message folder")
             files = sorted(folder.resolve().rglob("*.msg"))
@@ -72,7 +76,7 @@ class Library:
 
     def definition(self, msgtype: str) -> str:
         """Empty if it is unknown."""
-        if msgtype not in self._files:
+        if self._file(msgtype) is None:
             return _standard(msgtype)
         texts: dict[str, str] = {}
         self._collect(msgtype, texts)
@@ -81,14 +85,20 @@ class Library:
             f"{SEPARATOR}MSG: {name.replace('/msg/', '/')}\n{text}" for name, text in texts.items()
         )
 
+    def _file(self, msgtype: str) -> Path | None:
+        package, _, name = msgtype.partition("/")
+        if msgtype not in self._files and self._package_folder and (folder := self._package_folder(package)):
+            return path if (path := folder / f"{name}.msg").is_file() else None
+        return self._files.get(msgtype)
+
     def _collect(self, msgtype: str, texts: dict[str, str]) -> None:
-        path = self._files.get(msgtype)
+        path = self._file(msgtype)
         text = read_text(path, "message file") + "\n" if path else _standard(msgtype).partition(SEPARATOR)[0]
         if not (fields := parse(msgtype, text)):
             raise InputError(f"{path}: not a valid message definition.")
         texts[msgtype] = text
         for needed in _nested(fields):
-            if needed not in self._files and not _standard(needed):
+            if self._file(needed) is None and not _standard(needed):
                 raise InputError(f"{path} needs {needed}. Add a --msg-path that holds it.")
             if needed not in texts:
                 self._collect(needed, texts)

@@ -25,6 +25,7 @@ class ObjectList:
     has_covariance: bool
     variance_gain: float = 1.0
     appended: tuple[Objects, ...] = ()
+    up: tuple[float, ...] = (0.0, 0.0, 1.0)  # the axis of `turns`, in the message's frame
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,7 +57,7 @@ class Detections:
         detections = [self._wire.detections[index] for index in after.source]
         shifts = after.positions - self.objects.positions[after.source]
         for index, detection in enumerate(detections):
-            _move(detection.bbox.center, shifts[index], after.turns[index])
+            _move(detection.bbox.center, shifts[index], after.turns[index], after.up)
             if detection.results:
                 max(
                     detection.results, key=lambda result: result.hypothesis.score
@@ -66,12 +67,12 @@ class Detections:
                 position = result.pose.pose.position
                 # Many detectors leave a hypothesis's own pose unset, at the origin.
                 if not after.is_in_image and (position.x or position.y or position.z):
-                    _move(result.pose.pose, shifts[index], after.turns[index])
+                    _move(result.pose.pose, shifts[index], after.turns[index], after.up)
         added = [detection for objects in after.appended for detection in objects.wire_detections()]
         return cdr.serialize(replace(self._wire, detections=detections + added))
 
 
-def _move(pose: Any, shift: Floats, turn: float) -> None:
+def _move(pose: Any, shift: Floats, turn: float, up: tuple[float, ...]) -> None:
     for axis, change in zip("xyz", shift, strict=True):
         if change and hasattr(pose.position, axis):
             setattr(pose.position, axis, getattr(pose.position, axis) + change)
@@ -79,4 +80,4 @@ def _move(pose: Any, shift: Floats, turn: float) -> None:
         old = pose.orientation
         numbers = np.array([old.x, old.y, old.z, old.w])
         start = Rotation.from_quat(numbers) if np.linalg.norm(numbers) > 0 else Rotation.identity()
-        old.x, old.y, old.z, old.w = (Rotation.from_rotvec([0, 0, turn]) * start).as_quat()
+        old.x, old.y, old.z, old.w = (Rotation.from_rotvec(np.multiply(up, turn)) * start).as_quat()

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.transform import Floats
+from ..geometry.transform import IDENTITY, Floats, Transform
 from ..kernels import kernel, kernel_input
 
 Indices = NDArray[np.intp]
@@ -23,10 +23,10 @@ class Beams(Protocol):
     def rings(self) -> Indices:
         """The laser of each entry in the message."""
 
-    def empty_rays(self, bearing: float, half_angle: float) -> tuple[Floats, Indices]:
+    def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         """The unit directions of beams without a return, and the entry that each would fill or copy.
 
-        Those outside the given wedge may be left out.
+        Those that pass by the solid with these corners may be left out.
         """
 
 
@@ -83,6 +83,12 @@ class Points:
         changed[indices] = xyz
         return replace(self, xyz=changed)
 
+    def transformed(self: Self, transform: Transform) -> Self:
+        """The same points in another frame."""
+        if transform is IDENTITY:
+            return self
+        return replace(self, xyz=_transformed(self.xyz, transform.matrix))
+
     def along_beams(self: Self, gains: Floats) -> Self:
         """With each point's range multiplied by its gain."""
         return replace(self, xyz=_scaled(self.xyz, kernel_input(gains.astype(np.float32, copy=False))))
@@ -101,14 +107,6 @@ class Points:
 
 class PlanarPoints(Points):
     """A LaserScan's returns, at z = 0. They can only move along their beams."""
-
-
-def infer_intensity_max(intensity: Floats) -> float | None:
-    """The likely full scale: 1, 255, or the next power of two. None while every value is zero."""
-    peak = float(np.max(intensity, initial=0, where=np.isfinite(intensity)))
-    if peak == 0:
-        return None
-    return 1.0 if peak <= 1 else 255.0 if peak <= 255 else float(2 ** np.ceil(np.log2(peak)))
 
 
 def _frozen(values: Floats) -> Floats:
@@ -143,6 +141,17 @@ def _scaled(xyz: Floats, gains: Floats) -> Floats:
         for axis in range(3):
             result[3 * point + axis] = flat[3 * point + axis] * gains[point]
     return result.reshape(xyz.shape)
+
+
+@kernel
+def _transformed(xyz: Floats, matrix: Floats) -> Floats:
+    result = np.empty(xyz.shape, np.float32)
+    for point in range(len(xyz)):
+        x, y, z = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+        for axis in range(3):
+            linear = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z
+            result[point, axis] = linear + matrix[axis, 3]
+    return result
 
 
 @kernel

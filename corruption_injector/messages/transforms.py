@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry.tf_tree import TfTree
@@ -27,9 +27,13 @@ class Edge:
     def of(cls, header: Header, child: str, transform: Transform) -> Edge:
         return cls(header, child, tuple(transform.translation.tolist()), tuple(transform.quaternion.tolist()))
 
+    @property
+    def is_valid(self) -> bool:
+        return math.isfinite(sum(self.translation)) and 0 < math.hypot(*self.quaternion) < math.inf
+
     @cached_property
     def transform(self) -> Transform:
-        if not (np.isfinite(self.translation + self.quaternion).all() and np.linalg.norm(self.quaternion) > 0):
+        if not self.is_valid:
             raise cdr.DecodeError(f"the transform of '{self.child}' has a NaN or a zero quaternion")
         return Transform.from_rotation(Rotation.from_quat(self.quaternion), self.translation)
 
@@ -64,11 +68,12 @@ class Transforms:
         return cdr.serialize(cdr.build(types.TF_MESSAGE, stamped))
 
     def add_to(self, tree: TfTree, *, is_static: bool) -> None:
+        """An edge with a NaN or a zero quaternion is left out, as tf2 leaves it out."""
         for edge in self.edges:
-            if is_static:
+            if edge.is_valid and is_static:
                 tree.add_static(edge.header.frame_id, edge.child, edge.transform)
-            else:
-                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
+            elif edge.is_valid:
+                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge)
 
     def shifted(self, nanoseconds: int) -> Transforms:
         headers = (replace(edge.header, stamp=edge.header.stamp + nanoseconds) for edge in self.edges)

@@ -16,7 +16,6 @@ from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.cdr import encode_clock
-from ..messages.topic_names import absolute_topic
 from .node import POLL_PERIOD, PolledNode
 from .pace import Pace, busy_share
 from .qos import RELIABLE, Delivery, depth_for
@@ -78,6 +77,7 @@ class PlayerNode(PolledNode):
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
         last_clock = self._bag.start
         self._clock_publisher.publish(encode_clock(last_clock))
+        by_stream = {topic.stream: publisher for topic, publisher in self._topic_publishers.items()}
         for cue in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
             if not self._wait_until(cue.elapsed / SECOND):
                 return
@@ -87,7 +87,7 @@ class PlayerNode(PolledNode):
                 self._clock_publisher.publish(encode_clock(cue.clock))
                 last_clock = cue.clock
             if cue.message:
-                self._topic_publishers[cue.message.topic].publish(cue.message.data)
+                by_stream[cue.message.stream].publish(cue.message.data)
         give_up = time.monotonic() + FLUSH_SECONDS
         for publisher in self._topic_publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
@@ -126,7 +126,7 @@ class PlayerNode(PolledNode):
         return SetParametersResult(successful=True)
 
     def _advertise(self, topic: Topic) -> Any:
-        name = absolute_topic(topic.name)
+        name = topic.name
         check_topic_name(name)
         recorded_depth = max((qos.depth for qos in topic.qos), default=0)
         # A latched topic's depth is how much history a late subscriber gets: one message per publisher.

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RosUnavailableError
-from ..messages.packet import Stream
+from ..messages.message import Stream
 from .dds import large_message_settings
+from .definitions import installed_definition
 from .generate_messages import PACKAGES, is_generated, load_generated
 
 
@@ -57,7 +58,9 @@ def needs_generating(msgtype: str) -> bool:
 def stream_for(topic: str, msgtype: str) -> Stream:
     """For any installed type, since its class tells whether it starts with a header."""
     field_types = message_class(msgtype).get_fields_and_field_types().values()
-    return Stream(topic, msgtype, has_header=next(iter(field_types), None) == "std_msgs/Header")
+    return Stream(
+        topic, msgtype, next(iter(field_types), None) == "std_msgs/Header", installed_definition(msgtype)
+    )
 
 
 def _is_ours_to_generate(package: str) -> bool:

@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from ..errors import InputError
 from ..faults.context import draw_key
-from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Params
-from ..faults.registry import Fault, Kind, find_fault
+from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Content, Params
+from ..faults.registry import Fault, find_fault
 from ..faults.side_inputs import NOTHING
 from ..messages import types
-from ..messages.packet import Packet, Stream
+from ..messages.message import Message, Stream
 from ..messages.picture import Picture
-from ..messages.points import Points
-from ..messages.topic_names import META_SUFFIX, TF_TOPICS, absolute_topic, camera_info_topic
+from ..messages.points import PlanarPoints, Points
+from ..messages.topic_names import META_SUFFIX, absolute_topic, base_image_topic
+from ..rig.rig import Rig
+from ..rig.sensor import Kind
 from .schedule import Schedule
-from .truth import Evidence, may_be_truth, telling_topics
 
 VERSION = 1
 SCENARIO_FILE = "scenario.yaml"
 
 # Losing these would spoil the test rather than the sensors, so they are only faulted by their exact name.
-_REFERENCE_SUFFIXES = ("/clock", "/rosout", "/parameter_events", META_SUFFIX, "/ledger", "/metrics")
+_REFERENCE_SUFFIXES = ("/clock", "/rosout", "/parameter_events", META_SUFFIX, "/labels", "/ledger", "/metrics")
+# The sensors that a fault without a topic hits, by the content that it works on.
+_USUAL_KINDS: dict[Content, tuple[Kind, ...]] = {
+    Points: (Kind.LIDAR, Kind.DEPTH),
+    PlanarPoints: (Kind.LIDAR, Kind.DEPTH),
+    Picture: (Kind.CAMERA,),
+}
 
 
 def _topic_pattern(text: str) -> str:
@@ -38,6 +45,8 @@ TopicPattern = Annotated[str, Field(min_length=1), AfterValidator(_topic_pattern
 
 
 class FaultSpec(Schedule):
+    """One fault of a scenario: which, how strong, on which topics, and when."""
+
     id: str = Field(default="", description="Names the fault in the ledger, and keys its randomness")
     type: str
     severity: float = Field(default=DEFAULT_SEVERITY, ge=0, le=MAX_SEVERITY)
@@ -45,7 +54,6 @@ class FaultSpec(Schedule):
         default=None, description="A name or a glob. Unset: every topic it can apply to"
     )
     params: dict[str, Any] = Field(default_factory=dict)
-    _evidence: Evidence = PrivateAttr(Evidence())
 
     @field_validator("type")
     @classmethod
@@ -76,46 +84,58 @@ class FaultSpec(Schedule):
         """Whether it was asked to do nothing."""
         return not (self.severity and self.probability and self.at_full_strength.has_effect)
 
-    def kind_for(self, stream: Stream) -> Kind | None:
+    def content_for(self, stream: Stream) -> Content | None:
         """The form in which it takes a topic's messages, or None if it cannot, as it is set up."""
-        kind = self.fault.kind_for(stream)
-        is_suited = kind and self.at_full_strength.suits(stream, kind, is_chosen=self.topic is not None)
-        return kind if is_suited else None
+        content = self.fault.content_for(stream)
+        return content if content and self.at_full_strength.suits(stream, content) else None
 
-    def targets(self, stream: Stream) -> bool:
-        """A topic named exactly is a target even if its type is wrong, so that the mistake is reported."""
-        topic = absolute_topic(stream.topic)
+    def targets(self, stream: Stream, rig: Rig) -> bool:
+        """Whether it hits a topic. One that it names is a target even if its type is wrong, so as to say so.
+
+        An image's other transports, such as `compressed`, go with it.
+        """
+        topic = stream.topic
         if topic == self.exact_topic or topic in self.at_full_strength.companions():
             return True
-        kind = self.kind_for(stream)
-        if kind is None or topic.endswith(_REFERENCE_SUFFIXES) or may_be_truth(stream, self._evidence):
+        content = self.content_for(stream)
+        if content is None or topic.endswith(_REFERENCE_SUFFIXES) or (kind := rig.kind(stream)) is Kind.LABELS:
             return False
-        if self.topic is None:
-            if stream.is_other_sensor and kind in (Points, Picture):
-                return False
-            # Static transforms are sent once, so losing or holding them back breaks a stack for good.
-            return not (kind is Packet and stream.is_static_tf)
-        return fnmatchcase(topic, self.topic)
+        if self.topic is not None:
+            return fnmatchcase(topic, self.topic) or fnmatchcase(base_image_topic(topic), self.topic)
+        if kinds := self.fault.params.default_kinds or _USUAL_KINDS.get(content):
+            return kind in kinds
+        # Static transforms are sent once, so losing or holding them back breaks a stack for good.
+        return not (content is Message and stream.is_static_tf)
 
-    def side_inputs(self, stream: Stream) -> dict[str, str]:
-        """The topics, with their types, that it must hear in order to work on `stream`."""
-        kind = self.kind_for(stream) if self.targets(stream) else None
-        needs = self.at_full_strength.needs(kind) if kind else NOTHING
-        inputs = dict.fromkeys(TF_TOPICS, types.TF_MESSAGE) if needs.boxes or needs.anchor else {}
-        if needs.boxes:
-            inputs[needs.boxes] = types.DETECTIONS_3D
-        if needs.camera:
-            inputs[camera_info_topic(absolute_topic(stream.topic))] = types.CAMERA_INFO
-        return inputs
+    def required_topics(self, stream: Stream, rig: Rig) -> dict[str, str]:
+        """Return the topics, with their types, without which it cannot work on `stream`."""
+        content = self.content_for(stream) if self.targets(stream, rig) else None
+        needs = self.at_full_strength.needs(content) if content else NOTHING
+        required = {needs.boxes: types.DETECTIONS_3D} if needs.boxes else {}
+        return required | ({rig.camera_info_topic(stream.topic): types.CAMERA_INFO} if needs.camera else {})
+
+    def helpful_streams(self, stream: Stream, rig: Rig) -> list[Stream]:
+        """Return the rig's other streams that can change what it does to `stream`: tf, CameraInfo, a LiDAR."""
+        content = self.content_for(stream) if self.targets(stream, rig) else None
+        if content is None or content is Message:
+            return []
+        needs, helpful = self.at_full_strength.needs(content), rig.sources_for(stream)
+        if needs.mounts:
+            helpful += [each for each in rig.streams if each.msgtype == types.CAMERA_INFO]
+        if needs.anchor:
+            helpful += [each for each in rig.streams if rig.kind(each) is Kind.LIDAR]
+        return [each for each in helpful if each != stream]
 
     def why_unsuited(self, stream: Stream) -> str:
-        if self.fault.kind_for(stream) is None:
+        if self.fault.content_for(stream) is None:
             kinds = " or ".join(self.fault.applies_to)
             return f"it works on {kinds} topics, and {stream.topic} is {stream.msgtype}"
         return f"with these params it does not work on {stream.topic}, a {stream.msgtype} (see docs/faults.md)"
 
 
 class Scenario(BaseModel):
+    """The faults of one run, and the seed of their draws."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     version: int = VERSION
@@ -141,29 +161,32 @@ class Scenario(BaseModel):
                 raise InputError(f"{count} faults have the id '{name}'. Give each an id of its own.")
         return named
 
-    def on_rig(self, topics: Collection[str], labels: str | None = None) -> Scenario:
-        """A copy that also knows of these topics, and so can tell better which is the truth."""
+    def inform(self, rig: Rig) -> None:
+        """Tell the rig what the scenario knows: intensity scales, and where faults take their boxes from."""
         params = [spec.at_full_strength for spec in self.faults]
-        boxes = {getattr(each, name, None) for each in params for name in ("boxes", "labels")}
-        named = frozenset(name for name in boxes if isinstance(name, str))
-        telling, faults = telling_topics(topics), [spec.model_copy() for spec in self.faults]
-        for spec in faults:
-            spec._evidence = Evidence(spec._evidence.topics | telling, labels or spec._evidence.labels, named)
-        return self.model_copy(update={"faults": faults})
+        named = (getattr(each, name, None) for each in params for name in ("boxes", "labels"))
+        rig.note_truths(topic for topic in named if isinstance(topic, str))
+        for topic, full_scale in self.intensity_max.items():
+            rig.state(topic, intensity_max=full_scale)
 
-    def targets(self, stream: Stream) -> bool:
-        return any(spec.targets(stream) for spec in self.faults)
+    def targets(self, stream: Stream, rig: Rig) -> bool:
+        return any(spec.targets(stream, rig) for spec in self.faults)
 
     @property
-    def needs_world(self) -> bool:
-        """Whether any fault may read boxes, tf or CameraInfo."""
-        return any(spec.at_full_strength.needs(kind) for spec in self.faults for kind in spec.fault.handlers)
+    def needs_tf(self) -> bool:
+        """Whether any fault decodes its messages, and so may ask where a sensor is."""
+        return any(content is not Message for spec in self.faults for content in spec.fault.handlers)
 
     @property
     def needs_boxes(self) -> bool:
         return any(
-            spec.at_full_strength.needs(kind).boxes for spec in self.faults for kind in spec.fault.handlers
+            spec.at_full_strength.needs(each).boxes for spec in self.faults for each in spec.fault.handlers
         )
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether any fault reads boxes or adds to them."""
+        return self.needs_boxes or any(spec.at_full_strength.companions() for spec in self.faults)
 
     def to_yaml(self) -> str:
         content = {

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..bags.topic import Message
 from ..counting import counted
 from ..datasets import standard_rig
 from ..durations import SECOND
@@ -13,6 +12,7 @@ from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.transform import Transform
 from ..messages.cdr import Header
 from ..messages.label_meta import LabelMeta, ObjectMeta
+from ..messages.message import Message
 from ..messages.objects import Objects
 from . import radar, sensors
 from .street import Actor, Street, ego_pose

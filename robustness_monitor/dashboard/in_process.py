@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
-from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.routes import default_output
 
 from ..monitor.monitor import Monitor
@@ -49,7 +48,7 @@ class OfflineFeed:
         heard = [(default_output(each.topic), each.msgtype, each.data) for each in step.faulted]
         heard += [each[:3] for each in step.perceived]
         if message:
-            heard.append((absolute_topic(message.topic.name), message.topic.msgtype, message.data))
+            heard.append((message.topic, message.msgtype, message.data))
         for topic, msgtype, data in heard:
             if topic in wanted:
                 board.hear(topic, msgtype, data)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from corruption_injector.durations import MILLISECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 
 from .calibration import Calibration, UncalibratedError
 from .sensors import DetectorInput, choose_sensors, companions, copy_prefix
@@ -35,16 +35,16 @@ class Detector(ABC):
 
     def start(self, topics: Sequence[str], info_topics: Sequence[str] = ()) -> None:
         """One topic for each sensor, and one of CameraInfo for each camera."""
-        self._backlogs: dict[str, deque[Packet]] = {topic: deque(maxlen=BACKLOG) for topic in topics}
+        self._backlogs: dict[str, deque[Message]] = {topic: deque(maxlen=BACKLOG) for topic in topics}
         self._calibration = Calibration(info_topics)
-        self._frame: list[Packet] = []
+        self._frame: list[Message] = []
         self._since_frame = 0  # sensor messages
         self.missing_calibration: str | None = None  # what the latest frame is waiting for
 
     def feed(self, stream: Stream, data: bytes) -> bytes | None:
         """The detections, if this message completes a frame. InputError, if it or its frame is unusable."""
         if stream.topic in self._backlogs:
-            self._frame = self._frame_with(Packet(stream, data)) or self._frame
+            self._frame = self._frame_with(Message(stream, 0, data)) or self._frame
         else:
             self._calibration.observe(stream, data)
         frame, self._frame = self._frame, []
@@ -68,17 +68,17 @@ class Detector(ABC):
         return self.missing_calibration
 
     @abstractmethod
-    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
         """`frame` has one message for each sensor. The answer takes the stamp of the first."""
 
     def warm_up(self) -> None:  # noqa: B027
         """Do whatever would stall the first live frame."""
 
-    def _frame_with(self, packet: Packet) -> list[Packet] | None:
+    def _frame_with(self, packet: Message) -> list[Message] | None:
         if packet.stamp is None:
             raise DecodeError(f"the message is cut short ({len(packet.data)} bytes)")
 
-        def skew(other: Packet) -> int:
+        def skew(other: Message) -> int:
             return abs((other.stamp or 0) - (packet.stamp or 0))
 
         self._backlogs[packet.stream.topic].append(packet)

@@ -13,7 +13,7 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.transforms import Transforms
 
@@ -27,7 +27,7 @@ class Photo(NamedTuple):
     picture: Picture  # of uint8
 
     @classmethod
-    def decode(cls, packet: Packet) -> "Photo":
+    def decode(cls, packet: Message) -> "Photo":
         image = (Image if packet.stream.msgtype == types.IMAGE else CompressedImage).decode(packet.data)
         picture = image.picture()
         if picture.pixels.dtype != np.uint8:

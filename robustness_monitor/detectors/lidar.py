@@ -12,8 +12,8 @@ from corruption_injector.kernels import kernel_input
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Packet
 from corruption_injector.messages.points import Points
 
 from .base import Detector
@@ -37,7 +37,7 @@ TILT_SIGMA = 0.03
 class LidarDetector(Detector):
     sensors = (DetectorInput.CLOUD,)
 
-    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
         return detect_message(frame[0].data)
 
     def warm_up(self) -> None:

@@ -19,8 +19,8 @@ from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import ImageObjects, Objects
-from corruption_injector.messages.packet import Packet
 
 from .base import Detector
 from .calibration import Calibration, Photo
@@ -47,7 +47,7 @@ class OwnDetector(Detector):
         self.needs_calibration = "camera" in self._parameters
         self.output_type = types.DETECTIONS_3D if "points" in self._parameters else types.DETECTIONS_2D
 
-    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
         header, arguments = self._arguments(frame, calibration)
         with _blaming(f"the detector '{self._name}' raised"):
             result = self._function(**arguments)
@@ -64,7 +64,7 @@ class OwnDetector(Detector):
         centred = np.column_stack([(near + far) / 2, far - near, np.zeros(len(boxes))])
         return ImageObjects(header, centred, classes, scores, ids).encode()
 
-    def _arguments(self, frame: Sequence[Packet], calibration: Calibration) -> tuple[Header, dict[str, Any]]:
+    def _arguments(self, frame: Sequence[Message], calibration: Calibration) -> tuple[Header, dict[str, Any]]:
         """New arrays, which the function is free to change."""
         arguments: dict[str, Any] = {}
         if "image" in self._parameters:

@@ -5,7 +5,7 @@ from enum import Enum
 
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import (
     CLEAN_PREFIX,
     FAULTED_PREFIX,
@@ -13,6 +13,7 @@ from corruption_injector.messages.topic_names import (
     absolute_topic,
     camera_info_topic,
 )
+from corruption_injector.rig.kinds import is_lidar_or_camera
 
 
 class DetectorInput(Enum):
@@ -63,8 +64,8 @@ def companions(
     chosen: Sequence[Stream], available: Sequence[Stream], prefix: str
 ) -> tuple[list[Stream], list[Stream]]:
     """Each camera's CameraInfo, and the tf topics. A topic that no fault was aimed at has no copy."""
-    by_name = {absolute_topic(stream.topic): stream for stream in available}
-    names = [absolute_topic(stream.topic) for stream in chosen]
+    by_name = {stream.topic: stream for stream in available}
+    names = [stream.topic for stream in chosen]
 
     def find(name: str, msgtype: str) -> Stream | None:
         plain = name.removeprefix(prefix) if name.startswith(f"{prefix}/") else name
@@ -84,7 +85,7 @@ def companions(
 
 
 def _named(sensor: DetectorInput, name: str, available: Sequence[Stream]) -> Stream:
-    by_name = {absolute_topic(stream.topic): stream for stream in available}
+    by_name = {stream.topic: stream for stream in available}
     stream = by_name.get(name)
     if stream is None and name.startswith(f"{CLEAN_PREFIX}/"):
         if not any(other.startswith(f"{CLEAN_PREFIX}/") for other in by_name):
@@ -103,7 +104,7 @@ def _only(sensor: DetectorInput, available: Sequence[Stream]) -> Stream:
     if not found:
         raise InputError(f"There is no {' or '.join(sensor.msgtypes)} topic to detect on.")
     found = [
-        each for each in found if not (each.is_other_sensor or each.topic.startswith(f"{CLEAN_PREFIX}/"))
+        each for each in found if is_lidar_or_camera(each) and not each.topic.startswith(f"{CLEAN_PREFIX}/")
     ] or found
     if len(found) == 2 and sensor is not DetectorInput.CLOUD:
         left, right = sorted(found, key=lambda stream: stream.topic.lower())

@@ -11,8 +11,8 @@ from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.content import UnsupportedContentError
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Packet
 from corruption_injector.messages.points import Points
 
 from . import lidar
@@ -39,7 +39,7 @@ class StereoDetector(Detector):
     sensors = (DetectorInput.CAMERA, DetectorInput.RIGHT_CAMERA)
     needs_calibration = True
 
-    def detect(self, frame: Sequence[Packet], calibration: Calibration) -> bytes:
+    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
         left, right = map(Photo.decode, frame)
         if left.picture.size != right.picture.size:
             sizes = " and ".join("{}x{}".format(*photo.picture.size) for photo in (left, right))
@@ -97,7 +97,7 @@ def _added_covariances(centres: Floats, rig: StereoPair) -> Floats:
 def _in_upright_frame(found: Objects, to_optical: Transform, calibration: Calibration) -> Objects:
     """In the vehicle's frame, where distances over the ground are x and y. Without tf, in the camera's own."""
     header, move = found.header, to_optical
-    for frame_id in (BASE_FRAME, calibration.tree.static_part().root(header.frame_id)):
+    for frame_id in (BASE_FRAME, calibration.tree.static_root(header.frame_id)):
         with suppress(UncalibratedError):
             to_frame = calibration.lookup(frame_id, header) @ to_optical
             if to_frame.rotation[2, 2] > np.cos(MAX_TILT):

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.bags.targets import check_targets
@@ -20,6 +21,8 @@ from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import CLEAN_PREFIX, absolute_topic, camera_info_topic
 from corruption_injector.messages.versioned import VersionedJson
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile
 from corruption_injector.scenario.model import Scenario
 
 from ..health import watchdog
@@ -126,13 +129,16 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator
             watches=setup.watches,
             class_map=setup.class_map,
         )
-        scenario = task.scenario.on_rig([topic.name for topic in bag.topics], setup.labels)
-        chain, settings = Chain(scenario, perception), _monitor_settings(bag, setup, perception.producers)
-        topics = _topics_read(bag, scenario, perception, settings)
+        scenario, rig = (
+            task.scenario,
+            read_rig(bag, RigFile().with_labels(setup.labels) if setup.labels else None),
+        )
+        chain, settings = Chain(scenario, rig, perception), _monitor_settings(bag, setup, perception.producers)
+        topics = _topics_read(bag, scenario, rig, perception, settings)
         if perception.health and baseline:
             # A sensor that was never heard is given time to start, so health first hears a little clean data.
             for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
-                perception.watch(message.topic.stream, message.data, message.time)
+                perception.watch(message.stream, message.data, message.time)
             perception.health.report(bag.start + LEAD_IN)
         yield chain, settings, chain.run(ticks(bag, topics, loop=False))
 
@@ -211,7 +217,7 @@ def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list
 
 
 def _topics_read(
-    bag: Bag, scenario: Scenario, perception: Perception, settings: list[MonitorSettings]
+    bag: Bag, scenario: Scenario, rig: Rig, perception: Perception, settings: list[MonitorSettings]
 ) -> list[Topic]:
     made = {each.topic for each in perception.producers if each.topic not in each.sensors} | {HEALTH_TOPIC}
     inputs = [
@@ -219,12 +225,14 @@ def _topics_read(
         for each in bag.topics
         if any(absolute_topic(each.name) in one.inputs for one in perception.producers)
     ]
-    if scenario.faults and not any(map(scenario.targets, inputs)):
-        check_targets(bag, scenario, keep_going=True)  # a misspelt name is an error all the same
+    if scenario.faults and not any(scenario.targets(each, rig) for each in inputs):
+        check_targets(bag, scenario, rig, keep_going=True)  # a misspelt name is an error all the same
         raise _UnappliedError("it suits no topic that a detector reads")
-    check_targets(bag, scenario)
+    check_targets(bag, scenario, rig)
     names = {name for each in settings for name in each.sources()} - made
-    names |= {name for spec in scenario.faults for stream in inputs for name in spec.side_inputs(stream)}
+    names |= {
+        name for spec in scenario.faults for stream in inputs for name in spec.required_topics(stream, rig)
+    }
     return [each for each in bag.topics if perception.wants(each.stream) or absolute_topic(each.name) in names]
 
 

@@ -10,7 +10,7 @@ from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 
 from ..stack.perception import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints

@@ -24,14 +24,11 @@ class Suite(NamedTuple):
     severities: tuple[float, ...] = ALL_SEVERITIES
     is_published: bool = False  # the benchmarks draw anew for each frame
 
-    def specs(self, lead_sensor: str, forward: float) -> list[FaultSpec]:
-        """A timing fault on every topic at once would leave them in step, so it hits only `lead_sensor`.
-
-        `forward` is the direction of travel in the LiDAR's axes, in degrees.
-        """
+    def specs(self, lead_sensor: str) -> list[FaultSpec]:
+        """A timing fault on every topic at once would leave them in step, so it hits only `lead_sensor`."""
         specs = []
         for name in self.faults:
-            params: dict[str, Any] = {"forward": forward} if name == "fov_lost" else {}
+            params: dict[str, Any] = {}
             if self.is_published and "redraw" in find_fault(name).params.model_fields:
                 params["redraw"] = True
             specs.append(

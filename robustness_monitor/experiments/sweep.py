@@ -25,7 +25,6 @@ from .suites import SUITES
 from .workers import Workers
 
 SAVE_PERIOD = 5.0
-_NUSCENES_FORWARD = 90.0
 _PARTS = ("faults", "detectors", "health", "fusion", "all")
 
 Condition = tuple[str, float]  # a fault's id, and a severity
@@ -95,10 +94,7 @@ class Sweep:
         return missing if is_early else {}
 
     def _choose_faults(self) -> None:
-        forward = _NUSCENES_FORWARD if self._plan.suite == "nuscenes-c" else 0.0
-        suite = (
-            SUITES[self._plan.suite].specs(self._producers[0].sensors[0], forward) if self._plan.suite else []
-        )
+        suite = SUITES[self._plan.suite].specs(self._producers[0].sensors[0]) if self._plan.suite else []
         self._faults = {spec.id: spec for spec in (*suite, *self._own.faults)}
         for spec in (each for each in suite if self._faults[each.id] is not each):
             self._note(

@@ -97,7 +97,7 @@ class FusionLoop:
     def _tick(self, clock: int | None) -> None:
         if self._timeline.advance(clock):
             self._pacer.restart()
-            self._rig.tree = self._rig.tree.static_part()
+            self._rig.tree.forget_motion()
 
     def _hear_source(self, topic: str, msgtype: str, data: bytes, clock: int | None) -> None:
         check_source_type(topic, msgtype)

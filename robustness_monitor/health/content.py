@@ -11,7 +11,8 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
+from corruption_injector.rig.kinds import is_lidar_or_camera
 
 from .alignment import GreenChannel, Outline
 from .image_measures import measure_image
@@ -30,17 +31,17 @@ class Content:
     view: GreenChannel | None = None
 
 
-def read_content(packet: Packet) -> Content:
+def read_content(packet: Message) -> Content:
     stream = packet.stream
     if stream.msgtype == types.POINT_CLOUD:
         cloud = Cloud.decode(packet.data)
         scan = measure_scan(cloud)
-        if stream.is_other_sensor:
+        if not is_lidar_or_camera(stream):
             return Content(scan.fingerprint)
         return Content(
             scan.fingerprint, scan.levels, scan.grid, Outline(stream.topic, cloud.header, scan.edges)
         )
-    if stream.msgtype in (types.IMAGE, types.COMPRESSED_IMAGE) and not stream.is_other_sensor:
+    if stream.msgtype in (types.IMAGE, types.COMPRESSED_IMAGE) and is_lidar_or_camera(stream):
         image = (Image if stream.msgtype == types.IMAGE else CompressedImage).decode(packet.data)
         photo = measure_image(image.picture())
         return Content(
@@ -49,7 +50,7 @@ def read_content(packet: Packet) -> Content:
     return opaque_content(packet)
 
 
-def opaque_content(packet: Packet) -> Content:
+def opaque_content(packet: Message) -> Content:
     """Of any type: all that follows the header, less the copies of its stamp that objects carry."""
     frame = packet.frame_id
     if frame is None:

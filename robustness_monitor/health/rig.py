@@ -12,7 +12,7 @@ from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import camera_info_topic
 from corruption_injector.messages.transforms import Transforms
 
@@ -25,7 +25,7 @@ MOVED_METRES, TURNED_RADIANS = 0.03, 0.005
 
 class Rig:
     def __init__(self) -> None:
-        self._tree, self._static = TfTree(), TfTree()
+        self._tree = TfTree()
         self._infos: dict[str, CameraInfo] = {}
 
     def hear(self, stream: Stream, data: bytes) -> None:
@@ -35,15 +35,13 @@ class Rig:
                 return
             transforms = Transforms.decode(data)
             transforms.add_to(self._tree, is_static=stream.is_static_tf)
-            if stream.is_static_tf:
-                transforms.add_to(self._static, is_static=True)
 
     def forget_motion(self) -> None:
-        self._tree = self._static.static_part()
+        self._tree.forget_motion()
 
     def is_moving(self, frame: str, stamp: int) -> bool | None:
         """None if tf does not say."""
-        if self._tree.root(frame) == self._static.root(frame):
+        if self._tree.root(frame) == self._tree.static_root(frame):
             return None
         try:
             step = self._travel(frame, stamp - MOTION_SPAN, stamp)
@@ -55,7 +53,7 @@ class Rig:
     def heading(self, frame: str) -> float:
         """Degrees from the vehicle's front to the frame's x, or 0 if that is not known."""
         try:
-            rotation = self._static.lookup(VEHICLE_FRAME, frame, 0).rotation
+            rotation = self._tree.lookup(VEHICLE_FRAME, frame, 0).rotation
         except NoTransformError:
             return 0.0
         return math.degrees(math.atan2(rotation[1, 0], rotation[0, 0]))
@@ -68,9 +66,9 @@ class Rig:
 
     def mount(self, camera: Header, lidar: Header) -> tuple[Transform, bool] | None:
         """From the LiDAR to the camera, and whether that is static."""
-        for tree in (self._static, self._tree):
-            with suppress(NoTransformError):
-                return tree.lookup(camera.frame_id, lidar.frame_id, camera.stamp), tree is self._static
+        with suppress(NoTransformError):
+            transform = self._tree.lookup(camera.frame_id, lidar.frame_id, camera.stamp)
+            return transform, self._tree.is_rigid(camera.frame_id, lidar.frame_id)
         return None
 
     def drive(self, lidar: Header, until: int) -> Transform:

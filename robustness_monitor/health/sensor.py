@@ -9,7 +9,7 @@ import numpy as np
 from corruption_injector.durations import MILLISECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages.content import UnsupportedContentError
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 
 from .alignment import Alignment
 from .baseline import SensorBaseline
@@ -46,7 +46,7 @@ class WatchedSensor:
         if usual:
             self._adopt(usual)
 
-    def hear(self, packet: Packet, clock: int, now: int) -> Content | None:
+    def hear(self, packet: Message, clock: int, now: int) -> Content | None:
         """Returns the content, if it was looked into."""
         if self.usual is None and any(self.timing.silence(now)):  # that was no clean warm-up
             self._first_heard, self._lessons = None, []
@@ -92,7 +92,7 @@ class WatchedSensor:
             checks=[each.check for each in alarms],
         )
 
-    def _read(self, packet: Packet) -> Content:
+    def _read(self, packet: Message) -> Content:
         if self.usual and packet.stream.msgtype != self.usual.type:
             raise InputError(f"it is a {packet.stream.msgtype}, but its baseline is for a {self.usual.type}")
         if packet.stream.has_header and packet.frame_id is None:

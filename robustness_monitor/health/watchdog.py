@@ -10,7 +10,7 @@ import numpy as np
 
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 
 from .alignment import Outline
 from .baseline import Baseline
@@ -82,7 +82,7 @@ class Health:
         elif self._is_open and is_sensor(stream.topic, stream.msgtype):
             self.watch(stream.topic)
         sensor = self._sensors.get(stream.topic)
-        content = sensor and sensor.hear(Packet(stream, data), clock - waited, self._now - waited)
+        content = sensor and sensor.hear(Message(stream, 0, data), clock - waited, self._now - waited)
         if sensor and content and content.outline:
             outlines = self._outlines.setdefault(sensor.topic, deque(maxlen=KEPT_OUTLINES))
             if sensor.is_fit_to_compare:

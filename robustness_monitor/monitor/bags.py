@@ -7,7 +7,6 @@ from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.progress import Progress, no_progress
 
 from ..topics import DETECTIONS_TOPIC
@@ -23,7 +22,7 @@ def score_bag(bag: Bag, monitor: Monitor, progress: Progress = no_progress) -> I
     topics, next_report = check_bag(bag, monitor.settings), bag.start + REPORT_PERIOD
     for message in progress(bag.messages(topics), bag.count(topics)):
         with message.naming_errors():
-            monitor.feed(topics[message.topic], message.topic.msgtype, message.data, message.time)
+            monitor.feed(message.topic, message.msgtype, message.data, message.time)
         if message.time >= next_report:
             next_report = message.time + REPORT_PERIOD
             yield monitor.report()
@@ -51,7 +50,7 @@ def recorded_sources(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:
 
 
 def _advice(bag: Bag, name: str, msgtypes: tuple[str, ...]) -> str:
-    choices = suggest(name, [absolute_topic(topic.name) for topic in bag.topics if topic.msgtype in msgtypes])
+    choices = suggest(name, [topic.name for topic in bag.topics if topic.msgtype in msgtypes])
     if name == DETECTIONS_TOPIC:
         return f"Run `sensor-faults detect` on it first, or name your own topic. {choices}"
     return f"Without labels, compare with --clean. {choices}" if name == MonitorSettings.labels else choices

@@ -132,7 +132,7 @@ class Pairing:
 
     def advance(self, clock: int | None) -> None:
         if self.timeline.advance(clock):
-            self._tf = self._tf.static_part()
+            self._tf.forget_motion()
         while self._frames and self._frames[0].time < self.settled:
             self._on_frame(self._gather(self._frames.popleft()))
         oldest = self.settled - self._settings.deadline

@@ -9,7 +9,6 @@ import numpy as np
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.storage.files import is_recording
-from corruption_injector.bags.topic import Message
 from corruption_injector.counting import counted
 from corruption_injector.datasets.convert import listed_bags
 from corruption_injector.engine.ledger import Record
@@ -17,7 +16,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.label_meta import LabelMeta
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
 
 from ..scoring.files import kitti, nuscenes
@@ -155,15 +154,13 @@ def _paired(
                 {topic for topic, name in topics.items() if sources[name].role is not Role.HEALTH}
             ):
                 with message.naming_errors():
-                    messages.append(
-                        (_stamp(message, sources[topics[message.topic]].role), topics[message.topic], message)
-                    )
+                    messages.append((_stamp(message, sources[message.topic].role), message.topic, message))
     frames: list[PairedFrame] = []
     pairing = Pairing(settings, frames.append)
     for stamp, name, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
         pairing.advance(stamp or None)
         with message.naming_errors():
-            pairing.feed(name, message.topic.msgtype, message.data)
+            pairing.feed(name, message.msgtype, message.data)
         yield from frames
         frames.clear()
     pairing.finish(is_complete=True)
@@ -176,4 +173,4 @@ def _stamp(message: Message, role: Role) -> int:
     if role is Role.LEDGER:
         record = Record.decode(message.data)
         return record.received if record.latched else record.input_stamp or record.received
-    return 0 if message.topic.stream.is_static_tf else Packet(message.topic.stream, message.data).stamp or 0
+    return 0 if message.stream.is_static_tf else message.stamp or 0

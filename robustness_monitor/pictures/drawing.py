@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 
 from corruption_injector.datasets import standard_rig
-from corruption_injector.engine.lazy_message import open_message
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.boxes import FACES
 from corruption_injector.geometry.pinhole import outline
 from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages.camera_info import CameraInfo
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.codecs import decode
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.points import Points
 
@@ -60,7 +59,7 @@ def warm_up() -> None:
     message = standard_rig.cloud_message(
         0, np.ones(2, [(name, "<f4") for name in ("x", "y", "z", "intensity")])
     )
-    open_message(Packet(message.topic.stream, message.data))
+    decode(message)
 
 
 def _boxes(listing: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
@@ -80,7 +79,7 @@ def _boxes(listing: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens |
 def _opened(shot: Shot) -> tuple[Any, dict[str, Any]]:
     view = {"topic": shot.topic, "note": shot.note, "is_old": shot.is_old, "image": None}
     try:
-        return shot.packet and open_message(shot.packet)[0], view
+        return shot.packet and decode(shot.packet)[0], view
     except InputError as error:
         return None, {**view, "note": f"It cannot be shown: {error}."}
 

@@ -10,7 +10,7 @@ from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import camera_info_topic
 
 from ..monitor.scored_frame import ScoredFrame
@@ -44,7 +44,7 @@ class Pair(NamedTuple):
 
 class Shot(NamedTuple):
     topic: str
-    packet: Packet | None
+    packet: Message | None
     note: str | None = None
     is_old: bool = False  # it is not this frame's
 
@@ -53,13 +53,13 @@ class Shots(NamedTuple):
     clean: Shot
     faulted: Shot
     from_boxes: Transform | None  # to the sensor's frame
-    camera_info: Packet | None
+    camera_info: Message | None
 
 
 class _Kept(NamedTuple):
     time: int
     stamp: int
-    packet: Packet
+    packet: Message
 
 
 class SensorCache:
@@ -70,7 +70,7 @@ class SensorCache:
         self._kept: dict[str, deque[_Kept]] = {}
 
     def add(self, topic: str, msgtype: str, data: bytes, time: int) -> None:
-        packet, shelf = Packet(Stream(topic, msgtype, True), data), self._kept.setdefault(topic, deque())
+        packet, shelf = Message(Stream(topic, msgtype, True), 0, data), self._kept.setdefault(topic, deque())
         shelf.append(_Kept(time, packet.stamp or 0, packet))
         while len(shelf) > max(1, min(MAX_MESSAGES, MAX_BYTES // (len(data) + 1))):
             shelf.popleft()
@@ -132,7 +132,7 @@ def facing_forward(verdict: ScoredFrame) -> Transform:
     return Transform.from_yaw(-math.atan2(y, x))
 
 
-def _placement(verdict: ScoredFrame | None, packet: Packet | None) -> Transform | None:
+def _placement(verdict: ScoredFrame | None, packet: Message | None) -> Transform | None:
     if verdict and packet:
         with suppress(NoTransformError):
             return verdict.frame.lookup(packet.frame_id or "", verdict.header.frame_id, verdict.header.stamp)

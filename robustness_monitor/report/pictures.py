@@ -10,7 +10,7 @@ import numpy as np
 
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
-from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+from corruption_injector.messages.topic_names import camera_info_topic
 from corruption_injector.progress import Progress
 from corruption_injector.ros.routes import default_output
 from corruption_injector.scenario.model import Scenario
@@ -134,7 +134,7 @@ def _shelve(
 ) -> set[str]:
     """Returns the topics that are worth keeping."""
     if message := step.cue.message:
-        topic, msgtype = absolute_topic(message.topic.name), message.topic.msgtype
+        topic, msgtype = message.topic, message.msgtype
         shelves.add(topic, msgtype, message.data, now)
         if topic in sensors:
             pairs[topic] = Pair(topic, default_output(topic), msgtype)

@@ -8,7 +8,7 @@ from rclpy.context import Context
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import TF_TOPICS, camera_info_topic
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode

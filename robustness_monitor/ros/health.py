@@ -8,7 +8,7 @@ from rclpy.context import Context
 
 from corruption_injector.durations import SECOND
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import FAULTED_PREFIX, TF_TOPICS, camera_info_topic
 from corruption_injector.ros.injector.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs

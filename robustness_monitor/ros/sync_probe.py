@@ -10,7 +10,7 @@ from rclpy.time import Time
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError, RosUnavailableError
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.runtime import stream_for
 
@@ -52,7 +52,7 @@ class SyncProbe:
 
     def _hear(self, topic: str, data: bytes) -> None:
         self._counts[topic] += 1
-        if (stamp := Packet(self._streams[topic], data).stamp) is not None and stamp >= 0:
+        if (stamp := Message(self._streams[topic], 0, data).stamp) is not None and stamp >= 0:
             header = SimpleNamespace(stamp=Time(nanoseconds=stamp).to_msg())
             self._filters[topic].signalMessage(SimpleNamespace(header=header, nanoseconds=stamp))
 

@@ -4,13 +4,16 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from corruption_injector.bags.playlist import Tick
 from corruption_injector.durations import SECOND
-from corruption_injector.engine.engine import Engine, Output
-from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.engine import Engine
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import LEDGER_TOPIC, absolute_topic
+from corruption_injector.messages.message import Message
+from corruption_injector.messages.topic_names import LEDGER_TOPIC
+from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.injector import Injector
+from corruption_injector.runtime.loop import Tick
 from corruption_injector.scenario.model import Scenario
 
 from .perception import Perception, Published
@@ -29,32 +32,29 @@ class Step(NamedTuple):
     def for_monitor(self) -> Iterator[Published]:
         """The truth of where things are is in the clean tf and CameraInfo. An inserted obstacle is a label."""
         message, clock = self.cue.message, self.cue.clock
-        if message and message.topic.msgtype in _TRUTH:
-            yield Published(absolute_topic(message.topic.name), message.topic.msgtype, message.data, clock)
+        if message and message.msgtype in _TRUTH:
+            yield Published(message.topic, message.msgtype, message.data, clock)
         yield from (each for each in self.faulted if each.msgtype not in _TRUTH)
         yield from (Published(LEDGER_TOPIC, types.STRING, record.encode(), clock) for record in self.records)
         yield from self.perceived
 
 
 class Chain:
-    def __init__(self, scenario: Scenario, perception: Perception) -> None:
-        self._records: list[Record] = []
-        self.engine, self.perception = Engine(scenario, self._records.append), perception
+    def __init__(self, scenario: Scenario, rig: Rig, perception: Perception) -> None:
+        self.engine, self.perception = Engine(scenario, rig), perception
+        self._injector = Injector(self.engine)
 
     def run(self, cues: Iterable[Tick]) -> Iterator[Step]:
         for cue in cues:
             started, message = time.perf_counter(), cue.message
-            if message is None:
-                outputs = self.engine.tick(cue.clock)
-            else:
-                outputs = self.engine.process(message.topic.stream, message.data, cue.clock)
+            outputs = self._injector.advance(cue.clock) + (self._injector.feed(message) if message else [])
             self.perception.seconds["faults"] += time.perf_counter() - started
             yield self._step(cue, outputs)
 
-    def _step(self, cue: Tick, outputs: list[Output]) -> Step:
+    def _step(self, cue: Tick, outputs: list[Message]) -> Step:
         faulted, perceived = [], list(self.perception.advance(cue.clock))
-        for stream, data, _ in outputs:
-            faulted.append(Published(absolute_topic(stream.topic), stream.msgtype, data, cue.clock))
+        for stream, _, data in (each for each in outputs if each.stream is not LEDGER_STREAM):
+            faulted.append(Published(stream.topic, stream.msgtype, data, cue.clock))
             if self.perception.wants(stream):
                 try:
                     perceived += self.perception.hear(stream, data, cue.clock)
@@ -62,5 +62,5 @@ class Chain:
                     raise InputError(
                         f"{stream.topic}, at log time {cue.clock / SECOND:.3f}: {error}."
                     ) from error
-        records, self._records[:] = self._records[:], []
+        records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
         return Step(cue, records, faulted, perceived)

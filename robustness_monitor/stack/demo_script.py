@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag
@@ -13,6 +14,7 @@ from corruption_injector.durations import SECOND, to_nanoseconds
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.rig.kinds import is_lidar_or_camera
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..health import watchdog
@@ -51,7 +53,9 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
             f"The demo needs a bag with {standard_rig.LABELS_TOPIC} and without detections, "
             f"which '{bag.path}' is not. Make one with `sensor-faults convert`."
         )
-    clouds = [topic for topic in bag.topics if topic.msgtype == types.POINT_CLOUD and topic.stream.is_lidar]
+    clouds = [
+        topic for topic in bag.topics if topic.msgtype == types.POINT_CLOUD and is_lidar_or_camera(topic.stream)
+    ]
     if not clouds:
         raise InputError(f"The demo needs LiDAR scans, and '{bag.path}' has no {types.POINT_CLOUD} topic.")
     lidar = absolute_topic((bag.get(standard_rig.LIDAR_TOPIC) or clouds[0]).name)
@@ -86,7 +90,7 @@ def play_offline(
         for each in bag.topics
         if plan.perception.wants(each.stream) or absolute_topic(each.name) in sources
     ]
-    for step in Chain(plan.scenario, plan.perception).run(
+    for step in Chain(plan.scenario, read_rig(bag), plan.perception).run(
         ticks(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
     ):
         monitor.advance(step.cue.clock)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from corruption_injector.bags.reader import Bag
-from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import Destination, create_bag
 from corruption_injector.errors import InputError
+from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
 
 from ..detectors.base import Detector
@@ -32,14 +33,14 @@ def detect_bag(
         out.copy_notes(bag)
         for topic in (*bag.topics, detections):
             out.add(topic)
-        wanted = set(inputs)
+        wanted = {topic.name for topic in inputs}
         for message in progress(bag.messages(), bag.count()):
             out.write(message)
             if message.topic in wanted:
                 with message.naming_errors():
-                    answer = detector.feed(message.topic.stream, message.data)
+                    answer = detector.feed(message.stream, message.data)
                 if answer is not None:
-                    out.write(Message(detections, message.time, answer))
+                    out.write(Message(detections.stream, message.time, answer))
                     answered += 1
         if detector.missing_calibration and not answered:
             raise InputError(f"No frame of '{bag.path}' could be used: {detector.missing_calibration}.")

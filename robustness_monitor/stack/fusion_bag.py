@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from corruption_injector.bags.reader import Bag
-from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import Destination, create_bag
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.markers import MARKER_ARRAY
-from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
 
 from ..fusion.loop import FusionLoop, FusionOutput
@@ -34,10 +34,10 @@ def fuse_bag(
                 out.write(event)
                 continue
             tally.add(event.report)
-            out.write(Message(weights, time, event.report.encode()))
+            out.write(Message(weights.stream, time, event.report.encode()))
             if event.objects is not None:
-                out.write(Message(detections, time, event.objects.encode()))
-                out.write(Message(markers, time, event.markers()))
+                out.write(Message(detections.stream, time, event.objects.encode()))
+                out.write(Message(markers.stream, time, event.markers()))
         if not tally.frames:
             cause = " ".join(loop.problems.values()) or "Its sources have no messages."
             raise InputError(f"No frame of '{bag.path}' could be fused. {cause}")
@@ -50,7 +50,7 @@ def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[tuple
     for message in messages:
         yield from _deadlines(loop, message.time)
         yield message.time, message
-        name, msgtype = absolute_topic(message.topic.name), message.topic.msgtype
+        name, msgtype = message.topic, message.msgtype
         outputs = (
             loop.feed(name, msgtype, message.data, message.time) if loop.settings.wants(name, msgtype) else []
         )

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 
 from corruption_injector.bags.reader import Bag
-from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import Destination, create_bag
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.progress import Progress, no_progress
 
@@ -52,7 +52,9 @@ def watch_bag(
             if isinstance(event, HealthReport):
                 history.add(event)
             if out:
-                out.write(event if isinstance(event, Message) else Message(reports, event.time, event.encode()))
+                out.write(
+                    event if isinstance(event, Message) else Message(reports.stream, event.time, event.encode())
+                )
     if not history.sensors:
         raise InputError(f"'{bag.path}' has no messages.")
     return history
@@ -67,7 +69,7 @@ def with_reports(messages: Iterable[Message], health: Health) -> Iterator[Messag
         stop = min(message.time, due + LONGEST_REPORTED_GAP)
         yield from map(health.report, range(due, stop, REPORT_PERIOD))
         due += max(-((due - message.time) // REPORT_PERIOD), 0) * REPORT_PERIOD
-        stream = replace(message.topic.stream, topic=absolute_topic(message.topic.name))
+        stream = message.stream
         if stream.topic in watched or stream.msgtype in RIG_TYPES:
             health.hear(stream, message.data, message.time)
         yield message

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
 
 from ..detectors.base import Detector
@@ -105,12 +105,12 @@ class Perception:
         self._health_due = -1
 
     def wants(self, stream: Stream) -> bool:
-        topic = absolute_topic(stream.topic)
+        topic = stream.topic
         return stream.msgtype in RIG_TYPES or any(topic in each.inputs for each in self.producers)
 
     def hear(self, stream: Stream, data: bytes, clock: int) -> Iterator[Published]:
         """Call `advance` first."""
-        topic = absolute_topic(stream.topic)
+        topic = stream.topic
         self.watch(stream, data, clock)
         yield from self._fuse(Published(topic, stream.msgtype, data, clock))
         for detector, inputs, producer in self._detectors:
@@ -125,7 +125,7 @@ class Perception:
         """For health alone."""
         if self.health:
             with self._timing("health"):
-                self.health.hear(replace(stream, topic=absolute_topic(stream.topic)), data, clock)
+                self.health.hear(replace(stream, topic=stream.topic), data, clock)
 
     def advance(self, clock: int) -> Iterator[Published]:
         if self.health and not 0 < self._health_due - clock <= watchdog.REPORT_PERIOD:
@@ -148,7 +148,7 @@ class Perception:
 
     def _add(self, choice: DetectorChoice, detector: Detector, streams: Sequence[Stream]) -> None:
         inputs = detector.connect(streams, choice.topics)
-        names = tuple(absolute_topic(stream.topic) for stream in inputs)
+        names = tuple(stream.topic for stream in inputs)
         producer = Producer(
             name=choice.name,
             topic=output_topic(choice.name),
@@ -165,7 +165,7 @@ class Perception:
         sources = list(self.producers)
         if len(sources) < 2:
             return None
-        tf = (absolute_topic(stream.topic) for stream in streams if stream.is_tf)
+        tf = (stream.topic for stream in streams if stream.is_tf)
         infos = (camera_info_topic(each.sensors[0]) for each in sources if each.msgtype == types.DETECTIONS_2D)
         inputs = dict.fromkeys([*(topic for each in sources for topic in each.inputs), *tf, *infos])
         self.producers.append(

@@ -12,7 +12,6 @@ from io import BytesIO
 import pytest
 import yaml
 import zstandard
-from corruption_injector.messages.packet import Packet, Stream
 from mcap.reader import make_reader
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
@@ -39,6 +38,7 @@ from samples import (
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.storage import base
 from corruption_injector.engine.ledger import read_ledger
+from corruption_injector.messages.message import Message, Stream
 
 ROS1 = (
     *("raspicam_aruco", "ros_numpy_types", "spot_compressed", "spot_compressed_depth", "spot_raw"),
@@ -278,7 +278,9 @@ def test_a_users_msg_files_give_an_unknown_type_its_stamp_and_its_definition(cli
     assert cli("corrupt", source, tmp_path / "out.mcap", "--fault=stamp_offset").status == 2
     cli("corrupt", source, tmp_path / "out.mcap", "--fault=stamp_offset", "--msg-path", tmp_path / "src").ok()
     stream = Stream(topic, "", has_header=True)
-    (before, after) = (Packet(stream, payloads(bag, topic)[0]).stamp for bag in (source, tmp_path / "out.mcap"))
+    (before, after) = (
+        Message(stream, 0, payloads(bag, topic)[0]).stamp for bag in (source, tmp_path / "out.mcap")
+    )
     assert after - before == 100 * MS
     with AnyReader([tmp_path / "out.mcap"]) as reader:
         connection, _, data = next(row for row in reader.messages() if row[0].topic == topic)
@@ -325,7 +327,7 @@ def test_any_number_of_threads_gives_the_same_bag(cli, drive_bag, tmp_path):
     engine, _ = engine_for(f"[{', '.join(faults)}]")
     with open_bag(drive_bag) as bag:
         one_by_one = [
-            out for each in bag.messages() for out in engine.process(each.topic.stream, each.data, each.time)
+            out for each in bag.messages() for out in engine.process(each.stream, each.data, each.time)
         ]
     expected = sorted((out.stream.topic, out.time, out.data) for out in one_by_one + engine.drain())
     assert sorted(row for row in read_bag(tmp_path / "5") if row[0] != "/injector/ledger") == expected

@@ -9,6 +9,7 @@ from samples import (
     SECOND,
     TEXT,
     TF_STATIC,
+    DrivenEngine,
     cloud_bytes,
     payloads,
     random_points,
@@ -21,10 +22,9 @@ from samples import (
 
 from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import open_bag
-from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LedgerFile, read_ledger
 from corruption_injector.faults.registry import all_faults
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.scenario.changes import parse_setting, with_fault, without
 from corruption_injector.scenario.model import Scenario
@@ -45,7 +45,7 @@ def run_by_hand(bag_path, ledger_path, changes, *, seconds=2.0, on_sim_time=True
     """What a consumer gets, by topic. `changes` maps seconds to a setting, or to `-` and a fault to clear."""
     heard, changes = defaultdict(list), sorted(changes.items())
     with open_bag(bag_path) as bag, LedgerFile(ledger_path) as ledger:
-        engine = Engine(Scenario(seed=5, faults=[]), ledger.append)
+        engine = DrivenEngine(Scenario(seed=5, faults=[]))
         for cue in ticks(bag, bag.topics, loop=True, limit=round(seconds * SECOND)):
             now = cue.clock if on_sim_time else SYSTEM_TIME + cue.elapsed
             outputs = engine.tick(now)
@@ -57,11 +57,13 @@ def run_by_hand(bag_path, ledger_path, changes, *, seconds=2.0, on_sim_time=True
                     scenario, spec = with_fault(engine.scenario, parse_setting(text))
                     engine.replace_scenario(scenario, [spec.id])
             if cue.message and cue.elapsed >= unheard * SECOND:
-                outputs += engine.process(cue.message.topic.stream, cue.message.data, now)
+                outputs += engine.process(cue.message.stream, cue.message.data, now)
             for output in outputs:
                 heard[output.stream.topic].append(output.data)
-        for output in engine.stop():
+        for output in engine.shut_down():
             heard[output.stream.topic].append(output.data)
+        for record in engine.records:
+            ledger.append(record)
     return heard
 
 
@@ -112,7 +114,7 @@ def test_messages_without_stamps_are_found_though_the_injector_joined_late(cli, 
 
 @pytest.mark.slow
 def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
-    left_only = [message for message in recorded(SyntheticDrive(1, 0.3)) if "right" not in message.topic.name]
+    left_only = [message for message in recorded(SyntheticDrive(1, 0.3)) if "right" not in message.topic]
     clean = write_bag(tmp_path / "clean", left_only)
     rebuilt = []
     for fault in all_faults():
@@ -129,12 +131,14 @@ def test_shed_and_failed_messages_stay_so(cli, tmp_path):
     scans = [cloud_bytes(stamp=START), cloud_bytes(stamp=START + 1)[:200], cloud_bytes(stamp=START + 2)]
     clean = write_bag(tmp_path / "clean", [(LIDAR, START + index, data) for index, data in enumerate(scans)])
     with LedgerFile(tmp_path / "ledger") as ledger:
-        engine = Engine(with_fault(Scenario(faults=[]), parse_setting("fog"))[0], ledger.append)
+        engine = DrivenEngine(with_fault(Scenario(faults=[]), parse_setting("fog"))[0])
         for index, data in enumerate(scans):
-            engine.admit(LIDAR, data, START + index)
+            engine.queue(LIDAR, data, START + index)
         first, damaged, last = engine.ready_jobs()
         engine.shed(last, "no room")
         heard = [output.data for job in (first, damaged) for output in engine.run(job)]
+        for record in engine.records:
+            ledger.append(record)
     cli("corrupt", clean, tmp_path / "out", "--ledger", tmp_path / "ledger").ok()
     assert payloads(tmp_path / "out", LIDAR.topic) == heard
     assert [each.outcome for each in read_ledger(tmp_path / "out/ledger.jsonl")] == [
@@ -162,7 +166,13 @@ def test_another_bag_with_the_same_stamps_is_refused(cli, tmp_path):
 def test_a_ledger_without_the_later_keys_is_rebuilt_too(cli, tmp_path):
     clean = small_bag(tmp_path / "clean")
     heard = run_by_hand(clean, tmp_path / "ledger", {0: "fog", 0.5: "drop@/lidar/points"})
-    later = {"loop": True, "fingerprint": True, "intensity_max": True, "faults": {"__all__": {"origin"}}}
+    later = {
+        "loop": True,
+        "fingerprint": True,
+        "intensity_max": True,
+        "sensor": True,
+        "faults": {"__all__": {"origin"}},
+    }
     lines = [record.model_dump_json(exclude=later) + "\r\n" for record in read_ledger(tmp_path / "ledger")]
     (tmp_path / "old").write_text("".join(lines), encoding="utf-8-sig")
     cli("corrupt", clean, tmp_path / "out", "--ledger", tmp_path / "old").ok()
@@ -172,4 +182,4 @@ def test_a_ledger_without_the_later_keys_is_rebuilt_too(cli, tmp_path):
 @pytest.mark.parametrize("length", [0, 5, 8, 4099, 4100, 4101, 9001])
 def test_a_fingerprint_is_blind_to_dds_padding(length):
     data = bytes(1 + index % 251 for index in range(length))
-    assert Packet(TEXT, data).fingerprint == Packet(TEXT, data + bytes(-length % 4)).fingerprint
+    assert Message(TEXT, 0, data).fingerprint == Message(TEXT, 0, data + bytes(-length % 4)).fingerprint

@@ -26,8 +26,8 @@ from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL, project
 from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.image import Image
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
-from corruption_injector.messages.packet import Packet, Stream
 from corruption_injector.simulator import sensors
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.catalogue import make_detector
@@ -43,7 +43,7 @@ FROM_LEFT = sensors.CAMERA_MOUNTS["left"] @ BODY_FROM_OPTICAL
 def street():
     """A busy moment of the drive, with the static tf from its start."""
     drive = SyntheticDrive(1, 15)
-    return {message.topic.stream: message.data for message in (*drive.frame(0), *drive.frame(48))}
+    return {message.stream: message.data for message in (*drive.frame(0), *drive.frame(48))}
 
 
 def pair(*extra):
@@ -151,7 +151,7 @@ def test_images_are_paired_by_stamp_and_each_is_used_once():
     tiny = with_pixels(with_pixels(pair(), CAMERA, pixels(CAMERA)[:2]), RIGHT, pixels(RIGHT)[:2])
 
     def send(stream, ms):
-        answer = detector.feed(stream, Packet(stream, tiny[stream]).restamped(ms * MS).data)
+        answer = detector.feed(stream, Message(stream, 0, tiny[stream]).restamped(ms * MS).data)
         return answer and Objects.decode(answer).header.stamp // MS
 
     arrivals = [

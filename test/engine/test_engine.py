@@ -18,7 +18,7 @@ from samples import (
 )
 
 from corruption_injector.faults.registry import find_fault
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.scenario.loading import parse_scenario
@@ -54,7 +54,9 @@ def test_losing_one_frame_never_changes_the_next():
     )
     complete, sparse = run(faults, range(40))[0], run(faults, range(0, 40, 3))[0]
     assert sparse
-    assert sparse == [output for output in complete if (Packet(LIDAR, output.data).stamp // PERIOD) % 3 == 0]
+    assert sparse == [
+        output for output in complete if (Message(LIDAR, 0, output.data).stamp // PERIOD) % 3 == 0
+    ]
 
 
 def test_draws_depend_on_seed_id_topic_and_stamp_but_not_on_other_faults():
@@ -141,7 +143,7 @@ def test_stuck_tf_repeats_each_broadcasters_own_edges():
 def test_a_delayed_message_is_released_on_time_and_unchanged():
     engine, records = engine_for("[{type: delay, params: {latency: 120ms}}]")
     assert engine.process(LIDAR, scan(0), SECOND) == engine.tick(SECOND + 119 * MS) == []
-    assert engine.tick(2 * SECOND) == [(LIDAR, scan(0), SECOND + 120 * MS)]
+    assert engine.tick(2 * SECOND) == [(LIDAR, SECOND + 120 * MS, scan(0))]
     assert records[0].released == SECOND + 120 * MS
 
 
@@ -154,7 +156,7 @@ def test_jitter_spreads_delays_within_its_bounds():
 
 def test_a_full_delay_queue_sheds_and_says_so():
     engine, records = engine_for("[{type: delay}]")
-    engine.delayed.max_bytes = 2 * len(scan(0))
+    engine._delayed.max_bytes = 2 * len(scan(0))
     for index in range(3):
         engine.process(LIDAR, scan(index), 0)
     assert [record.outcome for record in records] == ["applied", "applied", "shed"]
@@ -176,7 +178,7 @@ def test_a_loop_resets_held_frames_and_queues_while_schedule_time_counts_on():
     engine.process(LIDAR, scan(0), 0)
     engine.process(LIDAR, scan(1), PERIOD)
     assert engine.tick(160 * MS) == engine.tick(0) == []
-    assert engine.process(LIDAR, scan(5), 0) == [(LIDAR, scan(5), 0)]
+    assert engine.process(LIDAR, scan(5), 0) == [(LIDAR, 0, scan(5))]
     assert engine.release() == []
     assert [(record.outcome, record.amends) for record in records[2:]] == [
         ("dropped", 0),
@@ -187,7 +189,7 @@ def test_a_loop_resets_held_frames_and_queues_while_schedule_time_counts_on():
 
 def test_a_message_still_in_its_worker_at_a_loop_is_not_released_into_the_next_pass():
     engine, records = engine_for("[{type: delay}]")
-    engine.admit(LIDAR, scan(0), SECOND)
+    engine.queue(LIDAR, scan(0), SECOND)
     (job,) = engine.ready_jobs()
     engine.tick(0)
     assert engine.run(job) == engine.release() == []

@@ -28,7 +28,7 @@ def test_a_scheduled_misalignment_comes_and_goes_with_no_new_input():
     assert engine.tick(1999 * MS) == []
     (restored,) = engine.tick(2 * SECOND)
     assert restored.data == tf_bytes(CAMERA_MOUNT, LIDAR_MOUNT)
-    assert engine.tick(3 * SECOND) == engine.stop() == []
+    assert engine.tick(3 * SECOND) == engine.shut_down() == []
     assert [(record.latched, len(record.faults)) for record in records] == [(True, 1), (True, 0)]
 
 
@@ -43,7 +43,7 @@ def test_stopping_restores_the_transforms():
     engine, _, outputs = started("[{type: spatial_misalignment}]")
     assert outputs[0] != tf_bytes(CAMERA_MOUNT)
     assert outputs[1] == tf_bytes(LIDAR_MOUNT)
-    assert [output.data for output in engine.stop()] == [tf_bytes(CAMERA_MOUNT, LIDAR_MOUNT)]
+    assert [output.data for output in engine.shut_down()] == [tf_bytes(CAMERA_MOUNT, LIDAR_MOUNT)]
 
 
 def test_a_frame_that_is_not_there_is_never_reported_as_moved():

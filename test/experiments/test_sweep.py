@@ -16,7 +16,7 @@ from sweeping import held, prepare, result, thinning, wait_for, write_scans
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.faults.registry import all_faults
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES

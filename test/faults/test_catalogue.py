@@ -69,17 +69,19 @@ def intrinsics(width, height):
 def run(name, severity, stream, data, size=(1, 1)):
     """One message, ten seconds into its episode, with all that any fault needs."""
     fields = find_fault(name).params.model_fields
-    wanted = {"reflectance": 0.3, "apply_to": "data", **({"frame": "lidar"} if "shape" in fields else {})}
+    wanted = {
+        "reflectance": 0.3,
+        "apply_to": "data",
+        **({"frame": "lidar", "z": -1.73} if "shape" in fields else {}),
+    }
     params = {key: value for key, value in wanted.items() if key in fields}
     engine, records = engine_for(
         [{"type": name, "severity": severity, "topic": stream.topic, "params": params}]
     )
     engine.tick(0)
-    engine.observe(TF_STATIC, Transforms((Edge.of(Header(0, "lidar"), "camera", BODY_FROM_OPTICAL),)).encode())
-    engine.observe(
-        INFO, CameraInfo.rectified(Header(SECOND, "camera"), *size[::-1], intrinsics(*size)).encode()
-    )
-    engine.observe(LABELS, boxes_bytes(BOXES))
+    engine.hear(TF_STATIC, Transforms((Edge.of(Header(0, "lidar"), "camera", BODY_FROM_OPTICAL),)).encode())
+    engine.hear(INFO, CameraInfo.rectified(Header(SECOND, "camera"), *size[::-1], intrinsics(*size)).encode())
+    engine.hear(LABELS, boxes_bytes(BOXES))
     (output,) = engine.process(stream, data, 10 * SECOND)
     assert not any(record.reason for record in records), records[0].reason
     return output.data, records

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from samples import MS, SECOND, STORE, payloads, read_bag, write_bag
 
-from corruption_injector.bags.topic import Message, Topic
 from corruption_injector.datasets import standard_rig
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
@@ -15,6 +14,7 @@ from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
 from robustness_monitor.fusion.loop import FusionLoop, FusionOutput
 from robustness_monitor.fusion.settings import FusionSettings
@@ -29,7 +29,7 @@ def boxes(topic, stamp, latency=0, *, frame="base_link", at=(20, 0), yaw=0, scor
     """Times are in milliseconds."""
     header, car = Header(START + stamp * MS, frame), Boxes.upright([*at, 0, 4, 1.7, 1.5, yaw])
     data = Objects(header, car, ("Car",), np.array([score]), ("",), np.zeros((1, 6, 6)) + covariance).encode()
-    return Message(Topic.standard(topic, types.DETECTIONS_3D), header.stamp + latency * MS, data)
+    return Message(Stream.of(topic, types.DETECTIONS_3D), header.stamp + latency * MS, data)
 
 
 def stream(topic, stamps, latency=0, **more):
@@ -128,13 +128,13 @@ def test_a_camera_is_used_once_its_info_and_tf_have_come():
     def seen(stamp):
         header = Header(START + stamp * MS, "eye")
         found = ImageObjects(header, np.array([[300.0, 100, 47, 42, 0]]), ("2",), np.array([0.9]), ("",))
-        return Message(Topic.standard("/b", types.DETECTIONS_2D), header.stamp, found.encode())
+        return Message(Stream.of("/b", types.DETECTIONS_2D), header.stamp, found.encode())
 
     info = CameraInfo.rectified(
         Header(0, "eye"), 400, 1200, np.array([[1000.0, 0, 600], [0, 1000, 200], [0, 0, 1]])
     )
     binned = Message(
-        Topic.standard("/info", types.CAMERA_INFO), START + 150 * MS, replace(info, binning=(2, 2)).encode()
+        Stream.of("/info", types.CAMERA_INFO), START + 150 * MS, replace(info, binning=(2, 2)).encode()
     )
     mount = standard_rig.tf_message(START + 50 * MS, [("base_link", "eye", BODY_FROM_OPTICAL)], static=True)
     outputs, loop = run(
@@ -150,7 +150,7 @@ def test_health_counts_until_it_goes_stale():
     sick = HealthReport(
         time=0, sensors=[SensorHealth(topic="/scan", state="alarm", reliability=0.25, reasons=[])]
     )
-    report = Message(Topic.standard("/health/report", types.STRING), START, sick.encode())
+    report = Message(Stream.of("/health/report", types.STRING), START, sick.encode())
     messages = [report, *stream("/a", range(0, 1300, 100)), *stream("/b", range(0, 1300, 100))]
     outputs, loop = run(messages, sensors={"b": ("/scan", "/scna")})
     assert [fused.report.sources[1].trust for _, fused in outputs] == [0.25] * 11 + [1] * 2

@@ -23,7 +23,7 @@ from samples import (
 from corruption_injector.datasets import standard_rig
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Packet, Stream
+from corruption_injector.messages.message import Message, Stream
 from robustness_monitor.health.content import read_content
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
@@ -119,7 +119,7 @@ def recoded(time, data, form):
     if form == "jpeg":
         jpeg = cv2.imencode(".jpg", pixels)[1].tobytes()
         message = standard_rig.jpeg_messages("left", time, jpeg, pixels.shape[:2], np.eye(3))[1]
-        return message.topic.stream, time, message.data
+        return message.stream, time, message.data
     grey = pixels[..., 1:2].copy()
     return (
         CAMERA,
@@ -206,8 +206,8 @@ def test_any_numbers_give_a_baseline_that_can_be_saved(size):
 
 def test_a_radars_cloud_is_not_judged_as_a_lidars():
     ((_, _, data),) = drive(0.1, LIDAR)
-    assert read_content(Packet(LIDAR, data)).levels
-    assert not read_content(Packet(replace(LIDAR, topic="/radar/points"), data)).levels
+    assert read_content(Message(LIDAR, 0, data)).levels
+    assert not read_content(Message(replace(LIDAR, topic="/radar/points"), 0, data)).levels
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from health_rig import PERIOD, START, faulted, reasons, seconds, watch
 from samples import LABELS, LASER, MS, SECOND, TEXT, boxes_bytes, laser_bytes, text_bytes
 
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 RADAR = Stream.of("/radar/objects", types.DETECTIONS_3D)

@@ -26,12 +26,11 @@ LIDARS = {"kitti": "/lidar/points", "nuscenes": "/lidar/points", "carla": "/carl
 def generate_test_description(preset):
     scratch = tempfile.TemporaryDirectory()
 
-    def renamed(topic):
-        is_lidar = topic.name == "/lidar/points"
-        return replace(topic, stream=replace(topic.stream, topic=LIDARS[preset])) if is_lidar else topic
+    def renamed(stream):
+        return replace(stream, topic=LIDARS[preset]) if stream.topic == "/lidar/points" else stream
 
     messages = [
-        (renamed(each.topic), each.time, each.data) for each in recorded(SyntheticDrive(1, FRAMES / 10))
+        (renamed(each.stream), each.time, each.data) for each in recorded(SyntheticDrive(1, FRAMES / 10))
     ]
     bag, ledger = write_bag(Path(scratch.name, "a bag"), messages), Path(scratch.name, "ledger.jsonl")
     fault = f"fog:5@{LIDARS[preset]}"

@@ -12,7 +12,7 @@ from peer import PATIENCE
 from samples import LIDAR, MS, SECOND, cloud_bytes, image_bytes, write_bag
 
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from robustness_monitor.cli import run
 
 CAMERA = Stream.of("/camera/image_raw", types.IMAGE)

@@ -7,7 +7,7 @@ from corruption_injector import FaultNotDeliveredError, InputError
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import encode_clock
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.scenario.loading import parse_scenario
 
 
@@ -22,7 +22,7 @@ def test_faults_are_switched_by_command_parameter_service_and_client(peer, start
     peer.until(lambda: heard and all(topic.type for topic in control.status().topics))
 
     def is_clean():
-        return Packet(LIDAR, heard[-1]).fingerprint == Packet(LIDAR, cloud_bytes()).fingerprint
+        return Message(LIDAR, 0, heard[-1]).fingerprint == Message(LIDAR, 0, cloud_bytes()).fingerprint
 
     said = cli("set", "fog:5@/lidar/points", "--for", "1h", "visibility_m=15").ok().out
     assert said.startswith("fog is being applied on /lidar/points, for another 3")

@@ -11,7 +11,7 @@ def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):
     from corruption_injector.ros.qos import LATCHED
 
     detector = start("detect", "--detector=stereo", "--output=/stereo/detections", "--wait")
-    frame = {message.topic.stream: message.data for message in SyntheticDrive(1, 1).frame(0)}
+    frame = {message.stream: message.data for message in SyntheticDrive(1, 1).frame(0)}
     heard = peer.listen("/stereo/detections", types.DETECTIONS_3D)
     peer.advertise(TF_STATIC.topic, TF_STATIC.msgtype, LATCHED.profile(1)).publish(frame[TF_STATIC])
     # The injector relays CameraInfo only to a subscriber that is already there.

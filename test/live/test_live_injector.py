@@ -20,7 +20,7 @@ from samples import (
 
 from corruption_injector.engine.ledger import Record, read_ledger
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.ros.runtime import message_class
 
@@ -42,7 +42,7 @@ def relay(peer, stream, messages, ping, profile=10):
     for message in messages:
         publisher.publish(message)
         peer.until(lambda sent=message: heard[-1][4:12] == sent[4:12])
-    return [padded(data) for data in heard if Packet(stream, data).stamp != PING]
+    return [padded(data) for data in heard if Message(stream, 0, data).stamp != PING]
 
 
 def test_idle_output_is_identical_even_for_large_best_effort_messages(peer, start, drive_bag, tmp_path):

@@ -10,7 +10,7 @@ from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from robustness_monitor.monitor.monitor_report import Report
 from robustness_monitor.monitor.run_folder import read_frames, read_summary
 

@@ -24,7 +24,7 @@ from samples import (
 from corruption_injector import FaultNotDeliveredError
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.ros.dds import private_domain
 
@@ -226,14 +226,14 @@ def test_a_stalled_fault_holds_up_only_its_topic_and_what_is_shed_is_counted(
         # Or DDS, and not the injector, may be what drops them.
         peer.until(lambda second=second: control.status().topics[0].received >= before + second - 1)
         publishers[TF].publish(tf_bytes(("map", "base", 1.0), stamp=second * SECOND))
-        peer.until(lambda second=second: Packet(TF, heard[TF][-1]).stamp == second * SECOND)
-    assert [Packet(stream, heard[stream][-1]).stamp for stream in (LIDAR, LASER)] == [SECOND, SECOND]
+        peer.until(lambda second=second: Message(TF, 0, heard[TF][-1]).stamp == second * SECOND)
+    assert [Message(stream, 0, heard[stream][-1]).stamp for stream in (LIDAR, LASER)] == [SECOND, SECOND]
     # One is in hand, and eight wait.
     peer.until(lambda: control.status().topics[0].shed == 21)
     assert ("shed", LIDAR.topic, "error") in kinds(control)
     Path(awkward["GATE"]).unlink()
-    peer.until(lambda: Packet(LIDAR, heard[LIDAR][-1]).stamp == 31 * SECOND)
-    delivered = [Packet(LIDAR, data).stamp for data in heard[LIDAR][-9:]]
+    peer.until(lambda: Message(LIDAR, 0, heard[LIDAR][-1]).stamp == 31 * SECOND)
+    delivered = [Message(LIDAR, 0, data).stamp for data in heard[LIDAR][-9:]]
     shed = [record.input_stamp for record in read_ledger(tmp_path / "ledger") if record.outcome == "shed"]
     assert sorted(delivered + shed) == list(range(2 * SECOND, 32 * SECOND, SECOND))
 

@@ -8,7 +8,7 @@ from samples import CAMERA, SECOND, STORE, header, image_bytes, through, to_byte
 from corruption_injector.messages import types
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 
 COMPRESSED = Stream.of("/camera/compressed", types.COMPRESSED_IMAGE)
 NOISE = "[{type: gaussian_noise_camera}]"

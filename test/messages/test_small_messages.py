@@ -9,9 +9,9 @@ from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import DecodeError, Header
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import ImageObjects, Objects
-from corruption_injector.messages.packet import Packet
-from corruption_injector.messages.transforms import Transforms
+from corruption_injector.messages.transforms import Edge, Transforms
 
 HEADER = Header(5 * SECOND + 7, "lidar")
 
@@ -59,31 +59,32 @@ def test_camera_info_round_trips():
 
 @pytest.mark.parametrize("little_endian", [True, False])
 def test_stamps_are_read_and_replaced_without_decoding(little_endian):
-    packet = Packet(LIDAR, cloud_bytes(stamp=HEADER.stamp, little_endian_cdr=little_endian))
+    packet = Message(LIDAR, 0, cloud_bytes(stamp=HEADER.stamp, little_endian_cdr=little_endian))
     assert packet.stamp == HEADER.stamp
     assert Cloud.decode(packet.restamped(9 * SECOND).data).header == Header(9 * SECOND, "lidar")
 
 
 def test_tf_takes_its_stamp_from_its_edges_and_a_string_has_none():
-    packet = Packet(TF, tf_bytes(("a", "b", 1.0), ("b", "c", 2.0), stamp=44))
+    packet = Message(TF, 0, tf_bytes(("a", "b", 1.0), ("b", "c", 2.0), stamp=44))
     assert packet.stamp == 44
     assert [edge.header.stamp for edge in Transforms.decode(packet.restamped(45).data).edges] == [45, 45]
-    assert Packet(TF, tf_bytes()).stamp is None
-    assert Packet(TEXT, text_bytes("long enough to look like a stamp")).stamp is None
+    assert Message(TF, 0, tf_bytes()).stamp is None
+    assert Message(TEXT, 0, text_bytes("long enough to look like a stamp")).stamp is None
 
 
 def test_the_tf_tree_interpolates_and_crosses_branches():
     tree = TfTree()
     tree.add_static("base", "lidar", Transform.from_yaw(0, (1, 0, 0)))
     tree.add_static("/map", "tower", Transform.from_yaw(0, (0, 10, 0)))
-    tree.add("map", "base", 2 * SECOND, Transform.from_yaw(np.pi / 2 + 0.4, (4, 0, 0)))
-    tree.add("map", "base", SECOND, Transform.from_yaw(np.pi / 2 - 0.4, (2, 0, 0)))
+    tree.add("map", "base", 2 * SECOND, Edge.of(HEADER, "base", Transform.from_yaw(np.pi / 2 + 0.4, (4, 0, 0))))
+    tree.add("map", "base", SECOND, Edge.of(HEADER, "base", Transform.from_yaw(np.pi / 2 - 0.4, (2, 0, 0))))
     assert tree.lookup("tower", "lidar", 1500 * MS).translation == pytest.approx([3, -9, 0])
     with pytest.raises(NoTransformError, match="'lidar' to 'tower'"):
         tree.lookup("tower", "lidar", 3 * SECOND)
-    assert tree.static_part().lookup("lidar", "base", 0).translation == pytest.approx([-1, 0, 0])
+    tree.forget_motion()
+    assert tree.lookup("lidar", "base", 0).translation == pytest.approx([-1, 0, 0])
     with pytest.raises(NoTransformError):
-        tree.static_part().lookup("map", "base", SECOND)
+        tree.lookup("map", "base", SECOND)
 
 
 def test_a_loop_in_tf_does_not_hang():

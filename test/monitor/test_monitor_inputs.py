@@ -14,8 +14,8 @@ from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta, ObjectMeta
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.objects import ImageObjects
-from corruption_injector.messages.packet import Stream
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.settings import MonitorSettings
 

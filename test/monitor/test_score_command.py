@@ -16,8 +16,8 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Stream
 from robustness_monitor.scoring.files.kitti import read_sightings
 
 CAR = "Car 0 0 0.1 100 100 200 180 1.5 1.6 4 2 1.7 10 0"

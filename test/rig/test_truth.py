@@ -5,7 +5,8 @@ from sweeping import write_scans
 
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.messages import types
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
+from corruption_injector.rig.rig import Rig
 from corruption_injector.scenario.loading import parse_scenario
 
 
@@ -47,14 +48,17 @@ def test_the_truth_is_faulted_only_by_its_name(cli, tmp_path):
     ],
 )
 def test_what_counts_as_a_sign_of_the_truth(name, others, more, is_hit):
-    scenario = parse_scenario(f"faults: [{{type: drop}}{more}]").on_rig([name, *others])
-    assert scenario.faults[0].targets(object_list(name)) == is_hit
+    scenario = parse_scenario(f"faults: [{{type: drop}}{more}]")
+    rig = Rig()
+    rig.announce(map(object_list, [name, *others]))
+    scenario.inform(rig)
+    assert scenario.faults[0].targets(object_list(name), rig) == is_hit
 
 
 def test_a_running_engine_spares_a_list_until_it_learns_of_the_labels():
     engine, _ = engine_for("[{type: outage}]")
     assert len(engine.process(object_list("/things"), car(SECOND), SECOND)) == 1
-    engine.learn_topics(["/labels", "/things"])
+    engine.rig.announce([object_list("/labels")])
     assert engine.process(object_list("/things"), car(SECOND + MS), SECOND + MS) == []
 
 

@@ -81,7 +81,7 @@ def test_a_fault_that_is_set_again_starts_over_with_fresh_counts():
 def test_nothing_faulted_comes_out_after_a_clear():
     engine, records = engine_for("[{type: delay, topic: /chatter}, {type: fog}]")
     assert engine.process(TEXT, text_bytes("held"), 0) == []
-    engine.admit(LIDAR, cloud_bytes(), 0)
+    engine.queue(LIDAR, cloud_bytes(), 0)
     (queued,) = engine.ready_jobs()
     engine.replace_scenario(Scenario(faults=[]))
     assert [output.data for output in engine.run(queued)] == [cloud_bytes()]

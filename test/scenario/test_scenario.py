@@ -2,6 +2,7 @@ import pytest
 from samples import CAMERA, INFO, LABELS, LIDAR, MS, ROOT, SECOND, TEXT, TF, TF_STATIC
 
 from corruption_injector import InputError
+from corruption_injector.rig.rig import Rig
 from corruption_injector.scenario.loading import load_scenario, parse_scenario, scenario_from_flags
 from corruption_injector.scenario.schedule import Schedule
 
@@ -150,4 +151,4 @@ def test_a_bare_schedule_is_always_on():
 )
 def test_which_topics_a_fault_targets(text, targets):
     streams = (LIDAR, CAMERA, INFO, TEXT, TF, TF_STATIC, LABELS)
-    assert [stream for stream in streams if fault(text).targets(stream)] == targets
+    assert [stream for stream in streams if fault(text).targets(stream, Rig())] == targets

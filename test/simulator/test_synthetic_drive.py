@@ -18,7 +18,7 @@ from corruption_injector.simulator.drive import SyntheticDrive
 
 @pytest.fixture(scope="module")
 def frame():
-    return {message.topic.name: message.data for message in SyntheticDrive(1, 2).frame(0)}
+    return {message.topic: message.data for message in SyntheticDrive(1, 2).frame(0)}
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import Header, encode_clock
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.transforms import Edge, Transforms
 
 EGO, PREFIX = Transform.from_yaw(np.pi / 2, (50, 20, 0)), "/carla/ego_vehicle"

@@ -4,7 +4,6 @@ from functools import cache
 
 from samples import MS, SECOND, engine_for
 
-from corruption_injector.messages.packet import Packet
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.history import HealthHistory
 from robustness_monitor.health.watchdog import Health, HealthSettings
@@ -22,10 +21,10 @@ def _frames():
 def drive(seconds, *streams):
     """A few rendered frames over and over, under fresh stamps, as (stream, time, bytes)."""
     return [
-        (each.topic.stream, time, Packet(each.topic.stream, each.data).restamped(time).data)
+        (each.stream, time, each.restamped(time).data)
         for index, time in enumerate(range(START, START + round(seconds * SECOND), PERIOD))
         for each in _frames()[index % FRAMES]
-        if each.topic.stream in streams
+        if each.stream in streams
     ]
 
 

@@ -7,8 +7,8 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Packet
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.settings import MonitorSettings
@@ -87,5 +87,5 @@ def chain(
                 feed(monitor, LEDGER, record.encode(), now)
         for output in outputs:
             if output.stream == LIDAR and index not in lost:
-                feed(monitor, DETECTIONS, car(Packet(LIDAR, output.data).stamp), now)
+                feed(monitor, DETECTIONS, car(Message(LIDAR, 0, output.data).stamp), now)
     return finished(monitor)

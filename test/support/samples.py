@@ -7,19 +7,21 @@ import numpy as np
 import pytest
 
 from corruption_injector.bags.reader import open_bag
-from corruption_injector.bags.topic import Message, Topic
+from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import create_bag
 from corruption_injector.datasets.convert import messages_of
 from corruption_injector.engine.engine import Engine
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages import types
 from corruption_injector.messages.autoware import autoware_store
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
-from corruption_injector.messages.packet import Stream
 from corruption_injector.messages.transforms import Transforms
+from corruption_injector.runtime.injector import Injector
 from corruption_injector.scenario.loading import parse_scenario
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -164,10 +166,51 @@ def tf_bytes(*edges, stamp=SECOND):
     return to_bytes(wire(types.TF_MESSAGE, stamped))
 
 
+class DrivenEngine(Engine):
+    """An engine with its offline driver, for tests that hand it one message at a time."""
+
+    def __init__(self, scenario, rig=None):
+        super().__init__(scenario, rig)
+        self.records, self._injector = [], Injector(self)
+
+    def process(self, stream, data, now):
+        return self.tick(now) + self._faulted(self._injector.feed(Message(stream, now or 0, data)))
+
+    def tick(self, now):
+        return self._faulted(self._injector.advance(now))
+
+    def drain(self):
+        return self._faulted(self._injector.finish())
+
+    def hear(self, stream, data):
+        self.observe(Message(stream, 0, data))
+
+    def queue(self, stream, data, now):
+        self.advance(now)
+        self.admit(Message(stream, now, data))
+
+    def run(self, job):
+        return self._faulted(self.settle(job, self.apply(job)))
+
+    def shut_down(self):
+        restored = self.restore_static_tf()
+        self.stop()
+        return self._faulted(restored)
+
+    def replace_scenario(self, scenario, restart=()):
+        super().replace_scenario(scenario, restart)
+        self._faulted([])
+
+    def _faulted(self, messages):
+        self.records += [Record.decode(each.data) for each in messages if each.stream is LEDGER_STREAM]
+        self.records += self.take_records()
+        return [each for each in messages if each.stream is not LEDGER_STREAM]
+
+
 def engine_for(faults, seed=0):
     """An engine for a YAML list of faults, and the list that its records go to."""
-    records = []
-    return Engine(parse_scenario(f"seed: {seed}\nfaults: {faults}"), records.append), records
+    engine = DrivenEngine(parse_scenario(f"seed: {seed}\nfaults: {faults}"))
+    return engine, engine.records
 
 
 def through(faults, stream, data):
@@ -182,14 +225,15 @@ def write_bag(path, messages):
     with create_bag(path) as bag:
         for where, time, data in messages:
             topic = where if isinstance(where, Topic) else Topic.standard(where.topic, where.msgtype)
-            bag.write(Message(topic, time, data))
+            bag.add(topic)
+            bag.write(Message(topic.stream, time, data))
     return path
 
 
 def read_bag(path, topic=None):
     """As (topic, log time, bytes)."""
     with open_bag(path) as bag:
-        return [(m.topic.name, m.time, m.data) for m in bag.messages([bag.find(topic)] if topic else None)]
+        return [(m.topic, m.time, m.data) for m in bag.messages([bag.find(topic)] if topic else None)]
 
 
 def payloads(path, topic):
@@ -210,11 +254,8 @@ def contents(folder):
 def tf_tree(bag):
     tree = TfTree()
     for topic, _, data in read_bag(bag):
-        for edge in Transforms.decode(data).edges if topic.startswith("/tf") else ():
-            if topic == "/tf":
-                tree.add(edge.header.frame_id, edge.child, edge.header.stamp, edge.transform)
-            else:
-                tree.add_static(edge.header.frame_id, edge.child, edge.transform)
+        if topic.startswith("/tf"):
+            Transforms.decode(data).add_to(tree, is_static=topic != "/tf")
     return tree
 
 

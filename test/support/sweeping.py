@@ -8,7 +8,7 @@ from monitoring import LABELS, car
 from peer import PATIENCE
 from samples import LIDAR, MS, SECOND, scan_bytes, write_bag
 
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 
 # Sees the car while half of the scan's points are left. Files beside it make it misbehave on thin scans.
 DETECTOR = """

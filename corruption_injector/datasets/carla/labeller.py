@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ...bags.topic import Message, Topic
+from ...bags.topic import Topic
 from ...durations import MILLISECOND, SECOND
-from ...geometry.tf_tree import NoTransformError, TfTree
+from ...geometry.tf_tree import NoTransformError
 from ...geometry.transform import Floats
 from ...messages import types
 from ...messages.actors import Actors, decode_actors
@@ -17,9 +17,9 @@ from ...messages.cloud import Cloud
 from ...messages.cloud_points import read_points
 from ...messages.image import Image
 from ...messages.label_meta import CameraView, LabelMeta, ObjectMeta
+from ...messages.message import Message
 from ...messages.objects import Objects
-from ...messages.packet import Packet
-from ...messages.transforms import Transforms
+from ...rig.rig import Rig
 from .. import standard_rig
 from . import sight
 from .topics import EgoTopics
@@ -36,21 +36,19 @@ class Labeller:
         self.topics = topics
         self.labelled = self.partial_scans = 0
         self.unlabelled: list[str] = []  # why, for each such frame
-        self._tf = TfTree()
+        self._rig = Rig()
         self._frames: deque[tuple[int, Message]] = deque()
         wanted = (topics.objects, *topics.depth_cameras, *topics.depth_cameras.values())
-        self._recent: dict[Topic, deque[Packet]] = {topic: deque(maxlen=MESSAGES_KEPT) for topic in wanted}
+        self._recent: dict[str, deque[Message]] = {topic.name: deque(maxlen=MESSAGES_KEPT) for topic in wanted}
         self._sectors: frozenset[int] = frozenset()
 
     def feed(self, message: Message) -> Iterator[Message]:
-        packet = Packet(message.topic.stream, message.data)
-        if packet.stream.is_tf:
-            Transforms.decode(message.data).add_to(self._tf, is_static=packet.stream.is_static_tf)
+        self._rig.feed(message)
         if (recent := self._recent.get(message.topic)) is not None:
-            recent.append(packet)
+            recent.append(message)
             if len(recent) * len(message.data) > DEPTH_BYTES_KEPT:
                 recent.popleft()
-        if message.topic == self.topics.lead and (stamp := packet.stamp) is not None:
+        if message.topic == self.topics.lead.name and (stamp := message.stamp) is not None:
             self._frames.append((stamp, message))
             while not 0 <= stamp - self._frames[0][0] < SETTLE_TIME or len(self._frames) > MESSAGES_KEPT // 2:
                 yield from self._label(*self._frames.popleft())
@@ -73,9 +71,9 @@ class Labeller:
         yield from (message._replace(time=lead.time) for message in standard_rig.label_messages(labels, meta))
 
     def _visible(self, actors: Actors, lead: Message) -> tuple[Objects, LabelMeta]:
-        content = (Cloud if lead.topic.msgtype == types.POINT_CLOUD else CameraInfo).decode(lead.data)
+        content = (Cloud if lead.msgtype == types.POINT_CLOUD else CameraInfo).decode(lead.data)
         header, in_world = content.header, actors.objects
-        to_sensor = self._tf.lookup(header.frame_id, in_world.header.frame_id, header.stamp)
+        to_sensor = self._rig.transform(header.frame_id, in_world.header.frame_id, header.stamp, lead.topic)
         boxes = in_world.boxes.transformed(to_sensor)
 
         view, counts = None, [None] * len(boxes)
@@ -104,16 +102,22 @@ class Labeller:
     def _seen_in_depth(self, in_world: Objects, stamp: int) -> NDArray[np.bool_]:
         is_seen = np.zeros(len(in_world), bool)
         for image_topic, info_topic in self.topics.depth_cameras.items():
-            if (image := self._at(image_topic, stamp)) and self._recent[info_topic]:
-                info = CameraInfo.decode(self._recent[info_topic][-1].data)
+            if (image := self._at(image_topic, stamp)) and self._recent[info_topic.name]:
+                info = CameraInfo.decode(self._recent[info_topic.name][-1].data)
                 depths = _depths(Image.decode(image.data))
-                to_camera = self._tf.lookup(info.header.frame_id, in_world.header.frame_id, stamp)
+                to_camera = self._rig.transform(
+                    info.header.frame_id, in_world.header.frame_id, stamp, image.topic
+                )
                 is_seen |= sight.seen_by_camera(in_world.boxes.transformed(to_camera), info, depths)
         return is_seen
 
-    def _at(self, topic: Topic, stamp: int) -> Packet | None:
+    def _at(self, topic: Topic, stamp: int) -> Message | None:
         return next(
-            (each for each in reversed(self._recent[topic]) if abs((each.stamp or 0) - stamp) <= SAME_STEP),
+            (
+                each
+                for each in reversed(self._recent[topic.name])
+                if abs((each.stamp or 0) - stamp) <= SAME_STEP
+            ),
             None,
         )
 

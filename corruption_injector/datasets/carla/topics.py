@@ -8,6 +8,8 @@ from ...errors import InputError, suggest
 from ...messages import types
 from ...messages.image import Image
 from ...messages.topic_names import absolute_topic, camera_info_topic
+from ...rig.kinds import kind_by_name
+from ...rig.sensor import Kind
 
 _EVERY_ACTOR = "/carla/objects"
 
@@ -26,7 +28,7 @@ class EgoTopics:
 
 def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
     """None if the bag is not from the bridge, or has no objects."""
-    names = {absolute_topic(topic.name): topic for topic in bag.topics if bag.count([topic])}
+    names = {topic.name: topic for topic in bag.topics if bag.count([topic])}
     sensors = [name for name, topic in names.items() if topic.msgtype in (types.POINT_CLOUD, types.CAMERA_INFO)]
     egos = sorted(
         {name.split("/")[2] for name in sensors if name.startswith("/carla/") and name.count("/") > 2}
@@ -40,23 +42,18 @@ def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
     lists = [
         topic for topic in (*own, names.get(_EVERY_ACTOR)) if topic and topic.msgtype == types.OBJECT_ARRAY
     ]
-    lidars = [topic for topic in own if topic.msgtype == types.POINT_CLOUD and _is_lidar(topic)]
-    infos = {
-        topic: names.get(camera_info_topic(absolute_topic(topic.name)))
+    lidars = [
+        topic
+        for kind in (Kind.LIDAR, Kind.SEMANTIC)
         for topic in own
-        if topic.msgtype == types.IMAGE
-    }
+        if topic.msgtype == types.POINT_CLOUD and kind_by_name(topic.stream).value is kind
+    ]
+    infos = {topic: names.get(camera_info_topic(topic.name)) for topic in own if topic.msgtype == types.IMAGE}
     depths = {image: info for image, info in infos.items() if info and _is_depth(bag, image)}
     cameras = sorted(
         (topic for topic in own if topic.msgtype == types.CAMERA_INFO), key=lambda each: "rgb" not in each.name
     )
-    lidars.sort(key=lambda topic: topic.stream.is_other_sensor)
     return EgoTopics(ego, lists[0], (lidars + cameras)[0], depths) if lists and (lidars or cameras) else None
-
-
-def _is_lidar(topic: Topic) -> bool:
-    """Radars and event cameras give clouds too."""
-    return "radar" not in topic.name.lower() and not topic.name.endswith("/events")
 
 
 def _is_depth(bag: Bag, topic: Topic) -> bool:

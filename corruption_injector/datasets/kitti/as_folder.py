@@ -13,7 +13,7 @@ from ...geometry.pinhole import project
 from ...messages import types
 from ...messages.cloud import Cloud
 from ...messages.image import Image
-from ...messages.packet import Stream
+from ...messages.message import Stream
 from ...parallel import ordered_map
 from .. import standard_rig
 from ..corrupt_folder import DatasetFolder, FolderItem, FolderRun
@@ -66,7 +66,7 @@ def _run(dataset: DatasetFolder, recording: KittiRecording, options: CorruptOpti
             if frame.scan:
                 writers[standard_rig.LIDAR_TOPIC] = partial(_scan_files, dataset, frame, frame.scan)
                 dataset.sensor_files.add(_reduced(frame.scan).relative_to(dataset.root))
-            yield from (FolderItem(message, writers.get(message.topic.name)) for message in messages)
+            yield from (FolderItem(message, writers.get(message.topic)) for message in messages)
 
     return FolderRun(items(), streams, has_labels=any(frame.labels is not None for frame in frames))
 

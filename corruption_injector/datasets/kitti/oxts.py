@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...bags.topic import Message
 from ...geometry.transform import Transform
 from ...messages import cdr
 from ...messages.cdr import Header
+from ...messages.message import Message
 from .. import standard_rig
 from .text import TextRow
 

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ...bags.topic import Message
 from ...counting import inventory
 from ...errors import InputError
 from ...geometry.boxes import Boxes
 from ...geometry.transform import Floats
 from ...messages.cdr import Header
 from ...messages.label_meta import CameraView, LabelMeta
+from ...messages.message import Message
 from ...messages.objects import Objects
 from .. import standard_rig
 from .calibration import KittiCalibration

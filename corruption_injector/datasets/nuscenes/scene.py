@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...bags.topic import Message
 from ...counting import inventory
 from ...errors import InputError
 from ...geometry.transform import Transform
 from ...messages import types
 from ...messages.cdr import Header
-from ...messages.packet import Stream
+from ...messages.message import Message, Stream
 from .. import standard_rig
 from . import rows
 from .labels import MICROSECOND, SceneLabels

@@ -9,23 +9,26 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
+from ...geometry.lens import Lens
 from ...geometry.pinhole import project
-from ...geometry.transform import Floats, Transform
+from ...geometry.transform import IDENTITY, Floats, Transform
 from ...kernels import kernel
 from ...messages.content import UnsupportedContentError
-from ...messages.packet import Stream
+from ...messages.message import Stream
 from ...messages.picture import Picture, Pixels
 from ...messages.points import Points
 from ...messages.transforms import Edge, Transforms
+from ..camera.painting import sampled_at
 from ..context import Context, Fate
 from ..lidar.noise import transform_each
-from ..params import Params, Word, graded, setting
+from ..params import Content, Params, Word, graded, setting
 from ..registry import fault
 from ..side_inputs import Needs
 
 OFFSETS = ("x", "y", "z", "roll", "pitch", "yaw")
 # The benchmark adds N(0, 0.004 s) to each matrix entry. This is the nearest true rotation.
 ROTATION_SIGMAS = tuple(math.degrees(0.004 * severity / math.sqrt(2)) for severity in range(1, 6))
+GRID_PIXELS = 8
 TRANSLATION_SIGMAS = (0.04, 0.08, 0.12, 0.16, 0.20)
 
 
@@ -37,7 +40,7 @@ class MountError(Params):
     """The error is in the sensor's own axes: for an optical frame, turning left or right is about y."""
 
     frame: str | None = setting(
-        None, min_length=1, about="The sensor's frame. Unset, in tf: each frame named *cam* whose parent is not"
+        None, min_length=1, about="The sensor's frame. Unset, in tf: each camera's mount"
     )
     apply_to: Annotated[Literal["tf", "data"], Word] = setting(
         "tf", about="data: move the points or pixels instead, for stacks that cache transforms"
@@ -60,11 +63,11 @@ class MountError(Params):
     def implied_by(cls, overrides: Mapping[str, Any]) -> dict[str, Any]:
         return {"translation_sigma": 0, "rotation_sigma": 0} if overrides.keys() & set(OFFSETS) else {}
 
-    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
-        return (kind is Transforms) == (self.apply_to == "tf")
+    def suits(self, stream: Stream, content: Content) -> bool:
+        return (content is Transforms) == (self.apply_to == "tf")
 
-    def needs(self, kind: type) -> Needs:
-        return Needs(camera=kind is Picture)
+    def needs(self, content: Content) -> Needs:
+        return Needs(camera=content is Picture, mounts=content is Transforms and self.frame is None)
 
     def error(self, frame: str, context: Context) -> Transform:
         """A function of the frame and the time, so it is the same in tf and in the data."""
@@ -128,9 +131,10 @@ class CalibrationVibration(MountError):
 
 
 def misalign_tf(transforms: Transforms, params: MountError, context: Context) -> Transforms | Fate:
+    mounts = context.side_inputs.mounts if params.frame is None else {params.frame.lstrip("/")}
     edges = tuple(
         Edge.of(edge.header, edge.child, edge.transform @ params.error(edge.child, context))
-        if _is_chosen_mount(edge, params.frame)
+        if edge.is_valid and edge.child.lstrip("/") in mounts
         else edge
         for edge in transforms.edges
     )
@@ -140,24 +144,43 @@ def misalign_tf(transforms: Transforms, params: MountError, context: Context) ->
 def misalign_points(points: Points, params: MountError, context: Context) -> Points | Fate:
     if not _is_chosen_sensor(params, context):
         return Fate.UNTOUCHED
-    matrix = params.error(context.header.frame_id, context).matrix[None, :3].astype(np.float32)
+    sensor, sent_in = context.sensor, context.header.frame_id.lstrip("/")
+    frame = params.frame or sensor.frame or sent_in
+    # The error is in that frame's axes, and the points are in the level frame.
+    is_sent_frame = frame.lstrip("/") == sent_in and (params.frame is not None or not sensor.origin.any())
+    own_to_level = sensor.level.inverse() @ (IDENTITY if is_sent_frame else sensor.pose)
+    error = own_to_level @ params.error(frame, context) @ own_to_level.inverse()
+    matrix = error.matrix[None, :3].astype(np.float32)
     return points.moved(transform_each(points.xyz, matrix, np.zeros(len(points), np.intp)))
 
 
 def misalign_pixels(picture: Picture, params: MountError, context: Context) -> Picture | Fate:
     if not _is_chosen_sensor(params, context):
         return Fate.UNTOUCHED
-    projection, (width, height) = context.surroundings.camera(), picture.size
+    lens, error = context.side_inputs.lens_of(picture), params.error(context.header.frame_id, context)
+    if lens.distortion is not None:
+        return picture.with_pixels(sampled_at(picture.pixels, _bent_sources(lens, error, params.depth)))
+    projection, (width, height) = lens.matrix, picture.size
     corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     scaled = np.column_stack([corners, np.ones(4)]) * params.depth * np.linalg.norm(projection[2, :3])
     in_space = np.linalg.solve(projection[:, :3], (scaled - projection[:, 3]).T).T
-    moved = project(projection, params.error(context.header.frame_id, context).apply(in_space))
+    moved = project(projection, error.apply(in_space))
     if not np.isfinite(moved).all():
         raise UnsupportedContentError("the error turns part of the image behind the camera")
     source_from_image = cv2.getPerspectiveTransform(moved.astype(np.float32), corners).astype(np.float32)
     channels = picture.pixels.shape[2]
     warped = _warp(picture.pixels.reshape(-1), source_from_image, width, height, channels)
     return picture.with_pixels(warped.reshape(picture.pixels.shape))
+
+
+def _bent_sources(lens: Lens, error: Transform, depth: float) -> Floats:
+    """Return where each pixel of a distorted image comes from. The shift is smooth, so a coarse grid serves."""
+    grid = [max(side // GRID_PIXELS, 2) for side in lens.size]
+    rays = cv2.resize(lens.direction_map, grid).astype(np.float64)
+    rotation, shift = lens.extrinsics[:, :3], lens.extrinsics[:, 3]
+    moved = lens.pixels_of(lens.in_camera(error.inverse().apply((rays * depth - shift) @ rotation)))
+    offsets = cv2.resize(np.nan_to_num(moved - lens.pixels_of(rays)).astype(np.float32), lens.size)
+    return offsets + np.indices(lens.size, np.float32).T
 
 
 @kernel
@@ -191,11 +214,6 @@ for _name, _params in (
     fault(_name, _params, on=Picture)(misalign_pixels)
 
 
-def _is_chosen_mount(edge: Edge, frame: str | None) -> bool:
-    if frame is not None:
-        return edge.child.lstrip("/") == frame.lstrip("/")
-    return "cam" in edge.child.lower() and "cam" not in edge.header.frame_id.lower()
-
-
 def _is_chosen_sensor(params: MountError, context: Context) -> bool:
-    return params.frame is None or context.header.frame_id.lstrip("/") == params.frame.lstrip("/")
+    frames = context.header.frame_id.lstrip("/"), context.sensor.frame
+    return params.frame is None or params.frame.lstrip("/") in frames

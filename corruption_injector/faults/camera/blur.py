@@ -50,13 +50,12 @@ class Defocus(Params):
 
 @fault("defocus", Defocus, on=Picture)
 def defocus(picture: Picture, params: Defocus, context: Context) -> Picture:
-    shrink = 1
-    pixels = picture.pixels
-    while params.radius / shrink > LARGEST_DISC and min(pixels.shape[:2]) > 1:
+    shrink, pixels, whole = 1, picture.pixels, params.radius / context.sensor.binning
+    while whole / shrink > LARGEST_DISC and min(pixels.shape[:2]) > 1:
         pixels, shrink = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)), 2 * shrink
     # Shrinking and enlarging blur too, so the disc gives up that much of its variance.
     own_variance = (shrink**2 - 1) / 4
-    radius = math.sqrt(max(params.radius**2 - 4 * own_variance, 0)) / shrink
+    radius = math.sqrt(max(whole**2 - 4 * own_variance, 0)) / shrink
     across, down = np.mgrid[-2:3, -2:3]
     disc = np.clip(radius + 0.5 - np.hypot(across, down), 0, 1).astype(np.float32)
     return picture.with_pixels(cv2.resize(cv2.filter2D(pixels, -1, disc / disc.sum()), picture.size))

@@ -20,6 +20,8 @@ DIRT_GRID = 192
 class StrongSunlight(Params):
     """Throws some LiDAR points off; puts the sun and its ghost in images."""
 
+    uses = ()
+
     fraction: float = graded(0.01, 0.02, 0.03, 0.04, 0.05, most=1, about="LiDAR: share of points thrown")
     sigma: float = setting(2.0, unit="m", gt=0, le=100, about="LiDAR: standard deviation per axis")
     sun_size: float = graded(
@@ -56,7 +58,7 @@ def camera_sunlight(picture: Picture, params: StrongSunlight, context: Context) 
     np.maximum(
         canvas[rows, columns], picture.pixels[rows, columns], out=canvas[rows, columns]
     )  # light only adds
-    _glow(canvas, sun, params.sun_size, 1.5, 1, picture.colour((1, 1, 1)))
+    _glow(canvas, sun, params.sun_size / context.sensor.binning, 1.5, 1, picture.colour((1, 1, 1)))
     return picture.with_pixels(canvas)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...geometry.boxes import FACES
+from ...geometry.lens import Lens
 from ...geometry.pinhole import outline
 from ...geometry.transform import Floats
 from ...kernels import kernel, kernel_input
@@ -52,14 +53,53 @@ def patch_inside(corners: Floats, size: tuple[int, int]) -> Patch | None:
     ).narrowed_to(corners)
 
 
-def silhouette(projection: Floats, corners: Floats, size: tuple[int, int]) -> Patch | None:
+def face_patch(lens: Lens, face: Floats) -> Patch | None:
+    """What a flat convex polygon covers, even if part of it is behind the camera."""
+    if lens.distortion is None:
+        return patch_inside(outline(lens.matrix, face, lens.size), lens.size)
+    return _seen_through(lens, face[None])
+
+
+def silhouette(lens: Lens, corners: Floats) -> Patch | None:
     """What a box with these eight corners covers, even if part of it is behind the camera."""
+    if lens.distortion is not None:
+        return _seen_through(lens, corners[FACES])
+    projection, size = lens.matrix, lens.size
     homogeneous = corners @ projection[:, :3].T + projection[:, 3]
     if (homogeneous[:, 2] <= 0).all():
         return None
     if (homogeneous[:, 2] > np.linalg.norm(projection[2, :3])).all():
         return patch_inside(homogeneous[:, :2] / homogeneous[:, 2:], size)
     return patch_inside(np.concatenate([outline(projection, face, size) for face in corners[FACES]]), size)
+
+
+def _seen_through(lens: Lens, faces: Floats) -> Patch | None:
+    """Distortion bends edges, so each pixel's ray is tested against the cone that a face spans."""
+    edges = lens.edge_pixels(faces).reshape(-1, 2)
+    if np.isfinite(edges).all():
+        bounds = np.array([edges.min(axis=0) - 1, edges.max(axis=0) + 2]).clip(0, lens.size)
+    elif (lens.in_camera(faces)[..., 2] > 0).any():
+        bounds = np.array([(0, 0), lens.size])
+    else:
+        return None
+    (left, top), (right, bottom) = bounds.astype(int)
+    rays = lens.direction_map[top:bottom, left:right]
+    is_covered = np.zeros(rays.shape[:2], bool)
+    for corners in lens.in_camera(faces) if rays.size else ():
+        normals = np.cross(corners, np.roll(corners, -1, axis=0))
+        inwards = (normals * np.sign(normals[0] @ corners.mean(axis=0))).astype(np.float32)
+        is_covered |= np.logical_and.reduce([rays @ normal > 0 for normal in inwards])
+    if not is_covered.any():
+        return None
+    x, y, width, height = cv2.boundingRect(mask := is_covered * np.uint8(255))
+    rows, columns = slice(top + y, top + y + height), slice(left + x, left + x + width)
+    return Patch(rows, columns, np.ascontiguousarray(mask[y : y + height, x : x + width]))
+
+
+def sampled_at(source: Pixels, places: Floats) -> Pixels:
+    """The source's values at (height, width, 2) pixel coordinates, repeating its edges."""
+    places = np.nan_to_num(places, nan=-1).clip(-1, 30_000).astype(np.float32)
+    return cv2.remap(source, places[..., 0], places[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def warp_into(patch: Patch, source: Pixels, source_from_image: NDArray[Any]) -> Pixels:

@@ -30,7 +30,7 @@ class Echoes(NamedTuple):
 
 
 def read_echoes(points: Points, params: Reflecting, context: Context) -> Echoes:
-    if points.intensity is not None and (full_scale := context.intensity.fix(points.intensity)):
+    if points.intensity is not None and (full_scale := context.sensor.intensity_max):
         context.draw["intensity_max"] = full_scale
         return Echoes(points.intensity / np.float32(full_scale), full_scale)
     if params.reflectance is None and len(points):

@@ -1,5 +1,7 @@
 """Random errors in where points are."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.random import Generator
 
@@ -19,6 +21,8 @@ SECTORS = 100
 class GaussianPointNoise(Params):
     """Adds Gaussian noise to every point's x, y and z."""
 
+    uses: ClassVar[tuple[str, ...]] = ()
+
     sigma: float = graded(*NOISE_LEVELS, unit="m", most=100, about="Standard deviation per axis")
 
     def disturbed(self, xyz: Floats, rng: Generator) -> Floats:
@@ -28,6 +32,8 @@ class GaussianPointNoise(Params):
 class UniformPointNoise(Params):
     """Adds uniform noise to every point's x, y and z."""
 
+    uses: ClassVar[tuple[str, ...]] = ()
+
     reach: float = graded(*NOISE_LEVELS, unit="m", most=100, about="The most per axis, either way")
 
     def disturbed(self, xyz: Floats, rng: Generator) -> Floats:
@@ -36,6 +42,8 @@ class UniformPointNoise(Params):
 
 class ImpulsePointNoise(Params):
     """Kicks a random share of the points by a fixed step on every axis."""
+
+    uses: ClassVar[tuple[str, ...]] = ()
 
     fraction: float = graded(1 / 30, 1 / 25, 1 / 20, 1 / 15, 1 / 10, most=1, about="Share of points kicked")
     step: float = setting(0.1, unit="m", gt=0, le=100, about="The kick per axis, either way")
@@ -57,6 +65,8 @@ def add_noise(
 
 class Crosstalk(Params):
     """Throws a few points far off, as another LiDAR's pulses do."""
+
+    uses: ClassVar[tuple[str, ...]] = ()
 
     fraction: float = graded(0.004, 0.008, 0.012, 0.016, 0.020, most=1, about="Share of points thrown")
     sigma: float = setting(3.0, unit="m", gt=0, le=100, about="Standard deviation per axis")

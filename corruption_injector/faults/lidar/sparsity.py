@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...geometry.transform import Floats
+from ...geometry.transform import IDENTITY, Floats
 from ...kernels import kernel
 from ...messages.beams import MAX_RINGS, is_within
+from ...messages.content import UnsupportedContentError
 from ...messages.points import Indices, Mask, Points
 from ..context import Context
 from ..params import Params, graded, setting
@@ -20,6 +21,8 @@ SAMPLE_STRIDE = 61
 class DensityDecrease(Params):
     """Removes a random share of the points."""
 
+    uses = ()
+
     fraction: float = graded(0.06, 0.12, 0.18, 0.24, 0.30, most=1, about="Share of points removed")
 
 
@@ -30,6 +33,8 @@ def density_decrease(points: Points, params: DensityDecrease, context: Context) 
 
 class Cutout(Params):
     """Cuts holes: each removes the points nearest to a random one."""
+
+    uses = ()
 
     holes: float = graded(
         2, 3, 5, 7, 10, most=100, about="Number of holes. A fraction makes the last one smaller"
@@ -79,20 +84,30 @@ def _squared_distances(x: Floats, y: Floats, z: Floats, centre: int, result: Any
 class FovLost(Params):
     """Keeps only what lies within an angle of forward."""
 
+    uses = ("origin", "forward")
+
     half_angle: float = graded(105, 90, 75, 60, 45, rest=180, unit="deg", most=180, about="Kept to either side")
-    forward: float = setting(0.0, unit="deg", ge=-360, le=360, about="Anticlockwise from x. 90 for nuScenes")
+    forward: float | None = setting(
+        None, unit="deg", ge=-360, le=360, about="Anticlockwise from the message's x. Unset: the rig's forward"
+    )
 
 
 @fault("fov_lost", FovLost, on=ANY_LIDAR)
 def fov_lost(points: Points, params: FovLost, context: Context) -> Points:
-    return points.select(is_within(points.xyz, math.radians(params.forward), math.radians(params.half_angle)))
+    bearing = 0.0 if params.forward is None else math.radians(params.forward)
+    if params.forward is not None and context.sensor.level is not IDENTITY:
+        x, y, _ = np.array([math.cos(bearing), math.sin(bearing), 0]) @ context.sensor.level.rotation
+        bearing = math.atan2(y, x)
+    return points.select(is_within(points.xyz, bearing, math.radians(params.half_angle)))
 
 
 class SectorBlockage(Params):
     """Blinds one sector, as mud or a leaf on the housing does."""
 
+    uses = ("origin", "forward")
+
     width: float = graded(20, 40, 60, 90, 120, unit="deg", most=360, about="Width of the sector")
-    centre: float = setting(0.0, unit="deg", ge=-360, le=360, about="Anticlockwise from x")
+    centre: float = setting(0.0, unit="deg", ge=-360, le=360, about="Anticlockwise from forward")
 
 
 @fault("sector_blockage", SectorBlockage, on=ANY_LIDAR)
@@ -135,7 +150,8 @@ def cross_sensor(points: Points, params: CrossSensor, context: Context) -> Point
 
 
 def _rings(points: Points) -> tuple[Indices, int]:
-    assert points.beams is not None
+    if points.beams is None:
+        raise UnsupportedContentError("its codec does not say which laser each point is from")
     return points.beams.rings.take(points.source), int(points.beams.rings.max(initial=0)) + 1
 
 

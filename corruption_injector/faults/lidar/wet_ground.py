@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...geometry.ground import ground_below
 from ...geometry.transform import Floats
 from ...messages.points import Points
 from ..context import Context, Fate
@@ -11,7 +12,6 @@ from .echoes import Reflecting, read_echoes
 
 WATER_INDEX = 1.33
 TREAD_DEPTH_MM = 1.2  # the road is all wet once its texture is filled
-PLANE_SAMPLES = 2000
 _COSINES = np.linspace(0, 1, 1024)
 
 
@@ -28,9 +28,9 @@ class WetGround(Reflecting):
 @fault("wet_ground", WetGround, on=Points)
 def wet_ground(points: Points, params: WetGround, context: Context) -> Points | Fate:
     echoes = read_echoes(points, params, context)
-    if (plane := _ground_plane(points.xyz)) is None:
+    if (plane := ground_below(points.xyz)) is None:
         return Fate.UNCHANGED
-    normal, height = plane
+    normal, height = plane.normal, plane.clearance
     drop = -(points.xyz @ normal.astype(np.float32))  # below the sensor
     is_ground = np.abs(drop - np.float32(height)) < params.band
     incidence = np.clip(drop / points.ranges * np.float32(len(_COSINES) - 1), 0, len(_COSINES) - 1).astype(
@@ -54,22 +54,3 @@ def _transmittance(cosine: Floats) -> Floats:
     across = (cosine - WATER_INDEX * inside) / (cosine + WATER_INDEX * inside)
     along = (WATER_INDEX * cosine - inside) / (WATER_INDEX * cosine + inside)
     return 1 - (across**2 + along**2) / 2
-
-
-def _ground_plane(xyz: Floats) -> tuple[Floats, float] | None:
-    """Its upward normal, and the sensor's height above it. None if nothing lies below the sensor."""
-    sample = xyz[:: len(xyz) // PLANE_SAMPLES + 1].astype(np.float64)
-    sample = sample[(sample[:, 2] < 0) & (np.hypot(sample[:, 0], sample[:, 1]) < 30)]
-    if len(sample) < 3:
-        return None
-    design, plane = (
-        np.column_stack([sample[:, :2], np.ones(len(sample))]),
-        np.array([0, 0, np.percentile(sample[:, 2], 30)]),
-    )
-    for tolerance in (0.5, 0.3, 0.15):
-        if (close := np.abs(sample[:, 2] - design @ plane) < tolerance).any():
-            plane = np.linalg.solve(
-                design[close].T @ design[close] + np.diag([1, 1, 1e-9]), design[close].T @ sample[close, 2]
-            )
-    length = np.hypot(np.hypot(plane[0], plane[1]), 1)
-    return np.array([-plane[0], -plane[1], 1]) / length, float(-plane[2] / length)

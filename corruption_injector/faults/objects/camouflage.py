@@ -11,10 +11,10 @@ from pydantic import AfterValidator, ValidationInfo
 from ...errors import InputError
 from ...files import require_path
 from ...geometry.boxes import SIDES, faces_towards
-from ...geometry.pinhole import camera_centre, outline
+from ...geometry.lens import Lens
 from ...geometry.transform import Floats
 from ...messages.picture import LUMA, Picture, Pixels
-from ..camera.painting import Patch, patch_inside, silhouette, warp_into
+from ..camera.painting import Patch, face_patch, sampled_at, silhouette, warp_into
 from ..context import Context
 from ..params import graded, setting
 from ..registry import fault
@@ -45,14 +45,13 @@ class Camouflage(OnObjects):
 
 @fault("camouflage", Camouflage, on=Picture)
 def camouflage(picture: Picture, params: Camouflage, context: Context) -> Picture:
-    projection, canvas = context.surroundings.camera(), picture.pixels.copy()
-    viewpoint = camera_centre(projection)
+    lens, canvas = context.side_inputs.lens_of(picture), picture.pixels.copy()
     painted = {target.place for target in chosen_objects(params, context)}
-    for target in far_to_near(OnObjects(), context):
+    for target in far_to_near(OnObjects(), context, lens):
         if target.place in painted:
-            for face in _panels(target, params.coverage, viewpoint):
-                _paste(canvas, picture, projection, face, params)
-        elif patch := silhouette(projection, target.corners, picture.size):
+            for face in _panels(target, params.coverage, lens.centre):
+                _paste(canvas, picture, lens, face, params)
+        elif patch := silhouette(lens, target.corners):
             patch.paste(patch.of(picture.pixels), canvas)  # whoever stands in front stays in front
     return picture.with_pixels(canvas)
 
@@ -65,8 +64,8 @@ def _panels(target: Target, coverage: float, viewpoint: Floats) -> Floats:
     return (pivots + (faces - pivots) * np.sqrt(coverage))[faces_towards(viewpoint, faces)]
 
 
-def _paste(canvas: Pixels, picture: Picture, projection: Floats, face: Floats, params: Camouflage) -> None:
-    patch = patch_inside(outline(projection, face, picture.size), picture.size)
+def _paste(canvas: Pixels, picture: Picture, lens: Lens, face: Floats, params: Camouflage) -> None:
+    patch = face_patch(lens, face)
     if patch is None:
         return
     # The smallest copy that still has the patch's detail, so that a far texture does not shimmer.
@@ -77,11 +76,14 @@ def _paste(canvas: Pixels, picture: Picture, projection: Floats, face: Floats, p
     lower_left, lower_right, _, upper_left = face
     axes = [(lower_right - lower_left) / texture.shape[1], (lower_left - upper_left) / texture.shape[0]]
     plane = np.vstack([np.column_stack([*axes, upper_left + sum(axes) / 2]), [0, 0, 1]])
-    image_from_texture = projection @ plane
-    if abs(np.linalg.det(image_from_texture)) > 1e-12:  # not seen edge-on
-        _composite(
-            canvas, picture, patch, warp_into(patch, texture, np.linalg.inv(image_from_texture)), params.opacity
-        )
+    if abs(np.linalg.det(lens.matrix @ plane)) <= 1e-12:  # seen edge-on
+        return
+    if lens.distortion is None:
+        rgba = warp_into(patch, texture, np.linalg.inv(lens.matrix @ plane))
+    else:
+        on_plane = patch.of(lens.direction_map) @ np.linalg.inv(lens.extrinsics @ plane).T
+        rgba = sampled_at(texture, on_plane[..., :2] / on_plane[..., 2:])
+    _composite(canvas, picture, patch, rgba, params.opacity)
 
 
 def _composite(canvas: Pixels, picture: Picture, patch: Patch, rgba: Pixels, opacity: float) -> None:

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from ...geometry.boxes import SIDES, faces_towards
-from ...geometry.pinhole import camera_centre, project
+from ...geometry.lens import Lens
 from ...geometry.transform import Floats, Transform
 from ...messages.picture import Picture, Pixels
 from ...messages.points import Points
 from ..camera.blur import Motion
-from ..camera.painting import patch_inside, silhouette, warp_into
+from ..camera.painting import face_patch, patch_inside, sampled_at, silhouette, warp_into
 from ..context import Context
 from ..params import Word, graded, setting
 from ..registry import fault
@@ -101,16 +101,19 @@ def deform_points(points: Points, params: Shear | Scale | Rotation, context: Con
 @fault("rotation", Rotation, on=Picture)
 def deform_picture(picture: Picture, params: Shear | Scale | Rotation, context: Context) -> Picture:
     """Each visible side is warped to its new place. As published, an object that is cut off is left alone."""
-    projection, canvas = context.surroundings.camera(), picture.pixels.copy()
-    viewpoint = camera_centre(projection)
-    for target in far_to_near(params, context):
-        sides = SIDES[faces_towards(viewpoint, target.corners[SIDES])]
-        before = project(projection, target.corners)[sides]
+    lens, canvas = context.side_inputs.lens_of(picture), picture.pixels.copy()
+    for target in far_to_near(params, context, lens):
+        sides = SIDES[faces_towards(lens.centre, target.corners[SIDES])]
+        before = lens.project(target.corners)[sides]
         if not ((before >= 0) & (before < picture.size)).all():
             continue
-        after = project(projection, target.from_box(params.in_camera(target.local_corners, target)))[sides]
+        corners = target.from_box(params.in_camera(target.local_corners, target))
+        after = lens.project(corners)[sides]
         if np.abs(after).max(initial=0) < 4 * max(picture.size):
-            _move_sides(canvas, picture, before, after)
+            if lens.distortion is None:
+                _move_sides(canvas, picture, before, after)
+            else:
+                _move_bent_sides(canvas, picture, lens, target.corners[sides], corners[sides])
     return picture.with_pixels(canvas)
 
 
@@ -127,11 +130,22 @@ def _move_sides(canvas: Pixels, picture: Picture, before: Floats, after: Floats)
         side.paste(warped, canvas)
 
 
+def _move_bent_sides(canvas: Pixels, picture: Picture, lens: Lens, before: Floats, after: Floats) -> None:
+    """As `_move_sides`, from the sides' corners in space. Three corners give the map between their rays."""
+    for faces in (before, after):
+        for face, old, new in zip(faces, lens.in_camera(before), lens.in_camera(after), strict=True):
+            if abs(np.linalg.det(new[:3])) > 1e-9 and (patch := face_patch(lens, face)):
+                rays = patch.of(lens.direction_map) @ np.linalg.solve(new[:3], old[:3])
+                patch.paste(sampled_at(picture.pixels, lens.pixels_of(rays)), canvas)
+
+
 class MovingObject(Motion, OnObjects):
     """Smears each object, as its own motion does."""
 
+    uses = ("forward",)
+
     shift: float = graded(
-        0.2, 0.4, 0.6, 0.8, 1.0, unit="m", most=20, about="LiDAR: movement along x during a scan"
+        0.2, 0.4, 0.6, 0.8, 1.0, unit="m", most=20, about="LiDAR: movement forwards during a scan"
     )
 
 
@@ -146,11 +160,9 @@ def smear_points(points: Points, params: MovingObject, context: Context) -> Poin
 
 @fault("moving_object", MovingObject, on=Picture)
 def smear_picture(picture: Picture, params: MovingObject, context: Context) -> Picture:
-    projection = context.surroundings.camera()
+    lens = context.side_inputs.lens_of(picture)
     patches = [
-        patch
-        for target in far_to_near(params, context)
-        if (patch := silhouette(projection, target.corners, picture.size))
+        patch for each in far_to_near(params, context, lens) if (patch := silhouette(lens, each.corners))
     ]
     if not patches:
         return picture

@@ -33,6 +33,8 @@ BACKGROUND_SHRINK = 8
 class HideObject(OnObjects):
     """Takes objects out of the sensors' data, and leaves them in the labels."""
 
+    uses = ("origin",)
+
     fraction: float = graded(0.2, 0.4, 0.6, 0.8, 1.0, most=1, about="Chance that an object is hidden")
 
     @classmethod
@@ -46,9 +48,9 @@ class HideObject(OnObjects):
 @fault("hide_object", HideObject, on=ANY_LIDAR)
 def hide_from_lidar(points: Points, params: HideObject, context: Context) -> Points:
     """Beams go on to the ground that the object stood on. What else lay behind it is not known."""
-    objects = context.surroundings.boxes()
+    objects = context.side_inputs.boxes()
     roomy = replace(objects, boxes=replace(objects.boxes, sizes=objects.boxes.sizes + MARGIN))
-    context = replace(context, surroundings=replace(context.surroundings, objects=roomy))
+    context = replace(context, side_inputs=replace(context.side_inputs, objects=roomy))
     gains, lost = np.ones(len(points), np.float32), []
     for target, inside in objects_with_points(points, params, context):
         if params.hides(target):
@@ -68,11 +70,10 @@ def hide_from_camera(picture: Picture, params: HideObject, context: Context) -> 
     if not hidden:
         return picture
     patches, is_object = [], np.zeros(picture.size[::-1], np.uint8)
-    for target in far_to_near(OnObjects(), context):
+    lens = context.side_inputs.lens_of(picture)
+    for target in far_to_near(OnObjects(), context, lens):
         growth = 1 + MARGIN / np.maximum(target.size, 0.1) * (target.place in hidden)
-        if patch := silhouette(
-            context.surroundings.camera(), target.from_box(target.local_corners * growth), picture.size
-        ):
+        if patch := silhouette(lens, target.from_box(target.local_corners * growth)):
             patches.append((patch, target.place in hidden))
             patch.of(is_object)[:] |= patch.mask
     background, canvas = _background(picture, is_object), picture.pixels.copy()

@@ -28,7 +28,7 @@ class ObjectNoise(OnPositions):
     """Adds Gaussian noise to each object's position, heading and score."""
 
     position_sigma: float = graded(
-        0.1, 0.2, 0.4, 0.7, 1.0, unit="m", most=100, about="Standard deviation in x and y"
+        0.1, 0.2, 0.4, 0.7, 1.0, unit="m", most=100, about="Standard deviation forwards and sideways"
     )
     yaw_sigma: float = graded(1, 2, 4, 7, 10, unit="deg", most=180, about="Standard deviation of the heading")
     score_sigma: float = graded(0.02, 0.05, 0.08, 0.12, 0.2, most=10, about="Standard deviation of the score")
@@ -48,8 +48,12 @@ def object_noise(objects: ObjectList, params: ObjectNoise, context: Context) -> 
 class ObjectBias(OnPositions):
     """Adds the same error to every object's position, heading and score."""
 
-    x: float = graded(0.2, 0.5, 1.0, 1.5, 2.0, unit="m", least=-1e3, most=1e3, about="Added to x")
-    y: float = graded(0, 0, 0, 0, 0, unit="m", least=-1e3, most=1e3, about="Added to y")
+    x: float = graded(
+        0.2, 0.5, 1.0, 1.5, 2.0, unit="m", least=-1e3, most=1e3, about="Added forwards. In an image: to x"
+    )
+    y: float = graded(
+        0, 0, 0, 0, 0, unit="m", least=-1e3, most=1e3, about="Added to the left. In an image: to y"
+    )
     yaw: float = graded(0, 0, 0, 0, 0, unit="deg", least=-180, most=180, about="Added to the heading")
     score: float = graded(0.02, 0.05, 0.1, 0.15, 0.2, least=-10, most=10, about="Added to the score")
 
@@ -63,6 +67,8 @@ def object_bias(objects: ObjectList, params: ObjectBias, context: Context) -> Ob
 class ObjectDropout(Params):
     """Leaves out random objects."""
 
+    uses = ()
+
     fraction: float = graded(0.1, 0.2, 0.35, 0.5, 0.7, most=1, about="Chance that an object is left out")
 
 
@@ -74,6 +80,8 @@ def object_dropout(objects: ObjectList, params: ObjectDropout, context: Context)
 
 class ObjectJitter(OnPositions):
     """Now and then blends an object's position and score with what they were some frames ago."""
+
+    keeps_state = True
 
     fraction: float = graded(0.2, 0.3, 0.4, 0.6, 0.8, most=1, about="Chance that an object is hit")
     window: float = shaping(
@@ -108,6 +116,8 @@ def object_jitter(objects: ObjectList, params: ObjectJitter, context: Context) -
 
 class ObjectUncertainty(Params):
     """Scales the uncertainty that each object reports, and changes nothing else."""
+
+    uses = ()
 
     factor: float = graded(
         1.2, 1.5, 2, 3, 5, rest=1, least=0.001, most=1000, about="Multiplies each standard deviation"

@@ -9,23 +9,24 @@ import numpy as np
 from pydantic import Field
 
 from ...geometry.boxes import FACES, UNIT_CORNERS, Boxes, faces_towards
-from ...geometry.pinhole import camera_centre, outline
+from ...geometry.lens import Lens
+from ...geometry.pinhole import outline
 from ...geometry.transform import Floats, Transform
 from ...kernels import kernel_input
-from ...messages.beams import is_within
+from ...messages.beams import is_within, wedge_around
 from ...messages.content import UnsupportedContentError
 from ...messages.label_meta import LabelMeta, ObjectMeta
+from ...messages.message import Stream
 from ...messages.object_list import ObjectList
 from ...messages.objects import Objects
-from ...messages.packet import Stream
-from ...messages.picture import Picture
+from ...messages.picture import Picture, Pixels
 from ...messages.points import Indices, PlanarPoints, Points
-from ...messages.topic_names import META_SUFFIX, absolute_topic
+from ...messages.topic_names import META_SUFFIX
 from ...render.raycast import reaches
 from ...render.solids import Shape
-from ..camera.painting import SUBPIXEL_BITS
+from ..camera.painting import SUBPIXEL_BITS, face_patch
 from ..context import Context
-from ..params import Params, Seconds, Word, graded, setting
+from ..params import Content, Params, Seconds, Word, graded, setting
 from ..registry import ANY_LIDAR, fault
 from ..side_inputs import NOTHING, Anchor, Needs
 from .targeting import TopicName
@@ -34,7 +35,6 @@ from .targeting import TopicName
 SIZES = {"box": (1.0, 1.0, 1.0), "cylinder": (0.6, 0.6, 1.2), "wall": (0.3, 4.0, 1.5)}
 CYLINDER_SIDES = 20
 LIGHT = np.array([-0.5, -0.35, 0.8])
-ROAD_UNDER_LIDAR = -1.73
 RANGE_SIGMA = 0.01
 MAX_RANGE = 120.0
 
@@ -42,7 +42,9 @@ Channel = Annotated[float, Field(ge=0, le=1)]
 
 
 class PlacedObstacle(NamedTuple):
-    pose: Transform  # of its centre, in the message's frame
+    """Where an obstacle stands, and how large it is."""
+
+    pose: Transform  # of its centre, in the frame that the fault works in
     size: Floats
 
 
@@ -63,11 +65,13 @@ class Ghost(Params):
         unit="m",
         ge=-1e7,
         le=1e7,
-        about="Of its base. Unset: -1.73, the road under a roof LiDAR; a scan always meets it",
+        about="Of its base. Unset: on the ground; a LaserScan always meets it",
     )
     yaw: float = setting(0.0, unit="deg", ge=-360, le=360, about="Its heading")
     frame: str | None = setting(
-        None, min_length=1, about="The frame of x, y, z and yaw. Unset: the first LiDAR's"
+        None,
+        min_length=1,
+        about="The frame of x, y, z and yaw. Unset: ahead of, left of and above the first LiDAR",
     )
     fixed_in: str | None = setting(
         None,
@@ -85,21 +89,24 @@ class Ghost(Params):
         """Whoever gives a size in metres means that size."""
         return {"scale": 1.0} if overrides.keys() & {"length", "width", "height"} else {}
 
-    def needs(self, kind: type) -> Needs:
-        if kind is LabelMeta:
+    def needs(self, content: Content) -> Needs:
+        if content is LabelMeta:
             return NOTHING
-        return Needs(camera=kind is Picture, anchor=Anchor(self.frame, self.fixed_in), max_wait=self.max_wait)
+        anchor = Anchor(self.frame, self.fixed_in, needs_ground=self.z is None and content is not PlanarPoints)
+        return Needs(camera=content is Picture, anchor=anchor, max_wait=self.max_wait)
 
     def placed(self, context: Context, *, is_planar: bool = False) -> PlacedObstacle:
         given = (self.length, self.width, self.height)
         size = (
             np.array([side or usual for side, usual in zip(given, SIZES[self.shape], strict=True)]) * self.scale
         )
-        base = self.z if self.z is not None else -size[2] / 2 if is_planar else ROAD_UNDER_LIDAR
-        pose = context.surroundings.anchor() @ Transform.from_yaw(
-            np.radians(self.yaw), (self.x, self.y, base + size[2] / 2)
-        )
-        context.draw.update(centre=pose.translation.tolist(), size=size.tolist())
+        to_sensor, ground = context.side_inputs.anchored()
+        base = ground if self.z is None else self.z
+        centre = np.array([self.x, self.y, 0 if base is None else base + size[2] / 2])
+        if is_planar and self.z is None and abs(rise := to_sensor.rotation[2, 2]) > 0.5:
+            centre[2] -= to_sensor.apply(centre)[2] / rise  # level with the scanner
+        pose = to_sensor @ Transform.from_yaw(np.radians(self.yaw), centre)
+        context.draw.update(centre=context.sensor.level.apply(pose.translation).tolist(), size=size.tolist())
         return PlacedObstacle(pose, size)
 
 
@@ -112,23 +119,20 @@ class Obstacle(Ghost):
     def companions(self) -> tuple[str, ...]:
         return self.labels, self.labels + META_SUFFIX
 
-    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
-        return kind not in (ObjectList, LabelMeta) or absolute_topic(stream.topic) in self.companions()
+    def suits(self, stream: Stream, content: Content) -> bool:
+        return content not in (ObjectList, LabelMeta) or stream.topic in self.companions()
 
 
 @fault("insert_obstacle", Obstacle, on=ANY_LIDAR)
 @fault("ghost_obstacle", Ghost, on=ANY_LIDAR)
 def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points:
     """Beams that would have passed it end on it instead, those that had no return included."""
-    assert points.beams is not None
     pose, size = params.placed(context, is_planar=isinstance(points, PlanarPoints))
     to_unit = pose.rotation.T / (size[:, None] / 2)
     sensor = tuple((to_unit @ -pose.translation).tolist())
     shape = int(Shape.COLUMN if params.shape == "cylinder" else Shape.BLOCK)
-    full_scale = None if points.intensity is None else context.intensity.fix(points.intensity)
-    echo = params.reflectance * (full_scale or 0)
-
-    wedge = _wedge(pose.apply(UNIT_CORNERS * size))
+    echo = params.reflectance * (context.sensor.intensity_max or 0)
+    corners = pose.apply(UNIT_CORNERS * size)
 
     def returns_from(rays: Floats, longest: float) -> tuple[Indices, Floats]:
         """Which rays meet it within `longest` times their length, and where."""
@@ -138,7 +142,7 @@ def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points
         noise = context.rng.normal(0, RANGE_SIGMA, len(met)) / np.sqrt(np.einsum("ij,ij->i", spots, spots))
         return met, spots * (1 + noise[:, None])
 
-    towards = np.flatnonzero(is_within(points.xyz, *wedge))
+    towards = np.flatnonzero(is_within(points.xyz, *wedge_around(corners)))
     met, spots = returns_from(points.xyz.take(towards, axis=0), 1)
     hit = towards[met]
     result = points.moved(spots, hit)
@@ -147,7 +151,7 @@ def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points
         intensity[hit] = echo
         result = replace(result, intensity=intensity)
 
-    directions, entries = points.beams.empty_rays(*wedge)
+    directions, entries = points.beams.empty_rays(corners) if points.beams else (points.xyz[:0], hit[:0])
     met, spots = returns_from(directions, MAX_RANGE)
     context.draw["returns"] = len(hit) + len(met)
     return (
@@ -158,21 +162,33 @@ def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points
 @fault("insert_obstacle", Obstacle, on=Picture)
 @fault("ghost_obstacle", Ghost, on=Picture)
 def obstacle_in_camera(picture: Picture, params: Ghost, context: Context) -> Picture:
-    projection, (pose, size) = context.surroundings.camera(), params.placed(context)
-    viewpoint, canvas = camera_centre(projection), picture.pixels.copy()
-    for unit_face in _cylinder_faces() if params.shape == "cylinder" else UNIT_CORNERS[FACES]:
-        face = pose.apply(unit_face * size)
-        if faces_towards(viewpoint, face) and len(corners := outline(projection, face, picture.size)) >= 3:
+    lens, (pose, size) = context.side_inputs.lens_of(picture), params.placed(context)
+    canvas, has_edges = picture.pixels.copy(), params.shape != "cylinder"
+    for unit_face in UNIT_CORNERS[FACES] if has_edges else _cylinder_faces():
+        if faces_towards(lens.centre, face := pose.apply(unit_face * size)):
             normal = np.cross(unit_face[1] - unit_face[0], unit_face[2] - unit_face[1])
             light = 0.65 + 0.35 * (normal @ LIGHT) / np.linalg.norm(normal)
             colour = picture.colour([light * channel for channel in params.colour])
-            polygon = np.rint(corners * (1 << SUBPIXEL_BITS)).astype(np.int32)
-            cv2.fillConvexPoly(canvas, polygon, colour, shift=SUBPIXEL_BITS)
-            if params.shape != "cylinder":  # edges, or a box seen head-on would be a flat square
-                cv2.polylines(
-                    canvas, [polygon], True, [0.6 * value for value in colour], 2, shift=SUBPIXEL_BITS
-                )
+            polygons = _fill_face(canvas, lens, face, colour)
+            if has_edges and polygons:  # or a box seen head-on would be a flat square
+                cv2.polylines(canvas, polygons, True, [0.6 * value for value in colour], 2, shift=SUBPIXEL_BITS)
     return picture.with_pixels(canvas)
+
+
+def _fill_face(canvas: Pixels, lens: Lens, face: Floats, colour: tuple[float, ...]) -> list[Pixels]:
+    """Paint a face, and return its outlines in subpixels."""
+    if lens.distortion is None:
+        if len(corners := outline(lens.matrix, face, lens.size)) < 3:
+            return []
+        polygon = np.rint(corners * (1 << SUBPIXEL_BITS)).astype(np.int32)
+        cv2.fillConvexPoly(canvas, polygon, colour, shift=SUBPIXEL_BITS)
+        return [polygon]
+    if (patch := face_patch(lens, face)) is None:
+        return []
+    patch.of(canvas)[patch.mask > 0] = np.rint(colour)
+    corner = patch.columns.start, patch.rows.start
+    contours, _ = cv2.findContours(patch.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
+    return [contour * (1 << SUBPIXEL_BITS) for contour in contours]
 
 
 @fault("insert_obstacle", Obstacle, on=ObjectList)
@@ -188,13 +204,6 @@ def obstacle_in_labels(labels: ObjectList, params: Obstacle, context: Context) -
 @fault("insert_obstacle", Obstacle, on=LabelMeta)
 def obstacle_in_meta(meta: LabelMeta, params: Obstacle, context: Context) -> LabelMeta:
     return meta.model_copy(update={"objects": [*meta.objects, ObjectMeta(id=_track_id(context))]})
-
-
-def _wedge(corners: Floats) -> tuple[float, float]:
-    """The bearing and half angle that hold these corners; all round if they surround the sensor."""
-    flat = corners[:, 0] + 1j * corners[:, 1]
-    half_angle = float(np.abs(np.angle(flat * flat.mean().conjugate())).max())
-    return float(np.angle(flat.mean())), half_angle if 0 < half_angle < np.pi / 2 else np.pi
 
 
 def _track_id(context: Context) -> str:

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
 from pydantic import AfterValidator, BeforeValidator
 
 from ...geometry.boxes import UNIT_CORNERS
-from ...geometry.pinhole import camera_centre
+from ...geometry.lens import Lens
 from ...geometry.transform import Floats
 from ...messages.picture import Picture
 from ...messages.points import Indices, Points
 from ...messages.topic_names import absolute_topic
 from ..context import Context
-from ..params import Params, Seconds, setting
+from ..params import Content, Params, Seconds, setting
 from ..side_inputs import Needs
 
 VEHICLES = ("car", "van", "truck", "bus", "trailer", "tram", "construction_vehicle")
@@ -31,6 +31,10 @@ TopicName = Annotated[str, AfterValidator(absolute_topic)]
 
 
 class OnObjects(Params):
+    """The parameters that say which objects a fault hits."""
+
+    uses: ClassVar[tuple[str, ...]] = ()
+
     boxes: TopicName = setting("/labels", about="The Detection3DArray topic that says where objects are")
     classes: Names = setting((), about="Only objects of these classes. Empty: all")
     tracks: Names = setting((), about="Only objects with these ids. Empty: all")
@@ -39,13 +43,13 @@ class OnObjects(Params):
         0.2, unit="s", le=5, about="How long a message may wait for its boxes, tf and CameraInfo"
     )
 
-    def needs(self, kind: type) -> Needs:
-        return Needs(boxes=self.boxes, camera=kind is Picture, max_wait=self.max_wait)
+    def needs(self, content: Content) -> Needs:
+        return Needs(boxes=self.boxes, camera=content is Picture, max_wait=self.max_wait)
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """One object, in the frame of the message."""
+    """One object, in the frame that the fault works in."""
 
     centre: Floats
     size: Floats
@@ -74,7 +78,7 @@ class Target:
 
 
 def chosen_objects(params: OnObjects, context: Context) -> list[Target]:
-    objects = context.surroundings.boxes()
+    objects = context.side_inputs.boxes()
     wanted, targets = [name.lower() for name in params.classes], []
     for index, (name, track) in enumerate(zip(objects.classes, objects.ids, strict=True)):
         name = name.strip().lower()
@@ -99,7 +103,7 @@ def objects_with_points(
     targets = chosen_objects(params, context)
     places = np.array([target.place for target in targets], np.intp)
     is_free = np.ones(len(points), dtype=bool)
-    members = context.surroundings.boxes().select(places).boxes.members(points.xyz)
+    members = context.side_inputs.boxes().select(places).boxes.members(points.xyz)
     for target, inside in zip(targets, members, strict=True):
         inside = inside[is_free[inside]]
         is_free[inside] = False
@@ -107,11 +111,8 @@ def objects_with_points(
             yield target, inside
 
 
-def far_to_near(params: OnObjects, context: Context) -> list[Target]:
-    viewpoint = camera_centre(context.surroundings.camera())
-    return sorted(
-        chosen_objects(params, context), key=lambda target: -np.linalg.norm(target.centre - viewpoint)
-    )
+def far_to_near(params: OnObjects, context: Context, lens: Lens) -> list[Target]:
+    return sorted(chosen_objects(params, context), key=lambda each: -np.linalg.norm(each.centre - lens.centre))
 
 
 def squared_distances(xyz: Floats, centre: Floats) -> Floats:

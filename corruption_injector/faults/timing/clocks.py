@@ -2,16 +2,16 @@
 
 from ...durations import SECOND, to_nanoseconds
 from ...messages.content import UnsupportedContentError
-from ...messages.packet import Packet, Stream
+from ...messages.message import Message, Stream
 from ..context import Context, Fate
-from ..params import Params, SignedSeconds, graded
+from ..params import Content, Params, SignedSeconds, graded
 from ..registry import fault
 
 LATEST_STAMP = 2**31 * SECOND
 
 
 class ClockError(Params):
-    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
+    def suits(self, stream: Stream, content: Content) -> bool:
         return stream.has_header or stream.is_tf
 
 
@@ -23,9 +23,9 @@ class StampOffset(ClockError):
     )
 
 
-@fault("stamp_offset", StampOffset, on=Packet)
-def stamp_offset(packet: Packet, params: StampOffset, context: Context) -> Packet | Fate:
-    return _shifted(packet, params.offset, context)
+@fault("stamp_offset", StampOffset, on=Message)
+def stamp_offset(message: Message, params: StampOffset, context: Context) -> Message | Fate:
+    return _shifted(message, params.offset, context)
 
 
 class ClockDrift(ClockError):
@@ -44,18 +44,18 @@ class ClockDrift(ClockError):
     )
 
 
-@fault("clock_drift", ClockDrift, on=Packet)
-def clock_drift(packet: Packet, params: ClockDrift, context: Context) -> Packet | Fate:
-    return _shifted(packet, params.rate * context.age, context)
+@fault("clock_drift", ClockDrift, on=Message)
+def clock_drift(message: Message, params: ClockDrift, context: Context) -> Message | Fate:
+    return _shifted(message, params.rate * context.age, context)
 
 
-def _shifted(packet: Packet, seconds: float, context: Context) -> Packet | Fate:
-    if packet.stamp is None:
-        if packet.stream.is_tf:
+def _shifted(message: Message, seconds: float, context: Context) -> Message | Fate:
+    if message.stamp is None:
+        if message.stream.is_tf:
             return Fate.UNTOUCHED  # it has no edges
-        raise UnsupportedContentError(f"the {packet.stream.msgtype} message has no header to hold a stamp")
-    stamp = packet.stamp + to_nanoseconds(seconds)
+        raise UnsupportedContentError(f"the {message.stream.msgtype} message has no header to hold a stamp")
+    stamp = message.stamp + to_nanoseconds(seconds)
     if not 0 <= stamp < LATEST_STAMP:
         raise UnsupportedContentError(f"the stamp would be {stamp / SECOND:.3f}, which ROS time cannot hold")
     context.draw["offset_s"] = seconds
-    return packet.restamped(stamp) if stamp != packet.stamp else Fate.UNCHANGED
+    return message.restamped(stamp) if stamp != message.stamp else Fate.UNCHANGED

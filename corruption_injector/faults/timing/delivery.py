@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from ...durations import SECOND, to_nanoseconds
-from ...messages.packet import Packet, Stream
+from ...messages.message import Message
 from ...messages.transforms import Transforms
+from ...rig.sensor import Kind
 from ..context import Context, Fate
 from ..params import Params, Seconds, Word, graded, setting
 from ..registry import fault
@@ -24,10 +24,10 @@ class Delay(Params):
     )
 
 
-@fault("delay", Delay, on=Packet)
-def delay(packet: Packet, params: Delay, context: Context) -> Packet | Fate:
+@fault("delay", Delay, on=Message)
+def delay(message: Message, params: Delay, context: Context) -> Message | Fate:
     seconds = max(0.0, params.latency + context.rng.uniform(-params.jitter, params.jitter))
-    return _held_back(packet, seconds, context) if seconds else Fate.SPARED
+    return _held_back(message, seconds, context) if seconds else Fate.SPARED
 
 
 class Drop(Params):
@@ -39,10 +39,10 @@ class Drop(Params):
     )
 
 
-@fault("drop", Drop, on=Packet)
-def drop(packet: Packet, params: Drop, context: Context) -> Fate:
+@fault("drop", Drop, on=Message)
+def drop(message: Message, params: Drop, context: Context) -> Fate:
     rng = (
-        context.episode_rng(context.topic, _span(packet, context, params.burst))
+        context.episode_rng(context.topic, _span(message, context, params.burst))
         if params.burst
         else context.rng
     )
@@ -55,13 +55,15 @@ class Outage(Params):
     fraction: float = graded(1, 1, 1, 1, 1, most=1, about="Chance that a message is lost")
 
 
-@fault("outage", Outage, on=Packet)
-def outage(packet: Packet, params: Outage, context: Context) -> Fate:
+@fault("outage", Outage, on=Message)
+def outage(message: Message, params: Outage, context: Context) -> Fate:
     return Fate.LOST if context.rng.random() < params.fraction else Fate.SPARED
 
 
 class Throttle(Params):
     """Lets through one message per period."""
+
+    keeps_state = True
 
     period: Seconds = graded(0.125, 0.2, 0.3, 0.5, 1.0, unit="s", most=3600, about="Between messages that pass")
     rate_hz: float | None = setting(None, unit="Hz", ge=0.001, le=1e6, about="Sets the period")
@@ -71,9 +73,9 @@ class Throttle(Params):
         return {"period": 1 / rate} if (rate := overrides.get("rate_hz")) else {}
 
 
-@fault("throttle", Throttle, on=Packet)
-def throttle(packet: Packet, params: Throttle, context: Context) -> Fate:
-    sender, span = _sender(packet), _span(packet, context, params.period)
+@fault("throttle", Throttle, on=Message)
+def throttle(message: Message, params: Throttle, context: Context) -> Fate:
+    sender, span = _sender(message), _span(message, context, params.period)
     last, context.memory[sender] = context.memory.get(sender), span
     return Fate.LOST if span == last else Fate.SPARED
 
@@ -84,16 +86,15 @@ class Duplicate(Params):
     fraction: float = graded(0.1, 0.2, 0.4, 0.7, 1.0, most=1, about="Chance that a message comes twice")
 
 
-@fault("duplicate", Duplicate, on=Packet)
-def duplicate(packet: Packet, params: Duplicate, context: Context) -> Packet | Fate:
-    if context.rng.random() >= params.fraction:
-        return Fate.SPARED
-    context.draw["copies"] = packet.copies + 1
-    return replace(packet, copies=packet.copies + 1)
+@fault("duplicate", Duplicate, on=Message)
+def duplicate(message: Message, params: Duplicate, context: Context) -> Fate:
+    return Fate.DOUBLED if context.rng.random() < params.fraction else Fate.SPARED
 
 
 class Reorder(Params):
     """Lets some messages be overtaken by the next."""
+
+    keeps_state = True
 
     fraction: float = graded(
         0.1, 0.2, 0.4, 0.7, 1.0, most=1, about="Chance that a message is held, unless the last was"
@@ -103,18 +104,20 @@ class Reorder(Params):
     )
 
 
-@fault("reorder", Reorder, on=Packet)
-def reorder(packet: Packet, params: Reorder, context: Context) -> Packet | Fate:
+@fault("reorder", Reorder, on=Message)
+def reorder(message: Message, params: Reorder, context: Context) -> Message | Fate:
     last_age, was_held = context.memory.get("last", (None, False))
     # Two in a row would keep their order.
     is_held = not was_held and context.rng.random() < params.fraction
     context.memory["last"] = context.age, is_held
     interval = context.age - last_age if last_age is not None and context.age > last_age else USUAL_PERIOD
-    return _held_back(packet, params.hold or 1.5 * interval, context) if is_held else Fate.SPARED
+    return _held_back(message, params.hold or 1.5 * interval, context) if is_held else Fate.SPARED
 
 
 class StuckFrame(Params):
     """Repeats the episode's first message in place of those that follow."""
+
+    keeps_state = True
 
     fraction: float = graded(1, 1, 1, 1, 1, most=1, about="Chance that a message repeats the last")
     stamps: Annotated[Literal["fresh", "old"], Word] = setting(
@@ -122,54 +125,53 @@ class StuckFrame(Params):
     )
 
 
-@fault("stuck_frame", StuckFrame, on=Packet)
-def stuck_frame(packet: Packet, params: StuckFrame, context: Context) -> Packet | Fate:
-    sender = _sender(packet)
-    held: Packet | None = context.memory.get(sender)
+@fault("stuck_frame", StuckFrame, on=Message)
+def stuck_frame(message: Message, params: StuckFrame, context: Context) -> Message | Fate:
+    sender = _sender(message)
+    held: Message | None = context.memory.get(sender)
     if held is None or context.rng.random() >= params.fraction:
-        context.memory[sender] = packet
+        context.memory[sender] = message
         return Fate.UNCHANGED if held is None else Fate.SPARED
-    return _in_place_of(packet, held, context, is_restamped=params.stamps == "fresh")
+    return _in_place_of(message, held, context, is_restamped=params.stamps == "fresh")
 
 
 class TemporalMisalignment(Params):
     """Delivers the data of some frames earlier, under current stamps. Without a topic, on LiDARs only."""
 
+    keeps_state = True
+    default_kinds = (Kind.LIDAR,)  # if every sensor lagged alike, none would be misaligned
+
     frames: float = graded(2, 4, 6, 8, 10, most=100, about="How many frames back, rounded")
 
-    def suits(self, stream: Stream, kind: type, *, is_chosen: bool) -> bool:
-        # If every sensor lagged alike, none would be misaligned.
-        return is_chosen or stream.is_lidar
 
-
-@fault("temporal_misalignment", TemporalMisalignment, on=Packet)
-def temporal_misalignment(packet: Packet, params: TemporalMisalignment, context: Context) -> Packet | Fate:
+@fault("temporal_misalignment", TemporalMisalignment, on=Message)
+def temporal_misalignment(message: Message, params: TemporalMisalignment, context: Context) -> Message | Fate:
     """An episode starts frozen on its first message, until the lag has built up."""
-    history: deque[Packet] = context.memory.setdefault(_sender(packet), deque())
-    history.append(packet)
+    history: deque[Message] = context.memory.setdefault(_sender(message), deque())
+    history.append(message)
     while len(history) > round(params.frames) + 1:
         history.popleft()
-    return _in_place_of(packet, history[0], context, is_restamped=True) if len(history) > 1 else Fate.UNCHANGED
+    return _in_place_of(message, history[0], context, is_restamped=True) if len(history) > 1 else Fate.UNCHANGED
 
 
-def _sender(packet: Packet) -> tuple[str, ...]:
+def _sender(message: Message) -> tuple[str, ...]:
     """Several broadcasters share /tf, and each one's messages are a stream of their own."""
-    return tuple(edge.child for edge in Transforms.decode(packet.data).edges) if packet.stream.is_tf else ()
+    return tuple(edge.child for edge in Transforms.decode(message.data).edges) if message.stream.is_tf else ()
 
 
-def _span(packet: Packet, context: Context, seconds: float) -> int:
+def _span(message: Message, context: Context, seconds: float) -> int:
     """Which span of time a message falls in: by its stamp if it has one, so that live and offline agree."""
-    return (packet.stamp or round(context.age * SECOND)) // max(to_nanoseconds(seconds), 1)
+    return (message.stamp or round(context.age * SECOND)) // max(to_nanoseconds(seconds), 1)
 
 
-def _held_back(packet: Packet, seconds: float, context: Context) -> Packet:
+def _held_back(message: Message, seconds: float, context: Context) -> Message:
     context.draw["delay_s"] = seconds
-    return replace(packet, delay=packet.delay + max(to_nanoseconds(seconds), 1))
+    return message.at(message.time + max(to_nanoseconds(seconds), 1))
 
 
-def _in_place_of(packet: Packet, earlier: Packet, context: Context, *, is_restamped: bool) -> Packet:
+def _in_place_of(message: Message, earlier: Message, context: Context, *, is_restamped: bool) -> Message:
     context.draw["held_stamp"] = earlier.stamp
-    repeat, stamp = replace(packet, data=earlier.data), packet.stamp
+    repeat, stamp = message.with_data(earlier.data), message.stamp
     return (
         repeat.restamped(stamp) if is_restamped and stamp is not None and earlier.stamp is not None else repeat
     )

@@ -197,7 +197,8 @@ def camera_rain(picture: Picture, params: Rain, context: Context) -> Picture:
 def camera_snow(picture: Picture, params: Snow, context: Context) -> Picture:
     slant = math.radians(context.sensor_rng(redraw=params.redraw).uniform(-45, 45))
     context.draw["slant_deg"] = math.degrees(slant)
-    tile = as_samples(_flake_tile(params, slant, context.rng) * np.float32(params.flakes), picture)
+    opacity = _flake_tile(params, slant, context.sensor.binning, context.rng)
+    tile = as_samples(opacity * np.float32(params.flakes), picture)
     flakes = _tiled(tile, picture.size, context.rng)
     flakes = cv2.add(flakes, cv2.flip(flakes, -1))
 
@@ -210,15 +211,15 @@ def camera_snow(picture: Picture, params: Snow, context: Context) -> Picture:
     return picture.with_pixels(overcast(snowy, picture.white, params.veil, params.dim))
 
 
-def _flake_tile(params: Snow, slant: float, rng: Generator) -> Floats:
+def _flake_tile(params: Snow, slant: float, binning: float, rng: Generator) -> Floats:
     """Smeared flakes from 0 to 1, on a square whose edges wrap round."""
-    grains = max(2, round(SNOW_TILE / params.flake_size))
+    grains, smear = max(2, round(SNOW_TILE * binning / params.flake_size)), params.smear / binning
     noise = with_noise(np.full((grains, grains), params.flake_mean, np.float32), normal_quantiles(), 0.3, rng)
     _, flakes = cv2.threshold(
         cv2.resize(noise, (SNOW_TILE, SNOW_TILE)), params.flake_threshold, 0, cv2.THRESH_TOZERO
     )
-    taps = np.arange(min(math.ceil(3 * params.smear), 25))
-    weights = np.exp(-(taps**2) / (2 * params.smear**2))
+    taps = np.arange(min(math.ceil(3 * smear), math.ceil(25 / binning)))
+    weights = np.exp(-(taps**2) / (2 * smear**2))
     across, down = np.rint(taps * math.sin(slant)).astype(int), np.rint(taps * math.cos(slant)).astype(int)
     streak = np.zeros((down.max() + 1, np.ptp(across) + 1), np.float32)
     np.add.at(streak, (down, across - across.min()), weights / weights.sum())

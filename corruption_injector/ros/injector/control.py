@@ -80,7 +80,7 @@ class Control:
         if new:
             relays = self._board.relays.items()
             awaited = [topic for topic, relay in relays if not (relay.stream or relay.input.is_optional)]
-            check_fault_can_arrive(new, self._board.possible_streams(), awaited)
+            check_fault_can_arrive(new, self._board.possible_streams(), awaited, self._engine.rig)
             self.last_set = new.id
         self._install(scenario, [new.id] if new else [])
 
@@ -108,8 +108,8 @@ class Control:
 
 
 def _check_types_are_ready(scenario: Scenario) -> None:
-    if scenario.needs_world and any(map(needs_generating, (types.TF_MESSAGE, types.DETECTIONS_3D))):
+    if scenario.needs_labels and needs_generating(types.DETECTIONS_3D):
         raise InputError(
-            "This fault needs tf2_msgs and vision_msgs, and generating them now would stall every topic. "
+            "This fault needs vision_msgs, and generating them now would stall every topic. "
             "Start the injector with it once."
         )

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -12,27 +12,27 @@ from rclpy.context import Context
 from std_srvs.srv import Trigger
 
 from ...durations import SECOND
-from ...engine.engine import Engine, Output
-from ...engine.ledger import LedgerFile, Record
+from ...engine.engine import Engine
+from ...engine.ledger import LedgerFile
 from ...errors import InputError
 from ...faults.precompile import precompile_faults
-from ...messages import types
+from ...rig.rig import Rig
 from ...scenario.model import Scenario
 from ..events import no_events
 from ..node import WARNING_PERIOD, PolledNode
-from ..qos import LATCHED, RELIABLE
+from ..qos import RELIABLE
 from ..relay_plan import RelayPlan
 from ..routes import is_tf
-from ..runtime import message_class
 from ..status import Status
 from .control import Control, declare_scenario
 from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
 from .graph_checks import GraphChecks, rivalry
+from .ledger_outlet import LedgerOutlet
+from .message_path import MessagePath
 from .relay_table import RelayTable
 from .scenario_check import check_scenario_fits
 from .self_diagnosis import Incidents, SelfDiagnosis
 
-LEDGER_DEPTH = 1000
 IDLE_PERIOD = 0.02
 DISCOVERY_PERIOD = 0.25
 REPORT_PERIOD = 1.0
@@ -43,15 +43,20 @@ SWITCH_INTERVAL = 0.0005
 
 @dataclass(frozen=True)
 class Checks:
+    """What the injector is to allow of the ROS graph."""
+
     observers: Sequence[str] = ()  # nodes that may read the clean topics
     is_exclusive: bool = False  # a second publisher on an output ends the run
 
 
 class InjectorNode(PolledNode):
+    """The injector node: it finds topics, takes commands and reports. `MessagePath` moves the messages."""
+
     def __init__(
         self,
         context: Context,
         scenario: Scenario,
+        rig: Rig,
         plan: RelayPlan,
         ledger: LedgerFile,
         checks: Checks,
@@ -69,18 +74,18 @@ class InjectorNode(PolledNode):
         scenario = declare_scenario(self, scenario)
         check_scenario_fits(scenario, plan)
 
-        self.engine = Engine(scenario, self._keep)
-        self.board = RelayTable(self._sensors, self, self.engine, plan, self._dispatch)
+        self.engine = Engine(scenario, rig)
         self._ledger, self._checks, self._incidents = ledger, checks, Incidents()
+        self._path = MessagePath(
+            self._sensors, self.engine, LedgerOutlet(self, self.engine, ledger, self._incidents)
+        )
+        self.board = RelayTable(self._sensors, self, self.engine, plan, self._path)
         self._wiring = GraphChecks(self._sensors, self, checks.observers)
         self._checkup = SelfDiagnosis(self._sensors, self.engine, self.board, self._wiring, self._incidents)
         self._control = Control(self, self.engine, self.board, self._take_change)
         self._discovered = self._reported = self._served = -math.inf
         self._last_seen: set[Hashable] = set()
 
-        self._ledger_publisher = self.create_publisher(
-            message_class(types.STRING), "~/ledger", LATCHED.profile(LEDGER_DEPTH), event_callbacks=no_events()
-        )
         self._diagnostics = self.create_publisher(
             DiagnosticArray, DIAGNOSTICS_TOPIC, RELIABLE.profile(10), event_callbacks=no_events()
         )
@@ -91,13 +96,14 @@ class InjectorNode(PolledNode):
             self._sensors.serve(self.poll())
 
     def poll(self) -> float:
-        self._dispatch()
+        self._path.catch_up()
         self._control.mirror()
         now = time.monotonic()
         if now - self._discovered >= DISCOVERY_PERIOD:
             self._discovered = now
             self.board.update()
         if self.board.inputs.refresh_if_due():
+            self.board.follow_needs()  # before a new topic's first message is taken
             self._checkup.watch_clock()
             for relay in self.board.relays.values():
                 relay.raise_any_failure()
@@ -118,29 +124,14 @@ class InjectorNode(PolledNode):
         )
 
     def finish(self) -> None:
-        # First, since a slow fault may keep its worker until launch loses patience and kills us.
-        for output in self.engine.restore_static_tf():
-            self._publish([output])
-            self.board.relays[output.stream.topic].outlet.flush()
-            self.get_logger().info(f"Restored the transforms on {output.stream.topic}.")
-        for relay in self.board.relays.values():
-            relay.stop_work()
-        self.engine.stop()
+        for topic in self._path.stop():
+            self.get_logger().info(f"Restored the transforms on {topic}.")
         if self._sensors is not self:
             self._sensors.destroy_node()
 
-    def _dispatch(self) -> None:
-        self._publish(self.engine.tick(self._sensors.reading()))
-        for job in self.engine.ready_jobs():
-            self.board.relays[job.packet.stream.topic].start(job)
-
-    def _publish(self, outputs: Iterable[Output]) -> None:
-        for output in outputs:
-            self.board.relays[output.stream.topic].outlet.publish(output.data)
-
     def _longest_wait(self) -> float:
         """Under sim time, /clock ends the wait."""
-        release, now = self.engine.delayed.next_release, self.engine.timeline.clock
+        release, now = self.engine.next_release, self.engine.timeline.clock
         if release is None or now is None or self._sensors.uses_sim_time:
             return IDLE_PERIOD
         return min(max((release - now) / SECOND, 0), IDLE_PERIOD)
@@ -155,17 +146,7 @@ class InjectorNode(PolledNode):
     def _take_change(self) -> None:
         """Before the caller gets its answer, new topics are taken up and static tf is sent again."""
         self.board.update()
-        self._dispatch()
-
-    def _keep(self, record: Record) -> None:
-        try:
-            self._ledger.append(record)
-        except OSError as error:  # a full disk must not take the robot's sensors away
-            text = f"The ledger file '{self._ledger.path}' misses a record: {error.strerror}."
-            self.warn(self._incidents.note("ledger", None, text))
-        self._ledger_publisher.publish(record.encode())
-        if record.is_trouble:
-            self.warn(self._incidents.add(record), (record.topic, record.outcome))
+        self._path.catch_up()
 
     def _report(self) -> None:
         if self._checks.is_exclusive:

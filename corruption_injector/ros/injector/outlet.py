@@ -7,7 +7,7 @@ from typing import Any
 from rclpy.duration import Duration
 
 from ...messages.cdr import DecodeError
-from ...messages.packet import Stream
+from ...messages.message import Stream
 from ...messages.transforms import Edge, Transforms
 from ..events import no_events
 from ..node import PolledNode

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from ...errors import InputError, suggest
-from ...messages.packet import Stream
+from ...messages.message import Stream
+from ...rig.rig import Rig
 from ...scenario.model import FaultSpec, Scenario
 from ..relay_plan import RelayPlan
 from ..routes import check_topic_name
@@ -24,13 +25,15 @@ def check_scenario_fits(scenario: Scenario, plan: RelayPlan) -> None:
             )
 
 
-def check_fault_can_arrive(spec: FaultSpec, streams: Sequence[Stream], awaited: Collection[str]) -> None:
+def check_fault_can_arrive(
+    spec: FaultSpec, streams: Sequence[Stream], awaited: Collection[str], rig: Rig
+) -> None:
     """For a fault that is meant to act now. Nothing is known yet of the `awaited` topics."""
     if any(spec.topic is None or fnmatchcase(topic, spec.topic) for topic in awaited):
         return
-    if any(spec.targets(stream) and spec.kind_for(stream) for stream in streams):
+    if any(spec.targets(stream, rig) and spec.content_for(stream) for stream in streams):
         return
-    suitable = [stream.topic for stream in streams if spec.kind_for(stream)]
+    suitable = [stream.topic for stream in streams if spec.content_for(stream)]
     if named := next((stream for stream in streams if stream.topic == spec.exact_topic), None):
         raise InputError(f"'{spec.id}': {spec.why_unsuited(named)}. {suggest('', suitable)}")
     if spec.topic is not None:

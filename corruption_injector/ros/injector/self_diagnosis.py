@@ -82,7 +82,9 @@ class SelfDiagnosis:
     def findings(self) -> Diagnosis:
         standings, streams = self._engine.standings(), self._board.streams()
         faults = [
-            _fault_status(each, [stream.topic for stream in streams if each.spec.targets(stream)])
+            _fault_status(
+                each, [stream.topic for stream in streams if each.spec.targets(stream, self._engine.rig)]
+            )
             for each in standings
         ]
         armed = [fault for fault, standing in zip(faults, standings, strict=True) if standing.is_armed]

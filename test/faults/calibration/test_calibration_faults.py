@@ -32,7 +32,7 @@ INFO_BYTES = CameraInfo.rectified(
 def at(seconds, faults, stream, data):
     engine, _ = engine_for(faults)
     engine.tick(0)
-    engine.observe(INFO, INFO_BYTES)
+    engine.hear(INFO, INFO_BYTES)
     return engine.process(stream, data, round(seconds * SECOND))[0].data
 
 

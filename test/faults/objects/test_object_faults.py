@@ -73,10 +73,8 @@ def test_without_boxes_it_says_so_after_a_bounded_wait():
     engine, records = engine_for(THIN)
     engine.process(LABELS, boxes_bytes([CAR], SECOND - 100 * MS), 0)
     engine.process(LIDAR, scan_bytes(ON_CAR), 0)
-    engine.tick(199 * MS)
-    assert engine.ready_jobs() == []
-    engine.tick(200 * MS)
-    assert engine.run(*engine.ready_jobs())[0].data == scan_bytes(ON_CAR)
+    assert engine.tick(199 * MS) == []
+    assert [output.data for output in engine.tick(200 * MS)] == [scan_bytes(ON_CAR)]
     assert (records[0].outcome, len(engine.never_applied())) == ("skipped", 1)
     assert "no boxes with its stamp came on /labels" in records[0].reason
 
@@ -89,7 +87,7 @@ def test_a_stopped_clock_cannot_make_the_wait_endless():
 @pytest.mark.parametrize(("boxes", "name"), [([], "car"), ([(50, *CAR[1:])], "car"), ([CAR], "Misc")])
 def test_a_frame_with_nothing_to_hit_is_not_logged_as_injected(boxes, name):
     engine, records = engine_for("[{type: local_gaussian_noise}]")
-    engine.observe(LABELS, boxes_bytes(boxes, classes=[name] * len(boxes)))
+    engine.hear(LABELS, boxes_bytes(boxes, classes=[name] * len(boxes)))
     assert engine.process(LIDAR, scan_bytes(ON_CAR), 0)[0].data == scan_bytes(ON_CAR)
     assert (records[0].outcome, records[0].reason, records[0].faults[0].was_in_force) == (
         "skipped",
@@ -101,7 +99,7 @@ def test_a_frame_with_nothing_to_hit_is_not_logged_as_injected(boxes, name):
 def test_incomplete_echo_spares_pedestrians():
     for name, left in (("Car", 15), ("pedestrian", 100)):
         engine, _ = engine_for("[{type: incomplete_echo}]")
-        engine.observe(LABELS, boxes_bytes([CAR], classes=[name]))
+        engine.hear(LABELS, boxes_bytes([CAR], classes=[name]))
         assert width(*engine.process(LIDAR, scan_bytes(ON_CAR), 0)) == left
 
 
@@ -112,7 +110,7 @@ def test_a_draw_is_held_per_track(params, ids, draws):
     engine, _ = engine_for(f"[{{type: rotation, params: {{{params}}}}}]")
     results = set()
     for stamp, track in zip(range(SECOND, 4 * SECOND, SECOND), ids, strict=True):
-        engine.observe(LABELS, boxes_bytes([CAR], stamp, ids=[track]))
+        engine.hear(LABELS, boxes_bytes([CAR], stamp, ids=[track]))
         results.add(engine.process(LIDAR, scan_bytes(ON_CAR, stamp), stamp)[0].data[12:])
     assert len(results) == draws
 

@@ -5,8 +5,8 @@ from samples import SECOND, STORE, engine_for, through, to_bytes, wire
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.message import Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
-from corruption_injector.messages.packet import Stream
 
 RADAR = Stream.of("/radar/objects", types.DETECTIONS_3D)
 IN_IMAGE = Stream.of("/camera/objects", types.DETECTIONS_2D)

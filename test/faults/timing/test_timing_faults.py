@@ -17,7 +17,7 @@ from samples import (
     through,
 )
 
-from corruption_injector.messages.packet import Packet
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.transforms import Transforms
 
 PERIOD, EPOCH = 100 * MS, 1_700_000_000 * SECOND
@@ -35,7 +35,7 @@ def delivered(faults, indices):
 
 
 def frames(faults, indices):
-    return [(Packet(LIDAR, data).stamp - EPOCH) / PERIOD for data in delivered(faults, indices)]
+    return [(Message(LIDAR, 0, data).stamp - EPOCH) / PERIOD for data in delivered(faults, indices)]
 
 
 def test_bursts_take_whole_spans_whichever_messages_are_seen():

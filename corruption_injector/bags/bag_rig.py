@@ -1,0 +1,47 @@
+"""The rig of a recording, which can look ahead."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from ..durations import SECOND
+from ..messages import types
+from ..messages.codecs import content_of
+from ..messages.message import Message
+from ..rig.rig import Rig
+from ..rig.rig_file import RigFile
+from .reader import Bag
+
+TF_LOOK_AHEAD, MOST_TF_MESSAGES = SECOND, 500
+
+
+def read_rig(bag: Bag, stated: RigFile | None = None) -> Rig:
+    """Return a rig that knows all the bag's topics from the start, with their first messages and static tf."""
+    rig = Rig(stated)
+    rig.stated.check_topics([topic.name for topic in bag.topics])
+    rig.announce(topic.stream for topic in bag.topics)
+    for message in (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)):
+        rig.feed(message)
+    return rig
+
+
+def static_tf(bag: Bag) -> list[Message]:
+    """Return the static tf, which holds for all time however late it was recorded. The earliest comes last."""
+    topics = [topic for topic in bag.topics if topic.stream.is_static_tf]
+    return list(islice(bag.messages(topics), MOST_TF_MESSAGES))[::-1]
+
+
+def _early_tf(bag: Bag) -> Iterator[Message]:
+    """Enough to show the shape of the tree."""
+    for topic in bag.topics:
+        if topic.stream.is_tf and not topic.stream.is_static_tf:
+            end = None
+            for message in islice(bag.messages([topic]), MOST_TF_MESSAGES):
+                if message.time > (end := end or message.time + TF_LOOK_AHEAD):
+                    break
+                yield message
+
+
+def _first_messages(bag: Bag) -> list[Message]:
+    topics = [topic for topic in bag.topics if content_of(topic.stream) or topic.msgtype in types.OBJECT_TYPES]
+    firsts = (bag.first(topic) for topic in topics if not topic.stream.is_tf)
+    return sorted(filter(None, firsts), key=lambda message: message.time)

@@ -1,0 +1,139 @@
+"""A serialised message of any type, and the stream that it travels on."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ..durations import SECOND
+from ..errors import InputError, LocatedError
+from . import types
+from .cloud import Cloud
+from .topic_names import absolute_topic
+from .transforms import Transforms
+
+_ENCAPSULATION_BYTES = 4
+_STAMP_BYTES = 8
+_FRAME_START = _ENCAPSULATION_BYTES + _STAMP_BYTES + 4
+_MAX_FRAME_BYTES = 256
+_FINGERPRINT_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A topic and the type that it carries. The topic's name is always absolute."""
+
+    topic: str
+    msgtype: str
+    has_header: bool
+    definition: str = field(default="", compare=False, repr=False)  # as a bag stores it. Empty: a standard type
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "topic", absolute_topic(self.topic))
+
+    @classmethod
+    def of(cls, topic: str, msgtype: str) -> Stream:
+        """Return the stream of a standard type, whose definition is known."""
+        return cls(topic, msgtype, types.starts_with_header(msgtype))
+
+    @property
+    def is_tf(self) -> bool:
+        return self.msgtype == types.TF_MESSAGE
+
+    @property
+    def is_static_tf(self) -> bool:
+        return self.is_tf and self.topic.endswith("tf_static")
+
+
+class Message(NamedTuple):
+    """One serialised message on a stream, and when it is delivered."""
+
+    stream: Stream
+    time: int  # nanoseconds on the driver's clock: a bag's log time, or the arrival at a node
+    data: bytes
+
+    @property
+    def topic(self) -> str:
+        return self.stream.topic
+
+    @property
+    def msgtype(self) -> str:
+        return self.stream.msgtype
+
+    @property
+    def stamp(self) -> int | None:
+        """The header's stamp (for tf, the first edge's), read without decoding. None if it has none."""
+        offset = _ENCAPSULATION_BYTES + (4 if self.stream.is_tf else 0)
+        if not (self.stream.has_header or self.stream.is_tf) or len(self.data) < offset + _STAMP_BYTES:
+            return None
+        seconds, nanoseconds = struct.unpack_from(self._stamp_format, self.data, offset)
+        return int(seconds * SECOND + nanoseconds)
+
+    @property
+    def frame_id(self) -> str | None:
+        """The header's frame, read without decoding. None if it has none."""
+        if not self.stream.has_header or len(self.data) < _FRAME_START:
+            return None
+        return self.data[_FRAME_START : self._frame_end].rstrip(b"\0").decode(errors="replace")
+
+    @property
+    def body(self) -> bytes:
+        """All that follows the header, less the copies of its stamp that objects carry, and DDS's padding."""
+        if self.frame_id is None:
+            return self.data[_ENCAPSULATION_BYTES:].rstrip(b"\0")
+        body, stamp = self.data[self._frame_end :], self.data[_ENCAPSULATION_BYTES : _FRAME_START - 4]
+        return (body.replace(stamp, b"") if self.stamp else body).rstrip(b"\0")
+
+    @property
+    def fingerprint(self) -> str:
+        """A checksum of the message's end, which costs next to nothing and is blind to DDS padding."""
+        padded_length = len(self.data) + -len(self.data) % 4
+        tail = self.data[max(padded_length - _FINGERPRINT_BYTES, _ENCAPSULATION_BYTES) :]
+        return zlib.crc32(tail.rstrip(b"\0")).to_bytes(4, "big").hex()
+
+    def with_data(self, data: bytes) -> Message:
+        return Message(self.stream, self.time, data)
+
+    def at(self, time: int) -> Message:
+        """Return the same message, delivered at another time."""
+        return Message(self.stream, time, self.data)
+
+    def restamped(self, stamp: int) -> Message:
+        """Return it with a new stamp. tf's other edges and a cloud's absolute point times move with it."""
+        shift = stamp - (self.stamp or 0)
+        if self.stream.is_tf:
+            return self.with_data(Transforms.decode(self.data).shifted(shift).encode())
+        if self.msgtype == types.POINT_CLOUD:
+            cloud = Cloud.decode(self.data)
+            if (shifted := cloud.with_times_shifted(shift)) is not cloud:
+                return self.with_data(replace(shifted, header=replace(cloud.header, stamp=stamp)).encode())
+        packed = struct.pack(self._stamp_format, *divmod(stamp, SECOND))
+        rest = memoryview(self.data)[_ENCAPSULATION_BYTES + len(packed) :]
+        return self.with_data(b"".join([self.data[:_ENCAPSULATION_BYTES], packed, rest]))
+
+    def blamed_for(self, error: InputError) -> InputError:
+        """Return the error with this message's topic and time in front, unless it names a message already."""
+        if isinstance(error, LocatedError):
+            return error
+        return LocatedError(f"{self.topic}, at log time {self.time / SECOND:.3f}: {str(error).rstrip('.')}.")
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Say which message it was that could not be used."""
+        try:
+            yield
+        except InputError as error:
+            raise self.blamed_for(error) from error
+
+    @property
+    def _stamp_format(self) -> str:
+        return "<iI" if self.data[1] & 1 else ">iI"
+
+    @property
+    def _frame_end(self) -> int:
+        (length,) = struct.unpack_from(f"{self._stamp_format[0]}I", self.data, _FRAME_START - 4)
+        return _FRAME_START + min(int(length), _MAX_FRAME_BYTES)

@@ -1,0 +1,362 @@
+"""The rig: the one place that knows what each topic is, and that keeps tf and CameraInfo."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from ..errors import InputError
+from ..geometry.lens import Lens
+from ..geometry.pinhole import BODY_FROM_OPTICAL
+from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
+from ..geometry.transform import IDENTITY, Transform
+from ..messages import types
+from ..messages.codecs import content_of
+from ..messages.message import Message, Stream
+from ..messages.picture import Picture
+from ..messages.topic_names import absolute_topic, base_image_topic, camera_info_topic, without_copy_prefix
+from . import frames, kinds
+from .attitude import Attitude
+from .cameras import CameraInfos, is_named_rectified
+from .placement import STATED, Placement
+from .rig_file import RigFile
+from .scales import Scales
+from .sensor import Fact, Kind, Sensor, UnknownFactError
+from .tf_trees import TfTrees, namespace_of
+
+SCALES = ("intensity_max", "no_return", "bit_depth")
+
+
+@dataclass
+class _Heard:
+    """What the rig has of one topic. Messages stay undecoded until someone asks about them."""
+
+    first: Message
+    latest: Message
+    kind: Fact | None = None
+    scales: Scales = field(default_factory=Scales)
+    measured: Message | None = None
+    placement: tuple[object, Placement] | None = None  # with what it depends on
+    unplaced: tuple[object, Sensor] | None = None
+    sensor: tuple[object, Sensor] | None = None
+
+
+class Rig:
+    """Describes each sensor from the best evidence: the rig file, what the data states, its values, its name.
+
+    Feed it tf, CameraInfo and the sensors' messages. It belongs to one thread; a `Sensor` may be shared.
+    """
+
+    def __init__(self, stated: RigFile | None = None) -> None:
+        self.stated = stated or RigFile()
+        self._trees, self._infos = TfTrees(), CameraInfos()
+        self._streams: dict[str, Stream] = {}
+        self._heard: dict[str, _Heard] = {}
+        self._guessed_kinds: dict[Stream, Fact] = {}
+        self._truths: set[str] = set()
+        self._mounts: dict[str, tuple[object, frozenset[str]]] = {}
+        self._awaited_tf: set[str] = set()
+
+    def announce(self, streams: Iterable[Stream]) -> None:
+        """Learn which topics exist, before their messages come."""
+        for stream in streams:
+            if stream.topic not in self._streams:
+                self._streams[stream.topic], self._guessed_kinds = stream, {}
+
+    def await_static_tf(self, topic: str) -> None:
+        """Hold a sensor's place back until this latched topic has been heard, or waiting has run out once."""
+        if topic not in self._heard:
+            self._awaited_tf.add(topic)
+
+    def note_truths(self, topics: Iterable[str]) -> None:
+        """Learn that these topics may be the ground truth, as faults take their boxes from them."""
+        self._truths |= set(topics)
+        self._guessed_kinds = {}
+
+    def state(self, topic: str, **facts: object) -> None:
+        """Take facts about a topic as if the rig file stated them."""
+        self.stated = self.stated.with_facts(topic, **facts)
+        if heard := self._heard.get(topic):
+            heard.unplaced = heard.placement = None
+
+    def feed(self, message: Message) -> None:
+        """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
+        stream = message.stream
+        if heard := self._heard.get(stream.topic):
+            heard.latest = message
+        else:
+            self._heard[stream.topic], self._guessed_kinds = _Heard(message, message), {}
+            self._streams.setdefault(stream.topic, stream)
+            self._awaited_tf.discard(stream.topic)
+        if stream.is_tf:
+            with suppress(InputError):
+                self._trees.feed(message)
+        elif stream.msgtype == types.CAMERA_INFO:
+            self._infos.feed(message)
+
+    def restart(self) -> None:
+        """Forget what has moved, after the clock jumps back."""
+        self._trees.forget_motion()
+        self._infos.restart()
+
+    @property
+    def streams(self) -> list[Stream]:
+        """All that were announced or heard."""
+        return list(self._streams.values())
+
+    def has_heard(self, topic: str) -> bool:
+        return topic in self._heard
+
+    def frame_of(self, topic: str) -> str:
+        """Return the frame of a topic's latest message, or nothing before its first."""
+        return (heard.latest.frame_id if (heard := self._heard.get(topic)) else None) or ""
+
+    def kind(self, stream: Stream) -> Kind:
+        """Return what a topic carries. Before its first message, that rests on its type and name."""
+        kind: Kind = self.kind_fact(stream).value
+        return kind
+
+    def kind_fact(self, stream: Stream) -> Fact:
+        """Return what a topic carries, and the evidence."""
+        if stated := self.stated.entry(stream.topic).kind:
+            return Fact(stated, STATED)
+        heard = self._heard.get(stream.topic)
+        if heard and heard.kind is None and kinds.has_telling_content(stream):
+            heard.kind = kinds.kind_by_content(heard.first) or kinds.kind_by_content(heard.latest)
+        if heard and heard.kind:
+            return heard.kind
+        if stream not in self._guessed_kinds:
+            self._guessed_kinds[stream] = self._guess_kind(stream, heard)
+        return self._guessed_kinds[stream]
+
+    def sensor(self, topic: str, stamp: int | None = None, slack: int = MAX_EXTRAPOLATION) -> Sensor:
+        """Describe a topic's sensor at its latest message, or at `stamp`."""
+        if (heard := self._heard.get(absolute_topic(topic))) is None:
+            raise UnknownFactError(f"no message has come on {topic}")
+        return self._describe(heard, heard.latest, stamp, slack)
+
+    def sensor_of(self, message: Message, slack: int = MAX_EXTRAPOLATION) -> Sensor:
+        """Describe the sensor of one message.
+
+        With no `slack`, its origin is unknown until tf reaches the stamp, so that no result hangs on a race.
+        """
+        if message.topic not in self._heard:
+            self.feed(message)
+        return self._describe(self._heard[message.topic], message, None, slack)
+
+    def scales_of(self, message: Message) -> Sensor:
+        """Describe the sensor of one message, less its place, which costs more to find."""
+        if message.topic not in self._heard:
+            self.feed(message)
+        return self._unplaced(self._heard[message.topic], message)
+
+    def sensor_topic(self, topic: str) -> str:
+        """Return the topic that stands for this one's sensor: of an image's several transports, the raw one."""
+        return base if (base := base_image_topic(topic)) in self._streams else topic
+
+    def first_lidar(self, topic: str) -> str | None:
+        """Return the first LiDAR heard on the robot of `topic`, or else its first depth camera's cloud."""
+        robot = self._robot(topic)
+        own = [each.first.stream for name, each in self._heard.items() if self._robot(name) == robot]
+        ranging = [stream for stream in own if content_of(stream) is not Picture]
+        found = (
+            stream.topic for kind in (Kind.LIDAR, Kind.DEPTH) for stream in ranging if self.kind(stream) is kind
+        )
+        return next(found, None)
+
+    def tf(self, topic: str = "", frame: str | None = None) -> TfTree:
+        """Return the tf tree of the robot that publishes `topic`. Ask again for each use, as it may change."""
+        return self._trees.tree_for(
+            topic, self.frame_of(topic) if frame is None else frame, self.stated.entry(topic).tf
+        )
+
+    def transform(self, target: str, source: str, stamp: int, topic: str = "") -> Transform:
+        """Return the transform from `source` to `target`, in the tree of the robot that publishes `topic`."""
+        return self.tf(topic, source).lookup(target, source, stamp)
+
+    def body_frame(self, frame: str, topic: str = "") -> str:
+        """Return the frame of the robot that `frame` is on, such as base_link."""
+        return frames.body_frame(self.tf(topic, frame), frame, self.stated.base_frame)
+
+    def is_world(self, frame: str, topic: str = "") -> bool:
+        """Whether a frame stands still while the robot moves, as map and odom do."""
+        return frames.is_world(self.tf(topic, frame), frame)
+
+    def level_frame(self, frame: str, stamp: int, topic: str = "") -> Transform:
+        """Return the transform to `frame` from axes at its origin whose z is up and whose x is forward.
+
+        A sensor in that frame decides it, so that what the rig file states holds for its detections too.
+        """
+        frame, robot = frame.lstrip("/"), self._robot(topic)
+        for name, heard in self._heard.items():
+            is_same = (heard.latest.frame_id or "").lstrip("/") == frame and robot in ("", self._robot(name))
+            if is_same and self.stated.entry(name).model_fields_set & {"up", "forward"}:
+                return Transform(self.sensor(name, stamp).level.rotation, IDENTITY.translation)
+        attitude = Attitude.of_axes(frames.is_named_optical(frame))
+        if not self.is_world(frame, topic) and (body := self.body_frame(frame, topic)) != frame:
+            turn = self.tf(topic, frame).lookup(frame, body, stamp, math.inf).rotation
+            attitude = Attitude.of_axes(frames.is_named_optical(body)).turned(turn, "")
+        level = Transform(attitude.rotation, IDENTITY.translation)
+        return IDENTITY if (level.rotation == IDENTITY.rotation).all() else level
+
+    def camera_info_topic(self, image_topic: str) -> str:
+        """Return the topic of an image's CameraInfo: as stated, beside the image, or else in its frame."""
+        if stated := self.stated.entry(image_topic).camera_info:
+            return stated
+        beside, heard = camera_info_topic(image_topic), self._heard.get(image_topic)
+        if heard is None or beside in self._streams or without_copy_prefix(beside) in self._streams:
+            return beside
+        same_frame = self._infos_in(heard.latest.frame_id or "", image_topic)
+        return same_frame[0] if len(same_frame) == 1 else beside
+
+    def lens(self, image_topic: str, stamp: int | None = None) -> Lens:
+        """Return an image topic's lens, for points in its frame. Its `for_image` fits it to the image."""
+        stated = self.stated.entry(image_topic).rectified
+        is_rectified = is_named_rectified(image_topic) if stated is None else stated
+        topic, tree = self.camera_info_topic(image_topic), self.tf(image_topic)
+        lens = self._infos.lens(topic, stamp, tree, is_rectified=is_rectified)
+        heard = self._heard.get(image_topic)
+        if heard is None or self._placement(heard, heard.latest).is_optical:
+            return lens
+        return lens.for_points_in(BODY_FROM_OPTICAL.inverse())
+
+    def lens_in_frame(self, frame: str, stamp: int | None = None, topic: str = "") -> Lens:
+        """Return the lens that 2D detections in `frame` were seen through. Of a stereo pair, the left one."""
+        if not (infos := self._infos_in(frame, topic)):
+            raise UnknownFactError(f"no CameraInfo has come with the frame '{frame}'")
+        named = {*self._streams, *self.stated.sensors}
+        images = sorted(name for name in named if self._is_image_of(name, infos[0]))
+        if not images:
+            return self._infos.lens(infos[0], stamp, self.tf(infos[0], frame), is_rectified=False)
+        # Where both are published, detectors read the rectified image.
+        stated = [name for name in images if self.stated.entry(name).rectified is not None]
+        return self.lens(next(iter([*stated, *filter(is_named_rectified, images), *images])), stamp)
+
+    def camera_frames(self) -> set[str]:
+        """Return the frames of the images and of the CameraInfo that have come."""
+        images = (each.latest for each in self._heard.values() if content_of(each.latest.stream) is Picture)
+        return {(image.frame_id or "").lstrip("/") for image in images} | set(self._infos.frames.values())
+
+    def camera_mounts(self, tf_topic: str) -> frozenset[str]:
+        """Return the child frames of the transforms that mount the cameras of a tf topic's robot."""
+        key = self._trees.revision, len(self._heard)
+        if tf_topic not in self._mounts or self._mounts[tf_topic][0] != key:
+            self._mounts[tf_topic] = key, frames.camera_mounts(self.tf(tf_topic, ""), self.camera_frames())
+        return self._mounts[tf_topic][1]
+
+    def sources_for(self, stream: Stream) -> list[Stream]:
+        """Return the announced tf and CameraInfo topics that help to describe a sensor."""
+        tf = [each for each in self._streams.values() if each.is_tf]
+        robot = self._robot(stream.topic)
+        own = [each for each in tf if not robot or namespace_of(each.topic) in ("", robot)]
+        info = (
+            self._streams.get(self.camera_info_topic(stream.topic)) if content_of(stream) is Picture else None
+        )
+        return [*own, *filter(None, [info])]
+
+    def _is_image_of(self, topic: str, info_topic: str) -> bool:
+        stream = self._streams.get(topic)
+        is_image = stream is None or (content_of(stream) is Picture and self.kind(stream) is Kind.CAMERA)
+        return is_image and without_copy_prefix(self.camera_info_topic(topic)) == info_topic
+
+    def _robot(self, topic: str) -> str:
+        """The namespace of the tf topics that a topic belongs to."""
+        if stated := self.stated.entry(topic).tf:
+            return namespace_of(stated)
+        names = (namespace_of(stream.topic) for stream in self._streams.values() if stream.is_tf)
+        return max(
+            (name for name in names if without_copy_prefix(topic).startswith(f"{name}/")), key=len, default=""
+        )
+
+    def _infos_in(self, frame: str, topic: str) -> list[str]:
+        found = [name for name, its_frame in self._infos.frames.items() if its_frame == frame.lstrip("/")]
+        return [name for name in found if self._robot(name) == self._robot(topic)] or found
+
+    def _guess_kind(self, stream: Stream, heard: _Heard | None) -> Fact:
+        if stream.msgtype not in types.OBJECT_TYPES:
+            return kinds.kind_by_name(stream)
+        topics = {*map(without_copy_prefix, self._streams), without_copy_prefix(stream.topic)}
+        frame = (heard.first.frame_id if heard else None) or ""
+        topic = without_copy_prefix(stream.topic)
+        is_truth_stated = any(self.stated.entry(name).kind is Kind.LABELS for name in topics)
+        if topic in self._truths and not is_truth_stated:
+            return Fact(Kind.LABELS, "faults take their boxes from it")
+        return kinds.kind_of_list(topic, frame, topics, is_truth_stated=is_truth_stated)
+
+    def _unplaced(self, heard: _Heard, message: Message) -> Sensor:
+        kind, scales = self.kind_fact(message.stream), heard.scales
+        if not scales.is_settled and heard.measured is not message:
+            for each in (message,) if heard.measured or heard.first is message else (heard.first, message):
+                scales.measure(each)
+            heard.measured = message
+        frame, binning = (message.frame_id or "").lstrip("/"), self._binning(message)
+        key = kind, frame, scales.revision, binning
+        if heard.unplaced is None or heard.unplaced[0] != key:
+            entry = self.stated.entry(message.topic)
+            stated = {
+                name: Fact(value, STATED) for name in SCALES if (value := getattr(entry, name)) is not None
+            }
+            facts = {**scales.facts, **stated}
+            why = {"kind": kind.why, **{name: fact.why for name, fact in facts.items()}}
+            values = {name: fact.value for name, fact in facts.items()}
+            heard.unplaced = key, Sensor(message.topic, kind.value, frame, binning=binning, why=why, **values)
+        return heard.unplaced[1]
+
+    def _describe(self, heard: _Heard, message: Message, stamp: int | None, slack: int) -> Sensor:
+        sensor = self._unplaced(heard, message)
+        if slack:
+            self._awaited_tf.clear()
+        key = sensor, self._trees.revision
+        if heard.sensor and heard.sensor[0] == key:
+            return heard.sensor[1]
+        try:
+            if self._awaited_tf:
+                raise UnknownFactError(f"no message has come on {min(self._awaited_tf)}")
+            placement = self._placement(heard, message)
+            sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
+        except (UnknownFactError, NoTransformError) as error:
+            cause = f"tf has {error}" if isinstance(error, NoTransformError) else str(error)
+            return replace(sensor, unknown=dict.fromkeys(("origin", "forward"), cause))
+        heard.sensor = (key, sensor) if placement.is_fixed else None
+        return sensor
+
+    def _placement(self, heard: _Heard, message: Message) -> Placement:
+        """By the topic's first message if that tells where the sensor is, and else by this one."""
+        frame, kind = message.frame_id or "", self.kind(message.stream)
+        key = kind, frame, self._trees.revision
+        if heard.placement and heard.placement[0] == key:
+            return heard.placement[1]
+        tree, entry = self.tf(message.topic, frame), self.stated.entry(message.topic)
+        known = (
+            entry,
+            tree,
+            self.stated.base_frame,
+            self._sensor_frames(message, kind, tree),
+            self.camera_frames(),
+        )
+        for sample in (heard.first, message):
+            placement = Placement(sample, kind, *known)
+            with suppress(UnknownFactError):
+                if sample.frame_id == message.frame_id and placement.is_telling:
+                    heard.placement = key, placement
+                    break
+        return placement
+
+    def _sensor_frames(self, message: Message, kind: Kind, tree: TfTree) -> set[str]:
+        """The frames that other sensors of this kind publish in, and those named after such a sensor."""
+        names = {*tree.frames, (message.frame_id or "").lstrip("/")}
+        if kind is Kind.DEPTH:
+            return {*filter(frames.is_named_optical, names), *self.camera_frames()}
+        if kind is Kind.RADAR:
+            return {name for name in names if "radar" in name.lower()}
+        others = (each.latest for each in self._heard.values() if each.latest.msgtype == message.msgtype)
+        in_use = {(each.frame_id or "").lstrip("/") for each in others if self.kind(each.stream) is kind}
+        own = {name for name in in_use if not (frames.is_named_body(name) or frames.is_world(tree, name))}
+        return {*filter(frames.is_named_lidar, names), *(own - {(message.frame_id or "").lstrip("/")})}
+
+    def _binning(self, message: Message) -> float:
+        if content_of(message.stream) is Picture:
+            with suppress(InputError):
+                if info := self._infos.nearest(self.camera_info_topic(message.topic), None):
+                    return math.sqrt(max(info.binning[0], 1) * max(info.binning[1], 1))
+        return 1.0

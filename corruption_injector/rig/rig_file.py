@@ -1,0 +1,155 @@
+"""The rig file: what the user states about the sensors. It outranks all other evidence."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from ..errors import InputError, did_you_mean, suggest
+from ..files import read_text
+from ..messages.topic_names import absolute_topic, without_copy_prefix
+from ..yaml_document import MAX_BYTES, Document
+from .sensor import Kind
+
+VERSION = 1
+_AXES = {
+    f"{sign}{axis}": tuple(row * (-1 if sign == "-" else 1))
+    for axis, row in zip("xyz", np.eye(3), strict=True)
+    for sign in ("", "+", "-")
+}
+_NO_RETURN_WORDS = {".nan": "nan", ".inf": "inf", "+.inf": "inf", "zero": "0"}
+
+
+def _axis(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() not in _AXES:
+        raise InputError(f"'{value}' is no direction. Write an axis such as -z, or a vector such as [0, 1, 0].")
+    return _AXES[value.strip().lower()] if isinstance(value, str) else value
+
+
+def _unit(vector: tuple[float, float, float]) -> tuple[float, ...]:
+    if not (length := math.hypot(*vector)):
+        raise InputError("A direction cannot be all zeros.")
+    return tuple(float(part / length) for part in vector)
+
+
+def _no_return(value: float) -> float:
+    if value < 0:
+        raise InputError("It should be nan, inf, 0, or the range in metres that an empty beam reads.")
+    return value
+
+
+def _word(value: Any) -> Any:
+    return _NO_RETURN_WORDS.get(word := value.strip().lower(), word) if isinstance(value, str) else value
+
+
+Vector = tuple[float, float, float]
+Direction = Annotated[Vector, BeforeValidator(_axis), AfterValidator(_unit)]
+TopicName = Annotated[str, AfterValidator(absolute_topic)]
+FrameName = Annotated[str, Field(min_length=1), AfterValidator(lambda frame: frame.lstrip("/"))]
+NoReturn = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(_word), AfterValidator(_no_return)]
+
+
+class SensorEntry(BaseModel):
+    """The facts that the file states about one topic. The rig works out those that are None."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+
+    kind: Annotated[Kind, BeforeValidator(_word)] | None = None
+    frame: FrameName | None = None
+    origin: Vector | None = None
+    up: Direction | None = None
+    forward: Direction | None = None
+    height: float | None = Field(default=None, ge=0, le=1000)
+    intensity_max: float | None = Field(default=None, gt=0)
+    no_return: NoReturn | None = None
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
+    camera_info: TopicName | None = None
+    rectified: bool | None = None
+    optical: bool | None = None
+    tf: TopicName | None = None
+
+    @model_validator(mode="after")
+    def _directions_differ(self) -> SensorEntry:
+        if self.up and self.forward and abs(np.dot(self.up, self.forward)) > 0.95:
+            raise InputError("up and forward lie along one line. Change one of them.")
+        return self
+
+
+UNSTATED = SensorEntry()
+
+
+class RigFile(BaseModel):
+    """The content of a rig file."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", str_strip_whitespace=True, ser_json_inf_nan="strings"
+    )
+
+    version: int = VERSION
+    base_frame: FrameName | None = None
+    sensors: dict[TopicName, SensorEntry] = {}
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != VERSION:
+            raise InputError(f"This release reads version {VERSION}, not {version}. Upgrade sensor_faults.")
+        return version
+
+    def entry(self, topic: str) -> SensorEntry:
+        """Return what is stated about a topic. A faulted or clean copy has its original's entry."""
+        return self.sensors.get(topic) or self.sensors.get(without_copy_prefix(topic), UNSTATED)
+
+    def with_labels(self, topic: str) -> RigFile:
+        """Return a copy which states that this topic is the ground truth."""
+        return self.with_facts(absolute_topic(topic), kind=Kind.LABELS)
+
+    def with_facts(self, topic: str, **facts: object) -> RigFile:
+        """Return a copy which states these facts too."""
+        return self.model_copy(
+            update={"sensors": {**self.sensors, topic: self.entry(topic).model_copy(update=facts)}}
+        )
+
+    def check_topics(self, topics: Collection[str]) -> None:
+        """Refuse a misspelt topic. A file may describe sensors that one recording lacks."""
+        present = {*topics, *map(without_copy_prefix, topics)}
+        undescribed = present - self.sensors.keys()
+        for name in self.sensors.keys() - present:
+            spellings = [topic for topic in undescribed if _is_typo(name, topic)]
+            if spellings or not present & self.sensors.keys():
+                hint = suggest(name, spellings or undescribed)
+                raise InputError(f"The rig file describes '{name}', and there is no such topic. {hint}")
+
+
+def load_rig_file(path: Path | None) -> RigFile:
+    """Read a rig file. With no path, return one that states nothing."""
+    if path is None:
+        return RigFile()
+    document = Document(read_text(path, "rig file", MAX_BYTES), str(path), named_by_user=("sensors",))
+    if not isinstance(document.content, dict):
+        raise document.error((), "It is not a rig file. `sensor-faults info BAG --save-rig FILE` writes one.")
+    return document.validated(RigFile)
+
+
+def _is_typo(name: str, topic: str) -> bool:
+    """/lidar_2 is another sensor than /lidar_1, and /camera/right another than /camera/left."""
+    wrong = set(name.lower().split("/")) ^ set(topic.lower().split("/"))
+    if len(wrong) != 2:
+        return not wrong
+    first, second = wrong
+    are_digits_same = [*filter(str.isdigit, first)] == [*filter(str.isdigit, second)]
+    is_slip = abs(len(first) - len(second)) <= 1 and len(set(first) ^ set(second)) <= 2
+    return are_digits_same and is_slip and did_you_mean(first, [second]) is not None

@@ -1,0 +1,111 @@
+"""What a sensor's numbers mean: its full-scale intensity, its bit depth and its value for "no return"."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.transform import Floats
+from ..messages import types
+from ..messages.cloud import Cloud
+from ..messages.cloud_points import INTENSITY_NAMES
+from ..messages.codecs import content_of, decode
+from ..messages.conventions import Conventions
+from ..messages.laser_scan import LaserScan
+from ..messages.message import Message
+from ..messages.picture import Picture, Pixels
+from ..messages.points import PlanarPoints, Points
+from .sensor import Fact
+
+# Retroreflectors read far above a sensor's usual range, and are no more than this share of a scan.
+BRIGHTEST_SHARE = 0.001
+# A reflectance passes 1 on road signs. Counts on a scale of 255 are whole numbers, or run far higher.
+MOST_REFLECTANCE = 4.0
+BIT_DEPTHS = (10, 12, 14, 16)
+
+
+def intensity_scale(intensity: Floats) -> float | None:
+    """Return the likely full scale: 1, 255, or a power of two. None while every value is zero."""
+    if 0 < intensity.max(initial=0) <= 1:
+        return 1.0
+    lit = intensity[np.isfinite(intensity) & (intensity > 0)]
+    if not len(lit):
+        return None
+    rank = max(len(lit) - 1 - math.ceil(BRIGHTEST_SHARE * len(lit)), 0) if len(lit) > 20 else len(lit) - 1
+    bright = float(np.partition(lit, rank)[rank])
+    if bright <= 1 or (bright <= MOST_REFLECTANCE and np.mean(lit == np.rint(lit)) < 0.5):
+        return 1.0
+    return 255.0 if bright <= 255 else float(2 ** math.ceil(math.log2(bright)))
+
+
+def bits_used(pixels: Pixels) -> int:
+    """Return the bit depth that an image shows. Many cameras send 10 or 12 bits in the low end of 16."""
+    if pixels.itemsize == 1:
+        return 8
+    peak = int(pixels.max(initial=0))
+    return next(bits for bits in BIT_DEPTHS if peak < 1 << bits)
+
+
+class Scales:
+    """One topic's scales. Each is fixed by the first message that shows it, so that no fault flickers."""
+
+    def __init__(self) -> None:
+        self.facts: dict[str, Fact] = {}
+        self.is_settled = False
+        self.revision = 0  # grows when a fact changes
+
+    def measure(self, message: Message) -> None:
+        content, before = content_of(message.stream), repr(self.facts)
+        with suppress(InputError):  # whoever uses the message will report the damage
+            if content is Picture:
+                self._measure_image(message)
+            elif content in (Points, PlanarPoints):
+                self._measure_returns(message)
+            else:
+                self.is_settled = True
+        self.revision += repr(self.facts) != before
+
+    def _measure_image(self, message: Message) -> None:
+        """A brighter frame can only show more bits, so the depth may still grow."""
+        if message.msgtype == types.COMPRESSED_IMAGE and b"\x89PNG" not in message.data[:512]:
+            self.facts["bit_depth"], self.is_settled = Fact(8, "its encoding"), True
+            return
+        self.is_settled = True  # unless the image can be read, and shows otherwise
+        pixels = decode(message, Conventions(is_camera=True)).content.pixels
+        bits = max(bits_used(pixels), self.facts.get("bit_depth", Fact(0, "")).value)
+        self.facts["bit_depth"] = Fact(bits, "its encoding" if bits == 8 else "its brightest pixel")
+        self.is_settled = bits in (8, 16) or message.msgtype != types.IMAGE
+
+    def _measure_returns(self, message: Message) -> None:
+        points = decode(message).content
+        if "intensity_max" not in self.facts and (fact := _intensity_fact(message, points)):
+            self.facts["intensity_max"] = fact
+        is_scan = message.msgtype == types.LASER_SCAN
+        if (
+            is_scan
+            and "no_return" not in self.facts
+            and (empty := LaserScan(message.data).shown_no_return) is not None
+        ):
+            self.facts["no_return"] = Fact(empty, "its empty beams")
+        if message.msgtype == types.POINT_CLOUD and (blank := _blank(Cloud.decode(message.data), points)):
+            self.facts.setdefault("no_return", blank)
+        has_scale = "intensity_max" in self.facts or (points.intensity is None and len(points) > 0)
+        self.is_settled = has_scale and (not is_scan or "no_return" in self.facts)
+
+
+def _intensity_fact(message: Message, points: Points) -> Fact | None:
+    if points.intensity is None or not (scale := intensity_scale(points.intensity)):
+        return None
+    if message.msgtype == types.POINT_CLOUD:
+        column = Cloud.decode(message.data).column(*INTENSITY_NAMES)
+        if column is not None and column.dtype.kind in "iu" and (column.itemsize == 1 or scale == 1):
+            return Fact(255.0, f"its {column.dtype.name} field")
+    return Fact(scale, "its brightest returns")
+
+
+def _blank(cloud: Cloud, points: Points) -> Fact | None:
+    x = cloud.column("x")
+    if x is None or len(points) == x.size:
+        return None
+    return Fact(0.0 if np.isfinite(x).all() else math.nan, "its empty entries")

@@ -1,0 +1,105 @@
+"""The injector without ROS: clean messages in, faulted messages and the ledger out."""
+
+from collections import deque
+from collections.abc import Collection
+from concurrent.futures import Executor, Future
+
+from ..durations import SECOND
+from ..engine.engine import Engine
+from ..engine.ledger import Record
+from ..engine.planning import Job
+from ..engine.stack import StackResult
+from ..errors import LocatedError
+from ..messages.message import Message, Stream
+from .component import Component
+
+# How far reading may run ahead of writing.
+WINDOW_BYTES, WINDOW_LENGTH = 48 << 20, 2000
+
+
+class Injector(Component):
+    """Applies a scenario as the injector node does. Topics keep their names, and delays run on the clock."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def feed(self, message: Message) -> list[Message]:
+        self.engine.observe(message)
+        self.engine.admit(message)
+        return self._run(self.engine.ready_jobs())
+
+    def advance(self, now: int) -> list[Message]:
+        self.engine.advance(now)
+        return self.engine.release(self.engine.now) + self._run(self.engine.ready_jobs())
+
+    def finish(self) -> list[Message]:
+        return self._run(self.engine.ready_jobs(give_up=True)) + self.engine.release()
+
+    def _run(self, jobs: list[Job]) -> list[Message]:
+        faulted = [message for job in jobs for message in self.engine.settle(job, self.engine.apply(job))]
+        return [record.as_message() for record in self.engine.take_records()] + faulted
+
+
+class FileInjector(Component):
+    """Applies a scenario on several cores, for output that is written to a file and sorted by time there.
+
+    Jobs settle in the order of reading, so the result does not depend on the number of threads. A delayed
+    message is returned at once with its later time, so that none is kept in memory.
+    """
+
+    def __init__(
+        self, engine: Engine, pool: Executor, *, keep_going: bool, only: Collection[Stream] | None = None
+    ) -> None:
+        """With `only`, other streams inform the faults and are not passed on."""
+        self.engine, self._pool, self._keep_going, self._only = engine, pool, keep_going, only
+        self._window: deque[tuple[Job, Future[StackResult] | None]] = deque()
+        self._bytes = 0
+
+    def feed(self, message: Message) -> list[Message]:
+        self.engine.observe(message)
+        if self._only is None or message.stream in self._only:
+            self.engine.admit(message)
+        self._start(self.engine.ready_jobs())
+        published: list[Message] = []
+        while self._window and (self._is_full or self._is_first_done):
+            published += self._settle_first()
+        return published
+
+    def advance(self, now: int) -> list[Message]:
+        self.engine.advance(now)
+        return []
+
+    def finish(self) -> list[Message]:
+        self._start(self.engine.ready_jobs(give_up=True))
+        return [message for _ in range(len(self._window)) for message in self._settle_first()]
+
+    def _start(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            is_parallel = job.is_heavy and not job.keeps_state
+            self._window.append((job, self._pool.submit(self.engine.apply, job) if is_parallel else None))
+            self._bytes += len(job.message.data)
+
+    @property
+    def _is_full(self) -> bool:
+        return self._bytes > WINDOW_BYTES or len(self._window) > WINDOW_LENGTH
+
+    @property
+    def _is_first_done(self) -> bool:
+        _, work = self._window[0]
+        return work is None or work.done()
+
+    def _settle_first(self) -> list[Message]:
+        job, work = self._window.popleft()
+        self._bytes -= len(job.message.data)
+        faulted = self.engine.settle(job, work.result() if work else self.engine.apply(job))
+        if not (records := self.engine.take_records()):
+            return faulted
+        return [*map(self._checked, records), *faulted, *self.engine.release()]
+
+    def _checked(self, record: Record) -> Message:
+        if record.is_trouble and not self._keep_going:
+            raise LocatedError(
+                f"{record.reason}, at log time {record.received / SECOND:.3f}. "
+                "Add --keep-going to record such messages and go on."
+            )
+        return record.as_message()
