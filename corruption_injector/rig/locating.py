@@ -11,7 +11,7 @@ from ..geometry.transform import Floats, Transform
 from ..messages.cdr import Header
 from ..messages.points import Points
 from .frames import body_frame, is_named_body, is_named_lidar, is_world
-from .origin import estimate_origin, neighbours
+from .origin import BeamRuns
 from .sensor import UnknownFactError, rig_file_advice
 
 # How far an estimate may lie from a frame and still be that frame. Deskewing smears it along the road.
@@ -45,7 +45,7 @@ def locate(
     sensors = {name: pose for name, pose in poses.items() if name in sensor_frames}
     is_shared = in_world or is_named_body(frame) or (bool(sensors) and body_frame(tree, frame) == frame)
 
-    if (origin := estimate_origin(neighbours(points))) is not None:
+    if (origin := BeamRuns.of(points).origin()) is not None:
         distance = float(np.linalg.norm(origin))
         if not in_world and distance < SAME_PLACE + 0.1:
             return own
@@ -119,9 +119,16 @@ def origin_of_array(points: Points) -> Floats | None:
     """Return where the sensor of a bare scan is, which mostly is its origin. None if nothing shows it."""
     sample = points.xyz[:: len(points) // ARRAY_SAMPLES + 1]
     is_above_ground = _could_see_from_origin(sample, in_world=False)
-    if not len(sample) or (is_above_ground and np.abs(sample[:, :2].mean(axis=0)).max() < ARRAY_OFF_CENTRE):
+    if not len(sample) or (is_above_ground and _is_around_origin(sample[:, :2])):
         return np.zeros(3)
-    if (origin := estimate_origin(neighbours(points))) is not None:
+    if (origin := BeamRuns.of(points).origin()) is not None:
         is_elsewhere = np.linalg.norm(origin) > (ELSEWHERE if is_above_ground else SAME_PLACE)
         return origin.round(2) if is_elsewhere else np.zeros(3)
     return np.zeros(3) if is_above_ground and points.ranges.min() < ARRAY_OUT_OF_REACH else None
+
+
+def _is_around_origin(xy: Floats) -> bool:
+    """Whether returns surround the origin, or fan out from it as a scan that is cut to a camera's view does."""
+    middle = xy.mean(axis=0)
+    is_fan = (xy @ middle > 0).all() and np.hypot(*xy.T).min() < 2 * ARRAY_OFF_CENTRE
+    return bool(is_fan or np.abs(middle).max() < ARRAY_OFF_CENTRE)

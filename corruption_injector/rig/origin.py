@@ -5,77 +5,76 @@ from typing import NamedTuple
 import numpy as np
 
 from ..geometry.transform import Floats
-from ..messages.points import Indices, Points
+from ..messages.points import Points
 
 MOST_LASERS = 256
-LEAST_STEP = 0.5  # metres between two neighbouring beams' returns
-LEAST_LINES = 12
-MOST_LINES = 1500
-TRIALS = 200
-LINE_TOLERANCE = 0.25
+LEAST_RUNS, MOST_RUNS = 100, 1500
+FIRST_STEP, LAST_STEP, MOST_STEPS = 4.0, 0.02, 100
+# A place counts as the sensor's only if the beams look this much rougher from every side of it.
+PROBE, CONTRAST = 1.0, 1.15
+_SIDES = np.vstack([np.eye(3), -np.eye(3)])
 
 
-class Neighbours(NamedTuple):
-    """The returns of beams that were fired side by side."""
+class BeamRuns(NamedTuple):
+    """A sample of the runs of three returns that one laser fired in a row."""
 
-    first: Floats
-    second: Floats
+    xyz: Floats  # (3, runs, 3)
 
+    @classmethod
+    def of(cls, points: Points) -> "BeamRuns":
+        """A driver stores a laser's returns side by side, or one firing apart."""
+        entries = points.source
+        grid = np.full((int(entries[-1]) + 1 if len(entries) else 0, 3), np.nan)
+        grid[entries] = points.xyz
+        stride = _stride(grid)
+        starts = np.random.default_rng(0).integers(max(len(grid) - 2 * stride, 1), size=4 * MOST_RUNS)
+        if len(grid) <= 2 * stride:
+            return cls(np.zeros((3, 0, 3)))
+        runs = grid[np.unique(starts) + stride * np.arange(3)[:, None]]
+        whole = np.flatnonzero(np.isfinite(runs).all(axis=(0, 2)) & (runs[0] != runs[2]).any(axis=1))
+        return cls(runs[:, whole[:: len(whole) // MOST_RUNS + 1]])
 
-def neighbours(points: Points) -> Neighbours:
-    """Pair each return with its laser's next. A driver stores them in a row, or one firing apart."""
-    xyz, entries = points.xyz, points.source
-    grid = np.full((int(entries[-1]) + 1 if len(entries) else 0, 3), np.nan, np.float32)
-    grid[entries] = xyz
-    stride = _stride(grid)
-    first, second = grid[:-stride], grid[stride:]
-    is_pair = np.isfinite(first[:, 0] + second[:, 0])
-    return Neighbours(first[is_pair], second[is_pair])
+    def roughness(self, place: Floats) -> float:
+        """Return how unevenly the beams turn, seen from a place: from 0 to 1.
 
+        Edges and range noise move returns along their beams, which only the sensor does not see.
+        """
+        first, middle, last = self._directions(place)
+        bends, spans = _lengths(first - 2 * middle + last), _lengths(last - first)
+        return float(np.minimum(bends / np.maximum(spans, 1e-9), 1).mean())
 
-def estimate_origin(pairs: Neighbours) -> Floats | None:
-    """Return the sensor's place, or None if the cloud does not show it.
+    def wobble(self, origin: Floats, axis: Floats) -> float:
+        """Return how far neighbouring beams differ in elevation about `axis`: least about the spin axis."""
+        first, _, last = self._directions(origin) @ axis
+        return float(np.median(np.abs(first - last))) if len(first) else 0.0
 
-    At an object's edge one beam ends near and its neighbour far, so the line through both leads to the sensor.
-    """
-    steps = pairs.second - pairs.first
-    lengths = np.linalg.norm(steps, axis=1)
-    edges = np.flatnonzero(lengths > LEAST_STEP)
-    if len(edges) < LEAST_LINES:
-        return None
-    edges = edges[:: len(edges) // MOST_LINES + 1]
-    starts = pairs.first[edges].astype(np.float64)
-    directions = (steps[edges] / lengths[edges, None]).astype(np.float64)
-    across = np.eye(3) - directions[:, :, None] * directions[:, None]
-    pulls = np.einsum("nij,nj->ni", across, starts)
-
-    def lines_through(place: Floats) -> Indices:
-        return np.flatnonzero(np.linalg.norm(across @ place - pulls, axis=1) < LINE_TOLERANCE)
-
-    def meeting(lines: Indices) -> Floats | None:
-        normal = across[lines].sum(axis=0)
-        is_spread = np.linalg.eigvalsh(normal)[0] > 0.002 * len(lines)  # parallel lines meet nowhere
-        return np.linalg.solve(normal, pulls[lines].sum(axis=0)) if is_spread else None
-
-    guesses = map(meeting, np.random.default_rng(0).integers(len(edges), size=(TRIALS, 2)))
-    lines = max((lines_through(each) for each in guesses if each is not None), key=len, default=edges[:0])
-    for _ in range(3):
-        if len(lines) < LEAST_LINES or (met := meeting(lines)) is None:
+    def origin(self) -> Floats | None:
+        """Return the sensor's place, or None if the cloud does not show it."""
+        if self.xyz.shape[1] < LEAST_RUNS:
             return None
-        origin, lines = met, lines_through(met)
-    # Both returns of an edge lie on one side of the sensor, and in one direction from it.
-    to_first, to_second = starts[lines] - origin, starts[lines] + steps[edges][lines] - origin
-    sines = np.linalg.norm(np.cross(to_first, to_second), axis=1)
-    is_edge = sines < 0.04 * np.einsum("ij,ij->i", to_first, to_second)
-    return origin if is_edge.sum() >= max(LEAST_LINES, 0.15 * len(edges)) else None
+        middle = np.median(self.xyz[1], axis=0)
+        starts = (np.zeros(3), *(middle + 2 * side for side in _SIDES))
+        cost, place = min(map(self._descend, sorted(starts, key=self.roughness)[:2]), key=lambda end: end[0])
+        is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
+        return place if is_clear else None
+
+    def _descend(self, place: Floats) -> tuple[float, Floats]:
+        cost, step = self.roughness(place), FIRST_STEP
+        for _ in range(MOST_STEPS):
+            costs = [self.roughness(place + step * side) for side in _SIDES]
+            if min(costs) < cost:
+                cost, place = min(costs), place + step * _SIDES[np.argmin(costs)]
+            elif (step := step / 2) < LAST_STEP:
+                break
+        return cost, place
+
+    def _directions(self, place: Floats) -> Floats:
+        offsets = self.xyz - place
+        return offsets / np.maximum(_lengths(offsets), 1e-9)[..., None]
 
 
-def ring_wobble(pairs: Neighbours, origin: Floats, axis: Floats) -> float:
-    """Return how far neighbouring beams differ in elevation about `axis`. It is least about the spin axis."""
-    chosen = slice(None, None, len(pairs.first) // MOST_LINES + 1)
-    offsets = (side[chosen] - origin for side in pairs)
-    first, second = (each @ axis / np.maximum(np.linalg.norm(each, axis=1), 1e-9) for each in offsets)
-    return float(np.median(np.abs(first - second))) if len(first) else 0.0
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
 def _stride(grid: Floats) -> int:

@@ -22,7 +22,7 @@ from ..messages.points import PlanarPoints, Points
 from .attitude import Attitude, X, Z
 from .frames import body_frame, ground_frame, is_named_body, is_named_optical, is_world, looks_along_z
 from .locating import Location, locate
-from .origin import neighbours, ring_wobble
+from .origin import BeamRuns
 from .rig_file import SensorEntry
 from .sensor import Fact, Kind, Sensor, UnknownFactError, rig_file_advice
 
@@ -168,8 +168,8 @@ class Placement:
             self._spins_about_z = True
             if self._content is Points and self.kind is Kind.LIDAR and abs(attitude.up[2]) < 0.999:
                 pose = self._lookup(self._header.frame_id, self.location.frame, self._header.stamp, math.inf)
-                pairs, origin = neighbours(self._points), pose.apply(np.array(self.location.offset))
-                own, level = (ring_wobble(pairs, origin, pose.rotation @ axis) for axis in (Z, attitude.up))
+                runs, origin = BeamRuns.of(self._points), pose.apply(np.array(self.location.offset))
+                own, level = (runs.wobble(origin, pose.rotation @ axis) for axis in (Z, attitude.up))
                 self._spins_about_z = level >= own / 2
         return self._spins_about_z
 
