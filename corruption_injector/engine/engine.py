@@ -26,6 +26,7 @@ class _Channel:
     stack: FaultStack = field(default_factory=FaultStack)
     last_stamp: int | None = None
     repeat: int = -1
+    intensity_max: float | None = None
 
 
 class Engine:
@@ -66,6 +67,11 @@ class Engine:
         """Take a reading of the clock, or None while it has not started. Static tf may become a ready job."""
         with self._lock:
             if self.timeline.advance(now):
+                if all(
+                    stream.is_static_tf for stream in self._channels
+                ):  # a simulator that reset before its data
+                    self.timeline.elapsed = self.timeline.jumps = 0
+                    self._planner.replace(self.scenario, 0, [spec.id for spec in self.scenario.faults])
                 self._abandon_delayed("dropped", "the clock jumped back")
                 self._waiting.restart()
                 for channel in self._channels.values():
@@ -201,6 +207,8 @@ class Engine:
         clean, faulted = job.message, result.message
         if static := self._statics.get(clean.stream):
             static.is_faulted = bool(result.entries)
+        channel = self._channels[clean.stream]
+        channel.intensity_max = job.sensor.intensity_max if job.sensor else channel.intensity_max
         return self._append(
             Record(
                 topic=clean.topic,
@@ -214,7 +222,7 @@ class Engine:
                 latched=clean.stream.is_static_tf,
                 loop=job.clock_jumps,
                 fingerprint=None if job.is_resent else clean.fingerprint,
-                intensity_max=job.sensor.intensity_max if job.sensor else None,
+                intensity_max=channel.intensity_max,
                 sensor=SensorUsed.of(job.sensor) if job.sensor else None,
                 faults=result.entries,
             )

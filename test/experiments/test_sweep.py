@@ -412,7 +412,7 @@ def test_force_keeps_what_was_added_to_a_sweeps_folder(sweep, tmp_path):
 
 def test_the_suites_are_the_published_sets_with_a_draw_for_each_frame():
     kitti, nuscenes = (
-        {spec.id: spec for spec in SUITES[name].specs("/points", 90)} for name in ("kitti-c", "nuscenes-c")
+        {spec.id: spec for spec in SUITES[name].specs("/points")} for name in ("kitti-c", "nuscenes-c")
     )
     assert (tuple(SUITES), len(kitti), len(nuscenes)) == (SUITE_NAMES, 24, 27)
     assert nuscenes.keys() - kitti.keys() == {"fov_lost", "motion_compensation", "temporal_misalignment"}

@@ -9,7 +9,7 @@ from ..events import no_events
 from ..node import PolledNode
 from ..qos import LATCHED
 from ..runtime import message_class
-from .self_diagnosis import Incidents
+from .incidents import Incidents
 
 LEDGER_DEPTH = 1000
 

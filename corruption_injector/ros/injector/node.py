@@ -27,11 +27,12 @@ from ..status import Status
 from .control import Control, declare_scenario
 from .diagnostics import DIAGNOSTICS_TOPIC, as_diagnostics
 from .graph_checks import GraphChecks, rivalry
+from .incidents import Incidents
 from .ledger_outlet import LedgerOutlet
 from .message_path import MessagePath
 from .relay_table import RelayTable
 from .scenario_check import check_scenario_fits
-from .self_diagnosis import Incidents, SelfDiagnosis
+from .self_diagnosis import SelfDiagnosis
 
 IDLE_PERIOD = 0.02
 DISCOVERY_PERIOD = 0.25

@@ -2,20 +2,18 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...durations import SECOND
 from ...engine.engine import Engine
 from ...engine.fault_progress import FaultProgress
-from ...engine.ledger import Record
 from ...engine.tally import hits
 from ..inputs import DISCOVERY_TIME
-from ..losses import RECENT
 from ..node import PolledNode
 from ..status import ClockStatus, FaultStatus, Level, Problem, TopicStatus
 from .graph_checks import GraphChecks, full_name
+from .incidents import Incidents
 from .relay import Relay
 from .relay_table import RelayTable
 
@@ -30,30 +28,6 @@ LEAST_SLOW_MS = 20.0
 class _Incident(NamedTuple):
     text: str
     time: float
-
-
-class Incidents:
-    """What went wrong with single messages. `add` and `note` may be called from any thread."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[tuple[str, str | None]] = Counter()
-        self._latest: dict[tuple[str, str | None], _Incident] = {}
-
-    def add(self, record: Record) -> str:
-        fate = "" if record.outcome == "shed" else " It was forwarded untouched."
-        return self.note(record.outcome, record.topic, f"{record.reason}.{fate}")
-
-    def note(self, kind: str, topic: str | None, text: str) -> str:
-        self.counts[kind, topic] += 1
-        self._latest[kind, topic] = _Incident(text, time.monotonic())
-        return text
-
-    def problems(self) -> Iterator[Problem]:
-        for (kind, topic), (text, when) in self._latest.copy().items():
-            level: Level = "error" if time.monotonic() - when < RECENT else "warning"
-            yield Problem(
-                level=level, kind=kind, topic=topic, text=f"{self.counts[kind, topic]} so far: {text}"
-            )
 
 
 class Diagnosis(NamedTuple):
