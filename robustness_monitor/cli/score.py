@@ -112,19 +112,17 @@ def _score_boxes(
 
 
 def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str]) -> DrivingResult:
-    from ..scoring.driving import compare, generalisation_gap, is_known_route
+    from ..scoring.driving import cost_of_faults, generalisation_gap, is_known_route
     from ..scoring.files.leaderboard import read_drives
 
     before, after = (
         [drive for path in paths for drive in read_drives(path, notes)] for paths in (clean, driven)
     )
     if clean:
-        if unpaired := {drive.route for drive in before} ^ {drive.route for drive in after}:
-            notes.append(f"{len(unpaired)} routes were driven on one side only, and count there alone.")
-        return compare(before, after, ("clean", "faulted"))
+        return cost_of_faults(before, after, notes)
     notes += [
         f"Route {drive.route} is not one of Fail2Drive's, and is skipped."
         for drive in after
         if not is_known_route(drive.route)
     ]
-    return generalisation_gap([drive for drive in after if is_known_route(drive.route)])
+    return generalisation_gap([drive for drive in after if is_known_route(drive.route)], notes)

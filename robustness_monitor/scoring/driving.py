@@ -1,7 +1,7 @@
 """Fail2Drive's summary of CARLA leaderboard drives, and the same for clean drives against faulted ones."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
 from statistics import fmean
 from typing import NamedTuple
 
@@ -48,9 +48,17 @@ _PLACES = {
 
 
 class Drive(NamedTuple):
+    """One run of one route."""
+
     route: int
     score: float
     is_success: bool
+    has_result: bool = True
+
+    @classmethod
+    def without_result(cls, route: int) -> "Drive":
+        """A drive that crashed, or whose result is empty or missing."""
+        return cls(route, 0.0, is_success=False, has_result=False)
 
 
 class Scores(BaseModel):
@@ -62,7 +70,7 @@ class Scores(BaseModel):
 
 
 class DrivingComparison(BaseModel):
-    """None where a side has no drives."""
+    """Two sides' figures, None where a side has no drives. `change` needs every result of the first."""
 
     drives: tuple[int, int]
     before: Scores | None
@@ -82,14 +90,39 @@ def is_known_route(route: int) -> bool:
     return route in _PLACES
 
 
-def generalisation_gap(drives: Sequence[Drive]) -> DrivingResult:
+def generalisation_gap(drives: Sequence[Drive], notes: list[str]) -> DrivingResult:
+    """Base routes against Generalization routes. As in the benchmark, a route may lack its pair."""
     base = [drive for drive in drives if drive.route < GENERALIZATION_OFFSET]
     shifted = [drive._replace(route=drive.route - GENERALIZATION_OFFSET) for drive in drives]
-    return compare(base, [drive for drive in shifted if drive.route >= 0], ("Base", "Generalization"))
+    shifted = [drive for drive in shifted if drive.route >= 0]
+    base_routes, shifted_routes = ({drive.route for drive in side} for side in (base, shifted))
+    if alone := base_routes ^ shifted_routes:
+        notes.append(f"These routes have results in one split only, and count there alone: {_listed(alone)}.")
+    return _compare(base, shifted, ("Base", "Generalization"), base_routes & shifted_routes, notes)
 
 
-def compare(before: Sequence[Drive], after: Sequence[Drive], sides: tuple[str, str]) -> DrivingResult:
+def cost_of_faults(clean: Sequence[Drive], faulted: Sequence[Drive], notes: list[str]) -> DrivingResult:
+    """Clean drives against faulted ones. Every route is due on both sides."""
+    return _compare(clean, faulted, ("clean", "faulted"), {drive.route for drive in (*clean, *faulted)}, notes)
+
+
+def _compare(
+    before: Sequence[Drive], after: Sequence[Drive], sides: tuple[str, str], paired: Set[int], notes: list[str]
+) -> DrivingResult:
     """Drives of one route are a pair. Figures are taken over each group's pooled drives, not pair by pair."""
+    missing = _missing(before, after, paired)
+    for side, routes in zip(sides, missing, strict=True):
+        if routes:
+            notes.append(f"Missing {side} results score 0: {len(routes)}, on routes {_listed(routes)}.")
+    before, after = (
+        [*drives, *map(Drive.without_result, routes)]
+        for drives, routes in zip((before, after), missing, strict=True)
+    )
+    if unknown := {drive.route for drive in before if not drive.has_result}:
+        notes.append(
+            f"No change is given where a {sides[0]} drive has no result, as its 0 would hide a loss. "
+            f"Drive these routes again: {_listed(unknown)}."
+        )
 
     def grouped(group_of: Callable[[int], str]) -> dict[str, DrivingComparison]:
         groups: defaultdict[str, tuple[list[Drive], list[Drive]]] = defaultdict(lambda: ([], []))
@@ -111,10 +144,30 @@ def harmonic_mean(score: float, success: float) -> float:
     return 2 * score * success / (score + success) if score and success else 0.0
 
 
+def _missing(before: Sequence[Drive], after: Sequence[Drive], routes: Set[int]) -> tuple[list[int], list[int]]:
+    """For each side, the route of every drive that is due and left no file.
+
+    The second side owes a route as many drives as the first has. It may have more seeds: if the first drove
+    all routes equally often, so must it.
+    """
+    first, second = (
+        Counter(drive.route for drive in side if drive.route in routes) for side in (before, after)
+    )
+    first_seeds = max(first.values(), default=1)
+    second_seeds = max(second.values(), default=0) if len(set(first.values())) == 1 else 0
+    first_due = Counter({route: min(second[route], first_seeds) for route in routes})
+    second_due = Counter({route: max(first[route], second_seeds) for route in routes})
+    return sorted((first_due - first).elements()), sorted((second_due - second).elements())
+
+
+def _listed(routes: Iterable[int]) -> str:
+    return ", ".join(map(str, sorted(set(routes))))
+
+
 def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int = 6) -> DrivingComparison:
     """The benchmark rounds its overall figures before it goes on from them."""
     first, second, change = _scores(before, decimals), _scores(after, decimals), None
-    if first and second:
+    if first and second and all(drive.has_result for drive in before):
         pairs = {name: (value, getattr(second, name)) for name, value in first}
         change = Scores(
             **{

@@ -231,22 +231,65 @@ def write_drive(path, score=100, status="Completed", **infractions):
     path.write_text(json.dumps({"_checkpoint": {"records": [record]}}), encoding="utf-8-sig")
 
 
-def test_clean_drives_are_paired_with_faulted_ones_and_unusable_files_are_skipped(cli, tmp_path):
-    for seed in (1, 2):
-        write_drive(tmp_path / f"clean/{seed}/res/95_res.json", outside_route_lanes=["a little"])
+def score_drives(cli, folder):
+    clean = ["--labels", folder / "clean"] if (folder / "clean").exists() else []
+    return cli("score", "--protocol=fail2drive", *clean, "--detections", folder / "foggy", "--json")
+
+
+def test_clean_drives_are_paired_with_faulted_ones_of_any_number_of_seeds(cli, tmp_path):
+    write_drive(tmp_path / "clean/1/res/95_res.json", outside_route_lanes=["a little"])
     write_drive(tmp_path / "foggy/1/res/95_res.json", 60, collisions_vehicle=["one"])
     write_drive(tmp_path / "foggy/2/res/95_res.json", 90)
-    write_drive(tmp_path / "foggy/3/res/95_res.json", 0, "Failed - Agent couldn't be set up")
-    (tmp_path / "foggy/3/res/96_res.json").write_text('{"_checkpoint": {"records": []}}')
-    (tmp_path / "foggy/3/res/97_res.json").write_text('{"_check')
-    said = cli(
-        "score",
-        "--protocol=fail2drive",
-        "--labels",
-        tmp_path / "clean",
-        "--detections",
-        tmp_path / "foggy",
-        "--json",
-    )
-    assert said.json()["scenarios"]["Wall"]["change"] == {"DS": -25, "SR": -50, "HM": -40}
-    assert said.err.count("is skipped") == 3
+    said = score_drives(cli, tmp_path)
+    assert (said.json()["scenarios"]["Wall"]["change"], said.err) == ({"DS": -25, "SR": -50, "HM": -40}, "")
+
+
+LOSSES = {
+    "missing": lambda path: path.unlink(),
+    "empty": lambda path: path.write_text(""),
+    "cut off": lambda path: path.write_text('{"_check'),
+    "no records": lambda path: path.write_text('{"_checkpoint": {"records": []}}'),
+    "never set up": lambda path: write_drive(path, 0, "Failed - Agent couldn't be set up"),
+    "agent crashed": lambda path: write_drive(path, 90, "Failed - Agent crashed"),
+    "simulator crashed": lambda path: write_drive(path, 90, "Failed - Simulation crashed"),
+    "killed": lambda path: write_drive(path, 90, "Started"),
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("name", ["{side}/{number}_res.json", "{side}/{number}/95_res.json"])
+def test_a_faulted_drive_without_a_result_scores_nothing(cli, tmp_path, loss, name):
+    for number in range(4):
+        for side in ("clean", "foggy"):
+            write_drive(tmp_path / name.format(side=side, number=number))
+        if number:
+            LOSSES[loss](tmp_path / name.format(side="foggy", number=number))
+    said = score_drives(cli, tmp_path)
+    overall = said.json()["overall"]
+    assert (overall["drives"], overall["after"]) == ([4, 4], {"DS": 25, "SR": 25, "HM": 25})
+    assert overall["change"]["DS"] == -75
+    assert "score" in said.err
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_clean_drive_without_a_result_cannot_hide_a_loss(cli, tmp_path, loss):
+    for route in (0, 95):
+        write_drive(tmp_path / f"clean/{route}_res.json")
+        write_drive(tmp_path / f"foggy/{route}_res.json", 50)
+    LOSSES[loss](tmp_path / "clean/95_res.json")
+    said = score_drives(cli, tmp_path)
+    assert (said.json()["overall"]["change"], said.json()["pairs"]["0000"]["change"]["DS"]) == (None, -50)
+    assert "again: 95" in " ".join(said.err.split())
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_generalization_seed_without_a_result_scores_nothing(cli, tmp_path, loss):
+    for name in ("1/95", "2/95", "1/1095", "2/1095"):
+        write_drive(tmp_path / f"foggy/{name}_res.json")
+    LOSSES[loss](tmp_path / "foggy/2/1095_res.json")
+    assert score_drives(cli, tmp_path).json()["overall"]["change"] == {"DS": -50, "SR": -50, "HM": -50}
+
+
+def test_a_drive_that_failed_without_an_infraction_is_no_success(cli, tmp_path):
+    write_drive(tmp_path / "foggy/95_res.json", 40, "Failed - TickRuntime")
+    assert score_drives(cli, tmp_path).json()["overall"]["before"] == {"DS": 40, "SR": 0, "HM": 0}
