@@ -37,9 +37,9 @@ _DEFINITIONS = {
 
 
 def decode_detected_objects(data: bytes) -> Actors:
-    """The score is the existence probability, and the class is the likeliest."""
+    """Each object, with its likeliest class."""
     wire = cdr.deserialize(data, DETECTED_OBJECTS, autoware_store())
-    table = np.array([_numbers(each) for each in wire.objects]).reshape(-1, 17)
+    table = np.array(list(map(_numbers, wire.objects, _scores(wire.objects)))).reshape(-1, 17)
     if not np.isfinite(table[:, :14]).all():
         raise DecodeError("an object has a NaN or an infinity in its pose, size or probability")
     centres, sizes, quaternions, offsets, scores, speeds = np.split(table, (3, 6, 10, 13, 14), axis=1)
@@ -66,12 +66,24 @@ def autoware_store() -> Typestore:
     return store_with(Stores.ROS2_JAZZY, _DEFINITIONS)
 
 
+def _scores(objects: list[Any]) -> list[float]:
+    """Existence probabilities, or else those of the classes, or else 1. A field of only zeros is unset."""
+    existence = [each.existence_probability for each in objects]
+    confidence = [_likeliest(each)[0] for each in objects]
+    return next(filter(any, (existence, confidence)), [1.0] * len(objects))
+
+
+def _likeliest(detected: Any) -> tuple[float, int]:
+    """The probability and label of its likeliest class."""
+    return max(((each.probability, each.label) for each in detected.classification), default=(0, 0))
+
+
 def _class(detected: Any) -> str:
-    label = max(((each.probability, each.label) for each in detected.classification), default=(0, 0))[1]
+    label = _likeliest(detected)[1]
     return CLASSES[label] if label < len(CLASSES) else "unknown"
 
 
-def _numbers(detected: Any) -> tuple[float, ...]:
+def _numbers(detected: Any, score: float) -> tuple[float, ...]:
     motion, shape = detected.kinematics, detected.shape
     pose, speed = motion.pose_with_covariance.pose, motion.twist_with_covariance.twist.linear
     place, turn = pose.position, pose.orientation
@@ -82,6 +94,6 @@ def _numbers(detected: Any) -> tuple[float, ...]:
         offset = corners.min(axis=0) + footprint / 2
     return (
         *(place.x, place.y, place.z, *footprint, shape.dimensions.z, turn.x, turn.y, turn.z, turn.w),
-        *(*offset, 0.0, detected.existence_probability),
+        *(*offset, 0.0, score),
         *((speed.x, speed.y, speed.z) if motion.has_twist else (np.nan,) * 3),
     )

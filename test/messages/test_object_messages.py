@@ -106,3 +106,16 @@ def test_autowares_twists_and_polygons_are_along_the_objects_own_axes():
     expected = [(10, 0, 0, 4, 2, 1.5, left), (20, 1.5, 0, 3, 2, 1.5, left)]
     np.testing.assert_allclose(found.boxes.rows(), expected, atol=1e-9)
     np.testing.assert_allclose(velocities, [(0, 5, 0), (np.nan,) * 3], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("existence", "confidence", "scores"),
+    [((0, 0), (0.9, 0.1), (0.9, 0.1)), ((0.6, 0), (1, 1), (0.6, 0)), ((0, 0), (0, 0), (1, 1))],
+)
+def test_an_autoware_probability_that_is_zero_throughout_is_unset(existence, confidence, scores):
+    objects = [
+        {"x": 10, "existence": exists, "labels": {1: sure, 2: 0}}
+        for exists, sure in zip(existence, confidence, strict=True)
+    ]
+    found, _ = decode_detected_objects(autoware_bytes(Header(3, "base_link"), *objects))
+    np.testing.assert_allclose(found.scores, scores, rtol=1e-6)

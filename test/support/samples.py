@@ -265,14 +265,14 @@ def labelled_frames(bag):
 
 
 def autoware_bytes(header, *objects):
-    """Each object is a dict with `x` and `labels`, and perhaps a `yaw`, a `speed` and a `footprint`."""
+    """Each object is a dict with `x` and `labels`, and perhaps a `yaw`, `speed`, `footprint` or `existence`."""
     store = autoware_store()
 
     def made(name, *fields):
         package = "autoware_perception_msgs" if f"autoware_perception_msgs/msg/{name}" in store.types else None
         return store.types[f"{package or 'geometry_msgs'}/msg/{name}"](*fields)
 
-    def detected(x, labels, yaw=0.0, speed=None, footprint=()):
+    def detected(x, labels, yaw=0.0, speed=None, footprint=(), existence=0.75):
         pose = made("Pose", made("Point", x, 0, 0), made("Quaternion", 0, 0, np.sin(yaw / 2), np.cos(yaw / 2)))
         twist = made("Twist", made("Vector3", speed or 0, 0, 0), made("Vector3", 0, 0, 0))
         placed, moving = (
@@ -283,7 +283,7 @@ def autoware_bytes(header, *objects):
         polygon = made("Polygon", [made("Point32", *corner, 0) for corner in footprint])
         shape = made("Shape", 2 if footprint else 0, polygon, made("Vector3", 4, 2, 1.5))
         classes = [made("ObjectClassification", *each) for each in labels.items()]
-        return made("DetectedObject", 0.75, classes, kinematics, shape)
+        return made("DetectedObject", existence, classes, kinematics, shape)
 
     message = made("DetectedObjects", header.to_wire(), [detected(**each) for each in objects])
     return bytes(store.serialize_cdr(message, types.DETECTED_OBJECTS))
