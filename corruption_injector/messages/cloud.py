@@ -48,7 +48,9 @@ class Cloud:
         packed_row = wire.width * wire.point_step
         # Some producers leave row_step at 0, or stale after filtering, in clouds of one row.
         is_trusted = wire.row_step and (wire.height > 1 or packed_row < wire.row_step == wire.data.size)
-        row_step = wire.row_step if is_trusted else packed_row
+        # Others set it to the whole buffer. Data that is just long enough for the points has no padding.
+        is_packed = wire.data.size == wire.height * packed_row
+        row_step = wire.row_step if is_trusted and not is_packed else packed_row
         if row_step < packed_row or wire.data.size < wire.height * row_step:
             raise DecodeError(
                 f"the cloud declares {wire.height}x{wire.width} points of {wire.point_step} bytes in rows of "

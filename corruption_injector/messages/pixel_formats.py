@@ -26,8 +26,9 @@ class Raster:
     is_bigendian: bool = False
 
     def samples(self, per_row: int, size: int = 1) -> Pixels:
-        """A (height, per_row) view."""
-        return self.plane(0, self.height, per_row, self.step, size)
+        """A (height, per_row) view. Data that is just long enough has no padding, whatever `step` says."""
+        is_packed = self.data.size == self.height * per_row * size
+        return self.plane(0, self.height, per_row, per_row * size if is_packed else self.step, size)
 
     def plane(self, offset: int, rows: int, per_row: int, step: int, size: int = 1) -> Pixels:
         if step < per_row * size or self.data.size < offset + rows * step:

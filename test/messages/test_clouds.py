@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import LAYOUTS, LIDAR, cloud_bytes, engine_for, random_points, read_cloud, through
 
-from corruption_injector.messages.cdr import DecodeError
+from corruption_injector.messages.cdr import DecodeError, Header
 from corruption_injector.messages.cloud import Cloud
 
 CLOUD_FAULTS = ("density_decrease", "gaussian_noise_lidar", "fog, params: {reflectance: 0.3}")
@@ -123,3 +125,14 @@ def test_an_empty_cloud_stays_empty(fault):
 def test_a_cut_off_cloud_is_named_as_such(length):
     with pytest.raises(DecodeError, match="cut short"):
         Cloud.decode(cloud_bytes()[:length])
+
+
+@pytest.mark.parametrize("row_step", [11 * 11 * 12, 0, 11, 12, 64 * 12])
+def test_the_length_of_the_data_settles_a_wrong_row_step(row_step):
+    points = np.arange(11 * 11 * 3, dtype="<f4").view([(axis, "<f4") for axis in "xyz"])
+    sent = replace(Cloud.from_records(Header(1, "lidar"), points), height=11, width=11, row_step=row_step)
+    cloud = Cloud.decode(sent.encode())
+    assert cloud.row_step == 11 * 12
+    np.testing.assert_array_equal(cloud.column("z"), points["z"].reshape(11, 11))
+    with pytest.raises(DecodeError, match="holds 1440 bytes"):
+        Cloud.decode(replace(sent, data=sent.data[:-12]).encode())

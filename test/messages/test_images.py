@@ -6,6 +6,7 @@ import pytest
 from samples import CAMERA, SECOND, STORE, header, image_bytes, through, to_bytes, wire
 
 from corruption_injector.messages import types
+from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.message import Stream
@@ -181,3 +182,10 @@ def test_an_image_with_too_few_bytes_fails_cleanly():
     _, record = through(NOISE, CAMERA, to_bytes(message))
     assert record.outcome == "failed"
     assert "holds 576 bytes" in record.reason
+
+
+@pytest.mark.parametrize("step", [0, 5, 4 * 5 * 3])
+def test_the_length_of_the_data_settles_a_wrong_step(step):
+    pixels = np.arange(4 * 5 * 3, dtype=np.uint8).reshape(4, 5, 3)
+    image = Image(Header(1, "camera"), 4, 5, "rgb8", 0, step, pixels.ravel())
+    np.testing.assert_array_equal(image.picture().pixels, pixels)
