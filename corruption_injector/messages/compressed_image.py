@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from . import cdr, types
 from .cdr import DecodeError, Header
 from .content import DepthImageError, UnsupportedContentError
+from .image_codecs import decode_pixels, extension_of
 from .picture import Picture
 from .pixel_formats import DEPTH_ENCODINGS, Interleaved, PixelFormat, Raster, pixel_format
 
-# `format` may be a bare word or empty, so the codec is read from the data.
-_SIGNATURES = {b"\xff\xd8": ".jpg", b"\x89PNG": ".png"}
 JPEG_QUALITY = 95
 
 
@@ -48,9 +47,9 @@ class CompressedImage:
 
     @property
     def _extension(self) -> str:
-        for signature, extension in _SIGNATURES.items():
-            if self.data[: len(signature)].tobytes() == signature:
-                return extension
+        """`format` may be a bare word or empty, so the codec is read from the data."""
+        if extension := extension_of(self.data):
+            return extension
         raise UnsupportedContentError(f"the image (format '{self.format}') is neither JPEG nor PNG")
 
     @property
@@ -70,7 +69,7 @@ class CompressedImage:
         if "compressedDepth" in self.format or self._encoding in DEPTH_ENCODINGS:
             raise DepthImageError(f"'{self.format}' is a depth image")
         codec = self._extension
-        channels = cv2.imdecode(self.data, cv2.IMREAD_UNCHANGED)
+        channels = decode_pixels(self.data)
         if channels is None:
             raise DecodeError(f"the {codec} data is damaged")
         return np.atleast_3d(channels)

@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...geometry.boxes import Boxes
 from ...geometry.transform import Floats
 from ...messages.cdr import Header
+from ...messages.image_codecs import ImageTooLargeError, decode_pixels
 from ...messages.label_meta import CameraView, LabelMeta
 from ...messages.message import Message
 from ...messages.objects import Objects
@@ -148,9 +149,12 @@ def _read_image(path: Path, *, is_grey: bool) -> NDArray[np.uint8]:
     data = np.fromfile(path, dtype=np.uint8)
     # Checked first, because libpng reports a cut-off file on stderr by itself.
     is_cut_short = not data.size or (data[:4].tobytes() == _PNG and b"IEND" not in data[-64:].tobytes())
-    if (
-        is_cut_short
-        or (bgr := cv2.imdecode(data, cv2.IMREAD_GRAYSCALE if is_grey else cv2.IMREAD_COLOR)) is None
-    ):
+    try:
+        bgr = (
+            None if is_cut_short else decode_pixels(data, cv2.IMREAD_GRAYSCALE if is_grey else cv2.IMREAD_COLOR)
+        )
+    except ImageTooLargeError as error:
+        raise InputError(f"{path}: {error}.") from error
+    if bgr is None:
         raise InputError(f"{path}: not a readable image. Download it again.")
     return np.ascontiguousarray(np.atleast_3d(bgr)[..., ::-1], dtype=np.uint8)

@@ -13,6 +13,7 @@ from ...files import require_path
 from ...geometry.boxes import SIDES, faces_towards
 from ...geometry.lens import Lens
 from ...geometry.transform import Floats
+from ...messages.image_codecs import ImageTooLargeError, decode_pixels
 from ...messages.picture import LUMA, Picture, Pixels
 from ..camera.painting import Patch, face_patch, sampled_at, silhouette, warp_into
 from ..context import Context
@@ -115,7 +116,10 @@ def _texture_levels(path: str | None) -> list[Pixels]:
 def _read_texture(path: Path) -> Pixels:
     require_path(path, "texture")
     data = np.fromfile(path, np.uint8) if path.is_file() else np.zeros(0, np.uint8)
-    pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
+    try:
+        pixels = decode_pixels(data)
+    except ImageTooLargeError as error:
+        raise InputError(f"The texture '{path}' is too large: {error}.") from error
     if pixels is None or pixels.dtype.kind != "u":
         raise InputError(f"The texture '{path}' is not an image. Use a PNG or JPEG file.")
     code = {1: cv2.COLOR_GRAY2RGBA, 3: cv2.COLOR_BGR2RGBA, 4: cv2.COLOR_BGRA2RGBA}[
