@@ -1,12 +1,14 @@
 """The order and timing in which a bag is played, live or offline."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
+from operator import add
 
 from ..durations import MILLISECOND, SECOND
 from ..errors import InputError
-from ..messages import types
 from ..runtime.loop import Tick
 from .reader import Bag
+from .recorded_clock import CLOCK_TOPIC, SimTime, sim_time_of
 from .topic import Topic
 
 CLOCK_PERIOD = 20 * MILLISECOND
@@ -17,8 +19,8 @@ RUN_OUT = SECOND
 
 
 def playable_topics(bag: Bag) -> list[Topic]:
-    """A recorded /clock is left out, as the player sends its own."""
-    return [topic for topic in bag.topics if topic.msgtype != types.CLOCK]
+    """A recorded /clock is left out, as `ticks` gives its readings."""
+    return [topic for topic in bag.topics if topic.name != CLOCK_TOPIC]
 
 
 def ticks(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None = None) -> Iterator[Tick]:
@@ -28,21 +30,23 @@ def ticks(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None 
     pass_length = bag.end - bag.start + LOOP_GAP
     offset = -bag.start  # from log time to elapsed time
     while True:
-        clock = bag.start
+        clock, sim_time = bag.start, sim_time_of(bag)
         for message in bag.messages(topics):
             if limit is not None and message.time + offset >= limit:
                 break
-            yield from _clock_ticks(clock, message.time, offset)
+            yield from _clock_ticks(clock, message.time, offset, sim_time)
             clock = max(clock, message.time)
-            yield Tick(clock + offset, clock, message)
+            yield Tick(clock + offset, sim_time(clock), message)
         pass_end = bag.start + pass_length
         if not loop or (limit is not None and pass_end + offset >= limit):
-            yield from _clock_ticks(clock, clock + RUN_OUT, offset)
+            # At full speed, even if the simulator was slow or had paused.
+            yield from _clock_ticks(clock, clock + RUN_OUT, offset, partial(add, sim_time(clock) - clock))
             return
-        yield from _clock_ticks(clock, pass_end, offset)
-        yield Tick(pass_end + offset, pass_end, None)
+        yield from _clock_ticks(clock, pass_end, offset, sim_time)
+        yield Tick(pass_end + offset, sim_time(pass_end), None)
         offset += pass_length
 
 
-def _clock_ticks(after: int, before: int, offset: int) -> Iterator[Tick]:
-    return (Tick(clock + offset, clock, None) for clock in range(after + CLOCK_PERIOD, before, CLOCK_PERIOD))
+def _clock_ticks(after: int, before: int, offset: int, sim_time: SimTime) -> Iterator[Tick]:
+    times = range(after + CLOCK_PERIOD, before, CLOCK_PERIOD)
+    return (Tick(time + offset, sim_time(time), None) for time in times)

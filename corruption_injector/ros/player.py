@@ -11,6 +11,7 @@ from rclpy.duration import Duration
 
 from ..bags.playlist import playable_topics, ticks
 from ..bags.reader import Bag
+from ..bags.recorded_clock import CLOCK_TOPIC, sim_time_of
 from ..bags.topic import Topic
 from ..durations import SECOND
 from ..errors import InputError
@@ -35,7 +36,7 @@ class PlayerNode(PolledNode):
         super().__init__("player", context=context)
         self._bag = bag
         self._clock_publisher = self.create_publisher(
-            message_class(types.CLOCK), "/clock", RELIABLE.profile(10)
+            message_class(types.CLOCK), CLOCK_TOPIC, RELIABLE.profile(10)
         )
         self._topic_publishers: dict[Topic, Any] = {}
         problems = []
@@ -73,9 +74,9 @@ class PlayerNode(PolledNode):
                 return
 
     def play(self, *, loop: bool, limit: int | None) -> None:
+        last_clock = sim_time_of(self._bag)(self._bag.start)
         self._position, self._position_at = -CLOCK_LEAD * self._speed, time.monotonic()
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
-        last_clock = self._bag.start
         self._clock_publisher.publish(encode_clock(last_clock))
         by_stream = {topic.stream: publisher for topic, publisher in self._topic_publishers.items()}
         for cue in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
