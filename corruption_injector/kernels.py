@@ -1,11 +1,16 @@
 """The one way that hot loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from .errors import InputError
+from .writable import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +21,18 @@ np.empty(30 << 20, np.uint8)
 
 def kernel(function: Function) -> Function:
     """Compile with Numba, cached on disk and free of the GIL, so that other topics keep moving."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # Numba can write neither beside the package nor in the home folder
+        return cast(Function, jit(cache=True))
+    settings: Any = numba.config
+    users_choice = settings.CACHE_DIR
+    try:
+        settings.CACHE_DIR = str(cache_folder() / "numba")
+        return cast(Function, jit(cache=True))
+    except (InputError, RuntimeError):
+        return cast(Function, jit())
+    finally:
+        settings.CACHE_DIR = users_choice
 
 
 def kernel_input(array: NDArray[Any]) -> NDArray[Any]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from ..files import user_folder
 from ..ownership import check_output_file
+from ..writable import state_folder
 from .nodes import NodeCommand, has_parameter, live_node, node_options, ros_arguments
 from .options import PATH, force_option, read_rig_file, read_scenario, rig_option, scenario_options
 from .terminal import note, print_tally, warn
@@ -133,4 +133,4 @@ def _sensor_context(domain: int | None) -> AbstractContextManager[Any]:
 
 def _new_ledger_path() -> Path:
     name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.getpid()}.jsonl"
-    return user_folder("XDG_STATE_HOME", ".local/state") / "ledgers" / name
+    return state_folder() / "ledgers" / name

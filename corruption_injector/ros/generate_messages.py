@@ -15,8 +15,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import RosUnavailableError
-from ..files import user_folder
 from ..messages.types import DEFINITIONS
+from ..writable import cache_folder
 
 PACKAGES = sorted({name.split("/")[0] for name in DEFINITIONS})
 
@@ -39,12 +39,12 @@ _LIBRARY_KINDS = (
 
 
 def is_generated(package: str) -> bool:
-    return (_cache_folder() / package).exists()
+    return _prefix(package).exists()
 
 
 def load_generated(package: str) -> None:
     """Make `package` importable in this process."""
-    prefix = _cache_folder() / package
+    prefix = _prefix(package)
     if not prefix.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with prefix.with_suffix(".lock").open("w") as lock:
@@ -62,12 +62,13 @@ def load_generated(package: str) -> None:
     importlib.invalidate_caches()
 
 
-def _cache_folder() -> Path:
-    """One for each combination that would give different binaries."""
+def _prefix(package: str) -> Path:
+    """Where it is installed: one place for each combination that would give different binaries."""
     recipe = [DEFINITIONS, _CMAKE_LISTS.read_text(), sys.version, sys.base_prefix, version("ros-rclpy")]
     recipe.append(version("numpy").partition(".")[0])
     digest = sha256(json.dumps(recipe).encode()).hexdigest()[:12]
-    return user_folder("XDG_CACHE_HOME", ".cache") / f"messages-{digest}"
+    name = f"messages-{digest}/{package}"
+    return cache_folder(holding=name) / name
 
 
 def _build(package: str, prefix: Path) -> None:

@@ -2,9 +2,11 @@
 
 import gc
 import math
+import os
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
@@ -18,6 +20,7 @@ from rclpy.signals import SignalHandlerOptions
 from ..errors import InputError
 from ..messages.types import precompile_codecs
 from ..stop_signals import on_stop_signals
+from ..writable import can_write
 
 POLL_PERIOD = 0.05
 WARNING_PERIOD = 10.0
@@ -91,7 +94,7 @@ def ros_context(ros_arguments: Sequence[str] = (), domain_id: int | None = None)
     context = Context()
     try:
         rclpy.init(
-            args=["sensor-faults", *ros_arguments],
+            args=["sensor-faults", *_logging_arguments(), *ros_arguments],
             context=context,
             domain_id=domain_id,
             signal_handler_options=SignalHandlerOptions.NO,
@@ -103,6 +106,14 @@ def ros_context(ros_arguments: Sequence[str] = (), domain_id: int | None = None)
         yield context
     finally:
         context.try_shutdown()
+
+
+def _logging_arguments() -> list[str]:
+    """ROS refuses to start if it cannot open its log file. The terminal and /rosout do without one."""
+    folder = os.environ.get("ROS_LOG_DIR") or f"{os.environ.get('ROS_HOME') or '~/.ros'}/log"
+    if folder.startswith("~"):  # ROS knows the home folder only by this variable
+        folder = (os.environ.get("HOME") or os.devnull) + folder[1:]
+    return [] if can_write(Path(folder)) else ["--ros-args", "--disable-external-lib-logs", "--"]
 
 
 @contextmanager
