@@ -22,6 +22,7 @@ MOSTLY_WAITING = (
     "test_live_detectors",
     "test_live_fusion",
     "test_live_start",
+    "test_live_surroundings",
     "test_remaps",
 )
 

@@ -1,21 +1,33 @@
 """DDS settings, passed through the environment. With the defaults, large best-effort messages vanish."""
 
+import json
+import os
 import random
+import re
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from ..errors import RosUnavailableError
-from ..files import replace_text, user_folder
+from ..files import replace_bytes, replace_text
+from ..writable import cache_folder
 
 SEGMENT_BYTES = 64 << 20
 CYCLONE_BUFFER_BYTES = 16 << 20
 PRIVATE_DOMAINS = range(32, 100)  # higher ones overlap Linux's ephemeral ports
 
 _FAST_DDS_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+# Fast DDS also reads these from the working folder.
+_FAST_DDS_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
 # Settings that could lead traffic off this machine.
-_REMOTE_VARIABLES = (*_FAST_DDS_VARIABLES, "CYCLONEDDS_URI", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER")
+_REMOTE_VARIABLES = (
+    *_FAST_DDS_VARIABLES,
+    *("FASTDDS_BUILTIN_TRANSPORTS", "FASTDDS_ENVIRONMENT_FILE", "ROS2_EASY_MODE"),
+    *("CYCLONEDDS_URI", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"),
+)
+_PLAIN_CLIENT = re.compile(rb"(<discoveryProtocol>\s*)(CLIENT\s*<)")
 _LOOPBACK_ONLY = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
 _FAST_DDS_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
@@ -45,13 +57,31 @@ _FAST_DDS_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
 _CYCLONE_SETTINGS = f'<Internal><SocketReceiveBufferSize max="{CYCLONE_BUFFER_BYTES >> 20}MiB"/></Internal>'
 
 
-def large_message_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """Variables to add. A vendor that the user has configured is left alone."""
+def large_message_settings(environment: Mapping[str, str], folder: Path = Path()) -> dict[str, str]:
+    """Variables to add for a process that runs in `folder`. A vendor that the user has set up is left alone."""
     settings = {}
-    if not any(environment.get(name) for name in _FAST_DDS_VARIABLES):
+    if not _has_fast_dds_settings(environment, folder):
         settings[_FAST_DDS_VARIABLES[0]] = str(_fast_dds_profile(_is_local(environment)))
     if not environment.get("CYCLONEDDS_URI"):
         settings["CYCLONEDDS_URI"] = _CYCLONE_SETTINGS
+    return settings
+
+
+def whole_graph_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables that let one of our nodes see every topic, where a discovery server is in use.
+
+    A server tells a plain client only of the topics that it already uses. Our nodes look before they
+    subscribe, so they must be super clients. Without a server, this changes nothing.
+    """
+    settings = {"ROS_SUPER_CLIENT": "TRUE"}
+    # That variable does not reach a client that a profile sets up, so the node reads an amended copy.
+    named = {name: environment[name] for name in _FAST_DDS_VARIABLES if environment.get(name)}
+    profiles = named or dict(zip(_FAST_DDS_VARIABLES, _files_beside(environment), strict=False))
+    for name, path in profiles.items():
+        if copy := _as_super_client(Path(path)):
+            settings[name] = str(copy)
+            if not named:
+                settings["SKIP_DEFAULT_XML_FILE"] = "1"
     return settings
 
 
@@ -59,6 +89,7 @@ def large_message_settings(environment: Mapping[str, str]) -> dict[str, str]:
 def private_domain(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """A copy of `environment` for a DDS domain that nothing here uses, and that stays on loopback."""
     private = {name: value for name, value in environment.items() if name not in _REMOTE_VARIABLES}
+    private["SKIP_DEFAULT_XML_FILE"] = "1"
     if environment.get("ROS_DISTRO") == "humble":
         private["ROS_LOCALHOST_ONLY"] = "1"
     else:
@@ -73,6 +104,35 @@ def private_domain(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     raise RosUnavailableError("Every DDS domain id that could be used is busy.")
 
 
+def _has_fast_dds_settings(environment: Mapping[str, str], folder: Path) -> bool:
+    """Whether the user has chosen profiles or transports, which our profile would cancel."""
+    given = dict(environment)
+    if name := environment.get("FASTDDS_ENVIRONMENT_FILE"):
+        with suppress(OSError, ValueError, TypeError):  # Fast DDS too goes on without it
+            given |= json.loads((folder / name).read_bytes())
+    return (
+        any(given.get(name) for name in (*_FAST_DDS_VARIABLES, "ROS2_EASY_MODE"))
+        or (given.get("FASTDDS_BUILTIN_TRANSPORTS") or "DEFAULT") != "DEFAULT"  # ours are the default two
+        or any(os.access(folder / name, os.R_OK) for name in _files_beside(environment))
+    )
+
+
+def _files_beside(environment: Mapping[str, str]) -> tuple[str, ...]:
+    return () if environment.get("SKIP_DEFAULT_XML_FILE") == "1" else _FAST_DDS_FILES
+
+
+def _as_super_client(profile: Path) -> Path | None:
+    """A copy of a profile in which each client is a super client. None if it has no client."""
+    if not (os.access(profile, os.R_OK) and profile.is_file()):
+        return None
+    amended, clients = _PLAIN_CLIENT.subn(rb"\1SUPER_\2", profile.read_bytes())
+    if not clients:
+        return None
+    copy = cache_folder() / f"fastdds-{sha256(amended).hexdigest()[:12]}.xml"
+    replace_bytes(copy, amended)
+    return copy
+
+
 def _is_local(environment: Mapping[str, str]) -> bool:
     is_limited = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE", "").upper() in ("LOCALHOST", "OFF")
     return environment.get("ROS_LOCALHOST_ONLY") == "1" or (
@@ -81,7 +141,7 @@ def _is_local(environment: Mapping[str, str]) -> bool:
 
 
 def _fast_dds_profile(is_local: bool) -> Path:
-    path = user_folder("XDG_CACHE_HOME", ".cache") / f"fastdds-{'loopback' if is_local else 'network'}.xml"
+    path = cache_folder() / f"fastdds-{'loopback' if is_local else 'network'}.xml"
     replace_text(path, _FAST_DDS_PROFILE.format(segment=SEGMENT_BYTES, interfaces=_LOOPBACK_ONLY * is_local))
     return path
 

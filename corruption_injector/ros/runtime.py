@@ -9,9 +9,10 @@ from typing import Any
 
 from ..errors import RosUnavailableError
 from ..messages.message import Stream
-from .dds import large_message_settings
+from .dds import large_message_settings, whole_graph_settings
 from .definitions import installed_definition
 from .generate_messages import PACKAGES, is_generated, load_generated
+from .shared_memory import reclaim_segments
 
 
 def require_rclpy() -> None:
@@ -32,6 +33,8 @@ def prepare_node() -> None:
     """For a process that is one of our nodes. DDS reads its settings once, so this comes before any use."""
     require_rclpy()
     os.environ.update(large_message_settings(os.environ))
+    os.environ.update(whole_graph_settings(os.environ))
+    reclaim_segments()
 
 
 def message_class(msgtype: str) -> Any:

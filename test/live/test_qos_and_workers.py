@@ -48,9 +48,10 @@ def test_a_sibling_sensor_is_not_taken_for_a_typo(name, other, is_typo):
 
 def test_private_domains_are_distinct_and_cannot_leave_the_machine():
     users = {"ROS_DOMAIN_ID": "40", "ROS_STATIC_PEERS": "robot", "FASTRTPS_DEFAULT_PROFILES_FILE": "mine.xml"}
+    users["FASTDDS_BUILTIN_TRANSPORTS"] = "LARGE_DATA"
     with private_domain(users) as first, private_domain(users) as second:
         assert len({"40", first["ROS_DOMAIN_ID"], second["ROS_DOMAIN_ID"]}) == 3
-    assert "ROS_STATIC_PEERS" not in first
+    assert not first.keys() & {"ROS_STATIC_PEERS", "FASTDDS_BUILTIN_TRANSPORTS"}
     assert "127.0.0.1" in Path(first["FASTRTPS_DEFAULT_PROFILES_FILE"]).read_text()
 
 

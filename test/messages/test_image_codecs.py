@@ -1,10 +1,11 @@
+import shutil
 import struct
 import zlib
 
 import cv2
 import numpy as np
 import pytest
-from samples import SECOND, write_bag
+from samples import SECOND, shared, write_bag
 
 from corruption_injector import InputError, corrupt
 from corruption_injector.messages import image_codecs, types
@@ -12,7 +13,7 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.content import DepthImageError
 from corruption_injector.messages.image_codecs import ImageTooLargeError, decode_pixels
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 
 
 def as_array(data):
@@ -90,3 +91,12 @@ def test_a_huge_texture_is_refused(tmp_path):
     (tmp_path / "huge.png").write_bytes(png(16000))
     with pytest.raises(InputError, match=r"huge\.png.*limit is 128 MiB"):
         corrupt(np.zeros((8, 8, 3), np.uint8), "camouflage", params={"texture": str(tmp_path / "huge.png")})
+
+
+def test_a_huge_image_in_a_data_set_is_refused(cli, tmp_path):
+    folder = shutil.copytree(shared("data/kitti_object"), tmp_path / "kitti", copy_function=shutil.copyfile)
+    for image in folder.rglob("*.png"):
+        image.write_bytes(png(16000))
+    said = cli("convert", folder, tmp_path / "out")
+    assert said.status == 2
+    assert "limit is 128 MiB" in " ".join(said.err.split())

@@ -3,12 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...engine.ledger import Record
 from ..losses import RECENT
 from ..status import Level, Problem
 
 # For a topic that comes in bursts, as tf does, the mean period is no fair limit.
+
+
+class _Incident(NamedTuple):
+    text: str
+    time: float
 
 
 class Incidents:

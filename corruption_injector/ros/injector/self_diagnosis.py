@@ -25,11 +25,6 @@ OTHER_EPOCH = 3600 * SECOND
 LEAST_SLOW_MS = 20.0
 
 
-class _Incident(NamedTuple):
-    text: str
-    time: float
-
-
 class Diagnosis(NamedTuple):
     clock: ClockStatus
     faults: list[FaultStatus]

@@ -68,7 +68,7 @@ class Spliced(LaunchDescriptionEntity):
         """By now its command line is complete, and it starts only on the event loop's next turn."""
         details = action.process_details
         environment = dict(os.environ if details["env"] is None else details["env"])
-        details["env"] = environment | large_message_settings(environment)
+        details["env"] = environment | large_message_settings(environment, Path(details["cwd"] or "."))
         command = details["cmd"]
         if isinstance(action, Node):
             parts = [part for part in (action.node_package, action.node_executable) if part is not None]
