@@ -67,9 +67,8 @@ class Engine:
         """Take a reading of the clock, or None while it has not started. Static tf may become a ready job."""
         with self._lock:
             if self.timeline.advance(now):
-                if all(
-                    stream.is_static_tf for stream in self._channels
-                ):  # a simulator that reset before its data
+                # A simulator may reset before its first data, and schedules then count from the reset.
+                if all(stream.is_static_tf for stream in self._channels):
                     self.timeline.elapsed = self.timeline.jumps = 0
                     self._planner.replace(self.scenario, 0, [spec.id for spec in self.scenario.faults])
                 self._abandon_delayed("dropped", "the clock jumped back")

@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag, open_bag
+from corruption_injector.bags.recorded_clock import sim_time_of
 from corruption_injector.bags.targets import check_targets
 from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
@@ -120,7 +121,8 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator
     with open_bag(task.recording.path) as bag:
         if extent_of(bag) != task.recording.extent:
             raise InputError(f"'{bag.path}' is not the bag that the sweep was started with")
-        warm_up = min(watchdog.HealthSettings.warm_up, (bag.end - bag.start) * 9 // 10)
+        first, last = map(sim_time_of(bag), (bag.start, bag.end))
+        warm_up = min(watchdog.HealthSettings.warm_up, (last - first) * 9 // 10)
         perception = Perception(
             [topic.stream for topic in bag.topics],
             setup.detectors,
@@ -137,9 +139,10 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator
         topics = _topics_read(bag, scenario, rig, perception, settings)
         if perception.health and baseline:
             # A sensor that was never heard is given time to start, so health first hears a little clean data.
-            for message in takewhile(lambda each: each.time < bag.start + LEAD_IN, bag.messages(topics)):
-                perception.watch(message.stream, message.data, message.time)
-            perception.health.report(bag.start + LEAD_IN)
+            for cue in takewhile(lambda each: each.clock < first + LEAD_IN, ticks(bag, topics, loop=False)):
+                if cue.message:
+                    perception.watch(cue.message.stream, cue.message.data, cue.clock)
+            perception.health.report(first + LEAD_IN)
         yield chain, settings, chain.run(ticks(bag, topics, loop=False))
 
 

@@ -7,7 +7,7 @@ from corruption_injector.bags.playlist import playable_topics, ticks
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import encode_clock
-from corruption_injector.messages.packet import Stream
+from corruption_injector.messages.message import Stream
 
 CLOCK = Stream.of("/clock", types.CLOCK)
 LOGGED = 1_700_000_000 * SECOND

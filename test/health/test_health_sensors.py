@@ -110,7 +110,9 @@ def test_a_side_is_the_vehicles_if_tf_gives_the_mount():
     turned = standard_rig.tf_message(
         START, [("base_link", "lidar", standard_rig.Transform.from_yaw(np.pi / 2))], static=True
     )
-    history = hit(LIDAR, "sector_blockage", [(TF_STATIC, START, turned.data), *drive(1, LIDAR)])
+    history = hit(
+        LIDAR, "sector_blockage, params: {centre: 90}", [(TF_STATIC, START, turned.data), *drive(1, LIDAR)]
+    )
     assert reasons(history) == {"sector": "left 60 degrees empty"}
 
 
