@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry.boxes import NO_TURN, Boxes
-from ..geometry.transform import Floats
+from ..geometry.transform import IDENTITY, Floats, Transform
 from . import cdr, types
 from .cdr import Header
 from .detection_bytes import read_detections
@@ -29,6 +29,15 @@ class Objects:
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def transformed(self, transform: Transform) -> Objects:
+        """Return them in other axes, with their covariances. The header stays."""
+        if transform is IDENTITY:
+            return self
+        turn = np.kron(np.eye(2), transform.rotation)
+        return replace(
+            self, boxes=self.boxes.transformed(transform), covariances=turn @ self.covariances @ turn.T
+        )
 
     @classmethod
     def labels(cls, header: Header, boxes: Boxes, classes: Sequence[str], ids: Sequence[str]) -> Objects:

@@ -11,6 +11,7 @@ from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
 from ..geometry.transform import IDENTITY, Transform
 from ..messages import types
+from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
 from ..messages.picture import Picture
@@ -68,6 +69,10 @@ class Rig:
         if topic not in self._heard:
             self._awaited_tf.add(topic)
 
+    @property
+    def is_awaiting_tf(self) -> bool:
+        return bool(self._awaited_tf)
+
     def note_truths(self, topics: Iterable[str]) -> None:
         """Learn that these topics may be the ground truth, as faults take their boxes from them."""
         self._truths |= set(topics)
@@ -83,11 +88,13 @@ class Rig:
         """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
         stream = message.stream
         if heard := self._heard.get(stream.topic):
+            if heard.latest is message:  # each component that shares the rig feeds it
+                return
             heard.latest = message
         else:
             self._heard[stream.topic], self._guessed_kinds = _Heard(message, message), {}
             self._streams.setdefault(stream.topic, stream)
-            self._awaited_tf.discard(stream.topic)
+            self._awaited_tf -= {stream.topic, without_copy_prefix(stream.topic)}
         if stream.is_tf:
             with suppress(InputError):
                 self._trees.feed(message)
@@ -209,10 +216,14 @@ class Rig:
         same_frame = self._infos_in(heard.latest.frame_id or "", image_topic)
         return same_frame[0] if len(same_frame) == 1 else beside
 
-    def lens(self, image_topic: str, stamp: int | None = None) -> Lens:
+    def camera_info(self, image_topic: str) -> CameraInfo | None:
+        """Return an image topic's latest CameraInfo, as it was sent."""
+        return self._infos.nearest(self.camera_info_topic(image_topic), None)
+
+    def lens(self, image_topic: str, stamp: int | None = None, *, once_rectified: bool = False) -> Lens:
         """Return an image topic's lens, for points in its frame. Its `for_image` fits it to the image."""
         stated = self.stated.entry(image_topic).rectified
-        is_rectified = is_named_rectified(image_topic) if stated is None else stated
+        is_rectified = once_rectified or (is_named_rectified(image_topic) if stated is None else stated)
         topic, tree = self.camera_info_topic(image_topic), self.tf(image_topic)
         lens = self._infos.lens(topic, stamp, tree, is_rectified=is_rectified)
         heard = self._heard.get(image_topic)
@@ -220,9 +231,15 @@ class Rig:
             return lens
         return lens.for_points_in(BODY_FROM_OPTICAL.inverse())
 
-    def lens_in_frame(self, frame: str, stamp: int | None = None, topic: str = "") -> Lens:
-        """Return the lens that 2D detections in `frame` were seen through. Of a stereo pair, the left one."""
-        if not (infos := self._infos_in(frame, topic)):
+    def lens_in_frame(
+        self, frame: str, stamp: int | None = None, topic: str = "", among: Iterable[str] = ()
+    ) -> Lens:
+        """Return the lens that 2D detections in `frame` were seen through. Of a stereo pair, the left one.
+
+        `among` limits the choice to these CameraInfo topics.
+        """
+        allowed = set(map(without_copy_prefix, among))
+        if not (infos := [name for name in self._infos_in(frame, topic) if name in allowed or not allowed]):
             raise UnknownFactError(f"no CameraInfo has come with the frame '{frame}'")
         named = {*self._streams, *self.stated.sensors}
         images = sorted(name for name in named if self._is_image_of(name, infos[0]))
@@ -357,6 +374,6 @@ class Rig:
     def _binning(self, message: Message) -> float:
         if content_of(message.stream) is Picture:
             with suppress(InputError):
-                if info := self._infos.nearest(self.camera_info_topic(message.topic), None):
+                if info := self.camera_info(message.topic):
                     return math.sqrt(max(info.binning[0], 1) * max(info.binning[1], 1))
         return 1.0
