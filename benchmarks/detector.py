@@ -25,6 +25,7 @@ from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.messages.transforms import Transforms
+from corruption_injector.rig.rig import Rig
 from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator import sensors
 from corruption_injector.simulator.drive import SyntheticDrive
@@ -60,7 +61,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     detector = make_detector(arguments.detector)
-    detector.warm_up()
+    detector.precompile()
     print(f"Y = {yardstick_ms():.1f} ms\n")
     print("| data | fault | frames | cars | AP | median ms | slowest ms | median / Y | in 95% ellipse |")
     print("|---|---|---:|---:|---:|---:|---:|---:|---:|")
@@ -82,6 +83,7 @@ def recordings(
 
 
 def measure(detector: Detector, frames: Frames, fault: str) -> str:
+    detector.rig = Rig()
     inputs = detector.connect(list(dict.fromkeys(message.stream for frame in frames for message in frame)))
     engine = Engine(scenario_from_flags([fault] if fault else []), lambda record: None)
     log, tree, times, is_covered = MatchLog(), TfTree(), [], []
@@ -92,7 +94,9 @@ def measure(detector: Detector, frames: Frames, fault: str) -> str:
                 Transforms.decode(data).add_to(tree, is_static=stream.is_static_tf)
             for output in engine.process(stream, data, log_time) if stream in inputs else ():
                 started = time.process_time()
-                answers += filter(None, [detector.feed(output.stream, output.data)])
+                answers += [
+                    each.data for each in detector.feed(Message(output.stream, output.time, output.data))
+                ]
                 spent += time.process_time() - started
         clean = {message.topic: message.data for message in frame}
         if standard_rig.LABELS_TOPIC not in clean:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from robustness_monitor.fusion.folders import ResultSource
-from robustness_monitor.fusion.readings import Camera
+from robustness_monitor.fusion.readings import PinholeView
 from robustness_monitor.fusion.scene import in_image
 from robustness_monitor.scoring.object_table import ObjectTable
 
@@ -17,15 +17,15 @@ USUAL_HEIGHT = 1.6  # from which an image box's depth is guessed
 Frames = dict[int, ObjectTable]
 
 
-def silent(source: ResultSource, camera: Camera) -> Frames:
+def silent(source: ResultSource, camera: PinholeView) -> Frames:
     return {}
 
 
-def frozen(source: ResultSource, camera: Camera) -> Frames:
+def frozen(source: ResultSource, camera: PinholeView) -> Frames:
     return dict.fromkeys(source.frames, source.frames[min(source.frames)])
 
 
-def late(source: ResultSource, camera: Camera) -> Frames:
+def late(source: ResultSource, camera: PinholeView) -> Frames:
     """Under fresh stamps, since a file has none but its name."""
     frames = source.frames
     return {
@@ -33,7 +33,7 @@ def late(source: ResultSource, camera: Camera) -> Frames:
     }
 
 
-def shifted(source: ResultSource, camera: Camera, forward: float, left: float) -> Frames:
+def shifted(source: ResultSource, camera: PinholeView, forward: float, left: float) -> Frames:
     focal, centre = -camera.projection[0, 1], np.tile(camera.projection[:2, 0], 2)
 
     def shift(found: ObjectTable) -> ObjectTable:
@@ -46,7 +46,7 @@ def shifted(source: ResultSource, camera: Camera, forward: float, left: float) -
     return {number: shift(found) for number, found in source.frames.items()}
 
 
-def ghosts(source: ResultSource, camera: Camera) -> Frames:
+def ghosts(source: ResultSource, camera: PinholeView) -> Frames:
     """Cars and pedestrians on the road ahead, with the scores of the source's best twentieth."""
     rng = np.random.default_rng(0)
     scores = np.concatenate([found.scores for found in source.frames.values()])
@@ -67,7 +67,7 @@ def ghosts(source: ResultSource, camera: Camera) -> Frames:
     return {number: flood(found) for number, found in source.frames.items()}
 
 
-FAULTS: dict[str, Callable[[ResultSource, Camera], Frames]] = {
+FAULTS: dict[str, Callable[[ResultSource, PinholeView], Frames]] = {
     "silent": silent,
     "frozen": frozen,
     "late": late,

@@ -15,17 +15,18 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.fusion.fuser import Fuser
 from robustness_monitor.fusion.loop import FusionLoop
 from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES
-from robustness_monitor.fusion.readings import Camera, Reading
+from robustness_monitor.fusion.readings import PinholeView, Reading
 from robustness_monitor.fusion.scene import in_image
 from robustness_monitor.fusion.settings import FusionSettings
 
 OBJECTS, NAMES, FRAMES, PERIOD = 50, ("a", "b", "c"), 120, SECOND // 10
 MAX_MS = 2.0
-CAMERA = Camera(
+CAMERA = PinholeView(
     np.array([[720, 0, 620, 0], [0, 720, 187, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1242, 375
 )
 
@@ -38,7 +39,7 @@ def frames(*, has_camera: bool) -> list[list[Reading]]:
         [x, x * rng.uniform(-0.7, 0.7, OBJECTS), np.tile((-0.9, 4, 1.7, 1.5, 0), (OBJECTS, 1))]
     )
 
-    def reading(number: int, camera: Camera | None) -> Reading:
+    def reading(number: int, camera: PinholeView | None) -> Reading:
         boxes = truth + rng.normal(0, 0.05, truth.shape) - np.eye(7)[0] * number / 10
         boxes = np.nan_to_num(in_image(boxes, camera)) if camera else boxes
         return Reading(number * PERIOD, ["car"] * OBJECTS, rng.uniform(0.5, 1, OBJECTS), boxes, number, camera)
@@ -61,7 +62,7 @@ def fusing_ms(rule: str, *, has_camera: bool) -> float:
 
 
 def bytes_to_bytes_ms() -> float:
-    loop = FusionLoop(FusionSettings({name: name for name in NAMES}))
+    loop = FusionLoop(FusionSettings({name: f"/{name}" for name in NAMES}))
     covariances = np.tile(np.eye(6) / 100, (OBJECTS, 1, 1))
 
     def encoded(each: Reading) -> bytes:
@@ -70,12 +71,11 @@ def bytes_to_bytes_ms() -> float:
 
     messages = [list(map(encoded, readings)) for readings in frames(has_camera=False)]
 
+    streams = [Stream.of(f"/{name}", types.DETECTIONS_3D) for name in NAMES]
+
     def step(number: int) -> None:
-        for name, data in zip(NAMES, messages[number], strict=True):
-            for objects, report in loop.feed(name, types.DETECTIONS_3D, data, (number + 1) * PERIOD):
-                assert objects is not None
-                objects.encode()
-                report.encode()
+        for stream, data in zip(streams, messages[number], strict=True):
+            loop.feed(Message(stream, (number + 1) * PERIOD, data))
 
     return steady_ms(step)
 

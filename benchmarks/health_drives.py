@@ -8,11 +8,12 @@ from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
 from corruption_injector.messages.message import Message
+from corruption_injector.rig.rig import Rig
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.watchdog import Health, HealthSettings, is_sensor
+from robustness_monitor.health.watchdog import Health, HealthSettings
 from robustness_monitor.stack.health_bag import with_reports
 
 WARM_UP = 2 * SECOND
@@ -33,7 +34,8 @@ def kitti(folder: Path) -> list[Message]:
 
 
 def sensors_in(messages: Iterable[Message]) -> list[str]:
-    return sorted({each.topic for each in messages if is_sensor(each.topic, each.msgtype)})
+    rig = Rig()
+    return sorted({each.topic for each in messages if rig.kind(each.stream).is_sensor})
 
 
 def watch(messages: Iterable[Message], health: Health) -> HealthHistory:

@@ -137,13 +137,10 @@ def victims(topic: str, sensors: Sequence[str]) -> Iterator[str]:
 
 def inject(drive: Sequence[Message], scenario: str) -> tuple[list[Message], list[Record]]:
     records: list[Record] = []
-    engine, topics = (
-        Engine(parse_scenario(scenario), records.append),
-        {each.stream: each.topic for each in drive},
-    )
+    engine = Engine(parse_scenario(scenario), records.append)
     outputs = [output for each in drive for output in engine.process(each.stream, each.data, each.time)]
     outputs = sorted([*outputs, *engine.drain()], key=lambda output: output.time)
-    return [Message(topics[output.stream], output.time, output.data) for output in outputs], records
+    return [Message(output.stream, output.time, output.data) for output in outputs], records
 
 
 if __name__ == "__main__":

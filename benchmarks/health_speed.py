@@ -51,12 +51,12 @@ def measure(name: str, messages: Sequence[Message]) -> None:
     health, times, sizes = fresh_health(sensors_in(messages), WARM_UP), defaultdict(list), {}
     start, length = messages[0].time, messages[-1].time - messages[0].time + SECOND // 10
     for lap in range(PLAYED // length + 1):
-        for topic, logged, data in messages:
+        for stream, logged, data in messages:
             started = time.thread_time()
-            health.hear(topic.stream, data, logged + lap * length)
-            if topic.msgtype in TIMED and logged + lap * length > start + 2 * WARM_UP:
-                times[topic.name].append((time.thread_time() - started) * 1e3)
-                sizes[topic.name] = len(data) / 1e6
+            health.feed(Message(stream, logged + lap * length, data))
+            if stream.msgtype in TIMED and logged + lap * length > start + 2 * WARM_UP:
+                times[stream.topic].append((time.thread_time() - started) * 1e3)
+                sizes[stream.topic] = len(data) / 1e6
     yardstick = yardstick_ms()
     for topic_name, each in sorted(times.items()):
         median = statistics.median(each)

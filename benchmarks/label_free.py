@@ -4,24 +4,24 @@ Usage: python benchmarks/label_free.py [KITTI_FOLDER]   (default: 4 s of the syn
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from corruption_injector.bags.offline import OfflineDriver
 from scipy.stats import spearmanr
 
 from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
+from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
+from corruption_injector.rig.sensor import PLAIN_SENSOR
 from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator.drive import SyntheticDrive
-from robustness_monitor.detectors.lidar import detect_message
+from robustness_monitor.detectors.lidar import detect_scan
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.topics import DETECTIONS_TOPIC
@@ -34,14 +34,18 @@ Heard = tuple[int, str, str, bytes]  # time, topic, type and data
 
 
 def faulted(messages: list[Message], flag: str) -> list[Heard]:
-    heard = []
-    with ThreadPoolExecutor(1) as pool:
-        for event in OfflineDriver(scenario_from_flags([flag]), pool, keep_going=True).run(messages):
-            if isinstance(event, Record):
-                heard.append((event.received, LEDGER_TOPIC, types.STRING, event.encode()))
-            elif event.stream.topic == LIDAR_TOPIC:
-                heard.append((event.time, DETECTIONS_TOPIC, types.DETECTIONS_3D, detect_message(event.data)))
-    return heard
+    records: list[Record] = []
+    engine = Engine(scenario_from_flags([flag]), records.append)
+    outputs = [output for each in messages for output in engine.process(each.stream, each.data, each.time)]
+    scans = [Message(each.stream, each.time, each.data) for each in outputs + engine.drain()]
+    return [
+        *((record.received, LEDGER_TOPIC, types.STRING, record.encode()) for record in records),
+        *(
+            (scan.time, DETECTIONS_TOPIC, types.DETECTIONS_3D, detect_scan(scan, PLAIN_SENSOR).encode())
+            for scan in scans
+            if scan.topic == LIDAR_TOPIC
+        ),
+    ]
 
 
 def ap(heard: list[Heard], settings: MonitorSettings) -> float | None:
@@ -59,7 +63,9 @@ def main() -> int:
     messages = [message for message in messages_of(recording) if message.msgtype != types.IMAGE]
     shared = [(each.time, each.topic, each.msgtype, each.data) for each in messages]
     scans = (each for each in messages if each.topic == LIDAR_TOPIC)
-    shared += [(scan.time, CLEAN, types.DETECTIONS_3D, detect_message(scan.data)) for scan in scans]
+    shared += [
+        (scan.time, CLEAN, types.DETECTIONS_3D, detect_scan(scan, PLAIN_SENSOR).encode()) for scan in scans
+    ]
     pairs = []
     for name in (fault.name for fault in all_faults() if Points in fault.handlers):
         for severity in SEVERITIES:

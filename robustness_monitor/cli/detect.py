@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, force_option, split_words
+from corruption_injector.cli.options import PATH, force_option, read_rig_file, rig_option, split_words
 from corruption_injector.cli.terminal import progress_bar, reading_bag, say, warn
 from corruption_injector.counting import counted
 from corruption_injector.errors import InputError
@@ -34,6 +34,7 @@ from ..topics import DETECTIONS_TOPIC
     "or live, /faulted/lidar/points or /faulted/camera/left/image_raw and its right.",
 )
 @click.option("--output", metavar="TOPIC", help=f"Where the detections go. Default: {DETECTIONS_TOPIC}.")
+@rig_option
 @force_option
 @node_options
 def detect(
@@ -42,6 +43,7 @@ def detect(
     name: str,
     topics: Sequence[str],
     output: str | None,
+    rig_path: Path | None,
     force: bool,
     use_sim_time: bool,
     wait: bool,
@@ -55,11 +57,12 @@ def detect(
         output = absolute_topic(output)
         check_topic_name(output)
     if source is None:
-        _detect_live(name, [absolute_topic(topic) for topic in topics], output, wait)
+        _detect_live(name, [absolute_topic(topic) for topic in topics], output, rig_path, wait)
         return
     from corruption_injector.bags.writer import Destination
 
     from ..detectors.catalogue import make_detector
+    from ..stack.bag_start import rig_of_topics
     from ..stack.detect_bag import detect_bag
 
     if out is None:
@@ -67,24 +70,30 @@ def detect(
     target, output = Destination(out, force), output or DETECTIONS_TOPIC
     with reading_bag(source) as bag:
         target.check([bag.path])  # before a model is fetched
-        detector = make_detector(name)
+        detector = make_detector(name, rig_of_topics(bag, read_rig_file(rig_path)), output)
         with progress_bar("Detecting") as progress:
-            answered, frames = detect_bag(bag, target, detector, topics, output, progress)
+            answered, frames = detect_bag(bag, target, detector, topics, progress)
     if answered < frames:
-        cause = detector.obstacle or "they had no partner with a close enough stamp, or no calibration yet"
+        cause = (
+            detector.blocked_reason or "they had no partner with a close enough stamp, or no calibration yet"
+        )
         warn(f"{frames - answered} of {frames} frames got no answer: {cause}.")
     say(f"Wrote {out}, with detections for {counted(answered, 'frames')} on {output}.")
 
 
-def _detect_live(name: str, topics: Sequence[str], output: str | None, wait: bool) -> None:
+def _detect_live(
+    name: str, topics: Sequence[str], output: str | None, rig_path: Path | None, wait: bool
+) -> None:
     from corruption_injector.ros.runtime import prepare_node
 
     prepare_node()
+    from corruption_injector.rig.rig import Rig
+
     from ..detectors.catalogue import make_detector
     from ..detectors.sensors import check_topics
     from ..ros.detector import DetectorNode
 
-    detector = make_detector(name)
+    detector = make_detector(name, Rig(read_rig_file(rig_path)))
     topics = topics or [default_output(sensor.value) for sensor in detector.sensors]
     check_topics(detector.sensors, topics)
     with live_node(lambda context: DetectorNode(context, detector, topics, output, wait=wait)) as node:

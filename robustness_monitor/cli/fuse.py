@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, Seconds, force_option, split_words
+from corruption_injector.cli.options import PATH, Seconds, force_option, read_rig_file, rig_option, split_words
 from corruption_injector.cli.terminal import progress_bar, reading_bag, say, warn
 from corruption_injector.durations import to_nanoseconds
 from corruption_injector.errors import InputError, suggest
@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 @class_map_option
 @click.option("--frame", metavar="FRAME", help="The output's frame (default base_link, or else a 3D source's).")
 @click.option("--deadline", type=Seconds(), help="How long to wait for the other sources (default 150ms).")
+@rig_option
 @force_option
 @node_options
 def fuse(
@@ -65,6 +66,7 @@ def fuse(
     calib: Path | None,
     out: Path | None,
     rule: str,
+    rig_path: Path | None,
     force: bool,
     use_sim_time: bool,
     wait: bool,
@@ -78,9 +80,11 @@ def fuse(
     named = _sources(sources)
     notes: list[str] = []
     if bag is None and (calib or out):
-        _summarise(out, _fuse_folders(named, calib, out, rule, force, for_topics, notes), notes)
+        _summarise(
+            out, _fuse_folders(named, calib, out, rule, force, {**for_topics, "rig": rig_path}, notes), notes
+        )
     elif bag is None:
-        _fuse_live(_settings(named, rule, **for_topics), wait)
+        _fuse_live(_settings(named, rule, **for_topics), rig_path, wait)
     else:
         from corruption_injector.bags.writer import Destination
 
@@ -92,7 +96,9 @@ def fuse(
             )
         settings = _settings(named, rule, **for_topics)
         with reading_bag(bag) as recording, progress_bar("Fusing") as progress:
-            tally = fuse_bag(recording, Destination(copy, force), settings, notes, progress)
+            tally = fuse_bag(
+                recording, Destination(copy, force), settings, notes, progress, read_rig_file(rig_path)
+            )
         _summarise(copy, tally, notes)
 
 
@@ -165,16 +171,19 @@ def _fuse_folders(
         return fuse_folders(paths, calib, out, rule, notes, force=force, progress=progress)
 
 
-def _fuse_live(settings: FusionSettings, wait: bool) -> None:
+def _fuse_live(settings: FusionSettings, rig_path: Path | None, wait: bool) -> None:
     from corruption_injector.ros.runtime import prepare_node
 
     for topic in settings.sources.values():
         if folder := next((each for each in (topic, topic[1:]) if any(Path(each).glob("[0-9]*.txt"))), None):
             raise InputError(f"'{folder}' is a folder of results. Add --calib FILE_OR_DIR and --out DIR.")
     prepare_node()
+    from corruption_injector.rig.rig import Rig
+
     from ..ros.fusion import FusionNode
 
-    with live_node(lambda context: FusionNode(context, settings, wait=wait)) as node:
+    rig = Rig(read_rig_file(rig_path))
+    with live_node(lambda context: FusionNode(context, settings, wait=wait, rig=rig)) as node:
         node.spin()
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, Seconds, force_option
+from corruption_injector.cli.options import PATH, Seconds, force_option, read_rig_file, rig_option
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, say, warn
 from corruption_injector.durations import SECOND, to_nanoseconds
 from corruption_injector.errors import InputError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 @click.option("--save-baseline", type=PATH, metavar="FILE", help="Write what the warm-up taught.")
 @click.option("--warm-up", type=Seconds(), help="How long each sensor is taken to be well (default 2s).")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: a bag's alarms, or live, each report.")
+@rig_option
 @force_option
 @node_options
 def health(
@@ -39,6 +40,7 @@ def health(
     save_baseline: Path | None,
     warm_up: float | None,
     as_json: bool,
+    rig_path: Path | None,
     force: bool,
     use_sim_time: bool,
     wait: bool,
@@ -60,7 +62,7 @@ def health(
     )
     topics = tuple(map(absolute_topic, topics))
     if bag is None:
-        _watch_live(topics, settings, save_baseline, as_json, wait)
+        _watch_live(topics, settings, save_baseline, as_json, rig_path, wait)
         return
     from corruption_injector.bags.writer import Destination
 
@@ -70,7 +72,7 @@ def health(
         if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:
             settings = HealthSettings(third)
             note(f"The bag is short, so its first {third / SECOND:.1f} s are the warm-up.")
-        watchdog = health_for(recording, topics, settings)
+        watchdog = health_for(recording, topics, settings, read_rig_file(rig_path))
         _warn_of_unsaved(watchdog.topics, settings)
         history = watch_bag(recording, watchdog, Destination(out, force) if out else None, progress)
     if as_json:
@@ -86,11 +88,18 @@ def health(
 
 
 def _watch_live(
-    topics: Sequence[str], settings: HealthSettings, save_to: Path | None, as_json: bool, wait: bool
+    topics: Sequence[str],
+    settings: HealthSettings,
+    save_to: Path | None,
+    as_json: bool,
+    rig_path: Path | None,
+    wait: bool,
 ) -> None:
     from corruption_injector.ros.runtime import prepare_node
 
     prepare_node()
+    from corruption_injector.rig.rig import Rig
+
     from ..ros.health import HealthNode
 
     shown: dict[str, tuple[str, set[str]]] = {}
@@ -110,7 +119,8 @@ def _watch_live(
             saved.update(learnt.sensors)
             _save(learnt, save_to)
 
-    with live_node(lambda context: HealthNode(context, topics, settings, show, wait=wait)) as node:
+    rig = Rig(read_rig_file(rig_path))
+    with live_node(lambda context: HealthNode(context, topics, settings, show, wait=wait, rig=rig)) as node:
         node.spin()
     if save_to and not saved:
         warn(f"No sensor finished its warm-up, so {save_to} was not written.")

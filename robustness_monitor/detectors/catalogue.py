@@ -3,7 +3,9 @@
 from importlib.metadata import entry_points
 
 from corruption_injector.errors import InputError, did_you_mean
+from corruption_injector.rig.rig import Rig
 
+from ..topics import DETECTIONS_TOPIC
 from .base import Detector
 
 ENTRY_POINT_GROUP = "sensor_faults.detectors"
@@ -15,22 +17,22 @@ def installed_plugins() -> dict[str, str]:
     return {entry.name: f"{entry.module}:{entry.attr or ''}" for entry in entry_points(group=ENTRY_POINT_GROUP)}
 
 
-def make_detector(name: str) -> Detector:
+def make_detector(name: str, rig: Rig | None = None, output: str = DETECTIONS_TOPIC) -> Detector:
     """Each kind is imported on demand, as Numba and PyTorch are slow to load."""
     if name == "lidar":
         from .lidar import LidarDetector
 
-        return LidarDetector()
+        return LidarDetector(rig, output)
     if name == "stereo":
         from .stereo import StereoDetector
 
-        return StereoDetector()
+        return StereoDetector(rig, output)
     from .own import OwnDetector, import_callable
 
     if name.startswith(HUB_PREFIX):
         from .hugging_face import load_model
 
-        return OwnDetector(name, load_model(name.removeprefix(HUB_PREFIX)))
+        return OwnDetector(name, load_model(name.removeprefix(HUB_PREFIX)), rig, output)
     plugins = installed_plugins()
     if name not in plugins and ":" not in name:
         known = ["lidar", "stereo", *sorted(plugins)]
@@ -38,4 +40,4 @@ def make_detector(name: str) -> Detector:
             did_you_mean(name, known) or f"Choose from: {', '.join(known)}, {HUB_PREFIX}MODEL, MODULE:CALLABLE."
         )
         raise InputError(f"Unknown detector '{name}'. {hint}")
-    return OwnDetector(name, import_callable(plugins.get(name, name)))
+    return OwnDetector(name, import_callable(plugins.get(name, name)), rig, output)

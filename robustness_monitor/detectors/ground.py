@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from corruption_injector.geometry.ground import fit_ground
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 
@@ -43,14 +44,8 @@ class Ground:
 def _road_plane(lowest: Floats, is_candidate: NDArray[np.bool_]) -> Floats:
     is_near = is_candidate & (np.hypot(_X, _Y) < PLANE_RADIUS)
     chosen = is_near if is_near.any() else is_candidate
-    design, heights = np.column_stack([np.ones(chosen.sum()), _X[chosen], _Y[chosen]]), lowest[chosen]
-    plane = np.array([np.percentile(heights, 40), 0, 0])
-    for tolerance in (0.6, 0.4, 0.25, 0.15):
-        close = np.abs(heights - design @ plane) < tolerance
-        # The small penalty keeps the plane level where a few cells cannot tell its tilt.
-        normal_matrix = design[close].T @ design[close] + np.diag([1e-9, 100, 100])
-        plane = np.linalg.solve(normal_matrix, design[close].T @ heights[close]) if close.any() else plane
-    return plane[0] + plane[1] * _X + plane[2] * _Y
+    cells = np.column_stack([_X[chosen], _Y[chosen], lowest[chosen]])
+    return fit_ground(cells, float(np.percentile(cells[:, 2], 40))).z_at(_X, _Y)
 
 
 @kernel

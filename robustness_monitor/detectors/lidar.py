@@ -1,4 +1,4 @@
-"""The geometric detector's main path. It expects a level sensor at the cloud's origin, with z up."""
+"""The geometric detector's main path. It works in the sensor's level frame."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.geometry.transform import Floats
+from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.kernels import kernel_input
+from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.cloud_points import read_points
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.points import Points
+from corruption_injector.rig.level import decode_level
+from corruption_injector.rig.sensor import PLAIN_SENSOR, Sensor
 
 from .base import Detector
 from .box_fit import Outlines, fit_outlines
-from .calibration import Calibration
 from .candidates import MIN_SCORE, Candidates, Examine, without_overlaps
 from .cars import find_cars
 from .clusters import find_clusters
@@ -35,19 +36,23 @@ TILT_SIGMA = 0.03
 
 
 class LidarDetector(Detector):
+    """Finds cars and people in a cloud by their shape, and gives them in the cloud's frame."""
+
     sensors = (DetectorInput.CLOUD,)
+    needs_calibration = True
 
-    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
-        return detect_message(frame[0].data)
+    def detect(self, frame: Sequence[Message], slack: int) -> bytes:
+        return detect_scan(frame[0], self.rig.sensor_of(frame[0], slack)).encode()
 
-    def warm_up(self) -> None:
-        warm_up()
+    def precompile(self) -> None:
+        precompile()
 
 
-def detect_message(data: bytes) -> bytes:
-    """A serialised PointCloud2 in, a serialised Detection3DArray out."""
-    cloud = Cloud.decode(data)
-    return detect(cloud.header, read_points(cloud)).encode()
+def detect_scan(scan: Message, sensor: Sensor) -> Objects:
+    """Return the objects in a PointCloud2, in its own frame."""
+    header = Cloud.decode(scan.data).header
+    sensor.require("origin")
+    return detect(header, decode_level(scan, sensor).content).transformed(sensor.level)
 
 
 def find_all(outlines: Outlines, examine: Examine) -> Candidates:
@@ -77,11 +82,14 @@ def detect(
     )
 
 
-def warm_up() -> None:
+def precompile() -> None:
     """Compile the kernels before the first live scan."""
     xyz = np.random.default_rng(0).uniform((5, 0, -2), (9, 2, 0), (500, 3)).astype(np.float32)
     records = xyz.reshape(-1).view([(axis, "<f4") for axis in "xyz"])
-    detect_message(Cloud.from_records(Header(0, ""), records).encode())
+    data = Cloud.from_records(Header(0, ""), records).encode()
+    scan = Message(Stream.of(DetectorInput.CLOUD.value, types.POINT_CLOUD), 0, data)
+    for sensor in (PLAIN_SENSOR, Sensor(level=Transform.from_yaw(1))):
+        detect_scan(scan, sensor)
 
 
 def _is_in_reach(xyz: Floats) -> NDArray[np.bool_]:

@@ -17,13 +17,14 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
-from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.messages.codecs import decode
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import ImageObjects, Objects
+from corruption_injector.rig.rig import Rig
 
+from ..topics import DETECTIONS_TOPIC
 from .base import Detector
-from .calibration import Calibration, Photo
+from .photo import read_photos
 from .sensors import DetectorInput
 
 SIGNATURES = {
@@ -38,17 +39,23 @@ BOX_COLUMNS = {
 
 
 class OwnDetector(Detector):
+    """Runs a user's function on each frame, and checks what it returns."""
+
     max_skew = 50 * MILLISECOND  # a camera is seldom triggered at the start of a scan
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], rig: Rig | None = None, output: str = DETECTIONS_TOPIC
+    ) -> None:
+        super().__init__(rig, output)
         self._name, self._function = name, function
         self._parameters = _parameters(name, function)
         self.sensors = SIGNATURES[self._parameters]
         self.needs_calibration = "camera" in self._parameters
         self.output_type = types.DETECTIONS_3D if "points" in self._parameters else types.DETECTIONS_2D
 
-    def detect(self, frame: Sequence[Message], calibration: Calibration) -> bytes:
-        header, arguments = self._arguments(frame, calibration)
+    def detect(self, frame: Sequence[Message], slack: int) -> bytes:
+        arguments = self._arguments(frame, slack)
+        header = Header(frame[0].stamp or 0, frame[0].frame_id or "")
         with _blaming(f"the detector '{self._name}' raised"):
             result = self._function(**arguments)
         try:
@@ -64,24 +71,26 @@ class OwnDetector(Detector):
         centred = np.column_stack([(near + far) / 2, far - near, np.zeros(len(boxes))])
         return ImageObjects(header, centred, classes, scores, ids).encode()
 
-    def _arguments(self, frame: Sequence[Message], calibration: Calibration) -> tuple[Header, dict[str, Any]]:
+    def _arguments(self, frame: Sequence[Message], slack: int) -> dict[str, Any]:
         """New arrays, which the function is free to change."""
         arguments: dict[str, Any] = {}
-        if "image" in self._parameters:
-            photo = Photo.decode(frame[-1])
-            header, pixels = photo.header, photo.picture.pixels
-            order = [0, 0, 0] if pixels.shape[2] == 1 else [2, 1, 0] if photo.picture.is_bgr else [0, 1, 2]
-            arguments["image"] = pixels.take(order, axis=2)
+        scan, image = frame[0], frame[-1]
         if "points" in self._parameters:
-            cloud = Cloud.decode(frame[0].data)
-            header, points = cloud.header, read_points(cloud)
+            points = decode(scan, self.rig.scales_of(scan).conventions).content
             intensity = np.zeros(len(points), np.float32) if points.intensity is None else points.intensity
             arguments["points"] = np.column_stack([points.xyz, intensity])
-        if "camera" in self._parameters:
-            camera = calibration.camera(0, photo)
-            from_scan = camera.pose.inverse() @ calibration.lookup(photo.header.frame_id, header)
-            arguments["camera"] = camera.intrinsics @ from_scan.matrix[:3]
-        return header, arguments
+        if "image" in self._parameters:
+            (picture,) = read_photos([image], self.rig)
+            pixels = picture.pixels
+            if "camera" in self._parameters:
+                # A matrix cannot bend, so the image is straightened to fit it.
+                lens, pixels = self.rig.lens(image.topic).for_image(picture.size).undistorted(pixels)
+                tree = self.rig.tf(scan.topic)
+                from_scan = tree.lookup(image.frame_id or "", scan.frame_id or "", scan.stamp or 0, slack)
+                arguments["camera"] = lens.for_points_in(from_scan).matrix
+            order = [0, 0, 0] if pixels.shape[2] == 1 else [2, 1, 0] if picture.is_bgr else [0, 1, 2]
+            arguments["image"] = pixels.take(order, axis=2)
+        return arguments
 
 
 def import_callable(reference: str) -> Callable[..., Any]:

@@ -9,15 +9,15 @@ from corruption_injector.messages.message import Stream
 from corruption_injector.messages.topic_names import (
     CLEAN_PREFIX,
     FAULTED_PREFIX,
-    TF_TOPICS,
     absolute_topic,
-    camera_info_topic,
+    without_copy_prefix,
 )
-from corruption_injector.rig.kinds import is_lidar_or_camera
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import Kind
 
 
 class DetectorInput(Enum):
-    """Each value is its topic in a converted KITTI recording."""
+    """A sensor that a detector reads. Each value is its topic in a converted KITTI recording."""
 
     CLOUD = "/lidar/points"
     CAMERA = "/camera/left/image_raw"
@@ -26,6 +26,10 @@ class DetectorInput(Enum):
     @property
     def msgtypes(self) -> tuple[str, ...]:
         return (types.POINT_CLOUD,) if self is DetectorInput.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.LIDAR if self is DetectorInput.CLOUD else Kind.CAMERA
 
     def check(self, topic: str, msgtype: str) -> None:
         if msgtype not in self.msgtypes:
@@ -40,11 +44,12 @@ def check_topics(sensors: Sequence[DetectorInput], topics: Sequence[str]) -> Non
 
 
 def choose_sensors(
-    sensors: Sequence[DetectorInput], available: Sequence[Stream], topics: Sequence[str]
+    sensors: Sequence[DetectorInput], available: Sequence[Stream], topics: Sequence[str], rig: Rig
 ) -> list[Stream]:
     """The topics named, in the sensors' order, or else the only ones that suit them."""
+    rig.announce(available)
     if not topics:
-        chosen = [_only(sensor, available) for sensor in sensors]
+        chosen = [_only(sensor, available, rig) for sensor in sensors]
     else:
         check_topics(sensors, topics)
         chosen = [_named(*each, available) for each in zip(sensors, map(absolute_topic, topics), strict=True)]
@@ -60,10 +65,8 @@ def copy_prefix(topics: Sequence[str]) -> str:
     )
 
 
-def companions(
-    chosen: Sequence[Stream], available: Sequence[Stream], prefix: str
-) -> tuple[list[Stream], list[Stream]]:
-    """Each camera's CameraInfo, and the tf topics. A topic that no fault was aimed at has no copy."""
+def companions(chosen: Sequence[Stream], available: Sequence[Stream], prefix: str, rig: Rig) -> list[Stream]:
+    """Each camera's CameraInfo, and the robot's tf topics. A topic that no fault was aimed at has no copy."""
     by_name = {stream.topic: stream for stream in available}
     names = [stream.topic for stream in chosen]
 
@@ -75,13 +78,14 @@ def companions(
     infos = []
     for name, stream in zip(names, chosen, strict=True):
         if stream.msgtype in DetectorInput.CAMERA.msgtypes:
-            if not (info := find(camera_info_topic(name), types.CAMERA_INFO)):
+            if not (info := find(rig.camera_info_topic(name), types.CAMERA_INFO)):
                 raise InputError(
-                    f"This detector needs the CameraInfo of {name} on {camera_info_topic(name)}, "
+                    f"This detector needs the CameraInfo of {name} on {rig.camera_info_topic(name)}, "
                     "and there is no such topic."
                 )
             infos.append(info)
-    return infos, [tf for name in TF_TOPICS if (tf := find(name, types.TF_MESSAGE))]
+    tf_topics = sorted({without_copy_prefix(each.topic) for each in rig.sources_for(chosen[0]) if each.is_tf})
+    return [*infos, *(tf for name in tf_topics if (tf := find(name, types.TF_MESSAGE)))]
 
 
 def _named(sensor: DetectorInput, name: str, available: Sequence[Stream]) -> Stream:
@@ -98,13 +102,15 @@ def _named(sensor: DetectorInput, name: str, available: Sequence[Stream]) -> Str
     return stream
 
 
-def _only(sensor: DetectorInput, available: Sequence[Stream]) -> Stream:
+def _only(sensor: DetectorInput, available: Sequence[Stream], rig: Rig) -> Stream:
     """Clean copies, radars and the like aside. Of a stereo pair, the camera is the left one."""
     found = [stream for stream in available if stream.msgtype in sensor.msgtypes]
     if not found:
         raise InputError(f"There is no {' or '.join(sensor.msgtypes)} topic to detect on.")
     found = [
-        each for each in found if is_lidar_or_camera(each) and not each.topic.startswith(f"{CLEAN_PREFIX}/")
+        each
+        for each in found
+        if rig.kind(each) is sensor.kind and not each.topic.startswith(f"{CLEAN_PREFIX}/")
     ] or found
     if len(found) == 2 and sensor is not DetectorInput.CLOUD:
         left, right = sorted(found, key=lambda stream: stream.topic.lower())

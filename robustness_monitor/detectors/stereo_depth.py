@@ -1,5 +1,6 @@
 """A cloud like a LiDAR's from a rectified pair of images."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -22,9 +23,12 @@ MAX_STEP_ACROSS, MAX_STEP_DOWN = 0.35, 1.25  # in disparity, among a pixel's nei
 
 
 class StereoPair(NamedTuple):
+    """The geometry of two rectified cameras."""
+
     intrinsics: Floats  # the left camera's
     right_centre: float  # the column of the right camera's principal point
     baseline: float
+    up: Floats  # in the left camera's forward, left and up
 
     @property
     def shrink(self) -> Floats:
@@ -37,20 +41,23 @@ class StereoPair(NamedTuple):
         return float(self.intrinsics[0, 0] * self.shrink[0] * self.baseline)
 
 
-def stereo_cloud(left: Picture, right: Picture, rig: StereoPair) -> Floats:
+def stereo_cloud(left: Picture, right: Picture, pair: StereoPair) -> Floats:
     """Rows of forward, left and up from the left camera."""
-    (fx, _, cx), (_, fy, cy), _ = rig.intrinsics
-    top, bottom = np.clip([cy - ABOVE * fy, cy + BELOW * fy], 0, left.size[1]).round().astype(int)
-    if (rig.shrink * (left.size[0], bottom - top)).min() < 4 * BLOCK:
+    (fx, _, cx), (_, fy, cy), _ = pair.intrinsics
+    upright = math.copysign(1, pair.up[2])
+    horizon = cy + fy * upright * pair.up[0] / max(abs(pair.up[2]), 1e-3)
+    band = sorted([horizon - upright * ABOVE * fy, horizon + upright * BELOW * fy])
+    top, bottom = np.clip(band, 0, left.size[1]).round().astype(int)
+    if (pair.shrink * (left.size[0], bottom - top)).min() < 4 * BLOCK:
         return np.zeros((0, 3), np.float32)
-    greys = [_grey(picture, top, bottom, rig.shrink) for picture in (left, right)]
+    greys = [_grey(picture, top, bottom, pair.shrink) for picture in (left, right)]
     # Things at infinity lie as far apart as the principal points.
-    disparity = _disparity(greys[0], greys[1], rig, (cx - rig.right_centre) * rig.shrink[0])
+    disparity = _disparity(greys[0], greys[1], pair, (cx - pair.right_centre) * pair.shrink[0])
 
     rows, columns = np.nonzero(_is_trusted(disparity, greys[0])[:, ::2])
     columns = 2 * columns
-    depth = rig.depth_scale / disparity[rows, columns]
-    u, v = (columns + 0.5) / rig.shrink[0] - 0.5, (rows + 0.5) / rig.shrink[1] - 0.5 + top
+    depth = pair.depth_scale / disparity[rows, columns]
+    u, v = (columns + 0.5) / pair.shrink[0] - 0.5, (rows + 0.5) / pair.shrink[1] - 0.5 + top
     return np.column_stack([depth, depth * (cx - u) / fx, depth * (cy - v) / fy]).astype(np.float32)
 
 
@@ -63,9 +70,9 @@ def _grey(picture: Picture, top: int, bottom: int, shrink: Floats) -> Grey:
     )
 
 
-def _disparity(left: Grey, right: Grey, rig: StereoPair, offset: float) -> Floats:
+def _disparity(left: Grey, right: Grey, pair: StereoPair, offset: float) -> Floats:
     """Semi-global matching. Zero or less where it finds none."""
-    count = SUBPIXELS * int(np.ceil(rig.depth_scale / rig.baseline / NEAREST / SUBPIXELS))
+    count = SUBPIXELS * int(np.ceil(pair.depth_scale / pair.baseline / NEAREST / SUBPIXELS))
     # OpenCV skips the first `count` columns, so they are padding.
     height, width = left.shape
     padded = [

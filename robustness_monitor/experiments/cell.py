@@ -141,7 +141,7 @@ def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator
             # A sensor that was never heard is given time to start, so health first hears a little clean data.
             for cue in takewhile(lambda each: each.clock < first + LEAD_IN, ticks(bag, topics, loop=False)):
                 if cue.message:
-                    perception.watch(cue.message.stream, cue.message.data, cue.clock)
+                    perception.health.feed(cue.message.at(cue.clock))
             perception.health.report(first + LEAD_IN)
         yield chain, settings, chain.run(ticks(bag, topics, loop=False))
 
@@ -180,7 +180,7 @@ def _score(task: Task) -> Outcome:
     for spec in task.scenario.faults:
         if not chain.engine.tally.has_applied(spec.id):
             raise _UnappliedError(f"it never applied: {chain.engine.tally.describe(spec.id)}")
-    report = scorer.report(chain.perception.obstacles())
+    report = scorer.report(chain.perception.blocked_reasons())
     in_force = (record for record in ledger if any(each.was_in_force for each in record.faults))
     cell = Cell(
         status="done",

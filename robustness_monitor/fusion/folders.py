@@ -20,7 +20,7 @@ from ..scoring.files.kitti import read_sightings
 from ..scoring.files.kitti_writer import result_text
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from .fuser import Fuser
-from .readings import Camera, Reading, are_logits, usable
+from .readings import PinholeView, Reading, are_logits, usable
 from .scene import in_image
 from .tally import FusionTally
 from .weights import FusionReport, report_of
@@ -55,7 +55,7 @@ class ResultSource:
             far_corner=(right, bottom),
         )
 
-    def reading(self, number: int, camera: Camera) -> Reading | None:
+    def reading(self, number: int, camera: PinholeView) -> Reading | None:
         """A frame without a file is one without detections, as it is when scored."""
         if not self.classes:
             return None
@@ -123,21 +123,21 @@ def fuse_frames(
         yield number, found, report_of(fusion, stamp, rule, names, absences)
 
 
-def cameras(calibration: Path, sources: Mapping[str, ResultSource]) -> Callable[[int], Camera]:
+def cameras(calibration: Path, sources: Mapping[str, ResultSource]) -> Callable[[int], PinholeView]:
     """Result files do not give the image's size, but their boxes are cut to it."""
     far_corner = np.max([source.far_corner for source in sources.values()], axis=0) + 1
     is_folder = calibration.is_dir()
     files = {int(each.stem): each for each in calibration.glob("*.[tT][xX][tT]") if each.stem.isdecimal()}
 
     @cache
-    def camera(path: Path) -> Camera:
+    def camera(path: Path) -> PinholeView:
         projection = read_calibration(path).projections["left"]
         least = 2 * projection[:2, 2] / projection[2, 2]
-        return Camera(
+        return PinholeView(
             projection @ BODY_FROM_OPTICAL.inverse().matrix, *far_corner.clip(least, OFF_CENTRE * least)
         )
 
-    def camera_of(number: int) -> Camera:
+    def camera_of(number: int) -> PinholeView:
         if is_folder and number not in files:
             raise InputError(
                 f"'{calibration}' has no {number:06}.txt. "

@@ -15,7 +15,7 @@ from .freezing import FreezeWatch
 from .merging import merge
 from .monocular import lifted
 from .names import OUR_RULE
-from .readings import Camera, Reading
+from .readings import PinholeView, Reading
 from .rules import rule_type
 from .scene import FusionScene, Mask, compare, gather
 from .views import Views
@@ -112,9 +112,9 @@ class Fuser:
         return gather(readings, classes), np.array([bool(each and each.camera) for each in readings])
 
 
-def warm_up() -> None:
+def precompile() -> None:
     """Compile the kernels, so that the first live moment does not wait for them."""
-    image = Reading(0, ["car"], np.ones(1), np.array([[0.0, 0, 1, 1]]), 0, Camera(np.eye(3, 4), 2, 2))
+    image = Reading(0, ["car"], np.ones(1), np.array([[0.0, 0, 1, 1]]), 0, PinholeView(np.eye(3, 4), 2, 2))
     Fuser(["camera"]).fuse(0, [image])
 
 

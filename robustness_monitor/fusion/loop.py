@@ -1,7 +1,7 @@
 """Fusion, message by message, on a clock that is handed in. The node and bags both drive this."""
 
+import math
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,22 +9,24 @@ from corruption_injector.durations import SECOND
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages import types
-from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cdr import DecodeError, Header
-from corruption_injector.messages.markers import Layer, encode_markers
+from corruption_injector.messages.markers import MARKER_ARRAY, Layer, encode_markers
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
-from corruption_injector.messages.topic_names import STATIC_TF, TF_TOPICS
-from corruption_injector.messages.transforms import Transforms
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, without_copy_prefix
+from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.component import Component
 from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
 from ..inbox import Arrival
+from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from .fuser import Fuser, Fusion
 from .pacing import Pacer
 from .placing import XYZ_YAW, Placer, SourceMessage, UnplacedError
 from .readings import Reading, are_logits, usable
 from .settings import FusionSettings, check_source_type
-from .weights import FusionReport, report_of
+from .weights import report_of
 
 HEALTH_LASTS = SECOND
 SILENCE_PERIOD = SECOND
@@ -34,25 +36,22 @@ SYNONYMS = {"person": "pedestrian", "unknown": ""}
 COLOUR = (0.2, 0.8, 1.0)
 TILT_SIGMA = 0.05  # radians: fused boxes are upright, as objects nearly are
 
-
-class FusionOutput(NamedTuple):
-    objects: Objects | None  # None while no source can be used. An empty list would claim a clear road
-    report: FusionReport
-
-    def markers(self) -> bytes:
-        assert self.objects is not None
-        objects = self.objects
-        texts = [f"{name} {score:.2f}" for name, score in zip(objects.classes, objects.scores, strict=True)]
-        return encode_markers(objects.header, [Layer("fused", objects.boxes, COLOUR, texts, objects.scores)])
+FUSED = Stream.of(FUSED_TOPIC, types.DETECTIONS_3D)
+WEIGHTS = Stream.of(WEIGHTS_TOPIC, types.STRING)
+MARKERS = Stream.of(MARKERS_TOPIC, MARKER_ARRAY)
 
 
-class FusionLoop:
-    """Call `feed` with each message that `settings.wants`, and `advance` as time passes."""
+class FusionLoop(Component):
+    """Fuses its sources' objects, as soon as all have answered or at the deadline."""
 
-    def __init__(self, settings: FusionSettings) -> None:
+    def __init__(
+        self, settings: FusionSettings, rig: Rig | None = None, *, draws_markers: bool = False
+    ) -> None:
+        self.rig, self.draws_markers = rig or Rig(), draws_markers
         self.settings, self._names = settings, list(settings.sources)
         self.problems: dict[str, str] = {}  # the latest of each kind, for the driver to show and clear
-        self._fuser, self._rig = Fuser(self._names, settings.rule), Placer(settings.frame)
+        self._fuser = Fuser(self._names, settings.rule)
+        self._placer = Placer(self.rig, settings.frame, settings.camera_infos)
         self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline)
         self._timeline, self._reported = Timeline(), 0
         self._health: dict[str, tuple[int, float]] = {}  # by topic: when it was reported, and its reliability
@@ -64,42 +63,65 @@ class FusionLoop:
         """When `advance` will next have something to return, if no message comes before."""
         return self._pacer.due
 
-    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None) -> list[FusionOutput]:
-        """`clock` is None until it has started. An unreadable message is noted in `problems`, and skipped."""
-        self._tick(clock)
+    @property
+    def outputs(self) -> list[Stream]:
+        return [FUSED, WEIGHTS, MARKERS] if self.draws_markers else [FUSED, WEIGHTS]
+
+    def wants(self, stream: Stream) -> bool:
+        settings, topic = self.settings, stream.topic
+        if stream.is_tf:
+            return without_copy_prefix(topic) == topic
+        if stream.msgtype == types.CAMERA_INFO and not settings.camera_infos:
+            return not topic.startswith(f"{CLEAN_PREFIX}/")
+        return topic in (*settings.sources.values(), *settings.camera_infos, settings.health)
+
+    def feed(self, message: Message) -> list[Message]:
+        """Return what a message completes. An unreadable one is noted in `problems`, and skipped."""
+        if not self.wants(message.stream):
+            return []
+        self._tick(message.time)
+        self.rig.feed(message)
         try:
-            if topic in self.settings.sources.values():
-                self._hear_source(topic, msgtype, data, clock)
-                return self.advance(clock)
-            self._hear_other(topic, msgtype, data)
+            if message.topic in self.settings.sources.values():
+                self._take_source(message)
+                return self._fuse_ready(message.time)
+            if message.topic == self.settings.health:
+                self._take_health(message)
         except DecodeError as error:
-            self.problems[topic] = f"A message on {topic} was skipped: {error}."
+            self.problems[message.topic] = f"A message on {message.topic} was skipped: {error}."
         return []
 
-    def advance(self, clock: int | None) -> list[FusionOutput]:
-        self._tick(clock)
-        if clock is None:
-            return []
+    def advance(self, now: int) -> list[Message]:
+        """Fuse each moment whose deadline lies before `now`, at that deadline."""
+        outputs = self._meet_deadlines(now)
+        self._tick(now)
+        if self._timeline.elapsed - self._reported > SILENCE_PERIOD and self.due is None:
+            outputs += self._fuse(None, now)
+        return outputs
+
+    def finish(self) -> list[Message]:
+        return self._meet_deadlines(math.inf)
+
+    def _meet_deadlines(self, before: float) -> list[Message]:
+        outputs = []
+        while (due := self.due) is not None and due < before:
+            self._tick(clock := max(due, self._timeline.clock or due))  # a live driver may have fed past it
+            outputs += self._fuse_ready(clock)
+        return outputs
+
+    def _fuse_ready(self, clock: int) -> list[Message]:
         outputs = []
         while (stamp := self._pacer.take(clock)) is not None:
-            outputs.append(self._fuse(stamp, clock))
-        if self._timeline.elapsed - self._reported >= SILENCE_PERIOD and self.due is None:
-            outputs.append(self._fuse(None, clock))
+            outputs += self._fuse(stamp, clock)
         return outputs
 
-    def finish(self) -> list[FusionOutput]:
-        """Fuse what still waits, as at the end of a bag."""
-        outputs = []
-        while self.due is not None:
-            outputs += self.advance(self.due)
-        return outputs
-
-    def _tick(self, clock: int | None) -> None:
+    def _tick(self, clock: int) -> None:
         if self._timeline.advance(clock):
             self._pacer.restart()
-            self._rig.tree.forget_motion()
+            self.rig.restart()
 
-    def _hear_source(self, topic: str, msgtype: str, data: bytes, clock: int | None) -> None:
+    def _take_source(self, message: Message) -> None:
+        topic, msgtype, data = message.topic, message.msgtype, message.data
         check_source_type(topic, msgtype)
         objects = Objects.decode(data) if msgtype == types.DETECTIONS_3D else ImageObjects.decode(data)
         source = list(self.settings.sources.values()).index(topic)
@@ -109,37 +131,37 @@ class FusionLoop:
         numbers = np.hstack([boxes.centers, boxes.sizes]) if isinstance(boxes, Boxes) else boxes
         rows, scores = usable(objects.scores, numbers, is_logit=self._logits_left[source] > 0)
         names = (objects.classes[row].strip().lower() for row in rows.tolist())
-        said = SourceMessage(objects, rows, [self._class_map.get(name, name) for name in names], scores)
-        if clock is not None:
-            self._pacer.add(source, Arrival(clock, objects.header.stamp or clock, said))
+        said = SourceMessage(topic, objects, rows, [self._class_map.get(name, name) for name in names], scores)
+        self._pacer.add(source, Arrival(message.time, objects.header.stamp or message.time, said))
 
-    def _hear_other(self, topic: str, msgtype: str, data: bytes) -> None:
-        if topic in TF_TOPICS:
-            Transforms.decode(data).add_to(self._rig.tree, is_static=topic == STATIC_TF)
-        elif topic == self.settings.health:
-            sensors = HealthReport.decode(data).sensors
-            self._health = {each.topic: (self._timeline.elapsed, each.reliability) for each in sensors}
-            for missing in {each for topics in self.settings.sensors.values() for each in topics} - set(
-                self._health
-            ):
-                self.problems[missing] = f"{topic} says nothing of {missing}. Check --depends."
-        elif msgtype == types.CAMERA_INFO:
-            self._rig.add_camera(topic, CameraInfo.decode(data))
+    def _take_health(self, message: Message) -> None:
+        sensors = HealthReport.decode(message.data).sensors
+        self._health = {each.topic: (self._timeline.elapsed, each.reliability) for each in sensors}
+        needed = {each for topics in self.settings.sensors.values() for each in topics}
+        for missing in needed - self._health.keys():
+            self.problems[missing] = f"{message.topic} says nothing of {missing}. Check --depends."
 
-    def _fuse(self, stamp: int | None, clock: int) -> FusionOutput:
+    def _fuse(self, stamp: int | None, clock: int) -> list[Message]:
         readings, absences = self._readings(stamp, clock)
         fusion = self._fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
         self._reported = self._timeline.elapsed
-        if stamp is None or not any(standing.trust for standing in fusion.standings):
-            return FusionOutput(None, report_of(fusion, None, self.settings.rule, self._names, absences))
-        objects = _as_objects(fusion, Header(stamp, self._rig.frame or ""))
-        return FusionOutput(objects, report_of(fusion, stamp, self.settings.rule, self._names, absences))
+        stamp = stamp if any(standing.trust for standing in fusion.standings) else None
+        report = report_of(fusion, stamp, self.settings.rule, self._names, absences)
+        outputs = [Message(WEIGHTS, clock, report.encode())]
+        if stamp is not None:  # else an empty list would claim a clear road
+            objects = _as_objects(fusion, Header(stamp, self._placer.frame or "")).transformed(
+                self._placer.level
+            )
+            outputs.append(Message(FUSED, clock, objects.encode()))
+            if self.draws_markers:
+                outputs.append(Message(MARKERS, clock, _markers(objects)))
+        return outputs
 
     def _readings(self, stamp: int | None, clock: int) -> tuple[list[Reading | None], dict[str, str]]:
         """And why each source that has none is absent."""
         sources = range(len(self._names))
         arrivals = [None if stamp is None else self._pacer.message_for(each, stamp, clock) for each in sources]
-        self._rig.choose_frame([arrival.value for arrival in arrivals if arrival])
+        self._placer.choose_frame([arrival.value for arrival in arrivals if arrival])
         readings: list[Reading | None] = [None] * len(sources)
         absences = {}
         for source, name, arrival in zip(sources, self._names, arrivals, strict=True):
@@ -147,7 +169,7 @@ class FusionLoop:
                 absences[name] = self._pacer.why_absent(source, stamp, clock)
                 continue
             try:
-                readings[source] = self._rig.reading(arrival.value, arrival.stamp, stamp)
+                readings[source] = self._placer.reading(arrival.value, arrival.stamp, stamp)
             except UnplacedError as error:
                 absences[name], self.problems[name] = "unplaced", f"'{name}' was left out: {error}."
         return readings, absences
@@ -161,6 +183,11 @@ class FusionLoop:
             for name, topic in self.settings.sources.items()
         ]
         return np.maximum(worst, 0)
+
+
+def _markers(objects: Objects) -> bytes:
+    texts = [f"{name} {score:.2f}" for name, score in zip(objects.classes, objects.scores, strict=True)]
+    return encode_markers(objects.header, [Layer("fused", objects.boxes, COLOUR, texts, objects.scores)])
 
 
 def _as_objects(fusion: Fusion, header: Header) -> Objects:

@@ -9,7 +9,7 @@ from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 
 from .association import NOBODY
-from .readings import Camera, Indices
+from .readings import Indices, PinholeView
 from .rules import shares
 from .scene import POSITION_SIGMA, FusionScene, footprints, in_image
 
@@ -18,7 +18,7 @@ IMAGE_VARIANCE = 2.0
 
 
 def merge(
-    scene: FusionScene, members: Indices, weights: Floats, trusts: Floats, cameras: Sequence[Camera | None]
+    scene: FusionScene, members: Indices, weights: Floats, trusts: Floats, cameras: Sequence[PinholeView | None]
 ) -> tuple[Floats, Floats]:
     """Boxes, and covariances over x, y, z and yaw. `members` and `weights` are (objects, sources).
 
@@ -77,7 +77,7 @@ def _shapes(boxes: Floats, weights: Floats) -> Floats:
     return shapes
 
 
-def _bearings(boxes: Floats, image_boxes: Floats, camera: Camera) -> tuple[Floats, Floats]:
+def _bearings(boxes: Floats, image_boxes: Floats, camera: PinholeView) -> tuple[Floats, Floats]:
     """The move that would centre each box on its image box, and that move's precision."""
     errors = image_boxes - in_image(boxes, camera)
     is_seen = ~np.isnan(errors[:, :1])

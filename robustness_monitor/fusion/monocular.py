@@ -6,7 +6,7 @@ import numpy as np
 
 from corruption_injector.geometry.pinhole import camera_centre
 
-from .readings import Camera, Reading
+from .readings import PinholeView, Reading
 
 USUAL_SIZES = {
     "car": (4.0, 1.7, 1.5),
@@ -19,7 +19,7 @@ USUAL_SIZES = {
 RANGE_ERROR, BEARING_ERROR = 0.15, 0.02  # standard deviations, as shares of the range
 
 
-def lifted(reading: Reading, camera: Camera) -> Reading:
+def lifted(reading: Reading, camera: PinholeView) -> Reading:
     """Objects of other classes are lost. Each is taken to face away, since an image box has no heading."""
     rows = [row for row, name in enumerate(reading.classes) if name in USUAL_SIZES]
     classes = [reading.classes[row] for row in rows]

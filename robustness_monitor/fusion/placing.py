@@ -6,20 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corruption_injector.datasets.standard_rig import BASE_FRAME
 from corruption_injector.durations import MILLISECOND, SECOND
-from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
-from corruption_injector.geometry.transform import Floats, Transform
-from corruption_injector.messages.camera_info import CameraInfo
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.geometry.transform import IDENTITY, Floats, Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.objects import ImageObjects, Objects
+from corruption_injector.rig.frames import BASE_FRAME, is_named_body
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import UnknownFactError
 
-from .readings import Camera, Indices, Reading
+from .readings import Indices, Reading
 from .scene import usual_variances
+from .straightening import straightened
 
 SAME_MOMENT = 5 * MILLISECOND
 LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 1e6
-MAX_CAMERAS = 100
 XYZ_YAW = np.array([0, 1, 2, 5])
 
 
@@ -30,6 +33,7 @@ class UnplacedError(Exception):
 class SourceMessage(NamedTuple):
     """A source's message, and the rows of it that are to be fused."""
 
+    topic: str
     objects: Objects | ImageObjects
     rows: Indices
     classes: list[str]
@@ -37,78 +41,87 @@ class SourceMessage(NamedTuple):
 
 
 class Placer:
-    def __init__(self, frame: str | None) -> None:
-        self.tree = TfTree()
-        self.frame, self._is_settled = frame, frame is not None
-        self._infos: dict[str, tuple[str, CameraInfo]] = {}
+    """Puts readings into level axes at the origin of the output's frame."""
 
-    def add_camera(self, topic: str, info: CameraInfo) -> None:
-        """Of two topics with one frame, the first by name is kept: in a stereo pair, the left."""
-        frame = info.header.frame_id.lstrip("/")
-        if topic <= self._infos[frame][0] if frame in self._infos else len(self._infos) < MAX_CAMERAS:
-            self._infos[frame] = topic, info
+    def __init__(self, rig: Rig, frame: str | None, camera_infos: Sequence[str] = ()) -> None:
+        self._rig, self._camera_infos = rig, camera_infos
+        self.frame, self._is_settled = frame, frame is not None
+        self.level = IDENTITY  # from those axes to `frame`
 
     def choose_frame(self, messages: Sequence[SourceMessage]) -> None:
-        """Unless one was named: base_link once tf leads there, and until then the first 3D source's own."""
-        for said in () if self._is_settled else messages:
+        """Unless one was named: the robot's once tf leads there, and until then the first 3D source's own."""
+        for said in messages:
             header = said.objects.header
-            with suppress(NoTransformError):
-                self.tree.lookup(BASE_FRAME, header.frame_id, header.stamp)
-                self.frame, self._is_settled = BASE_FRAME, True
+            with suppress(NoTransformError, UnknownFactError):
+                if not self._is_settled and self._is_body(
+                    body := self._rig.body_frame(header.frame_id, said.topic)
+                ):
+                    self._rig.transform(body, header.frame_id, header.stamp, said.topic)
+                    self.frame, self._is_settled = body, True
             if self.frame is None and isinstance(said.objects, Objects):
                 self.frame = header.frame_id
+        if self.frame is not None and self._is_body(self.frame):
+            self.level = IDENTITY
+        elif self.frame is not None and messages:
+            with suppress(NoTransformError, UnknownFactError):
+                self.level = self._rig.level_frame(
+                    self.frame, messages[0].objects.header.stamp, messages[0].topic
+                )
 
     def reading(self, said: SourceMessage, stamp: int, moment: int) -> Reading:
-        objects, offset = said.objects, (moment - stamp) / SECOND
-        pose = self._pose(Header(stamp, objects.header.frame_id), moment)
-        if isinstance(objects, ImageObjects):
-            centres, sizes = objects.boxes[said.rows, :2], np.abs(objects.boxes[said.rows, 2:4])
-            boxes, camera = (
-                np.hstack([centres - sizes / 2, centres + sizes / 2]),
-                self._camera(objects.header, pose),
-            )
-            return Reading(
-                stamp, said.classes, said.scores, boxes, hash(boxes.tobytes()), camera, offset=offset
-            )
-        own = objects.boxes[said.rows]
-        placed = own.transformed(pose)
-        boxes = np.column_stack([placed.centers, np.abs(placed.sizes), placed.yaws])
-        covariances = _covariances(objects.covariances[said.rows], boxes, pose.rotation)
-        fingerprint = hash(own.centers.tobytes())
-        return Reading(
-            stamp, said.classes, said.scores, boxes, fingerprint, None, covariances, pose.translation, offset
-        )
+        try:
+            return self._reading(said, stamp, moment)
+        except NoTransformError as error:
+            raise UnplacedError(f"tf has {error}") from error
+        except InputError as error:
+            raise UnplacedError(str(error)) from error
 
-    def _pose(self, header: Header, moment: int) -> Transform:
+    def _is_body(self, frame: str) -> bool:
+        return is_named_body(frame) or frame == self._rig.stated.base_frame
+
+    def _reading(self, said: SourceMessage, stamp: int, moment: int) -> Reading:
+        objects, offset, frame = said.objects, (moment - stamp) / SECOND, said.objects.header.frame_id
+        pose = self.level.inverse() @ self._pose(said.topic, Header(stamp, frame), moment)
+        if isinstance(objects, ImageObjects):
+            lens = self._rig.lens_in_frame(frame, None, said.topic, self._camera_infos)
+            if not all(lens.size):
+                raise UnplacedError(f"the CameraInfo with the frame '{frame}' has no width and height")
+            centres, sizes = objects.boxes[said.rows, :2], np.abs(objects.boxes[said.rows, 2:4])
+            sent = np.hstack([centres - sizes / 2, centres + sizes / 2])
+            boxes, view = straightened(sent, lens.for_points_in(pose.inverse()))
+            return Reading(stamp, said.classes, said.scores, boxes, hash(sent.tobytes()), view, offset=offset)
+        own = objects.boxes[said.rows]
+        boxes = _upright_rows(own.transformed(pose))
+        covariances = _covariances(objects.covariances[said.rows], boxes, pose.rotation)
+        origin, fingerprint = pose.apply(self._viewpoint(said.topic, frame, stamp)), hash(own.centers.tobytes())
+        return Reading(stamp, said.classes, said.scores, boxes, fingerprint, None, covariances, origin, offset)
+
+    def _pose(self, topic: str, header: Header, moment: int) -> Transform:
         """Across a gap in time, the vehicle's own motion is allowed for if tf has it."""
         if self.frame is None:
             raise UnplacedError(f"tf does not lead from '{header.frame_id}' to {BASE_FRAME}. Add --frame")
+        tree = self._rig.tf(topic, header.frame_id)
         if abs(moment - header.stamp) > SAME_MOMENT:
             with suppress(NoTransformError):
-                fixed = self.tree.root(self.frame)
-                then = self.tree.lookup(fixed, header.frame_id, header.stamp)
-                return self.tree.lookup(self.frame, fixed, moment) @ then
-        try:
-            return self.tree.lookup(self.frame, header.frame_id, header.stamp)
-        except NoTransformError as error:
-            raise UnplacedError(f"tf has {error}") from error
+                return tree.lookup_across_time(self.frame, moment, header.frame_id, header.stamp)
+        return tree.lookup(self.frame, header.frame_id, header.stamp)
 
-    def _camera(self, header: Header, pose: Transform) -> Camera:
-        if (known := self._infos.get(header.frame_id.lstrip("/"))) is None:
-            raise UnplacedError(f"no CameraInfo has come with its frame '{header.frame_id}'")
-        topic, info = known
-        projection = info.best_projection
-        if projection is None or not (
-            info.width and info.height and abs(np.linalg.det(projection[:, :3])) > 1e-9
-        ):
-            raise UnplacedError(f"the camera on {topic} is not calibrated")
-        left, top, height, width, _ = info.region
-        across, down = (max(binning, 1) for binning in info.binning)
-        cropping = np.array([[1 / across, 0, -left / across], [0, 1 / down, -top / down], [0, 0, 1]])
-        is_turned = np.allclose(info.rectification @ info.rectification.T, np.eye(3), atol=1e-3)
-        rectified = Transform(info.rectification if is_turned else np.eye(3), np.zeros(3)) @ pose.inverse()
-        size = (width or info.width) / across, (height or info.height) / down
-        return Camera(cropping @ projection @ rectified.matrix, *size)
+    def _viewpoint(self, topic: str, frame: str, stamp: int) -> Floats:
+        """Where a source is in its own frame. In a world frame, that is where the robot is."""
+        if self._rig.is_world(frame, topic):
+            with suppress(NoTransformError):
+                return self._rig.transform(frame, self._rig.body_frame(frame, topic), stamp, topic).translation
+        return IDENTITY.translation
+
+
+def _upright_rows(boxes: Boxes) -> Floats:
+    """A box's height is along whichever of its axes points up, which in an optical frame is often not z."""
+    heights = np.abs(boxes.rotations[:, 2]).argmax(axis=1)
+    if (heights == 2).all():
+        return np.column_stack([boxes.centers, np.abs(boxes.sizes), boxes.yaws])
+    axes, rows = np.array([(1, 2, 0), (0, 2, 1), (0, 1, 2)])[heights], np.arange(len(boxes))
+    x, y, _ = boxes.rotations[rows, :, axes[:, 0]].T
+    return np.column_stack([boxes.centers, np.abs(boxes.sizes)[rows[:, None], axes], np.arctan2(y, x)])
 
 
 def _covariances(reported: Floats, boxes: Floats, rotation: Floats) -> Floats | None:

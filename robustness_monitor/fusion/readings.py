@@ -17,7 +17,9 @@ FARTHEST = 1e7  # metres or pixels: no real coordinate is larger
 Indices = NDArray[np.int64]
 
 
-class Camera(NamedTuple):
+class PinholeView(NamedTuple):
+    """The undistorted image that a source's 2D boxes are compared in."""
+
     projection: Floats  # (3, 4), from the frame of the fused boxes
     width: float
     height: float
@@ -32,7 +34,7 @@ class Reading:
     scores: Floats  # from 0 to 1
     boxes: Floats  # (K, 7): centre, length, width, height and yaw; or (K, 4): left, top, right and bottom
     fingerprint: int  # equal if the source said exactly the same
-    camera: Camera | None = None
+    camera: PinholeView | None = None
     covariances: Floats | None = None  # (K, 4, 4) over x, y, z and yaw. A variance of 0 is unknown
     origin: Floats = field(default_factory=lambda: np.zeros(3))  # where the sensor is
     offset: float = 0.0  # seconds between its stamp and the moment

@@ -12,7 +12,7 @@ from corruption_injector.geometry.pinhole import NEAR, camera_centre
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.kernels import kernel
 
-from .readings import Camera, Indices, Reading
+from .readings import Indices, PinholeView, Reading
 
 ANY_CLASS = 0
 # For a source that reports no covariance: metres, as a share of the footprint's mean side, and radians.
@@ -70,7 +70,7 @@ def gather(readings: Sequence[Reading | None], classes: Sequence[Indices]) -> Fu
     return FusionScene(sources, np.concatenate(classes), scores, boxes, covariances, places, images)
 
 
-def in_image(boxes: Floats, camera: Camera, least_share: float = 0.25) -> Floats:
+def in_image(boxes: Floats, camera: PinholeView, least_share: float = 0.25) -> Floats:
     """Each box's outline, cut to the image. NaN unless over `least_share` of its width and height are left."""
     projection = np.ascontiguousarray(camera.projection, np.float64)
     return _in_image(
@@ -108,7 +108,7 @@ def _places(boxes: Floats, covariances: Floats, gaps: Floats) -> Floats:
     return np.column_stack([boxes[:, :3], xx + across, covariances[:, 0, 1], yy + across, zz + up])
 
 
-def _spreads_in_image(boxes: Floats, covariances: Floats, camera: Camera) -> Floats:
+def _spreads_in_image(boxes: Floats, covariances: Floats, camera: PinholeView) -> Floats:
     """With the variance across the camera's line of sight, as a share of the object's height."""
     if not covariances.any():
         return np.full(len(boxes), SLACK_IN_IMAGE**2 / 2)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from corruption_injector.durations import MILLISECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import TF_TOPICS
 
 from ..topics import HEALTH_TOPIC
 from .names import OUR_RULE
@@ -24,11 +23,6 @@ class FusionSettings:
     deadline: int = 150 * MILLISECOND
     rule: str = OUR_RULE
     health: str = HEALTH_TOPIC
-
-    def wants(self, topic: str, msgtype: str) -> bool:
-        if msgtype == types.CAMERA_INFO and not self.camera_infos:
-            return True
-        return topic in (*self.sources.values(), *self.camera_infos, *TF_TOPICS, self.health)
 
 
 def check_source_type(topic: str, msgtype: str) -> None:

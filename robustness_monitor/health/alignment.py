@@ -9,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from corruption_injector.durations import MILLISECOND
-from corruption_injector.geometry.pinhole import project
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.lens import Lens
+from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.picture import Pixels
+from corruption_injector.rig.rig import Rig
 
 from .baseline import MAX_COEFFICIENT, UsualAlignment
 from .findings import Finding
-from .rig import Rig
+from .motion import travel
 
 PAIR_WITHIN = 55 * MILLISECOND
 # The outlines are slid along the image's rows, by this many steps to either side.
@@ -40,13 +43,15 @@ class Outline(NamedTuple):
 
 
 class GreenChannel(NamedTuple):
+    """What is kept of an image until its scan comes."""
+
     topic: str
     header: Header
     green: Pixels
 
 
 class Alignment:
-    """One camera's. An image and its scan may come in either order."""
+    """Compares one camera with a LiDAR. An image and its scan may come in either order."""
 
     def __init__(self, rig: Rig, usual: UsualAlignment | None) -> None:
         self._rig, self.usual = rig, usual
@@ -69,18 +74,19 @@ class Alignment:
         if view is None or abs(view.header.stamp - outline.header.stamp) > PAIR_WITHIN:
             return False
         self._waiting, self._size = None, (view.green.shape[1], view.green.shape[0])
-        intrinsics = self._rig.intrinsics(view.topic, view.header.frame_id, self._size)
-        mount = self._rig.mount(view.header, outline.header)
-        if intrinsics is None or mount is None:
+        camera, lidar, stamp = view.header.frame_id, outline.header.frame_id, view.header.stamp
+        try:
+            tree = self._rig.tf(view.topic, camera)
+            lens = self._lens(view.topic).for_points_in(tree.lookup(camera, lidar, stamp))
+        except (InputError, NoTransformError):
             return False
         if outline.topic != self._lidar:
             self._lidar, self._learnt_match = outline.topic, np.zeros(len(_SHIFTS))
-        projection = intrinsics @ mount[0].matrix
-        if not np.abs(projection).max() < MAX_COEFFICIENT:
+        if not np.abs(lens.matrix).max() < MAX_COEFFICIENT:
             return False
-        self._projection = projection if mount[1] else None
-        projection = projection @ self._rig.drive(outline.header, view.header.stamp).matrix
-        self._matches.append(_match(view.green, outline.edges, projection, intrinsics[0, 0]))
+        self._projection = lens.matrix if tree.is_rigid(camera, lidar) else None
+        lens = lens.for_points_in(travel(tree, lidar, outline.header.stamp, stamp))
+        self._matches.append(_match(view.green, outline.edges, lens))
         self._learnt_match += self._matches[-1]
         return True
 
@@ -91,6 +97,7 @@ class Alignment:
                 lidar=self._lidar,
                 projection=None if self._projection is None else self._projection.ravel().tolist(),
                 offset=None if peak is None else round(float(_SHIFTS[peak]), 3),
+                through_lens=True,
             )
         return self.usual
 
@@ -111,13 +118,19 @@ class Alignment:
                     "alignment", off / EDGE_DEGREES, f"edges {off:.1f} degrees off those of {self._lidar}"
                 )
 
+    def _lens(self, topic: str) -> Lens:
+        lens, info = self._rig.lens(topic).for_image(self._size), self._rig.camera_info(topic)
+        if self.usual and not self.usual.through_lens and info and (matrix := info.best_projection) is not None:
+            return Lens(matrix[:, :3], np.linalg.solve(matrix[:, :3], matrix), self._size)
+        return lens
 
-def _match(green: Pixels, edges: Floats, projection: Floats, focal: float) -> Floats:
+
+def _match(green: Pixels, edges: Floats, lens: Lens) -> Floats:
     """For each shift, how well the image's edges lie under the LiDAR's. Every point has the same say."""
-    height, width = green.shape
+    (height, width), focal = green.shape, lens.intrinsics[0, 0]
     offsets = np.rint(np.arange(-STEPS - 1, STEPS + 2) * focal * math.radians(STEP_DEGREES)).clip(-width, width)
-    depths = edges @ projection[2, :3] + projection[2, 3]
-    columns, rows = project(projection, edges[(depths > NEAREST) & (depths < FARTHEST)]).T + 0.5
+    depths = lens.in_camera(edges)[:, 2]
+    columns, rows = lens.project(edges[(depths > NEAREST) & (depths < FARTHEST)]).T + 0.5
     inside = np.flatnonzero(
         (columns > offsets[-1]) & (columns < width - offsets[-1]) & (rows > 0) & (rows < height)
     )

@@ -41,6 +41,7 @@ class UsualAlignment(_Part):
     lidar: str
     projection: Annotated[list[Coefficient], Field(min_length=12, max_length=12)] | None  # None: not static
     offset: Coefficient | None  # degrees from the LiDAR's edges to the image's. None: no clear match
+    through_lens: bool = False  # False: learnt through CameraInfo's P alone, and so judged through that
 
 
 class SensorBaseline(_Part):
@@ -50,6 +51,9 @@ class SensorBaseline(_Part):
     levels: dict[str, tuple[Amount, Amount]] = {}  # the low and the high end of each measure
     grid: Grid | None = None  # returns in each cell that was steady, else 0
     alignment: UsualAlignment | None = None
+    # From the axes that scans are measured in to the sensor's. None: they are measured as they come.
+    axes: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(min_length=9, max_length=9)] | None = None
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None  # None: all that the encoding holds
 
 
 class Baseline(VersionedJson):

@@ -23,19 +23,25 @@ _SIDES = ("front", "front left", "left", "rear left", "rear", "rear right", "rig
 
 
 def learn_grid(grids: Sequence[NDArray[np.int32]]) -> list[list[float]] | None:
-    """The downward cells that were always well filled. A partial scan, or an upturned LiDAR, has none."""
+    """The downward cells that were always well filled. A partial scan has none."""
     low, usual = np.percentile(grids, [10, 50], axis=0)
     usual[(low < STEADY * usual) | (usual < LEAST_CELL)] = usual[:, 0] = 0
     return usual.tolist() if np.count_nonzero(usual) >= LEAST_CELLS else None
 
 
+def blindness(points: float, levels: Ranges) -> Iterator[Finding]:
+    """Find a scan without returns, from a sensor that usually has some."""
+    if not points and levels.get("points", (0, 0))[0]:
+        yield Finding("count", math.inf, "no points")
+
+
 def coverage_findings(
     grid: NDArray[np.int32], usual: Floats | None, levels: Ranges, heading: Callable[[], float]
 ) -> Iterator[Finding]:
-    """`heading` gives the degrees from the vehicle's front to the LiDAR's x."""
-    if not grid.any() and levels.get("points", (0, 0))[0]:
-        yield Finding("count", math.inf, "no points")
-    elif usual is None:
+    """`heading` gives the degrees from the vehicle's front to the grid's x."""
+    if not grid.any():
+        return
+    if usual is None:
         yield _EMPTIED.judge(float(grid.sum()), *levels.get("points", (0, 0)))
     else:
         is_empty = grid.sum(axis=1) < EMPTY * usual.sum(axis=1)

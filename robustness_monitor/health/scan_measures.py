@@ -1,7 +1,7 @@
 """What one scan says about its LiDAR.
 
-Most measures use only the beams that point down. Those hit the ground or something on it wherever the vehicle
-is, while the upper ones depend on the street.
+Most measures use only the beams that point down in the level frame. Those hit the ground or something on it
+wherever the vehicle is, while the upper ones depend on the street.
 """
 
 import math
@@ -17,6 +17,7 @@ from corruption_injector.messages.beams import MAX_RINGS, RING_NAMES
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.messages.points import Indices, Points
+from corruption_injector.rig.sensor import Sensor
 
 SECTORS, BANDS = 72, 6
 DOWNWARD, BAND_HEIGHT = 0.05, 0.08  # as sines of the angle below the horizon
@@ -31,15 +32,19 @@ SAMPLE_STRIDE, FINGERPRINT_POINTS = 61, 2000
 
 @dataclass(frozen=True, eq=False)
 class ScanMeasures:
+    """What the checks need of one scan."""
+
     fingerprint: int | None
     levels: dict[str, float]
     grid: NDArray[np.int32]  # returns by sector and band. Band 0 is all that does not point down
     edges: Floats  # (N, 3): the near side of each jump in range
 
 
-def measure_scan(cloud: Cloud) -> ScanMeasures:
-    points = read_points(cloud)
-    rings, are_lasers = _rings(cloud, points)
+def measure_scan(cloud: Cloud, sensor: Sensor) -> ScanMeasures:
+    """Measure a cloud in the sensor's level frame."""
+    sent = read_points(cloud, sensor.conventions)
+    rings, are_lasers = _rings(cloud, sent)
+    points = sent.transformed(sensor.level.inverse())
     intensity = np.zeros(len(points), np.float32) if points.intensity is None else points.intensity
     sample = intensity[::SAMPLE_STRIDE]
     faint = FAINT * float(sample[np.isfinite(sample)].sum()) / max(len(sample), 1)
@@ -57,10 +62,12 @@ def measure_scan(cloud: Cloud) -> ScanMeasures:
         levels["clutter"] = clutter / max(grid[:, 0].sum(), LEAST_POINTS)
         if min(near_count, far_count) >= LEAST_POINTS and near_echo > 1e-6 * far_echo:
             levels["far_echo"] = far_echo / far_count / (near_echo / near_count)
-    fingerprint = (
-        zlib.crc32(points.xyz[:: len(points) // FINGERPRINT_POINTS + 1].tobytes()) if len(points) else None
-    )
-    return ScanMeasures(fingerprint, levels, grid, points.xyz.take(edges, axis=0))
+    return ScanMeasures(fingerprint_of(sent), levels, grid, points.xyz.take(edges, axis=0))
+
+
+def fingerprint_of(points: Points) -> int | None:
+    """Return a checksum of a sample of the returns, or None if there are none."""
+    return zlib.crc32(points.xyz[:: len(points) // FINGERPRINT_POINTS + 1].tobytes()) if len(points) else None
 
 
 def _rings(cloud: Cloud, points: Points) -> tuple[Indices, bool]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -10,15 +11,18 @@ from corruption_injector.durations import MILLISECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages.content import UnsupportedContentError
 from corruption_injector.messages.message import Message
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import Sensor, UnknownFactError
 
 from .alignment import Alignment
 from .baseline import SensorBaseline
 from .content import Content, opaque_content, read_content
-from .coverage import coverage_findings, learn_grid
+from .coverage import blindness, coverage_findings, learn_grid
 from .findings import Alarms, Finding, Vote
+from .gauge import Gauge
 from .health_report import SensorHealth
 from .levels import learn_ranges, level_findings
-from .rig import Rig
+from .motion import is_moving
 from .timing import Timing
 
 # Of a faster stream, only some messages are looked into.
@@ -29,12 +33,14 @@ NOISELESS = 1e-3  # metres, or the share of white
 
 
 class WatchedSensor:
+    """The baseline, the checks and the alarms of one topic."""
+
     def __init__(self, topic: str, rig: Rig, usual: SensorBaseline | None, warm_up: int, now: int) -> None:
         self.topic = topic
         self.usual: SensorBaseline | None = None
         self.timing = Timing(usual.timing if usual else None, now)
         self.alignment = Alignment(rig, usual.alignment if usual else None)
-        self._rig, self._warm_up = rig, warm_up
+        self._rig, self._gauge, self._warm_up = rig, Gauge(rig), warm_up
         self._alarms, self._vote = Alarms(), Vote()
         self._first_heard: int | None = None
         self._looked_at = -math.inf
@@ -46,29 +52,31 @@ class WatchedSensor:
         if usual:
             self._adopt(usual)
 
-    def hear(self, packet: Message, clock: int, now: int) -> Content | None:
+    def feed(self, message: Message, now: int) -> Content | None:
         """Returns the content, if it was looked into."""
         if self.usual is None and any(self.timing.silence(now)):  # that was no clean warm-up
             self._first_heard, self._lessons = None, []
             self.timing.forget_lessons()
-        self.timing.hear(packet.stamp, clock, now)
+        self.timing.feed(message.stamp, message.time, now)
         self._alarms.update("silence", (), now)
         if now - self._looked_at < LOOK_PERIOD:
             return None
         self._looked_at = now
         self._alarms.update("timing", self.timing.findings(), now)
+        if self.usual is None and self._gauge.follow_rig(message) and self._lessons:
+            self._first_heard, self._lessons = None, []
+        sensor, stamp = self._gauge.sensor_of(message), message.stamp or 0
         try:
-            content = self._read(packet)
+            content = self._read(message, sensor)
         except InputError as error:
             self._alarms.update("content", self._vote.cast([Finding("unreadable", math.inf, str(error))]), now)
             return None
         is_repeat = content.fingerprint is not None and content.fingerprint == self._fingerprint
         self._fingerprint, self._repeats = content.fingerprint, self._repeats + 1 if is_repeat else 0
-        frame = packet.frame_id or ""
-        self._alarms.update("content", self._vote.cast(self._content_findings(content, frame)), now)
-        self._alarms.update("frozen", self._frozen(frame, packet.stamp or 0), now)
+        self._alarms.update("content", self._vote.cast(self._content_findings(content, sensor, stamp)), now)
+        self._alarms.update("frozen", self._frozen(sensor.frame, stamp), now)
         if self.usual is None:
-            self._learn(content, packet.stream.msgtype, now)
+            self._learn(content, message.stream.msgtype, now)
         return content
 
     def judge_alignment(self, now: int) -> None:
@@ -92,23 +100,25 @@ class WatchedSensor:
             checks=[each.check for each in alarms],
         )
 
-    def _read(self, packet: Message) -> Content:
-        if self.usual and packet.stream.msgtype != self.usual.type:
-            raise InputError(f"it is a {packet.stream.msgtype}, but its baseline is for a {self.usual.type}")
-        if packet.stream.has_header and packet.frame_id is None:
-            raise InputError(f"the message is cut short ({len(packet.data)} bytes)")
+    def _read(self, message: Message, sensor: Sensor) -> Content:
+        if self.usual and message.stream.msgtype != self.usual.type:
+            raise InputError(f"it is a {message.stream.msgtype}, but its baseline is for a {self.usual.type}")
+        if message.stream.has_header and message.frame_id is None:
+            raise InputError(f"the message is cut short ({len(message.data)} bytes)")
         try:
-            return read_content(packet)
+            sensor.require("origin")
+            return read_content(message, sensor)
         except UnsupportedContentError:
             if self.usual and self.usual.levels:
                 raise
-            return opaque_content(packet)  # such as a depth image
+            return opaque_content(message)  # such as an encoding that has no codec
 
-    def _content_findings(self, content: Content, frame: str) -> Iterator[Finding]:
+    def _content_findings(self, content: Content, sensor: Sensor, stamp: int) -> Iterator[Finding]:
         if self.usual:
             yield from level_findings(content.levels, self.usual.levels)
+            yield from blindness(content.levels.get("points", 1), self.usual.levels)
             if content.grid is not None:
-                heading = partial(self._rig.heading, frame)
+                heading = partial(self._gauge.heading, sensor, stamp)
                 yield from coverage_findings(content.grid, self._grid, self.usual.levels, heading)
 
     def _frozen(self, frame: str, stamp: int) -> Iterator[Finding]:
@@ -118,11 +128,13 @@ class WatchedSensor:
         noises = [
             self.usual.levels[name][0] for name in ("range_noise", "pixel_noise") if name in self.usual.levels
         ]
-        is_moving = self._rig.is_moving(frame, stamp)
+        moves = None
+        with suppress(UnknownFactError):
+            moves = is_moving(self._rig.tf(self.topic, frame), frame, stamp)
         if self.usual.repeats:
-            is_frozen = bool(is_moving and self.usual.levels)
+            is_frozen = bool(moves and self.usual.levels)
         else:
-            is_frozen = is_moving is not False or max(noises, default=0) > NOISELESS
+            is_frozen = moves is not False or max(noises, default=0) > NOISELESS
         if is_frozen:
             yield Finding("frozen", math.inf, "frozen: its content does not change")
 
@@ -144,9 +156,12 @@ class WatchedSensor:
                 levels=learn_ranges([lesson.levels for lesson in self._lessons]),
                 grid=learn_grid(grids) if grids else None,
                 alignment=self.alignment.learn(),
+                axes=self._gauge.axes,
+                bit_depth=self._gauge.bit_depth,
             )
         )
         self._lessons.clear()
 
     def _adopt(self, usual: SensorBaseline) -> None:
         self.usual, self._grid = usual, None if usual.grid is None else np.array(usual.grid)
+        self._gauge.adopt(usual)

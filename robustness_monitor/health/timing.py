@@ -39,7 +39,7 @@ class Timing:
         self._ages: deque[float] = deque(maxlen=VOTES)
         self._own_clock = _OwnClock()
 
-    def hear(self, stamp: int | None, clock: int, now: int) -> None:
+    def feed(self, stamp: int | None, clock: int, now: int) -> None:
         if self.heard_at is not None:
             self._gaps.append(max(now - self.heard_at, 0) / SECOND)
         self.heard_at = now

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from os.path import commonpath
 
 import numpy as np
@@ -11,117 +11,170 @@ import numpy as np
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.topic_names import CLEAN_PREFIX
+from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.component import Component
 
+from ..topics import HEALTH_TOPIC
 from .alignment import Outline
 from .baseline import Baseline
 from .health_report import HealthReport
-from .rig import RIG_TYPES, Rig
 from .sensor import WatchedSensor
 
 REPORT_PERIOD = SECOND // 10
 # A smaller step back is two readings out of order.
 CLOCK_JUMP = 50 * MILLISECOND
 KEPT_OUTLINES = 3
-SENSOR_TYPES = (
-    *types.LIDAR_TYPES,
-    types.IMAGE,
-    types.COMPRESSED_IMAGE,
-    *(f"sensor_msgs/msg/{name}" for name in ("Imu", "NavSatFix", "Range")),
-)
-
-_stream = cache(Stream.of)
-
-
-def is_sensor(topic: str, msgtype: str) -> bool:
-    """Whether a topic is watched without being named. Of object lists, only a radar's is a sensor's."""
-    is_list = msgtype in (types.DETECTIONS_2D, types.DETECTIONS_3D) or msgtype.startswith("radar_msgs/")
-    return msgtype in SENSOR_TYPES or (is_list and "radar" in topic.lower())
+# A bag's log times can lie years apart, and after this long every sensor has been reported silent.
+LONGEST_REPORTED_GAP = 60 * SECOND
+REPORTS = Stream.of(HEALTH_TOPIC, types.STRING)
 
 
 @dataclass(frozen=True)
 class HealthSettings:
+    """Where each sensor's baseline comes from."""
+
     warm_up: int = 2 * SECOND  # from each topic's first message
     baseline: Baseline | None = None  # its topics need no warm-up
 
 
-class Health:
-    """Feed it tf and CameraInfo too. Clocks are nanoseconds, and may jump back as a bag loops."""
+class Health(Component):
+    """Judges sensors by their own data, and reports on them ten times a second."""
 
-    def __init__(self, topics: Iterable[str] = (), settings: HealthSettings | None = None) -> None:
+    def __init__(
+        self, topics: Iterable[str] = (), settings: HealthSettings | None = None, rig: Rig | None = None
+    ) -> None:
         """With no topics, it watches those of the baseline, and every sensor that it is fed."""
         self._settings = settings or HealthSettings()
         self._saved = self._settings.baseline.sensors if self._settings.baseline else {}
-        self._rig = Rig()
+        self.rig = rig or Rig()
+        self._clean_rig = Rig(self.rig.stated)  # clean copies go with clean calibration
         self._sensors: dict[str, WatchedSensor] = {}
         self._outlines: dict[str, deque[Outline]] = {}
+        self._nearest_lidars: dict[str, str] = {}  # by camera. Empty until there is one
         self._clock: int | None = None
+        self._due: int | None = None
         self._now = 0
         named = list(topics)
         self._is_open = not named
+        self._has_clean_copies = False
         for topic in named or self._saved:
-            self.watch(topic)
+            self.add_sensor(topic)
+
+    @property
+    def outputs(self) -> list[Stream]:
+        return [REPORTS]
 
     @property
     def topics(self) -> list[str]:
         return sorted(self._sensors)
 
-    def watch(self, topic: str) -> None:
+    def add_sensor(self, topic: str) -> None:
         if topic not in self._sensors:
-            usual = self._saved.get(topic)
-            self._sensors[topic] = WatchedSensor(topic, self._rig, usual, self._settings.warm_up, self._now)
+            usual, rig = self._saved.get(topic), self._rig_of(topic)
+            self._has_clean_copies |= rig is self._clean_rig
+            self._sensors[topic] = WatchedSensor(topic, rig, usual, self._settings.warm_up, self._now)
 
-    def feed(self, topic: str, msgtype: str, data: bytes, clock: int) -> None:
-        self.hear(_stream(topic, msgtype), data, clock)
+    def wants(self, stream: Stream) -> bool:
+        return stream.topic in self._sensors or _is_calibration(stream) or self._is_new_sensor(stream)
 
     @np.errstate(all="ignore")  # junk may hold any number
-    def hear(self, stream: Stream, data: bytes, clock: int, waited: int = 0) -> None:
-        """As `feed`, for types that are not standard too. Time `waited` in our own queue is not lateness."""
-        self._advance(clock)
-        if stream.msgtype in RIG_TYPES:
-            self._rig.hear(stream, data)
-        elif self._is_open and is_sensor(stream.topic, stream.msgtype):
-            self.watch(stream.topic)
-        sensor = self._sensors.get(stream.topic)
-        content = sensor and sensor.hear(Message(stream, 0, data), clock - waited, self._now - waited)
+    def feed(self, message: Message) -> list[Message]:
+        """Take a message. If its time is before the clock, it waited in our own queue, and was not late."""
+        clock = message.time if self._clock is None else max(message.time, self._clock)
+        self._set_clock(clock)
+        self._feed_rigs(message)
+        if self._is_new_sensor(message.stream):
+            self.add_sensor(message.topic)
+        sensor = self._sensors.get(message.topic)
+        content = sensor and sensor.feed(message, self._now - (clock - message.time))
         if sensor and content and content.outline:
-            outlines = self._outlines.setdefault(sensor.topic, deque(maxlen=KEPT_OUTLINES))
-            if sensor.is_fit_to_compare:
-                outlines.append(content.outline)
-            for camera in self._sensors.values():
-                self._align(camera)
+            self._take_outline(sensor, content.outline)
         elif sensor and content and content.view:
             sensor.alignment.offer(content.view if sensor.is_fit_to_compare else None)
+            if sensor.topic not in self._nearest_lidars:
+                self._choose_lidar(sensor.topic, self._outlines)
             self._align(sensor)
+        return []
+
+    def advance(self, now: int) -> list[Message]:
+        """Return a report for each period that began before `now`."""
+        if self._due is None or (self._clock is not None and now < self._clock - CLOCK_JUMP):
+            self._due = now
+        reports, end = [], min(now, self._due + LONGEST_REPORTED_GAP)
+        while self._due < end:
+            time = max(self._due, self._clock or self._due)  # a live driver may have fed past it
+            reports.append(Message(REPORTS, time, self.report(time).encode()))
+            self._due += ((time - self._due) // REPORT_PERIOD + 1) * REPORT_PERIOD
+        self._due += max(-((self._due - now) // REPORT_PERIOD), 0) * REPORT_PERIOD
+        self._set_clock(now)
+        return reports
+
+    def finish(self) -> list[Message]:
+        return [] if self._clock is None else [Message(REPORTS, self._clock, self.report(self._clock).encode())]
 
     def report(self, clock: int) -> HealthReport:
-        self._advance(clock)
+        """Return how each sensor stands at this time."""
+        self._set_clock(clock)
         return HealthReport(time=clock, sensors=[self._sensors[name].health(self._now) for name in self.topics])
 
     def baseline(self) -> Baseline:
-        """Of the sensors that have one by now."""
+        """Return the baseline of the sensors that have one by now."""
         return Baseline(sensors={name: each.usual for name, each in self._sensors.items() if each.usual})
 
-    def _advance(self, clock: int) -> None:
+    def _is_new_sensor(self, stream: Stream) -> bool:
+        return self._is_open and stream.topic not in self._sensors and self.rig.kind(stream).is_sensor
+
+    def _rig_of(self, topic: str) -> Rig:
+        return self._clean_rig if topic.startswith(f"{CLEAN_PREFIX}/") else self.rig
+
+    def _feed_rigs(self, message: Message) -> None:
+        self._rig_of(message.topic).feed(message)
+        # A topic that no fault was aimed at has no copy.
+        is_shared = self._has_clean_copies and _is_calibration(message.stream)
+        if is_shared and not self._clean_rig.has_heard(CLEAN_PREFIX + message.topic):
+            self._clean_rig.feed(message)
+
+    def _set_clock(self, clock: int) -> None:
         step = 0 if self._clock is None else clock - self._clock
         if step < -CLOCK_JUMP:
-            self._rig.forget_motion()
-            self._outlines.clear()
+            self.rig.restart()
+            self._clean_rig.restart()
+            for outlines in self._outlines.values():
+                outlines.clear()
             for sensor in self._sensors.values():
                 sensor.timing.restart()
         elif step < 0:
             return
         self._clock, self._now = clock, self._now + max(step, 0)
 
-    def _align(self, camera: WatchedSensor) -> None:
-        """With the LiDAR that it learnt with. Until then, with the one whose name is most like its own."""
+    def _take_outline(self, lidar: WatchedSensor, outline: Outline) -> None:
+        if lidar.topic not in self._outlines:
+            self._outlines[lidar.topic] = deque(maxlen=KEPT_OUTLINES)
+            for camera, nearest in self._nearest_lidars.items():
+                self._choose_lidar(camera, filter(None, (nearest, lidar.topic)))
+        if lidar.is_fit_to_compare:
+            self._outlines[lidar.topic].append(outline)
+        for sensor in map(self._sensors.__getitem__, self._nearest_lidars):
+            if self._lidar_of(sensor) == lidar.topic:
+                self._align(sensor)
+
+    def _choose_lidar(self, camera: str, lidars: Iterable[str]) -> None:
+        self._nearest_lidars[camera] = max(sorted(lidars), key=partial(_kinship, camera), default="")
+
+    def _lidar_of(self, camera: WatchedSensor) -> str:
+        """The one that it learnt with. Until then, the one whose name is most like its own."""
         if usual := camera.alignment.usual:
-            lidar = usual.lidar
-        elif camera.usual is None and self._outlines:
-            lidar = max(sorted(self._outlines), key=partial(_kinship, camera.topic))
-        else:
-            return
-        if any(map(camera.alignment.pair, reversed(self._outlines.get(lidar, ())))):
+            return usual.lidar
+        return "" if camera.usual else self._nearest_lidars[camera.topic]
+
+    def _align(self, camera: WatchedSensor) -> None:
+        if any(map(camera.alignment.pair, reversed(self._outlines.get(self._lidar_of(camera), ())))):
             camera.judge_alignment(self._now)
+
+
+def _is_calibration(stream: Stream) -> bool:
+    return stream.is_tf or stream.msgtype == types.CAMERA_INFO
 
 
 def _kinship(camera: str, lidar: str) -> tuple[int, int]:

@@ -10,28 +10,33 @@ from corruption_injector.errors import RosUnavailableError
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY, encode_markers
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import TF_TOPICS
+from corruption_injector.rig.rig import Rig
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import LIGHT_DEPTH, RELIABLE, Delivery
 from corruption_injector.ros.routes import default_output
 from corruption_injector.ros.runtime import message_class
 
-from ..fusion.fuser import warm_up
-from ..fusion.loop import FusionLoop, FusionOutput
+from ..fusion.fuser import precompile
+from ..fusion.loop import FUSED, WEIGHTS, FusionLoop
 from ..fusion.settings import FusionSettings, check_source_type
+from ..fusion.weights import FusionReport
 
 SEARCH_PERIOD = 0.5
 SHORTEST_WAIT = 0.001
 
 
 class FusionNode(PolledNode):
-    def __init__(self, context: Context, settings: FusionSettings, *, wait: bool) -> None:
+    def __init__(
+        self, context: Context, settings: FusionSettings, *, wait: bool, rig: Rig | None = None
+    ) -> None:
         message_class(types.TF_MESSAGE)  # it may need generating, which must not happen mid-run
         detections = message_class(types.DETECTIONS_3D)
-        warm_up()
+        precompile()
         super().__init__("fusion", context=context)
-        self._loop, profile = FusionLoop(settings), RELIABLE.profile(LIGHT_DEPTH)
+        self._loop, profile = FusionLoop(settings, rig), RELIABLE.profile(LIGHT_DEPTH)
         self._detections = self.create_publisher(detections, "~/detections", profile)
         self._weights = self.create_publisher(message_class(types.STRING), "~/weights", profile)
         self._markers = None
@@ -58,16 +63,26 @@ class FusionNode(PolledNode):
             self._search()
             self._warn()
         clock = self.reading()
-        self._publish(self._loop.advance(clock))
+        self._loop.draws_markers = bool(self._markers and self._markers.get_subscription_count())
+        if clock is not None:
+            self._publish(self._loop.advance(clock))
         if clock is None or self._loop.due is None:
             return POLL_PERIOD
         return min(POLL_PERIOD, max((self._loop.due - clock) / SECOND, SHORTEST_WAIT))
 
     def _search(self) -> None:
-        if not self._loop.settings.camera_infos and time.monotonic() >= self._search_due:
+        if time.monotonic() >= self._search_due:
             self._search_due = time.monotonic() + SEARCH_PERIOD
             published = self._inputs.published_topics()
-            if types.DETECTIONS_2D not in map(published.get, self._loop.settings.sources.values()):
+            for topic, msgtype in published.items():
+                if msgtype in (types.IMAGE, types.COMPRESSED_IMAGE):  # their names say if boxes are rectified
+                    self._loop.rig.announce([Stream.of(topic, msgtype)])
+                elif topic.endswith(TF_TOPICS) and self._loop.wants(Stream(topic, msgtype, has_header=False)):
+                    self._follow(topic, msgtype, is_optional=True)
+            settings = self._loop.settings
+            if settings.camera_infos or types.DETECTIONS_2D not in map(
+                published.get, settings.sources.values()
+            ):
                 return
             for topic, msgtype in published.items():
                 # To read a CameraInfo that has a faulted copy would be to bypass its faults.
@@ -82,7 +97,11 @@ class FusionNode(PolledNode):
             msgtype = offered
 
         def hear(data: bytes) -> None:
-            self._publish(self._loop.feed(topic, str(msgtype), data, self.reading()))
+            message = Message(Stream.of(topic, str(msgtype)), self.reading() or 0, data)
+            if message.time:
+                self._publish(self._loop.feed(message))
+            else:  # latched tf comes before the clock starts
+                self._loop.rig.feed(message)
 
         if topic not in self._followed:
             new = Input(topic, hear, msgtype=msgtype, on_connect=connect, is_optional=is_optional)
@@ -98,16 +117,18 @@ class FusionNode(PolledNode):
                 self.warn(text, ("problem", kind))
         self._loop.problems.clear()
 
-    def _publish(self, outputs: Iterable[FusionOutput]) -> None:
-        for fused in outputs:
-            if fused.objects is not None:
-                self._detections.publish(fused.objects.encode())
-                if self._markers and self._markers.get_subscription_count():
-                    self._markers.publish(fused.markers())
-            self._weights.publish(fused.report.encode())
-            for source in fused.report.sources:
-                if source.state == "left_out" and self._states.get(source.name) == "used":
-                    self.warn(
-                        f"Going on without '{source.name}': {', '.join(source.reasons)}.", ("out", source.name)
-                    )
-                self._states[source.name] = source.state
+    def _publish(self, outputs: Iterable[Message]) -> None:
+        for message in outputs:
+            if message.stream is WEIGHTS:
+                self._weights.publish(message.data)
+                self._warn_of_losses(FusionReport.decode(message.data))
+            elif publisher := self._detections if message.stream is FUSED else self._markers:
+                publisher.publish(message.data)
+
+    def _warn_of_losses(self, report: FusionReport) -> None:
+        for source in report.sources:
+            if source.state == "left_out" and self._states.get(source.name) == "used":
+                self.warn(
+                    f"Going on without '{source.name}': {', '.join(source.reasons)}.", ("out", source.name)
+                )
+            self._states[source.name] = source.state

@@ -7,37 +7,38 @@ from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import Destination, create_bag
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
+from corruption_injector.rig.rig_file import RigFile
 
-from ..fusion.loop import FusionLoop, FusionOutput
+from ..fusion.loop import WEIGHTS, FusionLoop
 from ..fusion.settings import FusionSettings, check_source_type
 from ..fusion.tally import FusionTally
+from ..fusion.weights import FusionReport
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
+from .bag_start import feed_static_tf, rig_of_topics
 
 
 def fuse_bag(
-    bag: Bag, target: Destination, settings: FusionSettings, notes: list[str], progress: Progress = no_progress
+    bag: Bag,
+    target: Destination,
+    settings: FusionSettings,
+    notes: list[str],
+    progress: Progress = no_progress,
+    stated: RigFile | None = None,
 ) -> FusionTally:
     """Copy a bag, adding what fusion would have published, at the times when it would have."""
     _check(bag, settings)
-    loop, tally = FusionLoop(settings), FusionTally()
-    detections = Topic.standard(FUSED_TOPIC, types.DETECTIONS_3D)
-    weights, markers = Topic.standard(WEIGHTS_TOPIC, types.STRING), Topic.standard(MARKERS_TOPIC, MARKER_ARRAY)
+    loop, tally = FusionLoop(settings, rig_of_topics(bag, stated), draws_markers=True), FusionTally()
+    feed_static_tf(bag, loop.rig, loop.wants)
     with create_bag(target, [bag.path]) as out:
         out.copy_notes(bag)
-        for topic in (*bag.topics, detections, weights, markers):
+        for topic in (*bag.topics, *(Topic.standard(each.topic, each.msgtype) for each in loop.outputs)):
             out.add(topic)
-        for time, event in with_fusion(progress(bag.messages(), bag.count()), loop):
-            if isinstance(event, Message):
-                out.write(event)
-                continue
-            tally.add(event.report)
-            out.write(Message(weights.stream, time, event.report.encode()))
-            if event.objects is not None:
-                out.write(Message(detections.stream, time, event.objects.encode()))
-                out.write(Message(markers.stream, time, event.markers()))
+        for message in with_fusion(progress(bag.messages(), bag.count()), loop):
+            out.write(message)
+            if message.stream is WEIGHTS:
+                tally.add(FusionReport.decode(message.data))
         if not tally.frames:
             cause = " ".join(loop.problems.values()) or "Its sources have no messages."
             raise InputError(f"No frame of '{bag.path}' could be fused. {cause}")
@@ -45,22 +46,13 @@ def fuse_bag(
     return tally
 
 
-def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[tuple[int, Message | FusionOutput]]:
-    """Each message and each of fusion's outputs, with its time, in order."""
+def with_fusion(messages: Iterable[Message], loop: FusionLoop) -> Iterator[Message]:
+    """Yield each message and each of fusion's outputs, in order."""
     for message in messages:
-        yield from _deadlines(loop, message.time)
-        yield message.time, message
-        name, msgtype = message.topic, message.msgtype
-        outputs = (
-            loop.feed(name, msgtype, message.data, message.time) if loop.settings.wants(name, msgtype) else []
-        )
-        yield from ((message.time, each) for each in outputs)
-    yield from _deadlines(loop, float("inf"))
-
-
-def _deadlines(loop: FusionLoop, before: float) -> Iterator[tuple[int, FusionOutput]]:
-    while (due := loop.due) is not None and due < before:
-        yield from ((due, each) for each in loop.advance(due))
+        yield from loop.advance(message.time)
+        yield message
+        yield from loop.feed(message)
+    yield from loop.finish()
 
 
 def _check(bag: Bag, settings: FusionSettings) -> None:

@@ -6,33 +6,34 @@ from contextlib import ExitStack
 from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.topic import Topic
 from corruption_injector.bags.writer import Destination, create_bag
-from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message
-from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, absolute_topic
 from corruption_injector.progress import Progress, no_progress
+from corruption_injector.rig.rig_file import RigFile
 
 from ..health.health_report import HealthReport
 from ..health.history import HealthHistory
-from ..health.rig import RIG_TYPES
-from ..health.watchdog import REPORT_PERIOD, Health, HealthSettings, is_sensor
+from ..health.watchdog import Health, HealthSettings
 from ..topics import HEALTH_TOPIC
-
-# A bag's log times can lie years apart, and after this long every sensor has been reported silent.
-LONGEST_REPORTED_GAP = 60 * SECOND
+from .bag_start import feed_static_tf, rig_of_topics
 
 
-def health_for(bag: Bag, names: Sequence[str], settings: HealthSettings) -> Health:
+def health_for(
+    bag: Bag, names: Sequence[str], settings: HealthSettings, stated: RigFile | None = None
+) -> Health:
     """For the topics named, or else for the bag's sensors and the baseline's."""
     saved = settings.baseline.sensors if settings.baseline else {}
     for name in names:
         if name not in saved:  # else its absence is the finding
             bag.find(name)
-    found = [each.name for each in bag.topics if is_sensor(each.name, each.msgtype) and not each.is_latched]
+    rig = rig_of_topics(bag, stated)
+    feed_static_tf(bag, rig, lambda stream: not stream.topic.startswith(f"{CLEAN_PREFIX}/"))
+    found = [each.name for each in bag.topics if rig.kind(each.stream).is_sensor and not each.is_latched]
     if not (names or found or saved):
         raise InputError(f"'{bag.path}' has no sensor topics of a known type. Name some with --topic.")
-    return Health(map(absolute_topic, names or [*found, *saved]), settings)
+    return Health(map(absolute_topic, names or [*found, *saved]), settings, rig)
 
 
 def watch_bag(
@@ -62,16 +63,9 @@ def watch_bag(
 
 def with_reports(messages: Iterable[Message], health: Health) -> Iterator[Message | HealthReport]:
     """Each message once health has heard it, and a report for each period, in the order of their times."""
-    due: int | None = None
-    watched = set(health.topics)
     for message in messages:
-        due = message.time if due is None else due
-        stop = min(message.time, due + LONGEST_REPORTED_GAP)
-        yield from map(health.report, range(due, stop, REPORT_PERIOD))
-        due += max(-((due - message.time) // REPORT_PERIOD), 0) * REPORT_PERIOD
-        stream = message.stream
-        if stream.topic in watched or stream.msgtype in RIG_TYPES:
-            health.hear(stream, message.data, message.time)
+        yield from (HealthReport.decode(each.data) for each in health.advance(message.time))
+        if health.wants(message.stream):
+            health.feed(message)
         yield message
-    if due is not None:
-        yield health.report(message.time)
+    yield from (HealthReport.decode(each.data) for each in health.finish())

@@ -5,24 +5,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.message import Stream
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import absolute_topic, camera_info_topic
+from corruption_injector.rig.rig import Rig
 
 from ..detectors.base import Detector
 from ..detectors.catalogue import make_detector
 from ..detectors.sensors import DetectorInput, choose_sensors
-from ..fusion.loop import FusionLoop, FusionOutput
+from ..fusion.loop import FusionLoop
 from ..fusion.settings import SOURCE_TYPES, FusionSettings
 from ..health import watchdog
-from ..health.rig import RIG_TYPES
-from ..topics import FUSED_TOPIC, HEALTH_TOPIC, WEIGHTS_TOPIC
+from ..topics import FUSED_TOPIC
 
 FUSION = "fusion"
 _BUILT_IN = {"lidar": (DetectorInput.CLOUD,), "stereo": (DetectorInput.CAMERA, DetectorInput.RIGHT_CAMERA)}
@@ -55,7 +54,7 @@ def built_in_detectors(streams: Sequence[Stream]) -> list[DetectorChoice]:
     choices = []
     for name, sensors in _BUILT_IN.items():
         with suppress(InputError):
-            chosen = choose_sensors(sensors, streams, ())
+            chosen = choose_sensors(sensors, streams, (), Rig())
             choices.append(
                 DetectorChoice(name=name, topics=tuple(absolute_topic(each.topic) for each in chosen))
             )
@@ -63,7 +62,13 @@ def built_in_detectors(streams: Sequence[Stream]) -> list[DetectorChoice]:
 
 
 def radar_lists(streams: Sequence[Stream]) -> list[Producer]:
-    topics = {absolute_topic(each.topic): each.msgtype for each in streams if each.msgtype in SOURCE_TYPES}
+    rig = Rig()
+    rig.announce(streams)
+    topics = {
+        each.topic: each.msgtype
+        for each in streams
+        if each.msgtype in SOURCE_TYPES and rig.kind(each).is_sensor
+    }
     return [
         Producer(
             name=topic.strip("/").removesuffix("/objects"),
@@ -73,7 +78,6 @@ def radar_lists(streams: Sequence[Stream]) -> list[Producer]:
             inputs=(topic,),
         )
         for topic, msgtype in sorted(topics.items())
-        if watchdog.is_sensor(topic, msgtype)
     ]
 
 
@@ -95,56 +99,59 @@ class Perception:
         """Without `watches`, health runs only if there is fusion to hear it."""
         self.seconds: defaultdict[str, float] = defaultdict(float)  # spent in each part
         self.producers: list[Producer] = []
-        self._detectors: list[tuple[Detector, set[Stream], Producer]] = []
+        self._detectors: list[tuple[Detector, Producer]] = []
         for choice in choices:
-            self._add(choice, make_detector(choice.name), streams)
+            self._add(choice, make_detector(choice.name, output=output_topic(choice.name)), streams)
         self.producers += radar_lists(streams) if fuses else []
         sensors = tuple(dict.fromkeys(topic for each in self.producers for topic in each.sensors))
         self._fusion = self._fusion_of(streams, sensors, class_map or {}) if fuses else None
         self.health = watchdog.Health(sensors, health) if watches or self._fusion else None
-        self._health_due = -1
+        for rig in (part.rig for part in (self.health, self._fusion) if part):
+            rig.announce(streams)
 
     def wants(self, stream: Stream) -> bool:
         topic = stream.topic
-        return stream.msgtype in RIG_TYPES or any(topic in each.inputs for each in self.producers)
+        return (
+            stream.is_tf
+            or stream.msgtype == types.CAMERA_INFO
+            or any(topic in each.inputs for each in self.producers)
+        )
 
     def hear(self, stream: Stream, data: bytes, clock: int) -> Iterator[Published]:
         """Call `advance` first."""
-        topic = stream.topic
-        self.watch(stream, data, clock)
-        yield from self._fuse(Published(topic, stream.msgtype, data, clock))
-        for detector, inputs, producer in self._detectors:
-            if stream in inputs:
-                with self._timing("detectors"):
-                    answer = detector.feed(stream, data)
-                if answer is not None:
-                    yield (published := Published(producer.topic, producer.msgtype, answer, clock))
-                    yield from self._fuse(published)
-
-    def watch(self, stream: Stream, data: bytes, clock: int) -> None:
-        """For health alone."""
+        message = Message(stream, clock, data)
         if self.health:
             with self._timing("health"):
-                self.health.hear(replace(stream, topic=stream.topic), data, clock)
+                self.health.feed(message)
+        yield from self._fuse(message)
+        for detector, _ in self._detectors:
+            with self._timing("detectors"):
+                answers = detector.feed(message)
+            yield from self._passed_on(answers, clock)
 
     def advance(self, clock: int) -> Iterator[Published]:
-        if self.health and not 0 < self._health_due - clock <= watchdog.REPORT_PERIOD:
-            self._health_due = clock + watchdog.REPORT_PERIOD
-            with self._timing("health"):
-                report = Published(HEALTH_TOPIC, types.STRING, self.health.report(clock).encode(), clock)
-            yield report
-            yield from self._fuse(report)
         if self._fusion:
             with self._timing("fusion"):
-                outputs = _published(self._fusion.advance(clock), clock)
-            yield from outputs
+                outputs = self._fusion.advance(clock)
+            yield from _published(outputs, clock)
+        if self.health:
+            with self._timing("health"):
+                reports = self.health.advance(clock)
+            yield from self._passed_on(reports, clock)
+        for detector, _ in self._detectors:
+            yield from self._passed_on(detector.advance(clock), clock)
 
-    def obstacles(self) -> list[str]:
+    def blocked_reasons(self) -> list[str]:
         """What kept the latest messages from being used."""
         stuck = [
-            f"{each.name}: {detector.obstacle}" for detector, _, each in self._detectors if detector.obstacle
+            f"{each.name}: {why}" for detector, each in self._detectors if (why := detector.blocked_reason)
         ]
         return [*stuck, *(self._fusion.problems.values() if self._fusion else ())]
+
+    def _passed_on(self, messages: Sequence[Message], clock: int) -> Iterator[Published]:
+        for message in messages:
+            yield from _published([message], clock)
+            yield from self._fuse(message.at(clock))
 
     def _add(self, choice: DetectorChoice, detector: Detector, streams: Sequence[Stream]) -> None:
         inputs = detector.connect(streams, choice.topics)
@@ -157,7 +164,7 @@ class Perception:
             inputs=names,
         )
         self.producers.append(producer)
-        self._detectors.append((detector, set(inputs), producer))
+        self._detectors.append((detector, producer))
 
     def _fusion_of(
         self, streams: Sequence[Stream], sensors: tuple[str, ...], class_map: Mapping[str, str]
@@ -183,11 +190,11 @@ class Perception:
         )
         return FusionLoop(FusionSettings(topics, needs, class_map=class_map))
 
-    def _fuse(self, message: Published) -> list[Published]:
-        if self._fusion is None or not self._fusion.settings.wants(message.topic, message.msgtype):
+    def _fuse(self, message: Message) -> list[Published]:
+        if self._fusion is None:
             return []
         with self._timing("fusion"):
-            return _published(self._fusion.feed(*message), message.time)
+            return _published(self._fusion.feed(message), message.time)
 
     @contextmanager
     def _timing(self, part: str) -> Iterator[None]:
@@ -196,10 +203,5 @@ class Perception:
         self.seconds[part] += time.perf_counter() - started
 
 
-def _published(outputs: Sequence[FusionOutput], clock: int) -> list[Published]:
-    published = []
-    for fused in outputs:
-        published.append(Published(WEIGHTS_TOPIC, types.STRING, fused.report.encode(), clock))
-        if fused.objects is not None:
-            published.append(Published(FUSED_TOPIC, types.DETECTIONS_3D, fused.objects.encode(), clock))
-    return published
+def _published(messages: Sequence[Message], clock: int) -> list[Published]:
+    return [Published(each.topic, each.msgtype, each.data, clock) for each in messages]

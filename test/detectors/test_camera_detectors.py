@@ -52,8 +52,8 @@ def pair(*extra):
 
 def answers(name, messages, topics=()):
     detector = make_detector(name)
-    inputs = detector.connect(list(messages), topics)
-    return [answer for each in messages.items() if each[0] in inputs and (answer := detector.feed(*each))]
+    detector.connect(list(messages), topics)
+    return [each.data for stream, data in messages.items() for each in detector.feed(Message(stream, 0, data))]
 
 
 def stereo(messages):
@@ -147,12 +147,12 @@ def test_images_are_paired_by_stamp_and_each_is_used_once():
     detector = make_detector("stereo")
     detector.connect(list(pair(TF_STATIC)))
     for stream in (TF_STATIC, INFO, RIGHT_INFO):
-        detector.feed(stream, street()[stream])
+        detector.feed(Message(stream, 0, street()[stream]))
     tiny = with_pixels(with_pixels(pair(), CAMERA, pixels(CAMERA)[:2]), RIGHT, pixels(RIGHT)[:2])
 
     def send(stream, ms):
-        answer = detector.feed(stream, Message(stream, 0, tiny[stream]).restamped(ms * MS).data)
-        return answer and Objects.decode(answer).header.stamp // MS
+        answer = detector.feed(Message(stream, 0, tiny[stream]).restamped(ms * MS))
+        return answer[0].stamp // MS if answer else None
 
     arrivals = [
         (CAMERA, 100),
@@ -164,9 +164,9 @@ def test_images_are_paired_by_stamp_and_each_is_used_once():
         (RIGHT, 250),
     ]
     assert [send(*each) for each in arrivals] == [None, None, None, 300, 100, None, None]
-    assert detector.obstacle is None
+    assert detector.blocked_reason is None
     assert not any(send(CAMERA, 1000 + 100 * index) for index in range(30))
-    assert "no messages stamped within 10 ms" in detector.obstacle
+    assert "no messages stamped within 10 ms" in detector.blocked_reason
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_images_are_paired_by_stamp_and_each_is_used_once():
         (
             lambda: with_info(pair(TF_STATIC), INFO, intrinsics=np.zeros((3, 3)), projection=np.zeros((3, 4))),
             "",
-            "Calibrate the camera",
+            "is not calibrated",
         ),
     ],
 )
@@ -258,7 +258,9 @@ def test_a_class_is_made_once_and_gets_writable_rgb(module):
         types.DETECTIONS_2D,
     )
     blue, grey = (
-        ImageObjects.decode(detector.feed(CAMERA, image_bytes(np.uint8([[colour]]), encoding)))
+        ImageObjects.decode(
+            detector.feed(Message(CAMERA, 0, image_bytes(np.uint8([[colour]]), encoding)))[0].data
+        )
         for colour, encoding in (((200, 0, 0), "bgr8"), ((7,), "mono8"))
     )
     assert (blue.classes, grey.classes, grey.scores.tolist()) == (("[1, 1, 201]",), ("[8, 8, 8]",), [2])

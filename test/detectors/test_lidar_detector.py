@@ -1,16 +1,24 @@
 import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
-from samples import LAYOUTS, cloud_bytes, payloads, random_points, scan_bytes
+from samples import LAYOUTS, LIDAR, cloud_bytes, payloads, random_points, scan_bytes
 
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
 from corruption_injector.render.solids import Shape, placed, solid
 from corruption_injector.simulator import props, sensors
 from robustness_monitor.detectors import box_fit, clusters, ground, rays
-from robustness_monitor.detectors.lidar import detect_message, warm_up
+from robustness_monitor.detectors.lidar import LidarDetector, precompile
+
+
+def detect_message(data):
+    detector = LidarDetector()
+    detector.connect([LIDAR])
+    (answer,) = detector.feed(Message(LIDAR, 0, data))
+    return answer.data
 
 
 def scene(*things, height=1.75, slope=0.0):
@@ -67,7 +75,7 @@ def test_a_useless_scan_gets_an_empty_answer(scan):
 def test_no_layout_needs_compiling_after_the_warm_up(drive_bag):
     modules = (box_fit, clusters, ground, rays)
     kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
-    warm_up()
+    precompile()
     compiled = [len(kernel.signatures) for kernel in kernels]
     for layout in LAYOUTS:
         for width in (1, 300):

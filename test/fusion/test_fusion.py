@@ -11,12 +11,12 @@ from hypothesis.extra.numpy import arrays
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from robustness_monitor.fusion.fuser import Fuser
 from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES
-from robustness_monitor.fusion.readings import Camera, Reading
+from robustness_monitor.fusion.readings import PinholeView, Reading
 from robustness_monitor.fusion.rules import RULES
 from robustness_monitor.fusion.scene import in_image
 
 PERIOD = 10**8
-CAMERA = Camera(
+CAMERA = PinholeView(
     np.array([[700, 0, 600, 0], [0, 700, 180, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1200, 360
 )
 CAR = (-0.9, 4.0, 1.7, 1.5, 0.0)

@@ -1,6 +1,8 @@
 """Fusion message by message, and over a bag."""
 
 from dataclasses import replace
+from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
-from robustness_monitor.fusion.loop import FusionLoop, FusionOutput
+from robustness_monitor.fusion.loop import FUSED, FusionLoop
 from robustness_monitor.fusion.settings import FusionSettings
 from robustness_monitor.fusion.weights import FusionReport
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
@@ -41,9 +43,12 @@ def run(messages, *, in_order=False, **settings):
     loop = FusionLoop(FusionSettings({"a": "/a", "b": "/b"}, **settings))
     events = with_fusion(messages if in_order else sorted(messages, key=lambda each: each.time), loop)
     return [
-        ((time - START) // MS, event)
-        for time, event in events
-        if isinstance(event, FusionOutput) and event.objects
+        (
+            (fused.time - START) // MS,
+            SimpleNamespace(objects=Objects.decode(fused.data), report=FusionReport.decode(weights.data)),
+        )
+        for weights, fused in pairwise(events)
+        if fused.stream == FUSED
     ], loop
 
 
@@ -102,8 +107,9 @@ def test_a_looping_bag_is_fused_on_every_pass(does_clock_loop):
 
 def test_silence_is_reported_and_never_passed_off_as_a_clear_road():
     _, loop = run(stream("/a", [0]))
-    ((objects, report),) = loop.advance(START + 2 * SECOND)
-    assert (objects, report.stamp, [each.reasons for each in report.sources]) == (None, None, [["silent"]] * 2)
+    (weights,) = loop.advance(START + 2 * SECOND)
+    report = FusionReport.decode(weights.data)
+    assert (report.stamp, [each.reasons for each in report.sources]) == (None, [["silent"]] * 2)
 
 
 def test_another_frame_and_the_vehicles_own_motion_are_allowed_for():

@@ -24,7 +24,6 @@ from corruption_injector.datasets import standard_rig
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.message import Message, Stream
-from robustness_monitor.health.content import read_content
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 PAIR = (LIDAR, CAMERA, INFO, TF_STATIC)
@@ -198,18 +197,19 @@ def test_any_numbers_give_a_baseline_that_can_be_saved(size):
     rng, health = np.random.default_rng(size), Health((), HealthSettings(SECOND // 2))
     for time in range(START, START + SECOND, PERIOD):
         points = rng.integers(0, 256, (1, size, 16), np.uint8).view(point_dtype("kitti"))[..., 0]
-        health.feed(LIDAR.topic, LIDAR.msgtype, cloud_bytes(points, time), time)
+        health.feed(Message(LIDAR, time, cloud_bytes(points, time)))
         pixels = rng.integers(0, 256, (min(size, 50) or 1, size // 100 or 1, 3), np.uint8)
-        health.feed(CAMERA.topic, CAMERA.msgtype, image_bytes(pixels, stamp=time), time)
+        health.feed(Message(CAMERA, time, image_bytes(pixels, stamp=time)))
     baseline = health.baseline()
     assert len(baseline.sensors) == 2
     assert baseline.from_json(baseline.model_dump_json()) == baseline
 
 
 def test_a_radars_cloud_is_not_judged_as_a_lidars():
-    ((_, _, data),) = drive(0.1, LIDAR)
-    assert read_content(Message(LIDAR, 0, data)).levels
-    assert not read_content(Message(replace(LIDAR, topic="/radar/points"), 0, data)).levels
+    radar, health = replace(LIDAR, topic="/radar/points"), Health((), HealthSettings(SECOND // 4))
+    scans = [(time, reshaped(data, "shuffled")) for _, time, data in drive(0.4, LIDAR)]
+    watch([(stream, *scan) for scan in scans for stream in (LIDAR, radar)], health)
+    assert [bool(health.baseline().sensors[each.topic].levels) for each in (LIDAR, radar)] == [True, False]
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from health_rig import PERIOD, START, faulted, reasons, seconds, watch
 from samples import LABELS, LASER, MS, SECOND, TEXT, boxes_bytes, laser_bytes, text_bytes
 
 from corruption_injector.messages import types
-from corruption_injector.messages.message import Stream
+from corruption_injector.messages.message import Message, Stream
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 RADAR = Stream.of("/radar/objects", types.DETECTIONS_3D)
@@ -119,7 +119,8 @@ def test_time_in_our_own_queue_is_not_lateness():
     health = Health((), HealthSettings(SECOND))
     for stream, time, data in on_our_clock(4):
         waited = 200 * MS * (time > START + 2 * SECOND)
-        health.hear(stream, data, time + waited, waited)
+        health.advance(time + waited)
+        health.feed(Message(stream, time, data))
     assert health.report(time + waited).sensors[0].state == "ok"
 
 

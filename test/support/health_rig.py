@@ -4,6 +4,7 @@ from functools import cache
 
 from samples import MS, SECOND, engine_for
 
+from corruption_injector.messages.message import Message
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.history import HealthHistory
 from robustness_monitor.health.watchdog import Health, HealthSettings
@@ -41,7 +42,9 @@ def watch(messages, health=None, warm_up=0.5):
     for stream, time, data in messages:
         for between in range(last + PERIOD, time, PERIOD):
             history.add(health.report(between))
-        health.feed(stream.topic, stream.msgtype, data, time)
+        if time < last:
+            health.advance(time)
+        health.feed(Message(stream, time, data))
         history.add(health.report(last := time))
     return history
 
