@@ -46,7 +46,7 @@ class Producer(BaseModel):
     topic: str
     msgtype: str
     sensors: tuple[str, ...]
-    inputs: tuple[str, ...]  # every topic that can change what it gives
+    inputs: tuple[str, ...]  # the topics whose faults count against it
 
 
 def built_in_detectors(streams: Sequence[Stream]) -> list[DetectorChoice]:
@@ -136,7 +136,7 @@ class Perception:
             yield from _published(outputs, clock)
         if self.health:
             with self._timing("health"):
-                reports = self.health.advance(clock)
+                reports = self.health.advance(clock, including_now=True)
             yield from self._passed_on(reports, clock)
         for detector, _ in self._detectors:
             yield from self._passed_on(detector.advance(clock), clock)
@@ -155,7 +155,9 @@ class Perception:
 
     def _add(self, choice: DetectorChoice, detector: Detector, streams: Sequence[Stream]) -> None:
         inputs = detector.connect(streams, choice.topics)
-        names = tuple(stream.topic for stream in inputs)
+        # A LiDAR alone reads tf only for its mount. Faults in the cameras' mounts must not count in its mean.
+        has_camera = DetectorInput.CAMERA in detector.sensors
+        names = tuple(stream.topic for stream in inputs if has_camera or not stream.is_tf)
         producer = Producer(
             name=choice.name,
             topic=output_topic(choice.name),
