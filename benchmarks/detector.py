@@ -26,6 +26,7 @@ from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.injector import Injector
 from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator import sensors
 from corruption_injector.simulator.drive import SyntheticDrive
@@ -85,18 +86,20 @@ def recordings(
 def measure(detector: Detector, frames: Frames, fault: str) -> str:
     detector.rig = Rig()
     inputs = detector.connect(list(dict.fromkeys(message.stream for frame in frames for message in frame)))
-    engine = Engine(scenario_from_flags([fault] if fault else []), lambda record: None)
+    injector = Injector(Engine(scenario_from_flags([fault] if fault else [])))
     log, tree, times, is_covered = MatchLog(), TfTree(), [], []
     for frame in frames:
         answers, spent = [], 0.0
         for stream, log_time, data in ((each.stream, each.time, each.data) for each in frame):
             if stream.is_tf:
                 Transforms.decode(data).add_to(tree, is_static=stream.is_static_tf)
-            for output in engine.process(stream, data, log_time) if stream in inputs else ():
+            for output in (
+                injector.advance(log_time) + injector.feed(Message(stream, log_time, data))
+                if stream in inputs
+                else ()
+            ):
                 started = time.process_time()
-                answers += [
-                    each.data for each in detector.feed(Message(output.stream, output.time, output.data))
-                ]
+                answers += [each.data for each in detector.feed(output)]
                 spent += time.process_time() - started
         clean = {message.topic: message.data for message in frame}
         if standard_rig.LABELS_TOPIC not in clean:

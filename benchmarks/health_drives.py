@@ -7,8 +7,11 @@ from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
+from corruption_injector.engine.ledger import LEDGER_STREAM
 from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.injector import Injector
+from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.health_report import HealthReport
@@ -22,11 +25,10 @@ GRAIN = "faults: [{type: gaussian_noise_camera, topic: /camera/right/image_raw, 
 
 
 def synthetic(seed: int, seconds: float) -> Iterator[Message]:
-    drive, grain = SyntheticDrive(seed, seconds), Engine(parse_scenario(GRAIN), lambda record: None)
-    for index in range(len(drive)):
-        for message in drive.frame(index):
-            (output,) = grain.process(message.stream, message.data, message.time)
-            yield message._replace(data=output.data)
+    drive = SyntheticDrive(seed, seconds)
+    messages = (message for index in range(len(drive)) for message in drive.frame(index))
+    outputs = run(as_recorded(messages), Injector(Engine(parse_scenario(GRAIN))))
+    return (each for each in outputs if each.stream is not LEDGER_STREAM)
 
 
 def kitti(folder: Path) -> list[Message]:

@@ -17,9 +17,11 @@ from health_drives import WARM_UP, fresh_health, kitti, sensors_in, synthetic, w
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.faults.registry import Fault, all_faults
 from corruption_injector.messages.message import Message
+from corruption_injector.runtime.injector import Injector
+from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.loading import parse_scenario
 
 REQUIRED = (
@@ -136,11 +138,9 @@ def victims(topic: str, sensors: Sequence[str]) -> Iterator[str]:
 
 
 def inject(drive: Sequence[Message], scenario: str) -> tuple[list[Message], list[Record]]:
-    records: list[Record] = []
-    engine = Engine(parse_scenario(scenario), records.append)
-    outputs = [output for each in drive for output in engine.process(each.stream, each.data, each.time)]
-    outputs = sorted([*outputs, *engine.drain()], key=lambda output: output.time)
-    return [Message(output.stream, output.time, output.data) for output in outputs], records
+    outputs = list(run(as_recorded(drive), Injector(Engine(parse_scenario(scenario)))))
+    records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
+    return [each for each in outputs if each.stream is not LEDGER_STREAM], records
 
 
 if __name__ == "__main__":

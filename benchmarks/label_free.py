@@ -4,6 +4,7 @@ Usage: python benchmarks/label_free.py [KITTI_FOLDER]   (default: 4 s of the syn
 """
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scipy.stats import spearmanr
@@ -12,13 +13,15 @@ from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.rig.sensor import PLAIN_SENSOR
+from corruption_injector.runtime.injector import FileInjector
+from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.lidar import detect_scan
@@ -34,15 +37,15 @@ Heard = tuple[int, str, str, bytes]  # time, topic, type and data
 
 
 def faulted(messages: list[Message], flag: str) -> list[Heard]:
-    records: list[Record] = []
-    engine = Engine(scenario_from_flags([flag]), records.append)
-    outputs = [output for each in messages for output in engine.process(each.stream, each.data, each.time)]
-    scans = [Message(each.stream, each.time, each.data) for each in outputs + engine.drain()]
+    with ThreadPoolExecutor(1) as pool:
+        injector = FileInjector(Engine(scenario_from_flags([flag])), pool, keep_going=True)
+        outputs = list(run(as_recorded(messages), injector))
+    records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
     return [
         *((record.received, LEDGER_TOPIC, types.STRING, record.encode()) for record in records),
         *(
             (scan.time, DETECTIONS_TOPIC, types.DETECTIONS_3D, detect_scan(scan, PLAIN_SENSOR).encode())
-            for scan in scans
+            for scan in outputs
             if scan.topic == LIDAR_TOPIC
         ),
     ]

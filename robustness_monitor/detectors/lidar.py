@@ -16,7 +16,8 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.points import Points
 from corruption_injector.rig.level import decode_level
-from corruption_injector.rig.sensor import PLAIN_SENSOR, Sensor
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import Sensor
 
 from .base import Detector
 from .box_fit import Outlines, fit_outlines
@@ -88,7 +89,7 @@ def precompile() -> None:
     records = xyz.reshape(-1).view([(axis, "<f4") for axis in "xyz"])
     data = Cloud.from_records(Header(0, ""), records).encode()
     scan = Message(Stream.of(DetectorInput.CLOUD.value, types.POINT_CLOUD), 0, data)
-    for sensor in (PLAIN_SENSOR, Sensor(level=Transform.from_yaw(1))):
+    for sensor in (Rig().sensor_of(scan), Sensor(level=Transform.from_yaw(1))):
         detect_scan(scan, sensor)
 
 

@@ -52,7 +52,7 @@ class HealthNode(PolledNode):
             self._follow(topic, is_optional=topic not in self._health.topics)
         self._started = self._polled = self._settled = self._advanced = self._search_due = time.monotonic()
         self._diagnosed, self._diagnosed_at = list[list[str]](), 0.0
-        self._clock = 0
+        self._last_reading = 0
         self._report: HealthReport | None = None
 
     def poll(self) -> float:
@@ -74,7 +74,7 @@ class HealthNode(PolledNode):
         return POLL_PERIOD
 
     def _advance(self, clock: int) -> None:
-        self._clock, self._advanced = clock, self._polled
+        self._last_reading, self._advanced = clock, self._polled
         for message in self._health.advance(clock):
             self._publish(HealthReport.decode(message.data))
 
@@ -119,7 +119,7 @@ class HealthNode(PolledNode):
                 if stream.is_tf:  # latched tf comes before the clock starts
                     self._health.rig.feed(Message(stream, 0, data))
             else:
-                if clock < self._clock:
+                if clock < self._last_reading:
                     self._advance(clock)
                 self._health.feed(
                     Message(stream, clock if self.uses_sim_time else min(source.arrived_ns, clock), data)

@@ -1,4 +1,5 @@
-from samples import CAMERA, TF_STATIC
+from other_rigs import in_frame
+from samples import CAMERA, LIDAR, TF_STATIC
 
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
@@ -39,3 +40,22 @@ def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):
     peer.until(lambda: not peer.node.count_subscribers("/tf_static"))
     assert "detector_stereo_detections" in peer.node.get_node_names()
     assert detector.interrupt() == 0
+
+
+def test_the_lidar_detector_waits_for_its_robots_static_tf(peer, start):
+    from corruption_injector.ros.qos import LATCHED
+
+    mount, *rest = in_frame(SyntheticDrive(1, 1).frame(0), "inverted_lidar")
+    (scan,) = (each for each in rest if each.stream == LIDAR)
+    heard = peer.listen("/detector/detections", types.DETECTIONS_3D)
+    latched = peer.advertise("/r2/tf_static", TF_STATIC.msgtype, LATCHED.profile(1))
+    detector = start("detect", "--topic=/r2/points", "--wait")
+    peer.until(lambda: peer.node.count_subscribers("/r2/tf_static"))
+    peer.repeat(peer.advertise("/r2/points", LIDAR.msgtype), scan.data)
+    peer.until(lambda: "no message has come on /r2/tf_static" in detector.err)
+    assert not heard
+    latched.publish(mount.data)
+    peer.until(lambda: heard)
+    found = Objects.decode(heard[0])
+    assert len(found) > 3
+    assert (found.boxes.rotations[:, 2, 2] < -0.99).all()
