@@ -11,7 +11,7 @@ import numpy as np
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
-from corruption_injector.messages.topic_names import CLEAN_PREFIX
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, without_copy_prefix
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.component import Component
 
@@ -48,7 +48,6 @@ class Health(Component):
         self._settings = settings or HealthSettings()
         self._saved = self._settings.baseline.sensors if self._settings.baseline else {}
         self.rig = rig or Rig()
-        self._clean_rig = Rig(self.rig.stated)  # clean copies go with clean calibration
         self._sensors: dict[str, WatchedSensor] = {}
         self._outlines: dict[str, deque[Outline]] = {}
         self._nearest_lidars: dict[str, str] = {}  # by camera. Empty until there is one
@@ -57,7 +56,11 @@ class Health(Component):
         self._now = 0
         named = list(topics)
         self._is_open = not named
-        self._has_clean_copies = False
+        # A rig takes a copy of a topic for its original, so each set of copies needs its own.
+        self._rigs = {"": self.rig, CLEAN_PREFIX: Rig(self.rig.stated), FAULTED_PREFIX: Rig(self.rig.stated)}
+        if set(map(_prefix_of, named)) == {FAULTED_PREFIX}:
+            self._rigs[FAULTED_PREFIX] = self.rig
+        self._watched_prefixes: set[str] = set()
         for topic in named or self._saved:
             self.add_sensor(topic)
 
@@ -71,8 +74,8 @@ class Health(Component):
 
     def add_sensor(self, topic: str) -> None:
         if topic not in self._sensors:
-            usual, rig = self._saved.get(topic), self._rig_of(topic)
-            self._has_clean_copies |= rig is self._clean_rig
+            usual, rig = self._saved.get(topic), self._rigs[_prefix_of(topic)]
+            self._watched_prefixes.add(_prefix_of(topic))
             self._sensors[topic] = WatchedSensor(topic, rig, usual, self._settings.warm_up, self._now)
 
     def wants(self, stream: Stream) -> bool:
@@ -125,21 +128,22 @@ class Health(Component):
     def _is_new_sensor(self, stream: Stream) -> bool:
         return self._is_open and stream.topic not in self._sensors and self.rig.kind(stream).is_sensor
 
-    def _rig_of(self, topic: str) -> Rig:
-        return self._clean_rig if topic.startswith(f"{CLEAN_PREFIX}/") else self.rig
-
     def _feed_rigs(self, message: Message) -> None:
-        self._rig_of(message.topic).feed(message)
-        # A topic that no fault was aimed at has no copy.
-        is_shared = self._has_clean_copies and _is_calibration(message.stream)
-        if is_shared and not self._clean_rig.has_heard(CLEAN_PREFIX + message.topic):
-            self._clean_rig.feed(message)
+        stream, prefix = message.stream, _prefix_of(message.topic)
+        self._rigs[prefix].feed(message)
+        if prefix == FAULTED_PREFIX and stream.is_tf:  # tf alone may have been relayed
+            self.rig.feed(message)
+        if not prefix and _is_calibration(stream):
+            # A topic that no fault was aimed at has no copy. Static tf may come before any sensor does.
+            for other in self._rigs if stream.is_static_tf else self._watched_prefixes:
+                if not self._rigs[other].has_heard(other + message.topic):
+                    self._rigs[other].feed(message)
 
     def _set_clock(self, clock: int) -> None:
         step = 0 if self._clock is None else clock - self._clock
         if step < -CLOCK_JUMP:
-            self.rig.restart()
-            self._clean_rig.restart()
+            for rig in self._rigs.values():
+                rig.restart()
             for outlines in self._outlines.values():
                 outlines.clear()
             for sensor in self._sensors.values():
@@ -171,6 +175,10 @@ class Health(Component):
     def _align(self, camera: WatchedSensor) -> None:
         if any(map(camera.alignment.pair, reversed(self._outlines.get(self._lidar_of(camera), ())))):
             camera.judge_alignment(self._now)
+
+
+def _prefix_of(topic: str) -> str:
+    return topic.removesuffix(without_copy_prefix(topic))
 
 
 def _is_calibration(stream: Stream) -> bool:

@@ -1,5 +1,6 @@
 """Health judges alike however the rig is mounted, named and scaled."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -96,3 +97,14 @@ def test_reports_come_each_period_and_at_the_end():
     scans = [Message(LASER, START + at, laser_bytes([1, 2], stamp=START + at)) for at in (0, 5 * PERIOD // 2)]
     times = [each.time - START for each in run(as_recorded(scans), Health())]
     assert times == [0, PERIOD, 2 * PERIOD, 5 * PERIOD // 2]
+
+
+@pytest.mark.parametrize("prefix", ["/clean", "/faulted"])
+def test_a_copy_of_a_camera_is_judged_by_its_own_camera_info(prefix):
+    copies = [
+        each._replace(stream=replace(each.stream, topic=prefix + each.topic))
+        for each in plain("wrong_intrinsics", LIDAR, CAMERA, INFO)
+        if each.stream in (CAMERA, INFO)
+    ]
+    history = watch(sorted([*copies, *plain("", LIDAR, CAMERA, INFO)], key=lambda each: each.time))
+    assert [alarm.topic for alarm in history.alarms] == [prefix + CAMERA.topic]
