@@ -14,6 +14,7 @@ from rosbags.typesys.store import Typestore
 from ..messages import types
 from ..messages.cdr import DecodeError
 from ..messages.definitions import parse
+from ..messages.livox import LivoxScan
 
 _RENAMED = {"tf/msg/tfMessage": types.TF_MESSAGE}
 # Its layout changed too much to carry over, so its messages keep theirs, under another name.
@@ -45,6 +46,8 @@ def conversion(msgtype: str, definition: str) -> Conversion | None:
         is_same = is_same_wireformat(source, target, msgtype, name)
     except (KeyError, TypesysError):
         return None
+    if name in types.LIVOX_TYPES:  # rosbags would take each point in turn
+        return Conversion(name, text, lambda data: LivoxScan.from_ros1(data).encode())
     if is_same:
         convert = partial(target.ros1_to_cdr, typename=name)
     else:

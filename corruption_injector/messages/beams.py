@@ -86,8 +86,8 @@ class CloudBeams:
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         bearing, half_angle = wedge_around(self._pose.inverse().apply(corners))
         inside = np.flatnonzero(is_within(self._returns.xyz, bearing, half_angle + WEDGE_MARGIN))
-        if not len(inside):
-            return np.zeros((0, 3), np.float32), np.zeros(0, np.intp)  # the sensor does not look this way
+        if not len(inside) or self._is_livox:  # the sensor does not look this way, or keeps to no rings
+            return np.zeros((0, 3), np.float32), np.zeros(0, np.intp)
         # At random, since a stride could fall in step with the rings.
         sample = np.random.default_rng(0).integers(len(self._returns), size=RING_SAMPLES)
         azimuth, entries = (
@@ -98,6 +98,10 @@ class CloudBeams:
         directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise])
         is_known = np.isfinite(rise)
         return (directions[is_known] @ self._pose.rotation.T).astype(np.float32), entries[is_known]
+
+    @property
+    def _is_livox(self) -> bool:
+        return self._cloud.column("line") is not None and self._cloud.column("tag") is not None
 
     @property
     def _ring_axis(self) -> int:

@@ -18,6 +18,7 @@ from .definitions import full_type_name, store_for
 from .image import Image
 from .label_meta import LabelMeta
 from .laser_scan import LaserScan
+from .livox import LivoxScan
 from .message import Message, Stream
 from .object_list import Detections, ObjectList
 from .picture import Picture
@@ -70,6 +71,13 @@ def decode(message: Message, conventions: Conventions = PLAIN) -> Decoded:
     return found.decode(message, conventions)
 
 
+def cloud_of(message: Message) -> Cloud | None:
+    """Return the points of a PointCloud2 or a Livox CustomMsg with all their fields. None for other types."""
+    if message.msgtype in types.LIVOX_TYPES:
+        return LivoxScan.decode(message.data).cloud
+    return Cloud.decode(message.data) if message.msgtype == types.POINT_CLOUD else None
+
+
 def decode_fields(message: Message) -> Decoded:
     """Decode a message of any type into an object with its fields, which may be changed in place."""
     store = _store(message.stream)
@@ -119,6 +127,15 @@ def _cloud(message: Message, conventions: Conventions) -> Decoded:
     cloud = Cloud.decode(message.data)
     points = read_points(cloud, conventions)
     return Decoded(points, lambda after: write_points(cloud, points, after, conventions).encode())
+
+
+@_decoder(Points, *types.LIVOX_TYPES)
+def _livox(message: Message, conventions: Conventions) -> Decoded:
+    scan = LivoxScan.decode(message.data)
+    points = read_points(scan.cloud, conventions)
+    return Decoded(
+        points, lambda after: replace(scan, cloud=write_points(scan.cloud, points, after, conventions)).encode()
+    )
 
 
 @_decoder(PlanarPoints, types.LASER_SCAN)

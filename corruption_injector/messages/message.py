@@ -13,6 +13,7 @@ from ..durations import SECOND
 from ..errors import InputError, LocatedError
 from . import types
 from .cloud import Cloud
+from .livox import LivoxScan
 from .topic_names import absolute_topic
 from .transforms import Transforms
 
@@ -107,6 +108,8 @@ class Message(NamedTuple):
         shift = stamp - (self.stamp or 0)
         if self.stream.is_tf:
             return self.with_data(Transforms.decode(self.data).shifted(shift).encode())
+        if self.msgtype in types.LIVOX_TYPES:
+            return self.with_data(LivoxScan.decode(self.data).restamped(stamp).encode())
         if self.msgtype == types.POINT_CLOUD:
             cloud = Cloud.decode(self.data)
             if (shifted := cloud.with_times_shifted(shift)) is not cloud:

@@ -21,6 +21,10 @@ OBJECT_ARRAY = "derived_object_msgs/msg/ObjectArray"
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 STRING = "std_msgs/msg/String"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
+LIVOX_TYPES = tuple(
+    f"{package}/msg/CustomMsg"
+    for package in ("livox_ros_driver", "livox_ros_driver2", "livox_interfaces", "livox_interfaces2")
+)
 LIDAR_TYPES = (POINT_CLOUD, LASER_SCAN)
 OBJECT_TYPES = (DETECTIONS_3D, DETECTIONS_2D, DETECTED_OBJECTS, OBJECT_ARRAY)
 
@@ -65,7 +69,7 @@ def precompile_codecs() -> None:
 
 def starts_with_header(msgtype: str, definitions: Typesdict | None = None) -> bool:
     """Whether a stamp lies at the start of the type's bytes. False for a type without a definition."""
-    if msgtype in OBJECT_TYPES:  # their layouts depend on the release, but their starts do not
+    if msgtype in (*OBJECT_TYPES, *LIVOX_TYPES):  # known even where their definitions are not
         return True
     _, fields = (definitions or typestore().fielddefs).get(msgtype, ([], []))
     return bool(fields) and fields[0][1] == (Nodetype.NAME, HEADER)

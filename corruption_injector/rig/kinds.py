@@ -26,6 +26,7 @@ _BY_TYPE = {
     "sensor_msgs/msg/Imu": Kind.IMU,
     "sensor_msgs/msg/NavSatFix": Kind.GNSS,
     "sensor_msgs/msg/Range": Kind.RANGE,
+    **dict.fromkeys(types.LIVOX_TYPES, Kind.LIDAR),
 }
 _RADAR_FIELDS = re.compile(r"rcs|doppler|snr|range_?rate|radial|velocity|^v[xr]?(_comp)?$")
 _LIDAR_FIELDS = {*RING_NAMES, "ambient", "return_type"}

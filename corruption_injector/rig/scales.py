@@ -10,7 +10,7 @@ from ..geometry.transform import Floats
 from ..messages import types
 from ..messages.cloud import Cloud
 from ..messages.cloud_points import INTENSITY_NAMES
-from ..messages.codecs import content_of, decode
+from ..messages.codecs import cloud_of, content_of, decode
 from ..messages.conventions import Conventions
 from ..messages.laser_scan import LaserScan
 from ..messages.message import Message
@@ -88,7 +88,7 @@ class Scales:
             and (empty := LaserScan(message.data).shown_no_return) is not None
         ):
             self.facts["no_return"] = Fact(empty, "its empty beams")
-        if message.msgtype == types.POINT_CLOUD and (blank := _blank(Cloud.decode(message.data), points)):
+        if (cloud := cloud_of(message)) and (blank := _blank(cloud, points)):
             self.facts.setdefault("no_return", blank)
         has_scale = "intensity_max" in self.facts or (points.intensity is None and len(points) > 0)
         self.is_settled = has_scale and (not is_scan or "no_return" in self.facts)
@@ -97,8 +97,8 @@ class Scales:
 def _intensity_fact(message: Message, points: Points) -> Fact | None:
     if points.intensity is None or not (scale := intensity_scale(points.intensity)):
         return None
-    if message.msgtype == types.POINT_CLOUD:
-        column = Cloud.decode(message.data).column(*INTENSITY_NAMES)
+    if cloud := cloud_of(message):
+        column = cloud.column(*INTENSITY_NAMES)
         if column is not None and column.dtype.kind in "iu" and (column.itemsize == 1 or scale == 1):
             return Fact(255.0, f"its {column.dtype.name} field")
     return Fact(scale, "its brightest returns")
