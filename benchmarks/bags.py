@@ -47,11 +47,10 @@ def drive(gigabytes: float) -> Iterator[Message]:
     """One second of the synthetic drive, again and again under later stamps."""
     second, size = list(messages_of(SyntheticDrive(0, 1))), 0
     for lap in count():
-        for message in (each for each in second if not (lap and each.topic.is_latched)):
-            packet = message
-            data = packet.restamped(packet.stamp + lap * SECOND).data if packet.stamp else packet.data
+        for message in (each for each in second if not (lap and each.stream.is_static_tf)):
+            data = message.restamped(message.stamp + lap * SECOND).data if message.stamp else message.data
             size += len(data)
-            yield Message(message.topic, message.time + lap * SECOND, data)
+            yield Message(message.stream, message.time + lap * SECOND, data)
         if size >= gigabytes * 1e9:
             return
 

@@ -21,12 +21,12 @@ from yardstick import median_ms, yardstick_ms
 
 from corruption_injector import corrupt
 from corruption_injector.datasets.kitti.recording import POINT
-from corruption_injector.engine.lazy_message import open_message
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.codecs import decode
 from corruption_injector.messages.compressed_image import CompressedImage
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.message import Message, Stream
@@ -135,15 +135,15 @@ def codec_costs(scan: NDArray[Any], image: NDArray[Any]) -> Iterator[Row]:
         "JPEG": (types.COMPRESSED_IMAGE, jpeg),
     }
     for name, (msgtype, message) in messages.items():
-        packet = Message(Stream.of("/sensor", msgtype), 0, message.encode())
-        content = open_message(packet)[0]
+        sent = Message(Stream.of("/sensor", msgtype), 0, message.encode())
+        content = decode(sent)[0]
         # New values throughout, as from a fault, so that everything is written back.
         changes = {"xyz": content.xyz + 1} if msgtype == types.POINT_CLOUD else {"pixels": ~content.pixels}
-        yield Row(name, *in_yardsticks(partial(round_trip, packet, changes)), None if name == "JPEG" else 0.1)
+        yield Row(name, *in_yardsticks(partial(round_trip, sent, changes)), None if name == "JPEG" else 0.1)
 
 
-def round_trip(packet: Message, changes: dict[str, NDArray[Any]]) -> bytes:
-    content, encode = open_message(packet)
+def round_trip(sent: Message, changes: dict[str, NDArray[Any]]) -> bytes:
+    content, encode = decode(sent)
     return encode(replace(content, **changes))
 
 
