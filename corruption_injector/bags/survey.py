@@ -14,8 +14,7 @@ from ..engine.tally import Tally
 from ..errors import InputError
 from ..faults.registry import all_faults
 from ..messages import types
-from ..messages.cloud import Cloud
-from ..messages.codecs import content_of
+from ..messages.codecs import cloud_of, content_of
 from ..messages.compressed_image import CompressedImage
 from ..messages.content import UnsupportedContentError
 from ..messages.image import Image
@@ -29,6 +28,7 @@ from ..rig.explaining import facts_of
 from ..rig.level import decode_level
 from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
+from ..scenario.reach import unreachable
 from .reader import Bag
 from .topic import Topic
 
@@ -94,7 +94,8 @@ def survey(bag: Bag, rig: Rig) -> Survey:
 
 def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
     first, last, count = bag.first(topic), bag.last_time(topic), bag.count([topic])
-    layout = problem = content = None
+    layout = content = None
+    problem = str(found) if (found := unreachable(topic.stream)) else None
     try:
         if first and content_of(topic.stream):
             layout = _layout(first)
@@ -124,8 +125,7 @@ def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
 
 def _layout(message: Message) -> str | None:
     msgtype = message.stream.msgtype
-    if msgtype == types.POINT_CLOUD:
-        cloud = Cloud.decode(message.data)
+    if cloud := cloud_of(message):
         size = f"{cloud.height}x{cloud.width}" if cloud.is_organised else str(cloud.width)
         fields = " ".join(f"{field.name}:{field.type_name}@{field.offset}" for field in cloud.fields)
         return f"{size} points of {cloud.point_step} bytes{', big-endian' * cloud.is_bigendian}: {fields}"

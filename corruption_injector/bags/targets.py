@@ -5,6 +5,7 @@ from ..messages import types
 from ..messages.transforms import Transforms
 from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
+from ..scenario.reach import left_clean
 from .reader import Bag
 from .topic import Topic
 
@@ -23,10 +24,15 @@ def check_targets(bag: Bag, scenario: Scenario, rig: Rig, *, keep_going: bool = 
             _check_frame(bag, spec, frame, [topic for topic in topics if topic.stream.is_tf])
 
 
+def left_clean_in(bag: Bag, scenario: Scenario, rig: Rig) -> list[str]:
+    """Return a sentence for each of the bag's sensors that a fault is meant for and cannot change."""
+    return left_clean(scenario, rig, [topic.stream for topic in bag.topics if bag.count([topic])])
+
+
 def _check_inputs(bag: Bag, spec: FaultSpec, topics: list[Topic], rig: Rig) -> None:
     companions = spec.at_full_strength.companions()
     if not any(spec.content_for(topic.stream) for topic in topics if topic.name not in companions):
-        raise InputError(_no_target(bag, spec))
+        raise InputError(" ".join([_no_target(bag, spec), *left_clean_in(bag, Scenario(faults=[spec]), rig)]))
     required = {
         name: each for topic in topics for name, each in spec.required_topics(topic.stream, rig).items()
     }

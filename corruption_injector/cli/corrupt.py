@@ -61,6 +61,7 @@ def corrupt(
     If IN is a KITTI object or nuScenes folder, OUT is a folder of the same layout.
     """
     from ..bags.corrupt import CorruptOptions, corrupt_bag
+    from ..bags.targets import left_clean_in
     from ..bags.writer import Destination
     from ..datasets.sources import is_dataset
 
@@ -89,6 +90,8 @@ def corrupt(
             engine = corrupt_bag(bag, target, scenario, options)
             say(f"Wrote {out}.")
             print_tally(engine.tally, engine.standings())
+            for sentence in left_clean_in(bag, scenario, engine.rig):
+                warn(sentence)
 
 
 def _corrupt_folder(

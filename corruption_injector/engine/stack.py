@@ -95,8 +95,8 @@ def _apply_one(draft: LazyMessage, step: PlannedFault, context: Context) -> Fate
     try:
         before = draft.take(step.content)
     except DepthImageError:
-        if step.spec.exact_topic is None:
-            return Fate.UNTOUCHED  # a glob may match a depth image beside the cameras
+        if step.spec.exact_topic != draft.message().topic:
+            return Fate.UNTOUCHED  # a glob or a camera's other transports may include a depth image
         raise
     if step.facts and step.side_inputs.missing:
         raise UnsupportedContentError(step.side_inputs.missing)
