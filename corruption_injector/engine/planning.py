@@ -112,6 +112,7 @@ class Planner:
         }
         self.scenario, self.needs_tf = scenario, scenario.needs_tf
         self._aims: dict[tuple[Stream, Kind], list[Aim]] = {}
+        self._unsuited: set[Stream] = set()  # whatever their kind turns out to be
         scenario.inform(self._rig)
 
     def is_set(self, fault_id: str) -> bool:
@@ -121,11 +122,13 @@ class Planner:
         return elapsed - self._origins[spec.id]
 
     def aimed_at(self, stream: Stream) -> list[Aim]:
-        if not self._origins:
+        if not self._origins or stream in self._unsuited:
             return []
         if (key := (stream, self._rig.kind(stream))) not in self._aims:
             specs = (spec for spec in self.scenario.faults if spec.targets(stream, self._rig))
             self._aims[key] = [(spec, spec.content_for(stream)) for spec in specs]
+            if not (self._aims[key] or any(spec.content_for(stream) for spec in self.scenario.faults)):
+                self._unsuited.add(stream)
         return self._aims[key]
 
     def steps(self, stream: Stream, stamp: int | None, repeat: int, elapsed: int) -> tuple[PlannedFault, ...]:

@@ -101,7 +101,7 @@ class CloudBeams:
 
     @property
     def _is_livox(self) -> bool:
-        return self._cloud.column("line") is not None and self._cloud.column("tag") is not None
+        return bool(self._cloud.field("line") and self._cloud.field("tag"))
 
     @property
     def _ring_axis(self) -> int:
@@ -165,9 +165,19 @@ class CloudBeams:
         return gap_turn + bearing, entries[order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, wanted)]]
 
 
+@kernel
+def _forward_crossings(xyz: Floats) -> Indices:
+    """The points at which the scan passes its x axis, anticlockwise."""
+    found, count = np.empty(len(xyz), np.intp), 0
+    for point in range(1, len(xyz)):
+        if xyz[point, 1] >= 0 and xyz[point - 1, 1] < 0 and (xyz[point, 0] > 0 or xyz[point - 1, 0] > 0):
+            found[count] = point
+            count += 1
+    return found[:count]
+
+
 def _rings_without_a_field(returns: Points) -> Indices:
-    is_ahead, is_left = returns.xyz[:, 0] > 0, returns.xyz[:, 1] >= 0
-    crossings = np.flatnonzero(is_left[1:] & ~is_left[:-1] & (is_ahead[1:] | is_ahead[:-1])) + 1
+    crossings = _forward_crossings(returns.xyz)
     starts = crossings[np.diff(crossings, prepend=0) >= LEAST_RING_POINTS]
     if len(starts) + 1 in LIKELY_RING_COUNTS and len(crossings) <= 4 * len(starts):
         return np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(returns)))

@@ -14,6 +14,7 @@ from .cdr import DecodeError, Header
 
 _NUMPY_CODES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 _DATATYPES = {code: datatype for datatype, code in _NUMPY_CODES.items()}
+FLOAT32 = _DATATYPES["f4"]
 TIME_NAMES = ("timestamp", "time_stamp", "time", "t")
 MAX_SCAN_TIME = 10 * SECOND
 
@@ -91,10 +92,17 @@ class Cloud:
     def is_organised(self) -> bool:
         return self.height > 1
 
+    def field(self, *names: str) -> Field | None:
+        """Return the first of these fields that the cloud has, in any letter case."""
+        for name in names:
+            for field in self.fields:
+                if field.name.lower() == name:
+                    return field
+        return None
+
     def column(self, *names: str) -> NDArray[Any] | None:
         """A (height, width) view of the first of these fields that the cloud has, in any letter case."""
-        field = next((field for name in names for field in self.fields if field.name.lower() == name), None)
-        if field is None:
+        if (field := self.field(*names)) is None:
             return None
         if field.datatype not in _NUMPY_CODES:
             raise DecodeError(f"the cloud's field '{field.name}' has the unknown datatype {field.datatype}")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..geometry.transform import Floats, Transform
 from ..kernels import kernel, kernel_input
 from .beams import CloudBeams
-from .cloud import Cloud
+from .cloud import FLOAT32, Cloud
 from .content import UnsupportedContentError
 from .conventions import PLAIN, Conventions
 from .points import Indices, Points
@@ -111,12 +111,13 @@ def _word_layout(cloud: Cloud) -> tuple[int, int] | None:
 
     Most drivers' are, and one pass over them costs half as much as three.
     """
-    columns = _coordinates(cloud)
-    if not columns[0].size or cloud.data.size != columns[0].size * cloud.point_step:
+    x, y, z = (cloud.field(axis) for axis in "xyz")
+    size, step = cloud.height * cloud.width, cloud.point_step
+    if not (x and y and z and size) or cloud.is_bigendian or cloud.data.size != size * step:
         return None
-    first, *others = (column.ctypes.data - cloud.data.ctypes.data for column in columns)
-    is_plain = all(column.dtype == np.float32 for column in columns) and others == [first + 4, first + 8]
-    return (first // 4, cloud.point_step // 4) if is_plain and first % 4 == cloud.point_step % 4 == 0 else None
+    are_floats = x.datatype == y.datatype == z.datatype == FLOAT32
+    are_adjacent = (y.offset, z.offset) == (x.offset + 4, x.offset + 8) and z.offset + 4 <= step
+    return (x.offset // 4, step // 4) if are_floats and are_adjacent and x.offset % 4 == step % 4 == 0 else None
 
 
 @kernel

@@ -32,22 +32,22 @@ class Stream:
     msgtype: str
     has_header: bool
     definition: str = field(default="", compare=False, repr=False)  # as a bag stores it. Empty: a standard type
+    # Stored, as they are asked several times for each message.
+    is_tf: bool = field(init=False, compare=False, repr=False)
+    is_static_tf: bool = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "topic", absolute_topic(self.topic))
+        object.__setattr__(self, "is_tf", self.msgtype == types.TF_MESSAGE)
+        object.__setattr__(self, "is_static_tf", self.is_tf and self.topic.endswith("tf_static"))
+
+    def __hash__(self) -> int:
+        return hash(self.topic)
 
     @classmethod
     def of(cls, topic: str, msgtype: str) -> Stream:
         """Return the stream of a standard type, whose definition is known."""
         return cls(topic, msgtype, types.starts_with_header(msgtype))
-
-    @property
-    def is_tf(self) -> bool:
-        return self.msgtype == types.TF_MESSAGE
-
-    @property
-    def is_static_tf(self) -> bool:
-        return self.is_tf and self.topic.endswith("tf_static")
 
 
 class Message(NamedTuple):

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
+import struct
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from scipy.spatial.transform import Rotation
 
+from ..durations import SECOND
 from ..geometry.tf_tree import TfTree
 from ..geometry.transform import Transform
 from . import cdr, types
 from .cdr import Header
+
+# By CDR's byte order flag: a length, a stamp with the length of its frame, and a translation with a quaternion.
+_LAYOUTS = [[struct.Struct(order + part).unpack_from for part in ("I", "iII", "7d")] for order in "><"]
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,36 @@ class Transforms:
         return Transforms(
             tuple(replace(edge, header=header) for edge, header in zip(self.edges, headers, strict=True))
         )
+
+
+class _Reading(NamedTuple):
+    numbers: tuple[float, ...]
+
+    @property
+    def transform(self) -> Transform:
+        return _transform(self.numbers)
+
+
+@lru_cache(maxsize=256)
+def _transform(numbers: tuple[float, ...]) -> Transform:
+    return Transform.from_rotation(Rotation.from_quat(numbers[3:]), numbers[:3])
+
+
+def add_moving(data: bytes, tree: TfTree) -> None:
+    """As `Transforms.decode(data).add_to(tree)`, at a fraction of the cost: tf may come at a kilohertz."""
+    try:
+        length_at, header_at, numbers_at = _LAYOUTS[data[1]]
+        place = 8
+        for _ in range(length_at(data, 4)[0]):
+            seconds, nanoseconds, length = header_at(data, place)
+            parent = data[place + 12 : place + 11 + length].decode()
+            place += 12 + length + -length % 4
+            (length,) = length_at(data, place)
+            child = data[place + 4 : place + 3 + length].decode()
+            place += 4 + length + -(place + length) % 8
+            numbers = numbers_at(data, place)
+            place += 56
+            if math.isfinite(sum(numbers)) and any(numbers[3:]):
+                tree.add(parent, child, seconds * SECOND + nanoseconds, _Reading(numbers))
+    except (struct.error, IndexError, UnicodeDecodeError) as error:
+        raise cdr.DecodeError(f"the message is cut short or is not tf ({len(data)} bytes)") from error

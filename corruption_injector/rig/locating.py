@@ -8,6 +8,7 @@ import numpy as np
 
 from ..geometry.tf_tree import NoTransformError, TfTree
 from ..geometry.transform import Floats, Transform
+from ..kernels import kernel, kernel_input
 from ..messages.cdr import Header
 from ..messages.points import Points
 from .frames import body_frame, is_named_body, is_named_lidar, is_world
@@ -107,7 +108,7 @@ def _could_see_from_origin(xyz: Floats, in_world: bool) -> bool:
     if not len(xyz):
         return True
     if (
-        np.mean(np.abs(xyz[:, 2]) < 0.05) > 0.15
+        np.count_nonzero(np.abs(xyz[:, 2]) < 0.05) > 0.15 * len(xyz)
         and np.ptp(xyz[:, 2]) > 0.2
         and np.percentile(xyz[:, 2], 2) > -0.15
     ):
@@ -117,9 +118,9 @@ def _could_see_from_origin(xyz: Floats, in_world: bool) -> bool:
 
 def origin_of_array(points: Points) -> Floats | None:
     """Return where the sensor of a bare scan is, which mostly is its origin. None if nothing shows it."""
-    sample = points.xyz[:: len(points) // ARRAY_SAMPLES + 1]
+    sample = kernel_input(points.xyz[:: len(points) // ARRAY_SAMPLES + 1])
     is_above_ground = _could_see_from_origin(sample, in_world=False)
-    if not len(sample) or (is_above_ground and _is_around_origin(sample[:, :2])):
+    if not len(sample) or (is_above_ground and _is_around_origin(sample)):
         return np.zeros(3)
     if (origin := BeamRuns.of(points).origin()) is not None:
         is_elsewhere = np.linalg.norm(origin) > (ELSEWHERE if is_above_ground else SAME_PLACE)
@@ -127,8 +128,13 @@ def origin_of_array(points: Points) -> Floats | None:
     return np.zeros(3) if is_above_ground and points.ranges.min() < ARRAY_OUT_OF_REACH else None
 
 
-def _is_around_origin(xy: Floats) -> bool:
+@kernel
+def _is_around_origin(xyz: Floats) -> bool:
     """Whether returns surround the origin, or fan out from it as a scan that is cut to a camera's view does."""
-    middle = xy.mean(axis=0)
-    is_fan = (xy @ middle > 0).all() and np.hypot(*xy.T).min() < 2 * ARRAY_OFF_CENTRE
-    return bool(is_fan or np.abs(middle).max() < ARRAY_OFF_CENTRE)
+    middle_x, middle_y = xyz[:, 0].mean(), xyz[:, 1].mean()
+    is_on_one_side, nearest = True, np.inf
+    for x, y, _ in xyz:
+        is_on_one_side &= x * middle_x + y * middle_y > 0
+        nearest = min(nearest, np.hypot(x, y))
+    is_fan = is_on_one_side and nearest < 2 * ARRAY_OFF_CENTRE
+    return bool(is_fan or max(abs(middle_x), abs(middle_y)) < ARRAY_OFF_CENTRE)

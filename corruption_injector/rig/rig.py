@@ -89,8 +89,10 @@ class Rig:
             self._streams.setdefault(stream.topic, stream)
             self._awaited_tf.discard(stream.topic)
         if stream.is_tf:
-            with suppress(InputError):
+            try:  # noqa: SIM105  # `suppress` would cost a tenth of a tf message's time
                 self._trees.feed(message)
+            except InputError:
+                pass
         elif stream.msgtype == types.CAMERA_INFO:
             self._infos.feed(message)
 

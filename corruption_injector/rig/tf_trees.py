@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..geometry.tf_tree import TfTree
 from ..messages.message import Message
 from ..messages.topic_names import without_copy_prefix
-from ..messages.transforms import Transforms
+from ..messages.transforms import Transforms, add_moving
 from .sensor import UnknownFactError, rig_file_advice
 
 
@@ -21,15 +21,19 @@ class TfTrees:
         self._trees: dict[str, TfTree] = {"": TfTree()}
         self._chosen: dict[tuple[str, str, str | None], TfTree] = {}
         self._chosen_at = 0
+        self._by_topic: dict[str, TfTree] = {}
 
     @property
     def revision(self) -> int:
         return sum(tree.revision for tree in self._trees.values())
 
     def feed(self, message: Message) -> None:
-        transforms, namespace = Transforms.decode(message.data), namespace_of(message.topic)
-        tree = self._trees.get(namespace) or self._trees.setdefault(namespace, TfTree())
-        transforms.add_to(tree, is_static=message.stream.is_static_tf)
+        if (tree := self._by_topic.get(topic := message.stream.topic)) is None:
+            tree = self._by_topic[topic] = self._trees.setdefault(namespace_of(topic), TfTree())
+        if message.stream.is_static_tf:
+            Transforms.decode(message.data).add_to(tree, is_static=True)
+        else:
+            add_moving(message.data, tree)
 
     def forget_motion(self) -> None:
         for tree in self._trees.values():
