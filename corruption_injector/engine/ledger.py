@@ -60,12 +60,14 @@ class SensorUsed(BaseModel):
     no_return: float | None = None
     bit_depth: int | None = None
     binning: float = 1.0
+    stated: dict[str, Any] = {}  # the rig file's keys for its place and lens
 
     @staticmethod
     @lru_cache(maxsize=256)
     def of(sensor: Sensor) -> "SensorUsed":
         scales = {
-            name: getattr(sensor, name) for name in ("kind", "frame", "no_return", "bit_depth", "binning")
+            name: getattr(sensor, name)
+            for name in ("kind", "frame", "no_return", "bit_depth", "binning", "stated")
         }
         return SensorUsed(pose=_rows(sensor.pose), level=_rows(sensor.level), **scales)
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict, deque
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,6 +13,7 @@ from ..faults.side_inputs import SideInputs
 from ..messages.message import Message, Stream
 from ..messages.points import PlanarPoints
 from ..rig.rig import Rig
+from ..rig.rig_file import SensorEntry
 from ..rig.sensor import Sensor
 from ..scenario.model import FaultSpec
 from ..validation import explain
@@ -42,6 +43,7 @@ class Replay:
         self._records: defaultdict[Stream, deque[Record | None]] = defaultdict(deque)
         self._stacks: defaultdict[Stream, FaultStack] = defaultdict(FaultStack)
         self._statics: dict[Stream, StaticTf] = {}
+        self._stated: dict[str, dict[str, Any]] = {}
 
     def feed(self, message: Message, record: Record | None) -> list[Redone]:
         """Take a message of the clean bag, with the record of it if there is one."""
@@ -88,8 +90,21 @@ class Replay:
 
     def _sensor(self, record: Record, message: Message) -> Sensor:
         if record.sensor:
+            if record.sensor.stated != self._stated.get(message.topic, {}):
+                self._state(message.topic, record.sensor.stated)
             return record.sensor.sensor(record)
         return Sensor(intensity_max=record.intensity_max or self._rig.scales_of(message).intensity_max)
+
+    def _state(self, topic: str, facts: dict[str, Any]) -> None:
+        """The lens and the boxes are looked up again, and must be found as they were then."""
+        try:
+            entry = SensorEntry.model_validate(facts)
+        except ValidationError as error:
+            raise InputError(
+                f"The ledger's sensor on {topic} cannot be used: {explain(error.errors()[0])}"
+            ) from error
+        self._rig.state(topic, **{name: getattr(entry, name) for name in facts})
+        self._stated[topic] = facts
 
     def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:
         fault = find_fault(entry.type)

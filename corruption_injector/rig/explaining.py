@@ -12,8 +12,9 @@ from ..messages.message import Stream
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from .cameras import is_named_rectified
+from .heard import SCALES
 from .placement import STATED
-from .rig import SCALES, Rig
+from .rig import Rig
 from .sensor import Fact, Kind, Sensor
 
 

@@ -43,7 +43,11 @@ class BeamRuns(NamedTuple):
         bends, spans = _lengths(first - 2 * middle + last), _lengths(last - first)
         return float(np.minimum(bends / np.maximum(spans, 1e-9), 1).mean())
 
-    def wobble(self, origin: Floats, axis: Floats) -> float:
+    def spin_about(self, origin: Floats, axis: Floats, *, rather_than: Floats) -> bool:
+        """Whether the sensor spins about `axis`, unless the other plainly fits better."""
+        return self._wobble(origin, rather_than) >= self._wobble(origin, axis) / 2
+
+    def _wobble(self, origin: Floats, axis: Floats) -> float:
         """Return how far neighbouring beams differ in elevation about `axis`: least about the spin axis."""
         first, _, last = self._directions(origin) @ axis
         return float(np.median(np.abs(first - last))) if len(first) else 0.0

@@ -46,6 +46,7 @@ class Placement:
         self._content = content_of(self.sample.stream)
         self._height: Fact | None = None if self.entry.height is None else Fact(self.entry.height, STATED)
         self._spins_about_z: bool | None = None
+        self._location: Location | str | None = None  # a text says why it is not known
 
     def place(self, sensor: Sensor, stamp: int, slack: float) -> Sensor:
         """Return the sensor with its place at `stamp`. Raises NoTransformError while tf does not reach that."""
@@ -88,8 +89,18 @@ class Placement:
         is_mount_fixed = is_stated or self.tree.is_rigid(frame, self._body)
         return self.is_telling and is_mount_fixed and self.tree.is_rigid(frame, self._header.frame_id)
 
-    @cached_property
+    @property
     def location(self) -> Location:
+        if self._location is None:
+            try:
+                self._location = self._locate()
+            except UnknownFactError as error:
+                self._location = str(error)
+        if isinstance(self._location, str):
+            raise UnknownFactError(self._location)
+        return self._location
+
+    def _locate(self) -> Location:
         entry, frame = self.entry, self._header.frame_id
         if entry.frame and entry.frame != frame and entry.frame not in self.tree.frames:
             hint = suggest(entry.frame, self.tree.frames).rstrip(".")
@@ -169,8 +180,8 @@ class Placement:
             if self._content is Points and self.kind is Kind.LIDAR and abs(attitude.up[2]) < 0.999:
                 pose = self._lookup(self._header.frame_id, self.location.frame, self._header.stamp, math.inf)
                 runs, origin = BeamRuns.of(self._points), pose.apply(np.array(self.location.offset))
-                own, level = (runs.wobble(origin, pose.rotation @ axis) for axis in (Z, attitude.up))
-                self._spins_about_z = level >= own / 2
+                own, level = pose.rotation @ Z, pose.rotation @ attitude.up
+                self._spins_about_z = runs.spin_about(origin, own, rather_than=level)
         return self._spins_about_z
 
     def _is_upright_on_robot(self, frame: str) -> bool:

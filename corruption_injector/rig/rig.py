@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from ..errors import InputError
 from ..geometry.lens import Lens
@@ -18,27 +18,11 @@ from ..messages.topic_names import absolute_topic, base_image_topic, camera_info
 from . import frames, kinds
 from .attitude import Attitude
 from .cameras import CameraInfos, is_named_rectified
+from .heard import Heard
 from .placement import STATED, Placement
 from .rig_file import RigFile
-from .scales import Scales
 from .sensor import Fact, Kind, Sensor, UnknownFactError
 from .tf_trees import TfTrees, namespace_of
-
-SCALES = ("intensity_max", "no_return", "bit_depth")
-
-
-@dataclass
-class _Heard:
-    """What the rig has of one topic. Messages stay undecoded until someone asks about them."""
-
-    first: Message
-    latest: Message
-    kind: Fact | None = None
-    scales: Scales = field(default_factory=Scales)
-    measured: Message | None = None
-    placement: tuple[object, Placement] | None = None  # with what it depends on
-    unplaced: tuple[object, Sensor] | None = None
-    sensor: tuple[object, Sensor] | None = None
 
 
 class Rig:
@@ -51,7 +35,7 @@ class Rig:
         self.stated = stated or RigFile()
         self._trees, self._infos = TfTrees(), CameraInfos()
         self._streams: dict[str, Stream] = {}
-        self._heard: dict[str, _Heard] = {}
+        self._heard: dict[str, Heard] = {}
         self._guessed_kinds: dict[Stream, Fact] = {}
         self._truths: set[str] = set()
         self._mounts: dict[str, tuple[object, frozenset[str]]] = {}
@@ -77,7 +61,7 @@ class Rig:
         """Take facts about a topic as if the rig file stated them."""
         self.stated = self.stated.with_facts(topic, **facts)
         if heard := self._heard.get(topic):
-            heard.unplaced = heard.placement = None
+            heard.forget()
 
     def feed(self, message: Message) -> None:
         """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
@@ -85,7 +69,7 @@ class Rig:
         if heard := self._heard.get(stream.topic):
             heard.latest = message
         else:
-            self._heard[stream.topic], self._guessed_kinds = _Heard(message, message), {}
+            self._heard[stream.topic], self._guessed_kinds = Heard(message), {}
             self._streams.setdefault(stream.topic, stream)
             self._awaited_tf.discard(stream.topic)
         if stream.is_tf:
@@ -123,8 +107,6 @@ class Rig:
         if stated := self.stated.entry(stream.topic).kind:
             return Fact(stated, STATED)
         heard = self._heard.get(stream.topic)
-        if heard and heard.kind is None and kinds.has_telling_content(stream):
-            heard.kind = kinds.kind_by_content(heard.first) or kinds.kind_by_content(heard.latest)
         if heard and heard.kind:
             return heard.kind
         if stream not in self._guessed_kinds:
@@ -274,7 +256,7 @@ class Rig:
         found = [name for name, its_frame in self._infos.frames.items() if its_frame == frame.lstrip("/")]
         return [name for name in found if self._robot(name) == self._robot(topic)] or found
 
-    def _guess_kind(self, stream: Stream, heard: _Heard | None) -> Fact:
+    def _guess_kind(self, stream: Stream, heard: Heard | None) -> Fact:
         if stream.msgtype not in types.OBJECT_TYPES:
             return kinds.kind_by_name(stream)
         topics = {*map(without_copy_prefix, self._streams), without_copy_prefix(stream.topic)}
@@ -285,26 +267,11 @@ class Rig:
             return Fact(Kind.LABELS, "faults take their boxes from it")
         return kinds.kind_of_list(topic, frame, topics, is_truth_stated=is_truth_stated)
 
-    def _unplaced(self, heard: _Heard, message: Message) -> Sensor:
-        kind, scales = self.kind_fact(message.stream), heard.scales
-        if not scales.is_settled and heard.measured is not message:
-            for each in (message,) if heard.measured or heard.first is message else (heard.first, message):
-                scales.measure(each)
-            heard.measured = message
-        frame, binning = (message.frame_id or "").lstrip("/"), self._binning(message)
-        key = kind, frame, scales.revision, binning
-        if heard.unplaced is None or heard.unplaced[0] != key:
-            entry = self.stated.entry(message.topic)
-            stated = {
-                name: Fact(value, STATED) for name in SCALES if (value := getattr(entry, name)) is not None
-            }
-            facts = {**scales.facts, **stated}
-            why = {"kind": kind.why, **{name: fact.why for name, fact in facts.items()}}
-            values = {name: fact.value for name, fact in facts.items()}
-            heard.unplaced = key, Sensor(message.topic, kind.value, frame, binning=binning, why=why, **values)
-        return heard.unplaced[1]
+    def _unplaced(self, heard: Heard, message: Message) -> Sensor:
+        kind, entry = self.kind_fact(message.stream), self.stated.entry(message.topic)
+        return heard.unplaced(message, kind, entry, self._binning(message))
 
-    def _describe(self, heard: _Heard, message: Message, stamp: int | None, slack: int) -> Sensor:
+    def _describe(self, heard: Heard, message: Message, stamp: int | None, slack: int) -> Sensor:
         sensor = self._unplaced(heard, message)
         if slack:
             self._awaited_tf.clear()
@@ -322,27 +289,15 @@ class Rig:
         heard.sensor = (key, sensor) if placement.is_fixed else None
         return sensor
 
-    def _placement(self, heard: _Heard, message: Message) -> Placement:
-        """By the topic's first message if that tells where the sensor is, and else by this one."""
+    def _placement(self, heard: Heard, message: Message) -> Placement:
         frame, kind = message.frame_id or "", self.kind(message.stream)
-        key = kind, frame, self._trees.revision
-        if heard.placement and heard.placement[0] == key:
-            return heard.placement[1]
-        tree, entry = self.tf(message.topic, frame), self.stated.entry(message.topic)
-        known = (
-            entry,
-            tree,
-            self.stated.base_frame,
-            self._sensor_frames(message, kind, tree),
-            self.camera_frames(),
-        )
-        for sample in (heard.first, message):
-            placement = Placement(sample, kind, *known)
-            with suppress(UnknownFactError):
-                if sample.frame_id == message.frame_id and placement.is_telling:
-                    heard.placement = key, placement
-                    break
-        return placement
+
+        def place(sample: Message) -> Placement:
+            tree, entry = self.tf(message.topic, frame), self.stated.entry(message.topic)
+            others = self._sensor_frames(message, kind, tree), self.camera_frames()
+            return Placement(sample, kind, entry, tree, self.stated.base_frame, *others)
+
+        return heard.placement(message, (kind, frame, self._trees.revision), place)
 
     def _sensor_frames(self, message: Message, kind: Kind, tree: TfTree) -> set[str]:
         """The frames that other sensors of this kind publish in, and those named after such a sensor."""

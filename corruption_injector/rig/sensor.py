@@ -62,6 +62,7 @@ class Sensor:
     no_return: float | None = None  # NaN, infinity, zero, or the range that an empty beam reads
     bit_depth: int | None = None
     binning: float = 1.0  # full-resolution pixels along each side of one of the image's
+    stated: Mapping[str, Any] = field(default_factory=dict)  # the rig file's keys for its place and lens
     why: Mapping[str, str] = field(default_factory=dict)  # the evidence for each fact
     unknown: Mapping[str, str] = field(default_factory=dict)  # "origin" or "forward", and how to supply it
 
