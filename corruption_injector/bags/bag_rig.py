@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..durations import SECOND
+from ..errors import InputError, suggest
 from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
+from ..rig.tf_trees import namespace_of
 from .reader import Bag
 
 TF_LOOK_AHEAD, MOST_TF_MESSAGES = SECOND, 500
@@ -21,7 +23,25 @@ def read_rig(bag: Bag, stated: RigFile | None = None) -> Rig:
     rig.announce(topic.stream for topic in bag.topics)
     for message in (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)):
         rig.feed(message)
+    _check_tf_names(rig)
     return rig
+
+
+def _check_tf_names(rig: Rig) -> None:
+    """A misspelt base_frame or tf topic would else be passed over, and the sensors placed without it."""
+    tf_topics = [stream.topic for stream in rig.streams if stream.is_tf]
+    for stream in rig.streams if tf_topics else ():
+        stated = rig.stated.entry(stream.topic).tf
+        if stated and namespace_of(stated) not in map(namespace_of, tf_topics):
+            raise InputError(
+                f"The rig file names the tf topic '{stated}', and there is none. {suggest(stated, tf_topics)}"
+            )
+    if base := rig.stated.base_frame:
+        frames = {frame for topic in tf_topics for frame in rig.tf(topic, "").frames}
+        if frames and not any(f"/{frame}".endswith(f"/{base}") for frame in frames):
+            raise InputError(
+                f"The rig file has the base_frame '{base}', which tf lacks. {suggest(base, frames)}"
+            )
 
 
 def static_tf(bag: Bag) -> list[Message]:

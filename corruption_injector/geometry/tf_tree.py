@@ -69,8 +69,16 @@ class TfTree:
         return view
 
     def add_static(self, parent: str, child: str, transform: Transform) -> None:
-        self._edges[child.lstrip("/")] = parent.lstrip("/"), transform
-        self.revision += 1
+        """Some publishers repeat their static transforms, which is no change."""
+        parent, child = parent.lstrip("/"), child.lstrip("/")
+        known_parent, known = self._edges.get(child, (None, None))
+        if (
+            known_parent != parent
+            or not isinstance(known, Transform)
+            or (known.matrix != transform.matrix).any()
+        ):
+            self._edges[child] = parent, transform
+            self.revision += 1
 
     def add(self, parent: str, child: str, stamp: int, sample: TfSample) -> None:
         parent, child = parent.lstrip("/"), child.lstrip("/")

@@ -6,8 +6,9 @@ from ..geometry.ground import ground_below
 from ..geometry.transform import IDENTITY, Transform
 from ..messages.picture import Picture
 from ..messages.points import Points
-from .attitude import Attitude
+from .attitude import Attitude, Z
 from .locating import origin_of_array
+from .origin import BeamRuns
 from .rig_file import SensorEntry
 from .scales import bits_used, intensity_scale
 from .sensor import Kind, Sensor
@@ -27,6 +28,8 @@ def lidar_of(points: Points, stated: SensorEntry) -> Sensor:
         return Sensor(kind=Kind.LIDAR, intensity_max=scale, unknown={"origin": UNKNOWN_ORIGIN})
     level = level_frame(stated, origin)
     pose = Transform(np.eye(3), origin) if origin.any() else IDENTITY
+    if stated.up and not BeamRuns.of(points).spin_about(origin, Z, rather_than=np.array(stated.up)):
+        pose = level
     return Sensor(kind=Kind.LIDAR, pose=pose, level=level, intensity_max=scale)
 
 

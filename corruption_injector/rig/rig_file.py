@@ -30,6 +30,7 @@ _AXES = {
     for axis, row in zip("xyz", np.eye(3), strict=True)
     for sign in ("", "+", "-")
 }
+_TWIN = "/compressed"
 _NO_RETURN_WORDS = {".nan": "nan", ".inf": "inf", "+.inf": "inf", "zero": "0"}
 
 
@@ -110,8 +111,14 @@ class RigFile(BaseModel):
         return version
 
     def entry(self, topic: str) -> SensorEntry:
-        """Return what is stated about a topic. A faulted or clean copy has its original's entry."""
-        return self.sensors.get(topic) or self.sensors.get(without_copy_prefix(topic), UNSTATED)
+        """Return what is stated about a topic. A faulted or clean copy has its original's entry.
+
+        An image's compressed transport also has what is stated about the raw one.
+        """
+        own = self.sensors.get(topic) or self.sensors.get(without_copy_prefix(topic), UNSTATED)
+        if not topic.endswith(_TWIN) or (raw := self.entry(topic.removesuffix(_TWIN))) is UNSTATED:
+            return own
+        return raw.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
     def with_labels(self, topic: str) -> RigFile:
         """Return a copy which states that this topic is the ground truth."""
@@ -126,6 +133,7 @@ class RigFile(BaseModel):
     def check_topics(self, topics: Collection[str]) -> None:
         """Refuse a misspelt topic. A file may describe sensors that one recording lacks."""
         present = {*topics, *map(without_copy_prefix, topics)}
+        present |= {topic.removesuffix(_TWIN) for topic in present}
         undescribed = present - self.sensors.keys()
         for name in self.sensors.keys() - present:
             spellings = [topic for topic in undescribed if _is_typo(name, topic)]
