@@ -1,9 +1,11 @@
+import itertools
 import json
 from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
 from samples import shared
+from scenes import Bench
 
 from corruption_injector.datasets.convert import write_recording
 from corruption_injector.datasets.kitti.layouts import open_kitti
@@ -56,6 +58,13 @@ def cli(capfd):
         return Finished(run([str(argument) for argument in arguments]), *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture
+def bench(cli, tmp_path):
+    """Makes a `Bench` of some messages."""
+    numbers = itertools.count()
+    return lambda messages: Bench(cli, tmp_path / f"bench{next(numbers)}", messages)
 
 
 @pytest.fixture(scope="session")

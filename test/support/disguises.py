@@ -31,6 +31,20 @@ def plain_drive(frames=2, seed=1):
     return tuple(recorded(SyntheticDrive(seed, frames / 10)))
 
 
+@cache
+def light_drive(frames=2):
+    """The plain drive with one camera, and every fourth firing of the LiDAR."""
+
+    def thinned(data):
+        x, y, _ = xyz_of(data).T
+        firings = np.rint(np.arctan2(y, x) * sensors.FIRINGS / (2 * np.pi))
+        return Cloud.decode(data).take(np.flatnonzero(firings % 4 == 1)).encode()
+
+    return tuple(
+        changed([m for m in plain_drive(frames) if "/right/" not in m.topic], types.POINT_CLOUD, thinned)
+    )
+
+
 def xyz_of(data):
     cloud = Cloud.decode(data)
     return np.column_stack([cloud.column(axis).ravel() for axis in "xyz"]).astype(np.float64)

@@ -1,0 +1,145 @@
+import re
+
+import numpy as np
+import pytest
+from disguises import DISGUISES, UNNAMED_LIDAR, CloudIn, Namespaced, xyz_of
+from samples import LASER, LIDAR, SECOND, STORE, laser_bytes
+from scenes import cloud, mounts, on, only
+from scipy.spatial.transform import Rotation
+
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
+from corruption_injector.geometry.transform import Transform
+from corruption_injector.messages import types
+from corruption_injector.messages.cloud import Cloud
+from corruption_injector.rig.rig import Rig
+
+
+def scan():
+    return only("lidar")[0].data
+
+
+def count(bench, messages, faults, rig=None):
+    return len(xyz_of(bench(messages).faulted(faults, rig)[LIDAR.topic]))
+
+
+def without_tf(messages):
+    return [each for each in messages if not each.stream.is_tf]
+
+
+def shuffled(messages):
+    """As after a voxel filter, which leaves no trace of the beams."""
+    (sent,) = (each for each in messages if each.topic == LIDAR.topic)
+    points = Cloud.decode(sent.data)
+    mixed = points.take(np.random.default_rng(0).permutation(points.width))
+    return [each.with_data(mixed.encode()) if each is sent else each for each in messages]
+
+
+@pytest.mark.parametrize("has_tf", [True, False])
+def test_light_rain_keeps_a_cloud_that_is_far_from_the_origin_of_map(bench, has_tf):
+    messages = DISGUISES["in_map"].on(only("lidar", "tf"))
+    kept = count(bench, messages if has_tf else without_tf(messages), "{type: rain, severity: 1}")
+    assert kept == pytest.approx(count(bench, only("lidar"), "{type: rain, severity: 1}"), abs=30)
+    assert kept / len(xyz_of(scan())) == pytest.approx(0.99, abs=0.002)
+
+
+@pytest.mark.parametrize("change", [list, without_tf, shuffled])
+def test_a_wet_road_costs_the_same_in_base_link(bench, change):
+    messages, fault = change(CloudIn("base_link").on(only("lidar", "tf"))), "{type: wet_ground, severity: 5}"
+    plain = count(bench, only("lidar"), fault)
+    assert plain < 0.9 * len(xyz_of(scan()))
+    assert count(bench, messages, fault) == pytest.approx(plain, rel=0.02)
+
+
+def two_lidars():
+    rear = mounts(("base_link", "lidar_rear", Transform.from_yaw(3, (-2, 0, 1))), time=only("tf")[0].time)
+    return [*shuffled(CloudIn("base_link").on(only("lidar", "tf"))), rear]
+
+
+@pytest.mark.parametrize(
+    ("messages", "fault", "line", "filled"),
+    [
+        (two_lidars, "wet_ground", "frame: lidar", "frame: lidar"),
+        (
+            lambda: shuffled((CloudIn("base_link") + UNNAMED_LIDAR).on(only("lidar", "tf"))),
+            "wet_ground",
+            "origin: [X, Y, Z]",
+            "origin: [0.8, 0, 1.75]",
+        ),
+        (lambda: without_tf(CloudIn("map").on(only("lidar", "tf"))), "fov_lost", "forward: x", "forward: x"),
+    ],
+)
+def test_an_unknown_fact_stops_the_command_and_names_a_line_that_works(bench, messages, fault, line, filled):
+    rigged, faults = bench(messages()), f"{{type: {fault}, severity: 5}}"
+    stopped = rigged.run(faults)
+    (advice,) = re.findall(r"`(sensors: .*)`", " ".join(stopped.err.split()))
+    assert (stopped.status, line in advice, rigged.out.exists()) == (2, True, False)
+    kept = len(xyz_of(rigged.faulted(faults, advice.replace(line, filled))[LIDAR.topic]))
+    assert kept == pytest.approx(count(bench, only("lidar"), faults), rel=0.02)
+    rigged.run("{type: density_decrease}").ok()  # which needs no such fact
+
+
+@pytest.mark.parametrize(
+    ("frame", "has_tf"), [("depth_optical", True), ("depth_optical", False), ("d435", True)]
+)
+def test_a_depth_camera_looks_along_its_z(bench, frame, has_tf):
+    across, down = np.meshgrid(np.linspace(-1, 1, 41), np.linspace(-0.5, 0.5, 21))
+    wall = np.column_stack([across.ravel(), down.ravel(), np.full(across.size, 2)])
+    messages = [cloud(wall, frame, rgb=wall[:, 0]), *[mounts(("base_link", frame, BODY_FROM_OPTICAL))] * has_tf]
+    kept = xyz_of(bench(messages).faulted("{type: fov_lost, params: {half_angle: 15}}")[LIDAR.topic])
+    assert kept == pytest.approx(wall[np.abs(wall[:, 0]) < 2 * np.tan(np.radians(15))], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("gain", "outlier", "scale"), [(1, 1.5, 1), (1, 200, 1), (255, 4000, 255), (3000, 1, 4096)]
+)
+def test_one_bright_return_does_not_set_the_scale(bench, gain, outlier, scale):
+    echoes = np.linspace(0.01, 1, len(xyz := xyz_of(scan())[::20])) * gain
+    echoes[7] = outlier
+    assert bench([cloud(xyz, "lidar", intensity=echoes)]).facts(LIDAR.topic)["intensity_max"] == scale
+
+
+def test_each_robot_has_its_own_tf(bench):
+    messages = only("lidar", "tf", "labels")
+    hidden = bench(Namespaced().on(messages)).faulted(
+        "{type: hide_object, severity: 5, params: {boxes: /robot1/labels}}"
+    )
+    xyz = xyz_of(hidden["/robot1/lidar/points"])
+    assert xyz == pytest.approx(
+        xyz_of(bench(messages).faulted("{type: hide_object, severity: 5}")[LIDAR.topic])
+    )
+    assert len(xyz) < len(xyz_of(scan()))
+
+
+def ranges_of(data):
+    return STORE.deserialize_cdr(data, types.LASER_SCAN).ranges
+
+
+@pytest.mark.parametrize("empty", [60, 59.9, 61, 0, np.inf, np.nan])
+def test_a_scanner_keeps_its_own_value_for_no_return(bench, empty):
+    ranges = np.where(np.arange(181) % 3, 5, empty).astype(np.float32)
+    rigged = bench([on(LASER.topic, types.LASER_SCAN, laser_bytes(ranges))])
+    noisy = ranges_of(rigged.faulted("{type: gaussian_noise_lidar}")[LASER.topic])
+    assert np.array_equal(noisy[::3], ranges[::3], equal_nan=True)
+    assert 0.03 < noisy[1::3].std() < 0.09
+    blocked = ranges_of(rigged.faulted("{type: sector_blockage, params: {width: 21}}")[LASER.topic])
+    assert np.array_equal(blocked[80:101], np.full(21, ranges[0]), equal_nan=True)
+
+
+def test_an_inverted_scanner_is_blocked_on_the_robots_left(bench):
+    upside_down = Transform.from_rotation(Rotation.from_euler("x", np.pi), (0, 0, 0.3))
+    sent = on(LASER.topic, types.LASER_SCAN, laser_bytes(np.full(181, 5), stamp=SECOND))
+    rigged = bench([mounts(("base_link", "lidar", upside_down)), sent])
+    blocked = rigged.faulted("{type: sector_blockage, params: {centre: 45, width: 5}}")[LASER.topic]
+    assert (np.flatnonzero(np.isinf(ranges_of(blocked))) - 90).tolist() == [-47, -46, -45, -44, -43]
+
+
+def test_repeated_static_tf_does_not_place_a_sensor_again():
+    rig, messages = Rig(), CloudIn("base_link").on(only("lidar", "tf"))
+    for each in messages:
+        rig.feed(each)
+    first = rig.sensor(LIDAR.topic)
+    for each in messages:
+        rig.feed(each)
+    assert rig.sensor(LIDAR.topic) is first
+    rig.feed(mounts(("base_link", "lidar", Transform.from_yaw(0, (0.9, 0, 1.75)))))
+    assert rig.sensor(LIDAR.topic).origin == pytest.approx((0.9, 0, 1.75))
