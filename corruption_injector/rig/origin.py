@@ -45,12 +45,15 @@ class BeamRuns(NamedTuple):
 
     def spin_about(self, origin: Floats, axis: Floats, *, rather_than: Floats) -> bool:
         """Whether the sensor spins about `axis`, unless the other plainly fits better."""
-        return self._wobble(origin, rather_than) >= self._wobble(origin, axis) / 2
+        return self._spread(origin, rather_than) >= self._spread(origin, axis) / 2
 
-    def _wobble(self, origin: Floats, axis: Floats) -> float:
-        """Return how far neighbouring beams differ in elevation about `axis`: least about the spin axis."""
-        first, _, last = self._directions(origin) @ axis
-        return float(np.median(np.abs(first - last))) if len(first) else 0.0
+    def _spread(self, origin: Floats, axis: Floats) -> float:
+        """The usual gap between the beams' elevations about `axis`. About the spin axis they pile up in rings.
+
+        Neighbours within a run would not do, as a run may be one firing's lasers.
+        """
+        gaps = np.diff(np.sort(self._directions(origin)[1] @ axis))
+        return float(np.median(gaps)) if len(gaps) else 0.0
 
     def origin(self) -> Floats | None:
         """Return the sensor's place, or None if the cloud does not show it."""

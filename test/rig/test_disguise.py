@@ -27,7 +27,6 @@ ALL = {
     "rational": Distorted("rational_polynomial"),
     "all_at_once": Remounted(170, 20, 60) + Intensities(255) + DISGUISES["in_map"] + DISGUISES["twelve_bits"],
 }
-QUICK = ("renamed", "namespaced", "in_base_link_unnamed", "all_at_once", "cropped", "fisheye")
 PLAIN = Disguise()
 OTHER_DRAWS = ("renamed", "namespaced")
 OTHER_PIXELS = ("binned", "cropped", "plumb_bob", "fisheye", "rational")
@@ -93,9 +92,6 @@ def check_cloud(name, case, plain, other):
         assert near(echoes[0].mean(), echoes[1].mean(), 0.1)
         if len(first) == len(second) == len(source):
             assert near(*(np.linalg.norm(xyz - source, axis=1).mean() for xyz in (first, second)), 0.15, 1e-4)
-    elif "obstacle" in case and len(first) != len(second):  # rounding decides an empty beam at its edge
-        assert abs(len(first) - len(second)) <= 4
-        assert np.allclose(first.mean(axis=0), second.mean(axis=0), atol=1e-3)
     else:
         if name in OTHER_AXES and any(word in case for word in ALONG_AXES):
             first, second = (np.linalg.norm(xyz - source, axis=1, keepdims=True) for xyz in (first, second))
@@ -141,9 +137,7 @@ def check_rest(name, case, plain, other):
         assert np.allclose(first, second) if is_same_draw else first[0, 0] == second[0, 0]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in ALL]
-)
+@pytest.mark.parametrize("name", ALL)
 def test_each_fault_does_the_same_in_disguise(name):
     disguise, wrong = ALL[name], {}
     for case, (fault, _) in CASES.items():
