@@ -86,8 +86,8 @@ class CloudBeams:
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         bearing, half_angle = wedge_around(self._pose.inverse().apply(corners))
         inside = np.flatnonzero(is_within(self._returns.xyz, bearing, half_angle + WEDGE_MARGIN))
-        if not len(inside):
-            return np.zeros((0, 3), np.float32), np.zeros(0, np.intp)  # the sensor does not look this way
+        if not len(inside) or self._is_livox:  # the sensor does not look this way, or keeps to no rings
+            return np.zeros((0, 3), np.float32), np.zeros(0, np.intp)
         # At random, since a stride could fall in step with the rings.
         sample = np.random.default_rng(0).integers(len(self._returns), size=RING_SAMPLES)
         azimuth, entries = (
@@ -98,6 +98,10 @@ class CloudBeams:
         directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise])
         is_known = np.isfinite(rise)
         return (directions[is_known] @ self._pose.rotation.T).astype(np.float32), entries[is_known]
+
+    @property
+    def _is_livox(self) -> bool:
+        return bool(self._cloud.field("line") and self._cloud.field("tag"))
 
     @property
     def _ring_axis(self) -> int:
@@ -161,9 +165,19 @@ class CloudBeams:
         return gap_turn + bearing, entries[order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, wanted)]]
 
 
+@kernel
+def _forward_crossings(xyz: Floats) -> Indices:
+    """The points at which the scan passes its x axis, anticlockwise."""
+    found, count = np.empty(len(xyz), np.intp), 0
+    for point in range(1, len(xyz)):
+        if xyz[point, 1] >= 0 and xyz[point - 1, 1] < 0 and (xyz[point, 0] > 0 or xyz[point - 1, 0] > 0):
+            found[count] = point
+            count += 1
+    return found[:count]
+
+
 def _rings_without_a_field(returns: Points) -> Indices:
-    is_ahead, is_left = returns.xyz[:, 0] > 0, returns.xyz[:, 1] >= 0
-    crossings = np.flatnonzero(is_left[1:] & ~is_left[:-1] & (is_ahead[1:] | is_ahead[:-1])) + 1
+    crossings = _forward_crossings(returns.xyz)
     starts = crossings[np.diff(crossings, prepend=0) >= LEAST_RING_POINTS]
     if len(starts) + 1 in LIKELY_RING_COUNTS and len(crossings) <= 4 * len(starts):
         return np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(returns)))

@@ -13,6 +13,7 @@ from ..durations import SECOND
 from ..errors import InputError, LocatedError
 from . import types
 from .cloud import Cloud
+from .livox import LivoxScan
 from .topic_names import absolute_topic
 from .transforms import Transforms
 
@@ -31,22 +32,22 @@ class Stream:
     msgtype: str
     has_header: bool
     definition: str = field(default="", compare=False, repr=False)  # as a bag stores it. Empty: a standard type
+    # Stored, as they are asked several times for each message.
+    is_tf: bool = field(init=False, compare=False, repr=False)
+    is_static_tf: bool = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "topic", absolute_topic(self.topic))
+        object.__setattr__(self, "is_tf", self.msgtype == types.TF_MESSAGE)
+        object.__setattr__(self, "is_static_tf", self.is_tf and self.topic.endswith("tf_static"))
+
+    def __hash__(self) -> int:
+        return hash(self.topic)
 
     @classmethod
     def of(cls, topic: str, msgtype: str) -> Stream:
         """Return the stream of a standard type, whose definition is known."""
         return cls(topic, msgtype, types.starts_with_header(msgtype))
-
-    @property
-    def is_tf(self) -> bool:
-        return self.msgtype == types.TF_MESSAGE
-
-    @property
-    def is_static_tf(self) -> bool:
-        return self.is_tf and self.topic.endswith("tf_static")
 
 
 class Message(NamedTuple):
@@ -107,6 +108,8 @@ class Message(NamedTuple):
         shift = stamp - (self.stamp or 0)
         if self.stream.is_tf:
             return self.with_data(Transforms.decode(self.data).shifted(shift).encode())
+        if self.msgtype in types.LIVOX_TYPES:
+            return self.with_data(LivoxScan.decode(self.data).restamped(stamp).encode())
         if self.msgtype == types.POINT_CLOUD:
             cloud = Cloud.decode(self.data)
             if (shifted := cloud.with_times_shifted(shift)) is not cloud:
