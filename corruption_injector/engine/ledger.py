@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +18,7 @@ from ..messages.objects import Objects
 from ..messages.topic_names import LEDGER_TOPIC
 from ..messages.versioned import VersionedJson, read_lines
 from ..rig.sensor import Kind, Sensor
+from .counted_lines import CountedLines
 
 LEDGER_FILE = "ledger.jsonl"
 LEDGER_STREAM = Stream(LEDGER_TOPIC, types.STRING, has_header=False)
@@ -146,27 +147,23 @@ class LedgerFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file: TextIO | None = None
+        self.lines = CountedLines(path)
 
-    def open(self) -> TextIO:
-        if self._file is None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self.path.open("w", encoding="utf-8", buffering=1)
-        return self._file
+    def open(self) -> None:
+        self.lines.open()
 
     def append(self, record: Record) -> None:
-        self.open().write(record.model_dump_json() + "\n")
+        self.lines.write(record.model_dump_json())
 
     def append_message(self, message: Message) -> None:
         """Append a record as it travels on the ledger's topic."""
-        self.open().write(decode_string(message.data) + "\n")
+        self.lines.write(decode_string(message.data))
 
     def __enter__(self) -> "LedgerFile":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self._file is not None:
-            self._file.close()
+        self.lines.close()
 
 
 def read_ledger(path: Path) -> Iterator[Record]:
