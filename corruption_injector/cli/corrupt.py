@@ -58,7 +58,7 @@ def corrupt(
 ) -> None:
     """Write a copy of a bag with faults in it. Topics keep their names.
 
-    If IN is a KITTI object or nuScenes folder, OUT is a folder of the same layout.
+    If IN is KITTI's object or odometry set, or nuScenes, OUT is a folder of the same layout.
     """
     from ..bags.corrupt import CorruptOptions, corrupt_bag
     from ..bags.writer import Destination
@@ -127,4 +127,6 @@ def _rebuild(bag: Bag, target: Destination, ledger: Path, options: CorruptOption
     if not rebuilt.tally.by_fault:
         warn("No fault was rebuilt, so the copy is clean.")
     if rebuilt.differences:
-        warn(f"{len(rebuilt.differences)} records do not fit the bag. The first: {rebuilt.differences[0]}.")
+        warn(f"{rebuilt.differences} records do not fit the bag. The first: {rebuilt.first_difference}.")
+    for flaw in rebuilt.flaws:
+        warn(f"The ledger {flaw}.")

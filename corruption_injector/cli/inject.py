@@ -108,11 +108,13 @@ def inject(
             node.spin()
         finally:
             node.finish()
-        if ledger_path:
+        if ledger_path and not ledger.lines.lost:
             ledger.open()  # an empty ledger is an answer too
     print_tally(node.engine.tally, node.engine.standings())
     for loss in node.board.inputs.losses():
         warn(loss)
+    if ledger.lines.lost:
+        raise InputError(f"The ledger '{ledger.path}' lacks {ledger.lines.describe_loss()}.")
 
 
 def _load_types(scenario: Scenario, plan: RelayPlan) -> None:

@@ -12,6 +12,7 @@ from samples import (
     DrivenEngine,
     cloud_bytes,
     payloads,
+    peak_bytes,
     random_points,
     read_bag,
     recorded,
@@ -183,3 +184,39 @@ def test_a_ledger_without_the_later_keys_is_rebuilt_too(cli, tmp_path):
 def test_a_fingerprint_is_blind_to_dds_padding(length):
     data = bytes(1 + index % 251 for index in range(length))
     assert Message(TEXT, 0, data).fingerprint == Message(TEXT, 0, data + bytes(-length % 4)).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("edit", "flaw"),
+    [
+        (lambda lines: lines[3:], "lacks 3 records (0 to 2)"),
+        (lambda lines: lines[:4] + lines[9:12] + lines[13:], "lacks 6 records (4 to 8, 12)"),
+        (lambda lines: lines[:15], "lacks 5 records (15 to 19)"),
+        (lambda lines: [*lines[:-1], lines[-1][:40]], "ends in the middle of a record"),
+        (lambda lines: [*lines, lines[5].replace('"repeat":0', '"repeat":1')], "as a second run would"),
+    ],
+    ids=["start", "middle", "end", "torn", "two runs"],
+)
+def test_a_ledger_that_is_not_whole_is_refused_with_its_gap(cli, tmp_path, edit, flaw):
+    clean, ledger = small_bag(tmp_path / "clean"), tmp_path / "ledger"
+    run_by_hand(clean, ledger, {0: "drop@/lidar/points"})
+    ledger.write_text("".join(edit(ledger.read_text().splitlines(keepends=True))))
+    refusal = cli("corrupt", clean, tmp_path / "out", "--ledger", ledger)
+    assert (refusal.status, flaw in refusal.err, (tmp_path / "out").exists()) == (2, True, False)
+    assert flaw in " ".join(
+        cli("corrupt", clean, tmp_path / "out", "--ledger", ledger, "--keep-going").ok().err.split()
+    )
+
+
+@pytest.mark.slow
+def test_a_longer_run_takes_no_more_memory_to_rebuild(cli, tmp_path):
+    def peak(count):
+        messages = ((TEXT, START + number * MS, text_bytes("same")) for number in range(count))
+        clean, late = write_bag(tmp_path / f"clean{count}", messages), tmp_path / f"late{count}"
+        cli("corrupt", clean, late, "--fault=delay@/chatter").ok()
+        taken = peak_bytes(lambda: cli("corrupt", clean, tmp_path / "out", "--ledger", late, "--force").ok())
+        assert read_bag(tmp_path / "out", TEXT.topic) == read_bag(late, TEXT.topic)
+        return taken
+
+    short = peak(300)
+    assert peak(3000) < short + 500_000

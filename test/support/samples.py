@@ -1,5 +1,7 @@
 """Inputs for the tests. Messages are built with rosbags directly, not with the codecs under test."""
 
+import os
+import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -57,7 +59,8 @@ DATATYPES = {"u1": 2, "u2": 4, "u4": 6, "f4": 7, "f8": 8}
 def shared(relative):
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"the public sample data ({relative}) is not beside this checkout")
+        give_up = pytest.fail if os.environ.get("SENSOR_FAULTS_NEEDS_SAMPLES") else pytest.skip
+        give_up(f"the public sample data ({relative}) is not beside this checkout")
     return path
 
 
@@ -287,3 +290,13 @@ def autoware_bytes(header, *objects):
 
     message = made("DetectedObjects", header.to_wire(), [detected(**each) for each in objects])
     return bytes(store.serialize_cdr(message, types.DETECTED_OBJECTS))
+
+
+def peak_bytes(work):
+    """The most that Python holds for it at one time."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
