@@ -28,6 +28,8 @@ class Channel:
 
 # Log time, channel and bytes. A plain tuple, as a bag can hold many millions.
 Entry = tuple[int, Channel, bytes]
+# The channel of an entry that only tells when a piece's next one is due, so that no payload waits in memory.
+NOT_YET = Channel("", "", "")
 
 
 class Storage:
@@ -66,13 +68,14 @@ def in_time_order(pieces: Iterable[tuple[int, Callable[[], Iterator[Entry]]]]) -
     heapq.heapify(heap)
     while heap:
         _, number, _, entry, rest = heapq.heappop(heap)
-        if entry is not None:
+        if entry is not None and entry[1] is not NOT_YET:
             yield entry
         for entry in rest:
             if heap and (entry[0], number) > heap[0][:2]:
                 heapq.heappush(heap, (entry[0], number, next(turns), entry, rest))
                 break
-            yield entry
+            if entry[1] is not NOT_YET:
+                yield entry
 
 
 def _later(read: Callable[[], Iterator[Entry]]) -> Iterator[Entry]:

@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 import lz4.frame
 import zstandard
 
+from .backlog import Backlog
 from .base import MAX_MESSAGE_BYTES, Channel, Entry, Storage, TooLargeError, in_time_order
 
 # Messages that lie in no chunk are read in runs of about this size.
@@ -36,10 +37,12 @@ class ChunkedStorage(Storage):
 
     def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
         wanted = frozenset(channels)
-        with self.path.open("rb") as file:
-            yield from in_time_order(
-                (piece.start, partial(self._read, file, piece, wanted)) for piece in self._holding(wanted)
-            )
+        with self.path.open("rb") as file, Backlog(list(wanted)) as backlog:
+
+            def read(piece: Piece) -> Iterator[Entry]:
+                return backlog.hold(self._read(file, piece, wanted))
+
+            yield from in_time_order((piece.start, partial(read, piece)) for piece in self._holding(wanted))
 
     def last_time(self, channel: Channel) -> int:
         latest = 0
@@ -72,7 +75,7 @@ class ChunkedStorage(Storage):
             piece for piece in self.pieces if piece.channels is None or not piece.channels.isdisjoint(wanted)
         ]
 
-    def _read(self, file: IO[bytes], piece: Piece, wanted: Collection[Channel]) -> Iterator[Entry]:
+    def _read(self, file: IO[bytes], piece: Piece, wanted: Collection[Channel]) -> list[Entry]:
         found: list[Entry] = []
         try:
             for entry in self.parse(self._load(file, piece.offset, piece.length)):
@@ -81,7 +84,7 @@ class ChunkedStorage(Storage):
         except DamageError:
             if self.damage is None:  # otherwise it was found, and reported, when the file was opened
                 raise
-        return iter(sorted(found, key=itemgetter(0)))
+        return sorted(found, key=itemgetter(0))
 
     def _load(self, file: IO[bytes], offset: int, length: int) -> memoryview:
         if length > MAX_MESSAGE_BYTES + RUN_BYTES:
