@@ -16,6 +16,7 @@ from ..messages.cdr import decode_clock
 from ..messages.message import Message
 from ..progress import Progress
 from . import standard_rig
+from .carla.classes import listed_classes
 from .carla.labeller import Labeller
 from .carla.topics import find_ego
 
@@ -26,7 +27,7 @@ def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progr
     """Returns what was written, and warnings."""
     ego = find_ego(bag, vehicle)
     ego = None if bag.get(standard_rig.LABELS_TOPIC) else ego
-    labeller, notes = Labeller(ego) if ego else None, []
+    labeller, notes = Labeller(ego, listed_classes(bag)) if ego else None, []
     messages: Iterable[Message] = progress(bag.messages(), bag.count())
     if ego and (first := bag.first(ego.lead)) and abs((first.stamp or 0) - first.time) > OTHER_EPOCH:
         messages = _on_sim_time(messages, first.stamp or 0)
@@ -60,6 +61,8 @@ def _caveats(labeller: Labeller) -> list[str]:
         f"{counted(count, 'frames', 'have')} no labels, as {cause}."
         for cause, count in Counter(labeller.unlabelled).items()
     ]
+    if labeller.topics.lead.msgtype != types.POINT_CLOUD and not labeller.topics.depth_cameras:
+        notes.append("With no LiDAR or depth camera to tell, actors behind buildings are labelled too.")
     if labeller.partial_scans > labeller.labelled // 4:
         notes.append(
             f"{labeller.partial_scans} scans cover only part of a turn, and are labelled as such. "

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from carla_fixture import BEHIND_A_WALL, BEYOND_LIDAR, FRAMES, ON_LIDAR, PREFIX, START, write_carla
+from carla_fixture import ACTORS, BEHIND_A_WALL, BEYOND_LIDAR, FRAMES, ON_LIDAR, PREFIX, START, write_carla
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores
 from samples import MS, SECOND, labelled_frames, payloads, read_bag
@@ -50,6 +50,40 @@ def test_objects_become_centred_boxes_in_the_lidars_frame(cli, tmp_path, distrib
 )
 def test_only_what_the_clean_sensors_see_is_labelled(cli, tmp_path, recording, expected):
     assert ids(converted(cli, tmp_path, **recording)[1]) == expected
+
+
+def classes_of_the_vehicle_ahead(bag):
+    return {labels.classes[0] for labels, _ in labelled_frames(bag)}
+
+
+@pytest.mark.parametrize(
+    ("blueprint", "expected"),
+    [
+        ("vehicle.gazelle.omafiets", "bicycle"),
+        ("vehicle.tesla.cybertruck", "truck"),
+        ("vehicle.tesla.model3", "car"),
+    ],
+)
+def test_the_actor_list_names_a_vehicle_even_in_frames_before_it(cli, tmp_path, blueprint, expected):
+    _, bag = converted(cli, tmp_path, blueprints={2: blueprint, 3: "walker.pedestrian.0001"})
+    assert classes_of_the_vehicle_ahead(bag) == {expected}
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        ((1.84, 0.66, 1.78), "bicycle"),
+        ((1.82, 0.87, 1.59), "motorcycle"),
+        ((2.21, 1.48, 1.38), "car"),
+        ((5.57, 2.15, 2.05), "car"),
+        ((5.92, 1.99, 2.56), "van"),
+        ((5.2, 2.63, 2.47), "truck"),
+        ((10.27, 3.94, 4.25), "bus"),
+    ],
+)
+def test_without_an_actor_list_its_size_does(cli, tmp_path, monkeypatch, size, expected):
+    monkeypatch.setitem(ACTORS, 2, ((6, size), 15, 0))
+    assert classes_of_the_vehicle_ahead(converted(cli, tmp_path)[1]) == {expected}
 
 
 def test_a_camera_does_not_see_through_another_object():

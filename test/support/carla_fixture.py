@@ -44,6 +44,7 @@ uint8 classification_certainty
 uint32 classification_age
 """
 ARRAY = "derived_object_msgs/msg/ObjectArray"
+ACTOR_LIST = "carla_msgs/msg/CarlaActorList"
 INTRINSICS = np.array([[80.0, 0, 80], [0, 80, 60], [0, 0, 1]])
 
 
@@ -72,6 +73,15 @@ def objects_bytes(stamp, ids, distribution=Stores.ROS2_HUMBLE):
             )
         )
     return bytes(store.serialize_cdr(store.types[ARRAY](header(stamp, "map"), actors), ARRAY))
+
+
+def actor_list_bytes(blueprints):
+    """From blueprint names by actor id."""
+    store, info = get_typestore(Stores.EMPTY), "carla_msgs/msg/CarlaActorInfo"
+    store.register(get_types_from_msg("uint32 id\nuint32 parent_id\nstring type\nstring rolename", info))
+    store.register(get_types_from_msg("CarlaActorInfo[] actors", ACTOR_LIST))
+    actors = [store.types[info](number, 0, name, "autopilot") for number, name in blueprints.items()]
+    return bytes(store.serialize_cdr(store.types[ACTOR_LIST](actors), ACTOR_LIST))
 
 
 def scan(half=None):
@@ -116,6 +126,7 @@ def write_carla(
     distribution=Stores.ROS2_HUMBLE,
     log_offset=0,
     is_partial=False,
+    blueprints=None,
 ):
     """The objects and tf of a step are recorded after its sensors, as can happen."""
     optical = Transform(BODY_FROM_OPTICAL.rotation, np.array([0, 0, CAMERA_HEIGHT]))
@@ -161,4 +172,8 @@ def write_carla(
         for order, ((topic, msgtype), data) in enumerate(contents.items()):
             if not any(word in topic for word in without):
                 messages.append((Stream.of(topic, msgtype), log_offset + now + order * MS, data))
+    if blueprints:
+        messages.append(
+            (Stream.of("/carla/actor_list", ACTOR_LIST), messages[-1][1], actor_list_bytes(blueprints))
+        )
     return write_bag(path, messages)

@@ -1,7 +1,7 @@
 """Turns the bridge's list of every actor into labels of what the ego's sensors saw."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from ...messages.objects import Objects
 from ...rig.rig import Rig
 from .. import standard_rig
 from . import sight
+from .classes import with_true_classes
 from .topics import EgoTopics
 
 # A step's messages are recorded in any order, so a frame waits until the simulation is this far past it.
@@ -32,8 +33,11 @@ DEPTH_BYTES_KEPT = 64 << 20
 
 
 class Labeller:
-    def __init__(self, topics: EgoTopics) -> None:
-        self.topics = topics
+    """Makes a frame of labels for each message of the ego's leading sensor."""
+
+    def __init__(self, topics: EgoTopics, classes: Mapping[str, str]) -> None:
+        """`classes` are by actor id, for those whose blueprint tells."""
+        self.topics, self._classes = topics, classes
         self.labelled = self.partial_scans = 0
         self.unlabelled: list[str] = []  # why, for each such frame
         self._rig = Rig()
@@ -72,7 +76,7 @@ class Labeller:
 
     def _visible(self, actors: Actors, lead: Message) -> tuple[Objects, LabelMeta]:
         content = (Cloud if lead.msgtype == types.POINT_CLOUD else CameraInfo).decode(lead.data)
-        header, in_world = content.header, actors.objects
+        header, in_world = content.header, with_true_classes(actors.objects, self._classes)
         to_sensor = self._rig.transform(header.frame_id, in_world.header.frame_id, header.stamp, lead.topic)
         boxes = in_world.boxes.transformed(to_sensor)
 
