@@ -1,11 +1,13 @@
-"""A corrupted copy of a KITTI object or nuScenes folder, for evaluation code that reads that layout."""
+"""A corrupted copy of a KITTI or nuScenes folder, for evaluation code that reads that layout."""
 
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,16 +24,20 @@ from ..rig.rig import Rig
 from ..runtime.injector import FileInjector
 from ..runtime.loop import as_recorded, run
 from ..scenario.model import SCENARIO_FILE, FaultSpec, Scenario
+from .other_files import Layout, files_in, matches, named
 
 # They put an earlier frame's content under this frame's name, which a folder can hold.
 FRAME_SWAPS = ("stuck_frame", "temporal_misalignment")
+
+# By their names in the data set. None: the file cannot be made to fit.
+NewFiles = Mapping[Path, bytes | None]
 
 
 class FolderItem(NamedTuple):
     """A message for the engine. One that stands for a file says how a changed message becomes files again."""
 
     message: Message
-    write: Callable[[bytes], dict[Path, bytes]] | None = None
+    write: Callable[[bytes], NewFiles] | None = None
 
 
 class FolderRun(NamedTuple):
@@ -44,12 +50,15 @@ class FolderRun(NamedTuple):
 
 @dataclass
 class DatasetFolder:
+    """A data set as `corrupt` reads it. Paths but the root are relative to it."""
+
     root: Path
     runs: Iterable[FolderRun]
+    layout: Layout
     is_sequence: bool  # whether a frame follows from the one before
-    # Relative to the root. Files in these folders are copied only if a run has them.
-    sensor_folders: Sequence[Path]
-    sensor_files: set[Path] = field(default_factory=set)
+    unwanted: Callable[[Path], bool] = lambda path: False  # parts that were not chosen
+    sensor_files: set[Path] = field(default_factory=set)  # those that the faults were offered
+    point_counts: Path | None = None  # a file that says how many points each label has
     notes: list[str] = field(default_factory=list)
 
 
@@ -61,6 +70,8 @@ def corrupt_folder(
     proof = partial(_copied_files, dataset)
     check_output_folder(target, force=force, proof=proof, inputs=[dataset.root])
     tally, sequence = Tally(), 0
+    written: set[Path] = set()
+    unfit: set[Path] = set()
     with output_folder(target, "folder", force=force, proof=proof) as out, thread_pool(options.jobs) as pool:
         with LedgerFile(out / LEDGER_FILE) as ledger:
             ledger.open()
@@ -74,15 +85,45 @@ def corrupt_folder(
                 changed = _changed_files(injector, part, ledger, tally)
                 for files in ordered_map(lambda change: change(), changed, options.jobs):
                     for path, data in files.items():
-                        (out / path).parent.mkdir(parents=True, exist_ok=True)
-                        (out / path).write_bytes(data)
+                        (unfit if data is None else written).add(path)
+                        if data is not None:
+                            (out / path).parent.mkdir(parents=True, exist_ok=True)
+                            (out / path).write_bytes(data)
                 sequence = engine.next_sequence
         (out / SCENARIO_FILE).write_text(scenario.to_yaml(), encoding="utf-8")
-        rest = [path for path in _files(dataset) if not (out / path).exists()]
-        for path in options.progress(rest, len(rest)):
-            (out / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(dataset.root / path, out / path)
+        _copy_the_rest(dataset, out, written, unfit, options)
     return tally
+
+
+def _copy_the_rest(
+    dataset: DatasetFolder, out: Path, written: set[Path], unfit: set[Path], options: CorruptOptions
+) -> None:
+    """Copies what is known to fit the corrupted files, and names what is left out."""
+    scans_changed = any(path.suffix.lower() in (".bin", ".pcd") for path in written)
+    spoilt, copied, left_out = dataset.layout.spoilt_with(unfit), [], []
+    for path in filterfalse(dataset.unwanted, files_in(dataset.root)):
+        is_known = path in dataset.sensor_files or dataset.layout.fits(path, scans_changed=scans_changed)
+        if path in unfit or matches(path, spoilt) or (written and not is_known):
+            left_out.append(path)
+        elif not (out / path).exists():
+            copied.append(path)
+    for path in written.intersection(left_out):
+        (out / path).unlink()
+        with suppress(OSError):
+            os.removedirs((out / path).parent)  # as far up as they are empty
+    for path in options.progress(copied, len(copied)):
+        (out / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(dataset.root / path, out / path)
+    if left_out:
+        dataset.notes.append(
+            f"Left out, as they may hold clean sensor data or no longer fit it: {named(left_out)}. "
+            "Make those that you need again from the corrupted set."
+        )
+    if scans_changed and dataset.point_counts:
+        dataset.notes.append(
+            f"num_lidar_pts and num_radar_pts in {dataset.point_counts} are those of the clean scans: "
+            "the benchmark drops a box without points, and an object that a fault hides must count as missed."
+        )
 
 
 def _copied_files(dataset: DatasetFolder, folder: Path) -> list[str] | None:
@@ -95,7 +136,7 @@ def _copied_files(dataset: DatasetFolder, folder: Path) -> list[str] | None:
 
 def _changed_files(
     injector: FileInjector, part: FolderRun, ledger: LedgerFile, tally: Tally
-) -> Iterator[Callable[[], dict[Path, bytes]]]:
+) -> Iterator[Callable[[], NewFiles]]:
     """Each file's message comes out exactly once, and in its topic's order."""
     waiting: dict[Stream, deque[FolderItem]] = {stream: deque() for stream in part.streams}
 
@@ -141,20 +182,8 @@ def _check_fits(spec: FaultSpec, part: FolderRun, dataset: DatasetFolder, rig: R
     needed = {msgtype for stream in part.streams for msgtype in spec.required_topics(stream, rig).values()}
     if types.DETECTIONS_3D in needed and not part.has_labels:
         raise InputError(f"'{spec.id}' needs boxes, and '{dataset.root}' has no labels.")
-    note = f"The label files are unchanged, so they lack what '{spec.id}' inserts."
-    if spec.at_full_strength.companions() and note not in dataset.notes:
-        dataset.notes.append(note)
-
-
-def _files(dataset: DatasetFolder) -> Iterator[Path]:
-    """Links are followed, as data sets are often put together from them."""
-    for folder, subfolders, names in os.walk(dataset.root, followlinks=True):
-        here = Path(folder)
-        if here.resolve() in (parent.resolve() for parent in here.parents):
-            subfolders.clear()  # a link back up the tree
-            continue
-        relative = here.relative_to(dataset.root)
-        is_sensors = any(relative.is_relative_to(each) for each in dataset.sensor_folders)
-        for name in sorted(names):
-            if (here / name).exists() and (not is_sensors or relative / name in dataset.sensor_files):
-                yield relative / name
+    if spec.at_full_strength.companions() and part.has_labels:
+        raise InputError(
+            f"'{spec.id}' adds to the labels, and this folder's label files would lack it. Convert the folder "
+            "to a bag, or use ghost_obstacle, which is meant to have no label."
+        )

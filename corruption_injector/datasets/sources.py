@@ -11,6 +11,11 @@ _SIGNS = (
         for split in ("", "training/", "testing/")
         for part in ("velodyne", "image_2", "image_02")
     ),
+    *(
+        f"{depth}{name}"
+        for depth in ("", "*/", "sequences/*/", "dataset/sequences/*/")
+        for name in ("velodyne/*.bin", "image_[0-3]")
+    ),
     *(f"{depth}velodyne_points" for depth in ("", "*/", "*/*/")),
 )
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..geometry.transform import Floats, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
-from ..messages.cdr import Header, serialize
+from ..messages.cdr import Header, build, serialize
 from ..messages.cloud import Cloud
 from ..messages.compressed_image import CompressedImage
 from ..messages.image import Image
@@ -74,6 +74,14 @@ def wire_message(topic: str, stamp: int, wire: Any) -> Message:
 def tf_message(stamp: int, links: Iterable[Link], *, static: bool = False) -> Message:
     edges = tuple(Edge.of(Header(stamp, parent), child, transform) for parent, child, transform in links)
     return Message(_stream(STATIC_TF if static else TF, types.TF_MESSAGE), stamp, Transforms(edges).encode())
+
+
+def pose_messages(stamp: int, pose: Transform) -> list[Message]:
+    """The vehicle's pose in the map, on tf and on /pose."""
+    point = build("geometry_msgs/msg/Point", *pose.translation)
+    place = build("geometry_msgs/msg/Pose", point, build("geometry_msgs/msg/Quaternion", *pose.quaternion))
+    wire = build("geometry_msgs/msg/PoseStamped", Header(stamp, MAP_FRAME).to_wire(), place)
+    return [tf_message(stamp, [(MAP_FRAME, BASE_FRAME, pose)]), wire_message("/pose", stamp, wire)]
 
 
 def label_messages(labels: Objects, meta: LabelMeta) -> list[Message]:

@@ -30,14 +30,17 @@ def kitti(tmp_path):
 
 
 def changed(before, after):
-    return {name for name in before if before[name] != after[name]}
+    return {name for name in before if name in after and before[name] != after[name]}
 
 
 def test_a_kitti_folder_keeps_its_layout_and_holds_what_the_bag_would(cli, kitti, tmp_path):
     before, out, faults = contents(kitti), tmp_path / "out", ("--fault=fog:5", "--fault=shear", "--seed=3")
     assert "fog: 4 applied" in cli("corrupt", kitti, out, *faults).ok().out
     after = contents(out)
-    assert (contents(kitti), after.keys() - OURS) == (before, {*before, "ImageSets/val.txt"})
+    assert (contents(kitti), after.keys() - OURS) == (
+        before,
+        {*before, "ImageSets/val.txt"} - {"kitti_infos_val.pkl"},
+    )
     assert {name.split("/")[1] for name in changed(before, after)} == {
         "velodyne",
         "velodyne_reduced",
@@ -73,7 +76,7 @@ def test_the_testing_split_is_corrupted_or_left_out_but_never_clean(cli, kitti, 
 
 def test_with_no_fault_every_file_is_the_same(cli, kitti, tmp_path):
     cli("corrupt", kitti, tmp_path / "out", "--fault=fog:0").ok()
-    assert changed(contents(kitti), contents(tmp_path / "out")) == set()
+    assert contents(kitti).items() <= contents(tmp_path / "out").items()
     assert (
         "already holds injected faults"
         in cli("corrupt", tmp_path / "out", tmp_path / "again", "--fault=fog").err
@@ -87,6 +90,7 @@ def test_with_no_fault_every_file_is_the_same(cli, kitti, tmp_path):
         ("--fault=stuck_frame", "no way to hold"),
         ("--fault=spatial_misalignment", "apply_to: data"),
         ("--fault=fog@/lidar/pionts", "Did you mean '/lidar/points'?"),
+        ("--fault=insert_obstacle", "use ghost_obstacle"),
         ("--fault=fog --keep-clean", "convert it to a bag first"),
         ("--fault=fog --scene=1", "is for nuScenes"),
     ],

@@ -1,43 +1,64 @@
-"""The KITTI object set, for `corrupt` to write in its own layout."""
+"""KITTI's object and odometry sets, for `corrupt` to write in their own layouts."""
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from ...bags.corrupt import CorruptOptions
 from ...errors import InputError
 from ...geometry.pinhole import project
+from ...geometry.transform import Floats
 from ...messages import types
 from ...messages.cloud import Cloud
 from ...messages.image import Image
 from ...messages.message import Stream
 from ...parallel import ordered_map
 from .. import standard_rig
-from ..corrupt_folder import DatasetFolder, FolderItem, FolderRun
-from .layouts import open_kitti
+from ..corrupt_folder import DatasetFolder, FolderItem, FolderRun, NewFiles
+from ..other_files import Layout
+from ..point_labels import refitted
+from ..scan_file import read_scan
+from .layouts import odometry_sequences, open_kitti
 from .recording import KittiFrame, KittiRecording, image_shape
 
 # MMDetection3D evaluates on these, which are cut to the camera's view. Copied as they are, they would be clean.
 REDUCED = "velodyne_reduced"
 _MAX_DEPTH = 100.0
+_JPEG_QUALITY = 95
+_LAYOUT = Layout(
+    independent=(
+        *(
+            f"{depth}{folder}/*.txt"
+            for depth in ("", "*/")
+            for folder in ("calib", "label_*", "oxts", "pose", "poses", "timestamp", "mapping")
+        ),
+        *("*/calib.txt", "*/times.txt", "*/poses.txt"),
+    ),
+    from_scans=("planes/*", "*/planes/*", "*_infos_*.pkl"),
+    point_labels=[("labels/*.label", "*/labels/*.label")],
+)
 
 
 def kitti_dataset(source: Path, options: CorruptOptions, *, needs_boxes: bool) -> DatasetFolder:
     """Both splits are corrupted, so that no clean scan is left where a corrupted one is expected."""
-    splits = [source / name for name in ("training", "testing") if _has_sensors(source / name)] or [source]
+    sequences = list(odometry_sequences(source).values())
+    splits = (
+        sequences
+        or [source / name for name in ("training", "testing") if _has_sensors(source / name)]
+        or [source]
+    )
     recordings = [open_kitti(split) for split in splits]
-    if any(recording.has_fixed_mounts for recording in recordings):
+    if not sequences and any(recording.has_fixed_mounts for recording in recordings):
         raise InputError(
-            f"Of KITTI's layouts, `corrupt` writes only the object set. Convert '{source}' to a bag first."
+            f"Of KITTI's layouts, `corrupt` writes only the object set and the odometry set. "
+            f"Convert '{source}' to a bag first."
         )
-    reduced = [(split / REDUCED).relative_to(source) for split in splits]
-    dataset = DatasetFolder(source, [], is_sequence=False, sensor_folders=reduced)
+    dataset = DatasetFolder(source, [], _LAYOUT, is_sequence=bool(sequences))
     runs = [_run(dataset, recording, options) for recording in recordings]
     if needs_boxes and [run.has_labels for run in runs] == [True, False]:
-        dataset.sensor_folders = [*reduced, Path("testing")]
+        dataset.unwanted = lambda path: path.is_relative_to("testing")
         dataset.notes.append("The testing split is left out, as it has no labels to aim object faults with.")
         runs.pop()
     dataset.runs = runs
@@ -65,31 +86,38 @@ def _run(dataset: DatasetFolder, recording: KittiRecording, options: CorruptOpti
             }
             if frame.scan:
                 writers[standard_rig.LIDAR_TOPIC] = partial(_scan_files, dataset, frame, frame.scan)
-                dataset.sensor_files.add(_reduced(frame.scan).relative_to(dataset.root))
+                dataset.sensor_files |= {
+                    path.relative_to(dataset.root) for path in (frame.scan, _reduced(frame.scan))
+                }
+            dataset.sensor_files |= {shot.value.relative_to(dataset.root) for shot in frame.images.values()}
             yield from (FolderItem(message, writers.get(message.topic)) for message in messages)
 
     return FolderRun(items(), streams, has_labels=any(frame.labels is not None for frame in frames))
 
 
-def _image_file(dataset: DatasetFolder, path: Path, data: bytes) -> dict[Path, bytes]:
-    _, png = cv2.imencode(".png", Image.decode(data).channels()[..., ::-1])
-    return {path.relative_to(dataset.root): png.tobytes()}
+def _image_file(dataset: DatasetFolder, path: Path, data: bytes) -> NewFiles:
+    options = [] if path.suffix.lower() == ".png" else [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
+    _, encoded = cv2.imencode(path.suffix, Image.decode(data).channels()[..., ::-1], options)
+    return {path.relative_to(dataset.root): encoded.tobytes()}
 
 
-def _scan_files(dataset: DatasetFolder, frame: KittiFrame, path: Path, data: bytes) -> dict[Path, bytes]:
-    scan = Cloud.decode(data).data.view("<f4").reshape(-1, 4)
-    files = {path: scan}
+def _scan_files(dataset: DatasetFolder, frame: KittiFrame, path: Path, data: bytes) -> NewFiles:
+    scan, name = Cloud.decode(data).data.view("<f4").reshape(-1, 4), path.relative_to(dataset.root)
+    labels = name.parent.with_name("labels") / f"{name.stem}.label"
+    files = {name: scan.tobytes(), **refitted(dataset.root, [labels], read_scan(path, 4), scan)}
     if _reduced(path).exists():
-        if frame.calibration is None:
-            raise InputError(f"{_reduced(path)} cannot be made again without that frame's calibration file.")
-        projection, (height, width) = frame.calibration.projection_from_lidar("left"), image_shape(frame)
-        pixels, depths = project(projection, scan[:, :3]), scan[:, :3] @ projection[2, :3] + projection[2, 3]
-        files[_reduced(path)] = scan[
-            ((pixels > 0) & (pixels < (width, height))).all(axis=1) & (depths < _MAX_DEPTH)
-        ]
-    return {
-        name.relative_to(dataset.root): np.ascontiguousarray(points).tobytes() for name, points in files.items()
-    }
+        files[_reduced(name)] = _in_view(frame, scan)
+    return files
+
+
+def _in_view(frame: KittiFrame, scan: Floats) -> bytes | None:
+    if frame.calibration is None or "left" not in frame.calibration.projections:
+        return None
+    projection, (height, width) = frame.calibration.projection_from_lidar("left"), image_shape(frame)
+    pixels, depths = project(projection, scan[:, :3]), scan[:, :3] @ projection[2, :3] + projection[2, 3]
+    return bytes(
+        scan[((pixels > 0) & (pixels < (width, height))).all(axis=1) & (depths < _MAX_DEPTH)].tobytes()
+    )
 
 
 def _reduced(scan: Path) -> Path:

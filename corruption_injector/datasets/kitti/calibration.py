@@ -1,18 +1,35 @@
 """KITTI's calibration, as transforms and intrinsics."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError
-from ...geometry.transform import Floats, Transform
+from ...geometry.pinhole import BODY_FROM_OPTICAL
+from ...geometry.transform import IDENTITY, Floats, Transform
 from .. import standard_rig
 from .text import TextRow, read_rows
 
 CAMERA_NUMBERS = {"left": 2, "right": 3}
-GREY_CAMERA_NUMBERS = {"left_grey": 0, "right_grey": 1}  # in raw drives only
+GREY_CAMERA_NUMBERS = {"left_grey": 0, "right_grey": 1}  # in raw drives and the odometry set
+_MOUNT_KEYS, _IMU_KEYS = ("Tr_velo_to_cam", "Tr_velo_cam"), ("Tr_imu_to_velo", "Tr_imu_velo")
+_RECTIFICATION_KEYS = ("R0_rect", "R_rect")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a recording has, which decides the calibration lines that it needs."""
+
+    cameras: Collection[str]  # the sides with images
+    has_scans: bool
+    has_labels: bool = False
+
+    @property
+    def needs_mount(self) -> bool:
+        return self.has_scans and bool(self.cameras or self.has_labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,26 +62,46 @@ class KittiCalibration:
         return links
 
 
-def read_calibration(path: Path) -> KittiCalibration:
+_LIDAR_AND_LEFT = Contents(["left"], has_scans=True)
+
+
+def read_calibration(path: Path, contents: Contents = _LIDAR_AND_LEFT) -> KittiCalibration:
     """The single file of the object and tracking layouts, which spell their keys differently."""
     file = _CalibrationFile(path)
-    rectification = file.rigid(file.matrix(3, 3, "R0_rect", "R_rect"))
-    imu_keys = ("Tr_imu_to_velo", "Tr_imu_velo")
-    return KittiCalibration(
-        rectification @ file.rigid(file.matrix(3, 4, "Tr_velo_to_cam", "Tr_velo_cam")),
-        file.rigid(file.matrix(3, 4, *imu_keys)) if file.find(*imu_keys) else None,
-        {side: file.projection(f"P{number}") for side, number in CAMERA_NUMBERS.items()},
-    )
+    projections = file.projections("P", CAMERA_NUMBERS, contents)
+    is_mounted = file.states(*_MOUNT_KEYS) and file.states(*_RECTIFICATION_KEYS)
+    mount = BODY_FROM_OPTICAL.inverse()  # with nothing to tie to the cameras, the LiDAR's frame is only axes
+    if is_mounted or contents.needs_mount:
+        rectification = file.rigid(file.matrix(3, 3, *_RECTIFICATION_KEYS))
+        mount = rectification @ file.rigid(file.matrix(3, 4, *_MOUNT_KEYS))
+    imu = file.rigid(file.matrix(3, 4, *_IMU_KEYS)) if file.states(*_IMU_KEYS) else None
+    return KittiCalibration(mount, imu, projections if is_mounted or not contents.has_scans else {})
 
 
-def read_raw_calibration(folder: Path, numbers: Mapping[str, int]) -> KittiCalibration:
+def read_odometry_calibration(path: Path, contents: Contents) -> KittiCalibration:
+    """The set has no IMU, so the vehicle's frame is the LiDAR's."""
+    file = _CalibrationFile(path)
+    mount, keys = BODY_FROM_OPTICAL.inverse(), ("Tr", *_MOUNT_KEYS)
+    if contents.has_scans or file.states(*keys):
+        mount = file.rigid(file.matrix(3, 4, *keys))
+    if file.states(*_RECTIFICATION_KEYS):
+        mount = file.rigid(file.matrix(3, 3, *_RECTIFICATION_KEYS)) @ mount
+    return KittiCalibration(mount, IDENTITY, file.projections("P", _numbers(contents), contents))
+
+
+def read_raw_calibration(folder: Path, contents: Contents) -> KittiCalibration:
     cameras = _CalibrationFile(folder / "calib_cam_to_cam.txt")
     imu_path = folder / "calib_imu_to_velo.txt"
+    has_imu = imu_path.exists() and not _CalibrationFile(imu_path).is_blank("R")
     return KittiCalibration(
         cameras.rigid(cameras.matrix(3, 3, "R_rect_00")) @ _read_mount(folder / "calib_velo_to_cam.txt"),
-        _read_mount(imu_path) if imu_path.exists() else None,
-        {side: cameras.projection(f"P_rect_0{number}") for side, number in numbers.items()},
+        _read_mount(imu_path) if has_imu else None,
+        cameras.projections("P_rect_0", _numbers(contents), contents),
     )
+
+
+def _numbers(contents: Contents) -> dict[str, int]:
+    return CAMERA_NUMBERS | {side: n for side, n in GREY_CAMERA_NUMBERS.items() if side in contents.cameras}
 
 
 def _read_mount(path: Path) -> Transform:
@@ -73,17 +110,44 @@ def _read_mount(path: Path) -> Transform:
 
 
 class _CalibrationFile:
+    """Lines of a key and its numbers. A line is judged only when it is asked for."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows: dict[str, TextRow] = {}
+        self._rows: dict[str, list[TextRow]] = {}
         for row in read_rows(path, "calibration file"):
             key, *values = " ".join(row.words).replace(":", " ", 1).split() or [""]
-            if key.lower() in self._rows and self._rows[key.lower()].words != values:
-                raise row.error(f"'{key}' is given twice, with different values. Remove one.")
-            self._rows[key.lower()] = row._replace(words=values)
+            self._rows.setdefault(key.lower(), []).append(row._replace(words=values))
 
     def find(self, *keys: str) -> TextRow | None:
-        return next((self._rows[key.lower()] for key in keys if key.lower() in self._rows), None)
+        for key in keys:
+            if rows := self._rows.get(key.lower()):
+                if other := next((row for row in rows if row.words != rows[0].words), None):
+                    raise other.error(f"'{key}' is given twice, with different values. Remove one.")
+                return rows[0]
+        return None
+
+    def is_blank(self, *keys: str) -> bool:
+        """Whether the line only holds a place, as for a sensor that the rig lacks: nothing, zeros or NaNs."""
+        with suppress(ValueError):
+            row = self.find(*keys)
+            return row is not None and not np.nan_to_num([float(word) for word in row.words]).any()
+        return False
+
+    def states(self, *keys: str) -> bool:
+        return self.find(*keys) is not None and not self.is_blank(*keys)
+
+    def projections(self, prefix: str, numbers: Mapping[str, int], contents: Contents) -> dict[str, Floats]:
+        """By side. A camera without images may lack one, but the left one also says what is labelled."""
+        found = {}
+        for side, number in numbers.items():
+            key = f"{prefix}{number}"
+            if side in contents.cameras or (side == "left" and contents.has_labels and not self.is_blank(key)):
+                found[side] = self.projection(key)
+            else:
+                with suppress(InputError):
+                    found[side] = self.projection(key)
+        return found
 
     def matrix(self, rows: int, columns: int, *keys: str) -> Floats:
         if (row := self.find(*keys)) is None:

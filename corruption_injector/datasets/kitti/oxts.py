@@ -53,21 +53,17 @@ class Fix:
         )
         status = cdr.build("sensor_msgs/msg/NavSatStatus", _HAS_FIX, _GPS)
         spread = np.eye(3).ravel() * self.numbers[_POSITION_ACCURACY] ** 2
-        place = cdr.build(
-            "geometry_msgs/msg/Pose", cdr.build("geometry_msgs/msg/Point", *pose.translation), turn
-        )
         wires = {
             "/imu": cdr.build("sensor_msgs/msg/Imu", header, turn, unknown, rate, unknown, push, unknown),
             "/gps/fix": cdr.build(
                 "sensor_msgs/msg/NavSatFix", header, status, *self.numbers[:3], spread, _APPROXIMATED
             ),
-            "/pose": cdr.build(
-                "geometry_msgs/msg/PoseStamped", Header(self.stamp, standard_rig.MAP_FRAME).to_wire(), place
-            ),
         }
+        tf, stamped = standard_rig.pose_messages(self.stamp, pose)
         return [
-            standard_rig.tf_message(self.stamp, [(standard_rig.MAP_FRAME, standard_rig.BASE_FRAME, pose)]),
+            tf,
             *(standard_rig.wire_message(topic, self.stamp, wire) for topic, wire in wires.items()),
+            stamped,
         ]
 
 

@@ -18,15 +18,17 @@ from ...messages.label_meta import CameraView, LabelMeta
 from ...messages.message import Message
 from ...messages.objects import Objects
 from .. import standard_rig
+from ..scan_file import read_scan
 from .calibration import KittiCalibration
 from .difficulty import as_seen, difficulty
 from .labels import FrameLabels
 from .oxts import Fix
+from .poses import Pose
 
 POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 # For the labelled view when no image was downloaded. KITTI's sizes differ by under 2%.
 USUAL_IMAGE_SHAPE = (375, 1242)
-_PNG = b"\x89PNG"
+_PNG, _JPEG_SCAN, _JPEG_END = b"\x89PNG", b"\xff\xda", b"\xff\xd9"
 
 Value = TypeVar("Value")
 
@@ -44,7 +46,7 @@ class KittiFrame(NamedTuple):
     scan: Path | None
     images: dict[str, Stamped[Path]]  # by side
     labels: FrameLabels | None  # None: unknown, which is not the same as empty
-    fix: Fix | None
+    fix: Fix | Pose | None
 
 
 @dataclass(frozen=True)
@@ -70,26 +72,30 @@ class KittiRecording:
     def frame(self, index: int) -> list[Message]:
         frame = self.frame_list[index]
         messages = _frame_messages(frame, self.name)
-        if frame.calibration and (index == 0 or not self.has_fixed_mounts):
+        if (
+            (index == 0 or not self.has_fixed_mounts)
+            and frame.calibration
+            and (links := frame.calibration.links())
+        ):
             earliest = min(message.time for message in messages)
-            messages.insert(
-                0, standard_rig.tf_message(earliest, frame.calibration.links(), static=self.has_fixed_mounts)
-            )
+            messages.insert(0, standard_rig.tf_message(earliest, links, static=self.has_fixed_mounts))
         return messages
 
 
 def image_shape(frame: KittiFrame) -> tuple[int, int]:
-    """Height and width, from a PNG's header."""
+    """Height and width. A PNG's header is enough to tell."""
     for image in frame.images.values():
         with image.value.open("rb") as file:
             start = file.read(24)
         if start.startswith(_PNG):
             return int.from_bytes(start[20:24], "big"), int.from_bytes(start[16:20], "big")
+        height, width, _ = _read_image(image.value, is_grey=True).shape
+        return height, width
     return USUAL_IMAGE_SHAPE
 
 
 def _frame_messages(frame: KittiFrame, scene: str) -> list[Message]:
-    scan = None if frame.scan is None else _read_scan(frame.scan)
+    scan = None if frame.scan is None else read_scan(frame.scan, len(POINT))
     pictures = {
         side: _read_image(image.value, is_grey=side.endswith("grey")) for side, image in frame.images.items()
     }
@@ -112,7 +118,7 @@ def _label_messages(frame: KittiFrame, labels: FrameLabels, scan: Floats | None,
     )
     counts = [None] * len(boxes) if scan is None else boxes.count_inside(scan[:, :3]).tolist()
     entries, view = [label.meta for label in labels.objects], None
-    if calibration := frame.calibration:
+    if (calibration := frame.calibration) and "left" in calibration.projections:
         projection, (height, width) = calibration.projection_from_lidar("left"), image_shape(frame)
         view = CameraView(projection=projection.tolist(), width=width, height=height)
         for index, (label, corners) in enumerate(zip(labels.objects, boxes.corners(), strict=True)):
@@ -136,19 +142,15 @@ def _label_messages(frame: KittiFrame, labels: FrameLabels, scan: Floats | None,
     )
 
 
-def _read_scan(path: Path) -> Floats:
-    size = path.stat().st_size
-    if size == 0 or size % POINT.itemsize:
-        raise InputError(
-            f"{path}: {size} bytes is not a whole scan of {POINT.itemsize}-byte points. Download it again."
-        )
-    return np.fromfile(path, dtype="<f4").reshape(-1, 4)
-
-
 def _read_image(path: Path, *, is_grey: bool) -> NDArray[np.uint8]:
     data = np.fromfile(path, dtype=np.uint8)
-    # Checked first, because libpng reports a cut-off file on stderr by itself.
-    is_cut_short = not data.size or (data[:4].tobytes() == _PNG and b"IEND" not in data[-64:].tobytes())
+    # Checked first: libpng reports a cut-off file on stderr by itself, and libjpeg fills it with grey.
+    content = data.tobytes()
+    is_cut_short = (
+        b"IEND" not in content[-64:]
+        if content.startswith(_PNG)
+        else content.rfind(_JPEG_END) <= content.rfind(_JPEG_SCAN)
+    )
     try:
         bgr = (
             None if is_cut_short else decode_pixels(data, cv2.IMREAD_GRAYSCALE if is_grey else cv2.IMREAD_COLOR)

@@ -1,8 +1,12 @@
 """nuScenes, for `corrupt` to write in its own layout."""
 
-from collections.abc import Iterator
+import glob
+import os
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from ...bags.corrupt import CorruptOptions
 from ...errors import InputError
@@ -10,15 +14,37 @@ from ...messages.cloud import Cloud
 from ...messages.compressed_image import CompressedImage
 from ...parallel import ordered_map
 from .. import standard_rig
-from ..corrupt_folder import DatasetFolder, FolderItem, FolderRun
+from ..corrupt_folder import DatasetFolder, FolderItem, FolderRun, NewFiles
+from ..other_files import Layout
+from ..point_labels import refitted
+from ..scan_file import read_scan
 from .dataset import NuScenes
 from .scene import Measurement, NuScenesScene
-from .sensor_files import lidar_bytes, radar_bytes
+from .sensor_files import LIDAR_COLUMNS, lidar_bytes, radar_bytes
+from .tables import Tables
+
+# Each has a folder of its name, and a table that lists the files in it.
+_POINT_LABELS = ("lidarseg", "panoptic")
 
 
 def nuscenes_dataset(source: NuScenes, options: CorruptOptions, *, needs_boxes: bool) -> DatasetFolder:
     """Files of scenes that were not chosen are left out, so that none is taken for corrupted."""
-    dataset = DatasetFolder(source.root, [], is_sequence=True, sensor_folders=(Path("samples"), Path("sweeps")))
+    tables = Path(os.path.normpath(source.tables.folder.absolute())).relative_to(source.root)
+    labels = _point_label_files(source.tables)
+    # A label file that no table lists cannot follow its scan.
+    listed = [kind for kind in _POINT_LABELS if (source.tables.folder / f"{kind}.json").is_file()]
+    layout = Layout(
+        independent=(f"{glob.escape(tables.name.lower())}/*.json", "v1.0-*/*.json", "maps/*", "can_bus/*"),
+        point_labels=[(f"{kind}/*", f"*/{kind}.json") for kind in listed],
+    )
+    dataset = DatasetFolder(source.root, [], layout, is_sequence=True)
+    if len(source.chosen) < len(source.tables.scenes):
+        dataset.unwanted = lambda path: (
+            path.parts[0] in ("samples", "sweeps") and path not in dataset.sensor_files
+        )
+    if source.tables.is_labelled:
+        dataset.point_counts = tables / "sample_annotation.json"
+    write = partial(_files, source.root, labels)
 
     def runs() -> Iterator[FolderRun]:
         for scene in source.scenes():
@@ -26,7 +52,7 @@ def nuscenes_dataset(source: NuScenes, options: CorruptOptions, *, needs_boxes: 
             dataset.sensor_files |= {Path(each.data.filename) for each in scene.files}
             if scene.files:
                 streams = {each.stream for each in scene.files}
-                yield FolderRun(_items(scene, options, needs_boxes), streams, scene.labels is not None)
+                yield FolderRun(_items(scene, write, options, needs_boxes), streams, scene.labels is not None)
         if not dataset.sensor_files:
             raise InputError(f"'{source.root}' has the tables of nuScenes, but none of their sensor files.")
 
@@ -34,7 +60,21 @@ def nuscenes_dataset(source: NuScenes, options: CorruptOptions, *, needs_boxes: 
     return dataset
 
 
-def _items(scene: NuScenesScene, options: CorruptOptions, needs_boxes: bool) -> Iterator[FolderItem]:
+def _point_label_files(tables: Tables) -> dict[str, list[Path]]:
+    """By their scan's token, as their tables list them."""
+    files: dict[str, list[Path]] = {}
+    for kind in _POINT_LABELS:
+        for row in tables.point_labels(kind):
+            files.setdefault(row.sample_data_token, []).append(Path(row.filename))
+    return files
+
+
+def _items(
+    scene: NuScenesScene,
+    write: Callable[[Measurement, bytes], NewFiles],
+    options: CorruptOptions,
+    needs_boxes: bool,
+) -> Iterator[FolderItem]:
     def read(index: int) -> list[FolderItem]:
         each = scene.measurements[index]
         items = [FolderItem(message) for message in scene.poses(index)]
@@ -46,17 +86,19 @@ def _items(scene: NuScenesScene, options: CorruptOptions, needs_boxes: bool) -> 
                 FolderItem(standard_rig.boxes_message(scene.labels.between(each.header, each.from_map)))
             )
         *others, content = each.messages()
-        return [*items, *map(FolderItem, others), FolderItem(content, partial(_file, each))]
+        return [*items, *map(FolderItem, others), FolderItem(content, partial(write, each))]
 
     for items in options.progress(ordered_map(read, range(len(scene)), options.jobs), len(scene)):
         yield from items
 
 
-def _file(measurement: Measurement, data: bytes) -> dict[Path, bytes]:
+def _files(root: Path, labels: dict[str, list[Path]], measurement: Measurement, data: bytes) -> NewFiles:
+    name = Path(measurement.data.filename)
     if measurement.sensor.modality == "camera":
-        content = CompressedImage.decode(data).data.tobytes()
-    elif measurement.sensor.modality == "lidar":
-        content = lidar_bytes(Cloud.decode(data).data.tobytes())
-    else:
-        content = radar_bytes(Cloud.decode(data).data.tobytes(), measurement.path)
-    return {Path(measurement.data.filename): content}
+        return {name: CompressedImage.decode(data).data.tobytes()}
+    if measurement.sensor.modality != "lidar":
+        return {name: radar_bytes(Cloud.decode(data).data.tobytes(), measurement.path)}
+    content = lidar_bytes(Cloud.decode(data))
+    scan = np.frombuffer(content, "<f4").reshape(-1, LIDAR_COLUMNS)
+    clean = read_scan(measurement.path, LIDAR_COLUMNS)
+    return {name: content, **refitted(root, labels.get(measurement.data.token, ()), clean, scan)}

@@ -83,6 +83,13 @@ class SampleData(TableRow):
     width: int = 0
 
 
+class PointLabels(TableRow):
+    """A row of the lidarseg or panoptic table."""
+
+    sample_data_token: str
+    filename: Annotated[str, AfterValidator(_inside_the_data_set)]
+
+
 class Annotation(PoseRow):
     sample_token: str
     instance_token: str

@@ -86,6 +86,11 @@ class Tables:
             rows.Annotation.model_validate_json(row) for (row,) in self._scratch.execute(query, (scene_token,))
         ]
 
+    def point_labels(self, name: str) -> Iterator[rows.PointLabels]:
+        """The rows of `lidarseg` or `panoptic`, which come in downloads of their own."""
+        if (self.folder / f"{name}.json").is_file():
+            yield from self._rows(name, rows.PointLabels)
+
     def _small(self, name: str, model: type[SomeRow]) -> Table[SomeRow]:
         return Table(self.folder / f"{name}.json", {row.token: row for row in self._rows(name, model)})
 
