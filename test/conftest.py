@@ -16,24 +16,18 @@ with suppress(ImportError):  # the launch tests run without it
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
     settings.load_profile("seeded")
 
-MOSTLY_WAITING = (
-    "test_live_control",
-    "test_live_wiring",
-    "test_live_detectors",
-    "test_live_fusion",
-    "test_live_start",
-    "test_live_surroundings",
-    "test_remaps",
-)
+
+def is_mostly_waiting(item):
+    return item.get_closest_marker("mostly_waiting") is not None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Live tests at sensor rate share a worker, so that they never compete. The other live tests go last."""
     for item in items:
-        if item.path.parent.name == "live" and item.path.stem not in MOSTLY_WAITING:
+        if item.path.parent.name == "live" and not is_mostly_waiting(item):
             item.add_marker(pytest.mark.xdist_group("live"))
-    items.sort(key=lambda item: item.path.stem in MOSTLY_WAITING)
+    items.sort(key=is_mostly_waiting)
 
 
 class Finished(NamedTuple):

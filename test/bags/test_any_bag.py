@@ -142,8 +142,10 @@ def test_a_ros1_mcap_is_described_and_corrupted_in_its_own_layout(cli, tmp_path)
 @pytest.mark.parametrize("name", ["ros_numpy_types", "spot_raw", "tilt_laser"])
 def test_info_lists_a_fault_exactly_where_corrupt_accepts_it(cli, tmp_path, name):
     source = shared(f"data/bags/ros1/{name}.bag")
-    for topic in cli("info", source, "--json").json()["topics"]:
-        for fault in ("fog", "cutout", "defocus", "beam_loss") if topic["layout"] else ():
+    sensors = [topic for topic in cli("info", source, "--json").json()["topics"] if topic["layout"]]
+    assert any({"fog", "cutout", "defocus", "beam_loss"} & {*topic["faults"]} for topic in sensors)
+    for topic in sensors:
+        for fault in ("fog", "cutout", "defocus", "beam_loss"):
             status = cli(
                 "corrupt", source, tmp_path / "out", f"--fault={fault}@{topic['name']}", "--force"
             ).status

@@ -106,7 +106,7 @@ def test_a_raw_drive_is_what_pykitti_reads(kitti_bag):
         np.testing.assert_allclose(ours, project(projection @ theirs.calib.T_cam0_velo, ahead), atol=0.01)
     np.testing.assert_allclose(tree.lookup("lidar", "base_link", 0).matrix, theirs.calib.T_velo_imu, atol=1e-6)
     for (_, stamp, data), fix, moment in zip(
-        read_bag(bag, "/imu"), theirs.oxts, theirs.timestamps, strict=False
+        read_bag(bag, "/imu"), theirs.oxts[:5], theirs.timestamps[:5], strict=True
     ):
         assert stamp / SECOND == pytest.approx(moment.replace(tzinfo=timezone.utc).timestamp(), abs=1e-5)
         np.testing.assert_allclose(tree.lookup("map", "base_link", stamp, 0).matrix, fix.T_w_imu, atol=1e-6)

@@ -117,10 +117,11 @@ def test_only_labelled_scans_are_scored(cli, scene, tmp_path):
 def test_a_fault_on_an_image_allows_for_the_drive_between_it_and_the_boxes(cli, scene, tmp_path):
     (tmp_path / "s.yaml").write_text("faults: [{type: shear, params: {boxes: /interpolated/labels}}]")
     cli("corrupt", scene, tmp_path / "out", "--scenario", tmp_path / "s.yaml").ok()
-    for record in read_ledger(tmp_path / "out/ledger.jsonl"):
-        if record.topic == CAMERA:
-            parked_ahead = 225 - ego_place(seconds(record.input_stamp))[1] - 1.7
-            assert record.faults[0].boxes.boxes[0][2] == pytest.approx(parked_ahead, abs=1e-3)
+    records = [record for record in read_ledger(tmp_path / "out/ledger.jsonl") if record.topic == CAMERA]
+    assert len(records) == len(payloads(scene, CAMERA)) == 11
+    for record in records:
+        parked_ahead = 225 - ego_place(seconds(record.input_stamp))[1] - 1.7
+        assert record.faults[0].boxes.boxes[0][2] == pytest.approx(parked_ahead, abs=1e-3)
 
 
 def test_scenes_and_sensors_are_chosen(cli, made_up, tmp_path):

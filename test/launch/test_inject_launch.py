@@ -31,6 +31,11 @@ class TestExampleStack(unittest.TestCase):
         cls.agreement = cls.peer.listen("/crate_finder/agreement", FLOAT, raw=False)
         cls.nearest = cls.peer.listen("/range_guard/nearest", FLOAT, raw=False)
 
+    @classmethod
+    def tearDownClass(cls):
+        """A misalignment is left on, for the shutdown to undo."""
+        cls.injector.wait_until_applied(cls.injector.set("spatial_misalignment"))
+
     def setUp(self):
         self.until_healthy()
 
@@ -105,9 +110,6 @@ class TestExampleStack(unittest.TestCase):
         assert "ARMED" in ros2("run", "sensor_faults", "sensor-faults", "status")[1]
         assert "success=True" in ros2("service", "call", "/injector/clear", "std_srvs/srv/Trigger")[1]
         self.until_healthy()
-
-    def test_z_a_misalignment_is_left_on_for_the_shutdown(self):
-        self.injector.wait_until_applied(self.injector.set("spatial_misalignment"))
 
 
 @post_shutdown_test()

@@ -10,6 +10,8 @@ from corruption_injector.messages.cdr import encode_clock
 from corruption_injector.messages.message import Message
 from corruption_injector.scenario.loading import parse_scenario
 
+pytestmark = pytest.mark.mostly_waiting
+
 
 def test_faults_are_switched_by_command_parameter_service_and_client(peer, start, client, cli):
     from std_srvs.srv import Trigger

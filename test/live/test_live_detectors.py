@@ -1,3 +1,4 @@
+import pytest
 from samples import CAMERA, TF_STATIC
 
 from corruption_injector.geometry.transform import Transform
@@ -5,6 +6,8 @@ from corruption_injector.messages import types
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Edge, Transforms
 from corruption_injector.simulator.drive import SyntheticDrive
+
+pytestmark = pytest.mark.mostly_waiting
 
 
 def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
@@ -8,6 +9,8 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.fusion.weights import FusionReport
+
+pytestmark = pytest.mark.mostly_waiting
 
 
 def test_fusion_outlives_junk_and_its_first_source(peer, start):

@@ -3,6 +3,8 @@
 import pytest
 from samples import LIDAR, MS, SECOND, cloud_bytes, random_points, write_bag
 
+pytestmark = pytest.mark.mostly_waiting
+
 FAULTED = f"/faulted{LIDAR.topic}"
 FRAMES = range(SECOND, SECOND + 300 * MS, 100 * MS)
 

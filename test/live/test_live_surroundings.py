@@ -18,7 +18,7 @@ from corruption_injector.ros.dds import private_domain
 from corruption_injector.ros.relay_plan import READY
 from corruption_injector.writable import cache_folder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.mostly_waiting]
 
 PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 CLIENT = """<discovery_config><discoveryProtocol>CLIENT</discoveryProtocol><discoveryServersList>

@@ -28,6 +28,8 @@ from corruption_injector.messages.message import Message
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.ros.dds import private_domain
 
+pytestmark = pytest.mark.mostly_waiting
+
 qos = pytest.importorskip("rclpy.qos", reason="rclpy is not installed")
 BEST_EFFORT = qos.qos_profile_sensor_data
 LATCHED = qos.QoSProfile(depth=1, durability=qos.DurabilityPolicy.TRANSIENT_LOCAL)
@@ -260,6 +262,7 @@ def test_it_outlives_junk_a_fault_that_raises_and_a_full_disk(peer, start, clien
     assert "4 so far: 'broken' on /lidar/points raised ZeroDivisionError: as planned" in texts
     assert "misses a record: No space left on device" in texts
     assert "is cut short" in injector.err
+    assert (injector.interrupt(), "'/dev/full' lacks" in injector.err) == (2, True)
 
 
 def test_messages_that_overflow_a_frozen_injector_count_as_lost_and_not_as_a_fault(peer, start, client):

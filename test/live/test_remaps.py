@@ -9,6 +9,8 @@ from corruption_injector import InputError
 from corruption_injector.ros.launching.remaps import Splice
 from corruption_injector.ros.routes import companions, parse_routes
 
+pytestmark = pytest.mark.mostly_waiting
+
 ROUTES = parse_routes(["/lidar/points", "/camera/image_raw", "/tf", "/tf_static"])
 CLEAN, FAULTED = "/lidar/points", "/faulted/lidar/points"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import shared
+from samples import ROOT, shared
 
 from robustness_monitor.scoring.driving import harmonic_mean
 from robustness_monitor.scoring.kitti import KittiEvaluation
@@ -63,6 +63,30 @@ def test_every_centre_distance_figure_is_the_devkits(cli, tmp_path):
         ours = said.json()["classes"][name.lower()]
         assert ours["ap"] == pytest.approx(figures.pop("AP"), abs=1e-5)
         assert ours["errors"] == pytest.approx(figures, abs=1e-5)
+
+
+def scored_made_up_set(cli, protocol):
+    folder = ROOT / "test/stored/made_up_detections"
+    paths = ("--labels", folder / "labels.txt", "--detections", folder / "detections.txt")
+    theirs = json.loads((folder / "expected.json").read_text())[protocol]
+    assert len(theirs) >= 2
+    return cli("score", f"--protocol={protocol}", *paths, "--json").json(), theirs
+
+
+def test_a_made_up_set_has_the_kitti_figures_of_the_devkits_port(cli):
+    ours, theirs = scored_made_up_set(cli, "kitti")
+    for name, metrics in theirs.items():
+        assert ours[name] == {
+            metric: {steps: pytest.approx(values, abs=1e-3) for steps, values in figures.items()}
+            for metric, figures in metrics.items()
+        }
+
+
+def test_a_made_up_set_has_the_nuscenes_devkits_figures(cli):
+    ours, theirs = scored_made_up_set(cli, "nuscenes")
+    for name, figures in theirs.items():
+        assert ours["classes"][name]["ap"] == pytest.approx(figures["ap"], abs=1e-5)
+        assert ours["classes"][name]["errors"] == pytest.approx(figures["errors"], abs=1e-5)
 
 
 @pytest.fixture
