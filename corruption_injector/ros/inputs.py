@@ -14,9 +14,9 @@ from ..counting import counted
 from ..errors import InputError, RosUnavailableError, did_you_mean
 from ..messages.topic_names import FAULTED_PREFIX
 from .events import on_loss
-from .losses import Losses, large_message_advice
+from .losses import OVERLOAD_ADVICE, Losses, large_message_advice
 from .node import PolledNode
-from .qos import BEST_EFFORT, HEAVY_TYPES, LIGHT_DEPTH, Delivery, depth_for
+from .qos import BEST_EFFORT, HEAVY_TYPES, LIGHT_DEPTH, Delivery, flow_depth, is_small
 from .routes import check_topic_name
 from .runtime import message_class
 
@@ -53,6 +53,7 @@ class Input:
         self.connected_at: float | None = None
         self.heard_at: float | None = None
         self.arrived_ns = 0  # the system time at which DDS had the latest message
+        self.sent_ns = 0  # and at which it was sent, where that is known on one clock
         self._on_message, self._on_connect = on_message, on_connect
         self._needed_type, self._qos = msgtype, qos or {}
         self._msgtype = msgtype
@@ -79,14 +80,17 @@ class Input:
             self._follow(node, self._msgtype, Delivery.of(self.publishers))
 
     def loss_warning(self) -> str:
-        advice = large_message_advice(get_rmw_implementation_identifier())
+        advice = self._size_advice() or OVERLOAD_ADVICE
         return f"DDS, not a fault, lost {counted(self.losses.total, 'messages')} on {self.topic}. {advice}"
 
     def silence_warning(self) -> str:
-        """A reliable message arrives whatever its size."""
-        may_be_lost = self.request is not None and not self.request.is_reliable
-        advice = large_message_advice(get_rmw_implementation_identifier()) if may_be_lost else ""
-        return f"{self.topic} has a publisher, but no messages arrive. {advice}".strip()
+        return f"{self.topic} has a publisher, but no messages arrive. {self._size_advice()}".strip()
+
+    def _size_advice(self) -> str:
+        """Empty if size cannot be the cause. A reliable message arrives whatever its size."""
+        if self.request is None or self.request.is_reliable or not self._msgtype or is_small(self._msgtype):
+            return ""
+        return large_message_advice(get_rmw_implementation_identifier())
 
     def _notice_restarts(self, node: PolledNode) -> None:
         before, now = self._publisher_ids, {tuple(publisher.endpoint_gid) for publisher in self.publishers}
@@ -114,7 +118,7 @@ class Input:
                 message_type,
                 self.topic,
                 self._receive_with_info if _HAS_MESSAGE_INFO else self._receive,
-                request.profile(depth_for(msgtype)),
+                request.profile(flow_depth(msgtype, request)),
                 raw=True,
                 event_callbacks=on_loss(self.losses.report),
             )
@@ -135,6 +139,7 @@ class Input:
 
     def _hand_on(self, data: bytes, info: Mapping[str, Any]) -> None:
         self.arrived_ns = info.get("received_timestamp") or time.time_ns()
+        self.sent_ns = (len(self.publishers) == 1 and info.get("source_timestamp")) or self.arrived_ns
         self._on_message(data)
         self.heard_at = time.monotonic()
         self.losses.see(info.get("publication_sequence_number"))

@@ -7,6 +7,9 @@ from pathlib import Path
 from .dds import CYCLONE_BUFFER_BYTES
 
 RECENT = 10.0
+OVERLOAD_ADVICE = (
+    "A queue overflowed, or the network dropped them. Free a core, or deepen the publisher's queue."
+)
 _NO_SEQUENCE_NUMBER = 2**64 - 1
 _RECEIVE_LIMIT = Path("/proc/sys/net/core/rmem_max")
 

@@ -8,10 +8,14 @@ from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, Reliabilit
 
 from ..durations import SECOND
 from ..messages import types
+from .runtime import message_class
 
 HEAVY_TYPES = (types.POINT_CLOUD, types.IMAGE, types.COMPRESSED_IMAGE)
 # Depth is not part of discovery, so it cannot be copied.
 HEAVY_DEPTH, LIGHT_DEPTH = 10, 100
+# A depth is fixed before any message shows the rate, so small types get four seconds of a 1 kHz IMU.
+SMALL_DEPTH = 4000
+_SMALL_LISTS = (types.TF_MESSAGE, "sensor_msgs/msg/JointState")
 # Each vendor spells "no limit" in its own way, from here up.
 _FOR_EVER = (2**31 - 1) * SECOND
 
@@ -75,6 +79,22 @@ LATCHED = Delivery(is_reliable=True, is_latched=True)
 
 def depth_for(msgtype: str) -> int:
     return HEAVY_DEPTH if msgtype in HEAVY_TYPES else LIGHT_DEPTH
+
+
+def is_small(msgtype: str) -> bool:
+    """Whether its messages take a few hundred bytes, as those without an open-ended list do."""
+    return msgtype in _SMALL_LISTS or not _has_open_list(message_class(msgtype))
+
+
+def flow_depth(msgtype: str, delivery: Delivery) -> int:
+    """Returns a depth that rides out a busy machine. A latched topic's is also its history, and stays short."""
+    return SMALL_DEPTH if is_small(msgtype) and not delivery.is_latched else depth_for(msgtype)
+
+
+def _has_open_list(message_type: Any) -> bool:
+    fields, blank = message_type.get_fields_and_field_types(), message_type()
+    nested = (type(getattr(blank, name)) for name, kind in fields.items() if "/" in kind and "[" not in kind)
+    return any(kind.startswith("sequence") for kind in fields.values()) or any(map(_has_open_list, nested))
 
 
 def _loosest(limits: Iterable[Any]) -> int:

@@ -2,9 +2,10 @@ from pathlib import Path
 from threading import Event
 
 import pytest
-from samples import ROOT
+from samples import ROOT, SECOND
 
 from corruption_injector.ros.dds import large_message_settings, private_domain
+from corruption_injector.ros.injector.meter import Meter
 from corruption_injector.ros.injector.worker import Worker
 from corruption_injector.ros.losses import Losses
 
@@ -27,6 +28,35 @@ def test_a_worker_keeps_order_and_sheds_the_oldest_when_full():
     release.set()
     assert finished.wait(30)
     assert (worker.close(), done) == ([], [0, 4, 5])
+
+
+def test_a_fast_topic_is_shed_by_how_long_it_has_waited():
+    release = Event()
+    worker = Worker("test", lambda item: release.wait(), length=2, seconds=3600)
+    assert [worker.submit(item) for item in range(500)] == [None] * 500
+    release.set()
+    worker.close()
+
+
+@pytest.mark.parametrize(("rate", "burst"), [(1000, 1), (1000, 70), (1000, 900), (10, 1), (0.2, 1)])
+def test_the_rate_is_right_though_messages_come_in_bursts(rate, burst):
+    meter = Meter()
+    for number in range(burst * 400):
+        meter.count_arrival(None, None, round(number // burst * burst / rate * SECOND) + number % burst)
+    assert 1 / meter.period == pytest.approx(rate, rel=0.01)
+
+
+def test_only_small_messages_get_deep_queues():
+    from corruption_injector.ros.qos import LATCHED, RELIABLE, flow_depth
+
+    names = (
+        "sensor_msgs/msg/Imu",
+        "nav_msgs/msg/Odometry",
+        "nav_msgs/msg/OccupancyGrid",
+        "sensor_msgs/msg/Image",
+    )
+    assert [flow_depth(name, RELIABLE) for name in names] == [4000, 4000, 100, 10]
+    assert flow_depth(names[0], LATCHED) == 100
 
 
 @pytest.mark.parametrize(

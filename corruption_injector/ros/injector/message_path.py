@@ -30,7 +30,7 @@ class MessagePath:
         engine.observe(message)
         engine.admit(message, was_sent=is_sent, arrived=arrived)
         self._start_ready_jobs()
-        relay.meter.count_arrival(message.stamp, now)
+        relay.meter.count_arrival(message.stamp, now, relay.input.sent_ns)
 
     def work(self, job: Job) -> None:
         """On the topic's worker: apply the faults, record them, and publish."""

@@ -11,7 +11,7 @@ from ...messages.message import Stream
 from ...messages.transforms import Edge, Transforms
 from ..events import no_events
 from ..node import PolledNode
-from ..qos import LATCHED, Delivery, depth_for
+from ..qos import LATCHED, Delivery, flow_depth
 from ..runtime import message_class
 
 FLUSH_SECONDS = 0.5
@@ -45,7 +45,7 @@ class Outlet:
             self._publisher = self._node.create_publisher(
                 message_class(stream.msgtype),
                 self.topic,
-                offer.profile(depth_for(stream.msgtype)),
+                offer.profile(flow_depth(stream.msgtype, offer)),
                 event_callbacks=no_events(),
             )
             self._stream, self.offer = stream, offer

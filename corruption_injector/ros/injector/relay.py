@@ -13,6 +13,7 @@ from .outlet import Outlet
 from .worker import Worker
 
 HEAVY_QUEUE, LIGHT_QUEUE = 8, 200
+LIGHT_QUEUE_SECONDS = 4.0  # for fast topics: at 1 kHz, 200 messages are one slow turn of the scheduler
 
 
 class Relay:
@@ -32,8 +33,9 @@ class Relay:
     def submit(self, job: Job, work: Callable[[Job], None]) -> Job | None:
         """Queue a job for the worker, which starts on first use. Returns a job that had to make way."""
         if self._worker is None:
-            length = HEAVY_QUEUE if job.message.msgtype in HEAVY_TYPES else LIGHT_QUEUE
-            self._worker = Worker(self.input.topic, work, length)
+            is_heavy = job.message.msgtype in HEAVY_TYPES
+            length, seconds = (HEAVY_QUEUE, 0.0) if is_heavy else (LIGHT_QUEUE, LIGHT_QUEUE_SECONDS)
+            self._worker = Worker(self.input.topic, work, length, seconds)
         return self._worker.submit(job)
 
     def raise_any_failure(self) -> None:
