@@ -55,7 +55,8 @@ class LedgerStore:
 
     def flaws(self) -> list[str]:
         """Says what keeps this from being the whole ledger of one run."""
-        gaps, missing, expected = [], 0, 0
+        gaps: list[range] = []
+        missing = expected = 0
         numbers = (number for (number,) in self.scratch.execute("SELECT sequence FROM records ORDER BY 1"))
         for number in chain(numbers, [self._stated]):
             if number > expected:

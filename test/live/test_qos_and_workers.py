@@ -51,8 +51,8 @@ def test_only_small_messages_get_deep_queues():
 
     names = (
         "sensor_msgs/msg/Imu",
-        "nav_msgs/msg/Odometry",
-        "nav_msgs/msg/OccupancyGrid",
+        "geometry_msgs/msg/TwistStamped",
+        "geometry_msgs/msg/PolygonStamped",
         "sensor_msgs/msg/Image",
     )
     assert [flow_depth(name, RELIABLE) for name in names] == [4000, 4000, 100, 10]

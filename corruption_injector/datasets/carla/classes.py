@@ -32,7 +32,7 @@ _BLUEPRINTS = {
 
 def listed_classes(bag: Bag) -> dict[str, str]:
     """Returns the class of each actor whose blueprint, in the bag's actor list, is known not to be a car."""
-    classes = {}
+    classes: dict[str, str] = {}
     for topic in (topic for topic in bag.topics if topic.msgtype == ACTOR_LIST):
         store = (store_for(ACTOR_LIST, topic.definition) if topic.definition else None) or _usual_store()
         for data, _ in groupby(bag.messages([topic]), key=lambda message: message.data):

@@ -21,7 +21,7 @@ from ..other_files import Layout
 from ..point_labels import refitted
 from ..scan_file import read_scan
 from .layouts import odometry_sequences, open_kitti
-from .recording import KittiFrame, KittiRecording, image_shape
+from .recording import SCAN_COLUMNS, KittiFrame, KittiRecording, image_shape
 
 # MMDetection3D evaluates on these, which are cut to the camera's view. Copied as they are, they would be clean.
 REDUCED = "velodyne_reduced"
@@ -102,9 +102,9 @@ def _image_file(dataset: DatasetFolder, path: Path, data: bytes) -> NewFiles:
 
 
 def _scan_files(dataset: DatasetFolder, frame: KittiFrame, path: Path, data: bytes) -> NewFiles:
-    scan, name = Cloud.decode(data).data.view("<f4").reshape(-1, 4), path.relative_to(dataset.root)
+    scan, name = Cloud.decode(data).data.view("<f4").reshape(-1, SCAN_COLUMNS), path.relative_to(dataset.root)
     labels = name.parent.with_name("labels") / f"{name.stem}.label"
-    files = {name: scan.tobytes(), **refitted(dataset.root, [labels], read_scan(path, 4), scan)}
+    files = {name: scan.tobytes(), **refitted(dataset.root, [labels], read_scan(path, SCAN_COLUMNS), scan)}
     if _reduced(path).exists():
         files[_reduced(name)] = _in_view(frame, scan)
     return files

@@ -26,6 +26,7 @@ from .oxts import Fix
 from .poses import Pose
 
 POINT = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
+SCAN_COLUMNS = 4
 # For the labelled view when no image was downloaded. KITTI's sizes differ by under 2%.
 USUAL_IMAGE_SHAPE = (375, 1242)
 _PNG, _JPEG_SCAN, _JPEG_END = b"\x89PNG", b"\xff\xda", b"\xff\xd9"
@@ -95,7 +96,7 @@ def image_shape(frame: KittiFrame) -> tuple[int, int]:
 
 
 def _frame_messages(frame: KittiFrame, scene: str) -> list[Message]:
-    scan = None if frame.scan is None else read_scan(frame.scan, len(POINT))
+    scan = None if frame.scan is None else read_scan(frame.scan, SCAN_COLUMNS)
     pictures = {
         side: _read_image(image.value, is_grey=side.endswith("grey")) for side, image in frame.images.items()
     }

@@ -41,7 +41,7 @@ def read_radar(path: Path) -> Records:
     header, body = _read_pcd(path)
     try:
         if (form := " ".join(header["DATA"]).lower()) != "binary":
-            raise InputError(f"{path}: its DATA is '{form}', and nuScenes's radar files are binary.")
+            raise InputError(f"{path}: its DATA is {form[:20]!r}, and nuScenes's radar files are binary.")
         if set(header.get("COUNT", "1")) != {"1"}:
             raise InputError(f"{path}: a field's COUNT is not 1, as it is in nuScenes's radar files.")
         columns = zip(header["FIELDS"], header["TYPE"], header["SIZE"], strict=True)
@@ -71,7 +71,7 @@ def radar_bytes(data: bytes, original: Path) -> bytes:
         "FIELDS": point.names or (),
         "SIZE": header["SIZE"],
         "TYPE": [kind.upper() for kind in header["TYPE"]],
-        "COUNT": ["1"] * len(point),
+        "COUNT": ["1"] * len(header["SIZE"]),
         "WIDTH": count,
         "HEIGHT": ["1"],
         "VIEWPOINT": header.get("VIEWPOINT", "0001000"),
