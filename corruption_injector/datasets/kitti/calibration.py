@@ -68,12 +68,12 @@ _LIDAR_AND_LEFT = Contents(["left"], has_scans=True)
 def read_calibration(path: Path, contents: Contents = _LIDAR_AND_LEFT) -> KittiCalibration:
     """The single file of the object and tracking layouts, which spell their keys differently."""
     file = _CalibrationFile(path)
-    projections = file.projections("P", CAMERA_NUMBERS, contents)
     is_mounted = file.states(*_MOUNT_KEYS) and file.states(*_RECTIFICATION_KEYS)
     mount = BODY_FROM_OPTICAL.inverse()  # with nothing to tie to the cameras, the LiDAR's frame is only axes
     if is_mounted or contents.needs_mount:
         rectification = file.rigid(file.matrix(3, 3, *_RECTIFICATION_KEYS))
         mount = rectification @ file.rigid(file.matrix(3, 4, *_MOUNT_KEYS))
+    projections = file.projections("P", CAMERA_NUMBERS, contents)
     imu = file.rigid(file.matrix(3, 4, *_IMU_KEYS)) if file.states(*_IMU_KEYS) else None
     return KittiCalibration(mount, imu, projections if is_mounted or not contents.has_scans else {})
 
