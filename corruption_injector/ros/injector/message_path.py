@@ -62,7 +62,7 @@ class MessagePath:
                 self._engine.shed(job, "the injector stopped")
         self._engine.stop()
         self._ledger.write_new_records()
-        return [self.relays[message.topic].outlet.topic for message in restored]
+        return [message.topic for message in restored]
 
     def _start_ready_jobs(self) -> None:
         for message in self._engine.release(self._engine.now):
