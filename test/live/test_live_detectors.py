@@ -1,3 +1,4 @@
+import pytest
 from other_rigs import in_frame
 from samples import CAMERA, LIDAR, TF_STATIC
 
@@ -6,6 +7,8 @@ from corruption_injector.messages import types
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Edge, Transforms
 from corruption_injector.simulator.drive import SyntheticDrive
+
+pytestmark = pytest.mark.mostly_waiting
 
 
 def test_stereo_moves_to_the_faulted_tf_once_there_is_one(peer, start):

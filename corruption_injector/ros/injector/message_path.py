@@ -30,7 +30,7 @@ class MessagePath:
         engine.observe(message)
         engine.admit(message, was_sent=is_sent, arrived=arrived)
         self._start_ready_jobs()
-        relay.meter.count_arrival(message.stamp, now)
+        relay.meter.count_arrival(message.stamp, now, relay.input.sent_ns)
 
     def work(self, job: Job) -> None:
         """On the topic's worker: apply the faults, record them, and publish."""
@@ -62,7 +62,7 @@ class MessagePath:
                 self._engine.shed(job, "the injector stopped")
         self._engine.stop()
         self._ledger.write_new_records()
-        return [self.relays[message.topic].outlet.topic for message in restored]
+        return [message.topic for message in restored]
 
     def _start_ready_jobs(self) -> None:
         for message in self._engine.release(self._engine.now):
