@@ -16,7 +16,7 @@ from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.scenario.loading import scenario_from_flags
@@ -48,7 +48,8 @@ def ap(heard: list[Heard], settings: MonitorSettings) -> float | None:
     monitor, topics = Monitor(settings), settings.sources()
     for time, topic, msgtype, data in sorted(heard, key=lambda each: each[0]):
         if topic in topics:
-            monitor.feed(topic, msgtype, data, time)
+            monitor.advance(time)
+            monitor.feed(Message(Stream.of(topic, msgtype), time, data))
     monitor.finish(is_complete=True)
     run = monitor.report().detectors[0].run
     return run and run.ap

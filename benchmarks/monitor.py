@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import cycle
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ MAX_MS, MAX_GROWTH = 2.0, 1.02
 VIEW = CameraView(projection=((600, -700, 0, 0), (180, 0, -700, 0), (1, 0, 0, 0)), width=1200, height=360)
 
 Heard = tuple[str, str, bytes, int]
+stream_of = cache(Stream.of)
 
 
 def frames(count: int) -> Iterator[list[Heard]]:
@@ -77,11 +79,12 @@ class Costs(NamedTuple):
 def run(settings: MonitorSettings, count: int) -> Costs:
     monitor, decoding, updates, reports, memory = Monitor(settings), 0.0, 0.0, [], []
     for index, messages in enumerate(frames(count), start=1):
-        for message in messages:
+        for topic, msgtype, data, now in messages:
+            message = Message(stream_of(topic, msgtype), now, data)
             started = time.thread_time()
-            monitor.advance(message[-1])  # pairs and scores the frames that are due
+            monitor.advance(now)  # pairs and scores the frames that are due
             between = time.thread_time()
-            monitor.feed(*message)
+            monitor.feed(message)
             updates, decoding = updates + between - started, decoding + time.thread_time() - between
         if index % 100 == 0:
             started = time.thread_time()

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import Bag
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
 from corruption_injector.datasets.convert import write_recording
@@ -89,7 +90,7 @@ def _offline(bag: Bag, plan: DemoPlan, results: Path, address: Address) -> Repor
     note("Running offline: the same pipeline in one process, without DDS.")
     with create_run(results, plan.settings, [plan.bag]) as run:
         run.keep_scenario(plan.scenario.to_yaml())
-        monitor = Monitor(plan.settings, run.keep)
+        monitor = Monitor(plan.settings, run.keep, rig=read_rig(bag))
         sensors = (each for each in bag.topics if plan.perception.wants(each.stream))
         feed = OfflineFeed(monitor, {absolute_topic(each.name): each.msgtype for each in sensors})
         with feed.served(address):

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from corruption_injector.cli.nodes import NodeCommand, live_node, node_options
-from corruption_injector.cli.options import PATH, Number, Seconds, force_option, split_words
+from corruption_injector.cli.options import (
+    PATH,
+    Number,
+    Seconds,
+    force_option,
+    read_rig_file,
+    rig_option,
+    split_words,
+)
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag
 from corruption_injector.durations import to_nanoseconds
 from corruption_injector.errors import InputError
@@ -17,6 +25,8 @@ from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_cla
 from .tables import live_table, print_report
 
 if TYPE_CHECKING:
+    from corruption_injector.rig.rig_file import RigFile
+
     from ..dashboard.address import Address
     from ..monitor.monitor_report import Report
     from ..monitor.run_folder import RunWriter
@@ -52,8 +62,9 @@ def _topics(flag: str, name: str, about: str) -> Any:
     type=click.Choice(BOX_PROTOCOLS, case_sensitive=False),
     help="Give this benchmark's figures as well.",
 )
-@_topics("--camera-info", "camera_infos", "For 2D detections: their camera, into which labels are projected.")
-@click.option("--frame", metavar="FRAME", help="The ego's frame, where labels come in the map's.")
+@_topics("--camera-info", "camera_infos", "For 2D detections: their camera's, if not the one with their frame.")
+@click.option("--frame", metavar="FRAME", help="The frame that ranges count from (default: the LiDAR's).")
+@rig_option
 @click.option("--scan", metavar="TOPIC", help="A clean scan. Labels without a point in it are not wanted.")
 @click.option("--match-distance", type=POSITIVE, help="Metres between centres that still match (default 2).")
 @click.option("--max-range", type=POSITIVE, help="Score objects within this many metres (default 40).")
@@ -107,14 +118,15 @@ def monitor(
             raise InputError("A run folder is shown alone, as it was scored. Only --json goes with it.")
         report = read_summary(paths[0])
     else:
+        rig = read_rig_file(given.pop("rig_path", None))
         settings = _settings(given)
         if out is not None:
             check_run_folder(out, force=force, recordings=paths)
         if paths:
-            report = _monitor_bags(paths, settings, out)
+            report = _monitor_bags(paths, settings, rig, out)
         else:
             with _listening(port, host, token) as address:
-                report = _monitor_live(settings, out, as_json, wait, address)
+                report = _monitor_live(settings, rig, out, as_json, wait, address)
     (_print_json if as_json else print_report)(report)
 
 
@@ -153,7 +165,8 @@ def _settings(given: dict[str, Any]) -> MonitorSettings:
     return MonitorSettings(**given, rules=Rules(**rules))
 
 
-def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, out: Path | None) -> Report:
+def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile, out: Path | None) -> Report:
+    from corruption_injector.bags.bag_rig import read_rig
     from corruption_injector.bags.reader import open_bag
     from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.files import read_text
@@ -175,8 +188,8 @@ def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, out: Path | 
             if run and (path / SCENARIO_FILE).is_file():
                 run.keep_scenario(read_text(path / SCENARIO_FILE, "scenario file"))
             keep_summary(monitor.report())
-            monitor.begin_recording(path.stem if len(bags) > 1 else None)
             with reading_bag(path) as bag:
+                monitor.begin_recording(path.stem if len(bags) > 1 else None, read_rig(bag, rig))
                 for report in score_bag(bag, monitor, progress):
                     keep_summary(report)
         monitor.finish(is_complete=True)
@@ -185,7 +198,12 @@ def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, out: Path | 
 
 
 def _monitor_live(
-    settings: MonitorSettings, out: Path | None, as_json: bool, wait: bool, address: Address | None
+    settings: MonitorSettings,
+    rig: RigFile,
+    out: Path | None,
+    as_json: bool,
+    wait: bool,
+    address: Address | None,
 ) -> Report:
     from corruption_injector.ros.runtime import prepare_node
 
@@ -195,7 +213,7 @@ def _monitor_live(
     with (
         _run_folder(out, settings) as run,
         nullcontext(_print_json) if as_json else live_table() as show,
-        live_node(lambda context: MonitorNode(context, settings, show, run, wait=wait)) as node,
+        live_node(lambda context: MonitorNode(context, settings, show, run, wait=wait, rig=rig)) as node,
         node.onlookers.dashboard(address) if address else nullcontext(),
     ):
         if address:

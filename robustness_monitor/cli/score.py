@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from corruption_injector.cli.options import PATH, scene_option
+from corruption_injector.cli.options import PATH, read_rig_file, rig_option, scene_option
 from corruption_injector.cli.terminal import progress_bar, warn
 from corruption_injector.errors import InputError
 
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 @click.option("--topic", metavar="TOPIC", help="In a bag, the detections (default /detector/detections).")
 @click.option("--labels-topic", metavar="TOPIC", help="In a bag, the labels (default /labels).")
 @class_map_option
+@rig_option
 @click.option(
     "--robustness",
     is_flag=True,
@@ -81,6 +82,7 @@ def _score_boxes(
     topic: str | None,
     labels_topic: str | None,
     class_map: Sequence[str],
+    rig_path: Path | None,
     robustness: bool,
     baseline: Path | None,
     classes: Sequence[str],
@@ -101,7 +103,7 @@ def _score_boxes(
         detections=(absolute_topic(topic or DETECTIONS_TOPIC),),
         class_map=to_class_map(class_map),
     )
-    benchmark = ScoringTask(protocol, labels, split, scenes, topics)
+    benchmark = ScoringTask(protocol, labels, split, scenes, topics, read_rig_file(rig_path))
     with progress_bar("Scoring") as progress:
         if robustness:
             return score_tree(benchmark, detections[0], baseline, classes, notes, progress)

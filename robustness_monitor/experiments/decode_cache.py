@@ -1,8 +1,8 @@
-"""Decodes once what a recording's cells share: labels, tf, and the answers that a fault leaves as they were."""
+"""Decodes once what a recording's cells share: labels, and the answers that a fault leaves as they were."""
 
 from collections.abc import Hashable
 
-from corruption_injector.messages.topic_names import META_SUFFIX, TF_TOPICS
+from corruption_injector.messages.topic_names import META_SUFFIX
 
 from ..monitor.decoding import Decoded, Decoder
 from ..monitor.settings import MonitorSettings
@@ -27,7 +27,7 @@ class RecallingDecoder(Decoder):
     def __init__(self, settings: MonitorSettings, memory: Memory, *, is_clean: bool) -> None:
         super().__init__(settings)
         self._memory, self._renames = memory, frozenset(settings.class_map.items())
-        self._recurring = {settings.reference, settings.reference + META_SUFFIX, *TF_TOPICS}
+        self._recurring = {settings.reference, settings.reference + META_SUFFIX}
         self._recurring.update(settings.detections if is_clean else ())
 
     def decode(self, topic: str, msgtype: str, data: bytes) -> Decoded:

@@ -1,13 +1,15 @@
 """The monitors of one cell."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
+from corruption_injector.rig.rig import Rig
 
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
+from ..stack.chain import show
 from ..stack.perception import Published
 from .decode_cache import Memory, RecallingDecoder
 
@@ -17,27 +19,34 @@ _MEMORY = Memory()
 
 
 class Scorer:
-    def __init__(self, settings: Sequence[MonitorSettings], *, is_clean: bool) -> None:
+    def __init__(
+        self, settings: Sequence[MonitorSettings], rig: Callable[[], Rig] = Rig, *, is_clean: bool
+    ) -> None:
         self.frames: list[FrameRecord] = []
         self._monitors = [
-            (Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean)), each.sources())
+            Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean), rig())
             for each in settings
         ]
-        self._topics = {topic for _, sources in self._monitors for topic in sources}
+        self._topics = {topic for each in settings for topic in each.sources()}
+        self._describes_rig = settings[0].describes_rig
         self._is_clean = is_clean
         self._waiting: list[Published] = []
 
     def hear(self, messages: Iterable[Published]) -> None:
-        self._waiting += (message for message in messages if message.topic in self._topics)
+        self._waiting += (
+            each
+            for each in messages
+            if each.topic in self._topics or self._describes_rig(each.topic, each.msgtype)
+        )
         if len(self._waiting) >= BATCH:
             self._catch_up()
 
     def report(self, obstacles: Sequence[str]) -> Report:
         """One for all the detectors. Raises if any of them has nothing to be judged by."""
         self._catch_up()
-        for monitor, _ in self._monitors:
+        for monitor in self._monitors:
             monitor.finish(is_complete=True)
-        reports = [monitor.report(obstacles) for monitor, _ in self._monitors]
+        reports = [monitor.report(obstacles) for monitor in self._monitors]
         detectors = [detector for report in reports for detector in report.detectors]
         for each in detectors:
             if each.run is None or (self._is_clean and not each.run.availability):
@@ -47,10 +56,8 @@ class Scorer:
         return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})
 
     def _catch_up(self) -> None:
-        for monitor, sources in self._monitors:
-            for message in self._waiting:
-                if message.topic in sources:
-                    monitor.feed(*message)
+        for monitor in self._monitors:
+            show(monitor, self._waiting)
         self._waiting.clear()
 
     def _keep(self, record: FrameRecord | Record) -> None:

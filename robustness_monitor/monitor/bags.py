@@ -22,7 +22,8 @@ def score_bag(bag: Bag, monitor: Monitor, progress: Progress = no_progress) -> I
     topics, next_report = check_bag(bag, monitor.settings), bag.start + REPORT_PERIOD
     for message in progress(bag.messages(topics), bag.count(topics)):
         with message.naming_errors():
-            monitor.feed(message.topic, message.msgtype, message.data, message.time)
+            monitor.advance(message.time)
+            monitor.feed(message)
         if message.time >= next_report:
             next_report = message.time + REPORT_PERIOD
             yield monitor.report()
@@ -41,7 +42,7 @@ def check_bag(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:
 
 
 def recorded_sources(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:
-    topics = {}
+    topics = {each: each.name for each in bag.topics if settings.describes_rig(each.name, each.msgtype)}
     for name, source in settings.sources().items():
         if topic := bag.get(name):
             source.check(name, topic.msgtype)

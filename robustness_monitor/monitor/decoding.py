@@ -3,23 +3,19 @@
 from collections.abc import Callable
 
 from corruption_injector.engine.ledger import Record
-from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.transforms import Transforms
 
 from ..health.health_report import HealthReport
 from .object_message import Annotations, ObjectMessage
 from .settings import MonitorSettings, Role
 
-Decoded = ObjectMessage | Annotations | Record | HealthReport | Cloud | CameraInfo | Transforms
+Decoded = ObjectMessage | Annotations | Record | HealthReport | Cloud
 
 _BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
     Role.META: Annotations.decode,
     Role.LEDGER: Record.decode,
     Role.HEALTH: HealthReport.decode,
     Role.SCAN: Cloud.decode,
-    Role.CAMERA_INFO: CameraInfo.decode,
-    Role.TF: Transforms.decode,
 }
 
 

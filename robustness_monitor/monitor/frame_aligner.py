@@ -6,17 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from corruption_injector.datasets.carla import sight
-from corruption_injector.geometry.pinhole import camera_centre, image_boxes, project
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.pinhole import camera_centre, project
 from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.geometry.transform import IDENTITY, Transform
 from corruption_injector.messages.cloud_points import read_points
+from corruption_injector.rig.level import upright
 
 from ..scoring.matching import LabelledView, Mask, Truth
 from ..scoring.object_table import ObjectTable
 from .object_message import ObjectMessage
 from .pairing import PairedFrame
 from .settings import MonitorSettings
+from .viewpoint import ego_frame, levelling
 
-WORLD_FRAMES = ("map", "odom", "world", "earth")
+UP = np.array([0.0, 0.0, 1.0])
 SAME_CAMERA = 0.1  # metres
 MOST_TRUNCATION = 0.5
 
@@ -26,17 +30,19 @@ class LeftOutError(Exception):
 
 
 class FrameAligner:
-    """Raises LeftOutError or NoTransformError."""
+    """A frame's boxes on one stage: at the origin of `frame_id`, with z up.
+
+    Raises LeftOutError or NoTransformError.
+    """
 
     def __init__(self, frame: PairedFrame, settings: MonitorSettings) -> None:
         if frame.trouble:
             raise LeftOutError(frame.trouble)
         self.frame, self.labels = frame, frame.labels
         self.frame_id = self.labels.header.frame_id
+        self._level: Transform | None = None
         if self.labels.boxes is not None:
-            self.frame_id = settings.frame or (frame.scan.header.frame_id if frame.scan else self.frame_id)
-            if not settings.frame and self.frame_id.lstrip("/") in WORLD_FRAMES:
-                raise LeftOutError(f"their labels are in '{self.frame_id}', and --frame does not name the ego")
+            self._choose_stage(settings)
             self.labels = self._around_ego(self.placed(self.labels))
         self.view = self._view()
         self._is_wanted = self.labels.sightings.points != 0
@@ -48,9 +54,23 @@ class FrameAligner:
         source, stamp = listing.header.frame_id, stamp or listing.header.stamp
         if listing.boxes is not None and self.labels.boxes is None:
             raise LeftOutError("their labels are in an image, and their detections are not")
-        if listing.boxes is None or source == self.frame_id or not len(listing.boxes):
+        is_in_place = source == self.frame_id and self._level is None
+        if listing.boxes is None or is_in_place or not len(listing.boxes):
             return listing
-        return listing.moved(self.frame.lookup(self.frame_id, source, stamp), self.frame_id)
+        moved = listing.moved(self._levelled(self.frame.lookup(self.frame_id, source, stamp)), self.frame_id)
+        assert moved.boxes is not None
+        boxes = upright(moved.boxes, UP)
+        return moved if boxes is moved.boxes else replace(moved, boxes=boxes)
+
+    def to(self, target: str, stamp: int | None = None) -> Transform:
+        """Return the transform from the stage to a tf frame, by default at the labels' stamp."""
+        transform = self.frame.lookup(target, self.frame_id, stamp or self.frame.labels.header.stamp)
+        return transform if self._level is None else transform @ self._level.inverse()
+
+    @property
+    def to_own_frame(self) -> Transform:
+        """From the stage to the tf frame that it stands in."""
+        return IDENTITY if self._level is None else self._level.inverse()
 
     def truth_for(self, detections: ObjectMessage) -> Truth:
         labels = self.labels.sightings
@@ -70,17 +90,36 @@ class FrameAligner:
         if self.view is None or (len(labels) and np.isnan(labels.image_boxes).all()):
             return False
         try:
-            place = self.frame.lookup(self.frame_id, camera, self.labels.header.stamp).translation
+            place = self.to(camera).inverse().translation
         except NoTransformError:
             return True
         return bool(np.linalg.norm(place - camera_centre(self.view.projection)) < SAME_CAMERA)
+
+    def _choose_stage(self, settings: MonitorSettings) -> None:
+        frame, rig, own = self.frame, self.frame.rig, self.frame_id
+        chosen = settings.frame or (frame.scan.header.frame_id if frame.scan else own)
+        try:
+            # Without labels, ranges count from where the detector itself puts its origin.
+            is_free = not settings.frame and (
+                rig.is_world(chosen, frame.topic) or (settings.labels and not frame.scan)
+            )
+            if is_free and (frame.scan or not self.labels.has_every_actor):
+                chosen = ego_frame(rig, chosen, frame.topic)
+            if not settings.frame and rig.is_world(chosen, frame.topic):
+                raise LeftOutError(f"their labels are in '{chosen}', and --frame does not name the ego")
+            self.frame_id, self._level = chosen, levelling(rig, chosen, self.labels.header.stamp, frame.topic)
+        except InputError as error:
+            raise LeftOutError(str(error)) from error
+
+    def _levelled(self, transform: Transform) -> Transform:
+        return transform if self._level is None else self._level @ transform
 
     def _around_ego(self, labels: ObjectMessage) -> ObjectMessage:
         """A simulator lists every actor, hidden ones and the ego too."""
         assert labels.boxes is not None
         if self.frame.scan is not None:
             cloud = self.frame.scan
-            to_scan = self.frame.lookup(cloud.header.frame_id, self.frame_id, cloud.header.stamp)
+            to_scan = self.to(cloud.header.frame_id, cloud.header.stamp)
             points = sight.points_on(labels.boxes.transformed(to_scan), read_points(cloud).xyz)
             labels = replace(labels, sightings=replace(labels.sightings, points=points.astype(float)))
         if self.frame_id == self.frame.labels.header.frame_id:
@@ -93,8 +132,8 @@ class FrameAligner:
         if meta is None or meta.view is None:
             return None
         projection = np.array(meta.view.projection)
-        if self.frame_id != header.frame_id:
-            projection = projection @ self.frame.lookup(header.frame_id, self.frame_id, header.stamp).matrix
+        if self.frame_id != header.frame_id or self._level is not None:
+            projection = projection @ self.to(header.frame_id).matrix
         return LabelledView(
             projection, meta.view.width, meta.view.height, np.array(meta.dont_care).reshape(-1, 4)
         )
@@ -107,12 +146,12 @@ class FrameAligner:
         return np.asarray((columns >= 0).any(axis=1) & (columns < self.view.width).any(axis=1))
 
     def _seen_by(self, camera: str) -> ObjectTable:
-        info = self.frame.cameras.get(camera)
-        if info is None or info.best_projection is None:
-            raise LeftOutError(f"their labels have no image boxes for '{camera}', and --camera-info gives none")
+        try:
+            lens = self.frame.rig.lens_in_frame(camera, self.labels.header.stamp, self.frame.topic)
+        except InputError as error:
+            raise LeftOutError(f"their labels have no image boxes for '{camera}', and {error}") from error
+        if not all(lens.size):
+            raise LeftOutError(f"the CameraInfo of '{camera}' has no width or height")
         assert self.labels.boxes is not None
-        boxes = self.labels.boxes.transformed(
-            self.frame.lookup(camera, self.frame_id, self.labels.header.stamp)
-        )
-        shown, truncations = image_boxes(info.best_projection, boxes.corners(), (info.width, info.height))
+        shown, truncations = lens.image_boxes(self.labels.boxes.transformed(self.to(camera)).corners())
         return replace(self.labels.sightings, image_boxes=shown, truncations=truncations)

@@ -11,6 +11,9 @@ from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import suggest
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.cdr import DecodeError
+from corruption_injector.messages.message import Message, Stream
+from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.component import Component
 
 from ..scoring.kitti import KittiEvaluation
 from ..scoring.matching import Matches, Rules, Truth, match_frame
@@ -28,41 +31,55 @@ from .settings import MonitorSettings
 from .totals import Scored
 
 
-class Monitor:
+class Monitor(Component):
+    """The component that scores detections. It publishes nothing: ask it for its `report`."""
+
     def __init__(
         self,
         settings: MonitorSettings,
         keep: Callable[[FrameRecord | Record], None] | None = None,
         decoder: Decoder | None = None,
+        rig: Rig | None = None,
     ) -> None:
-        """`keep` gets each frame's record, and each of the ledger's."""
+        """`keep` gets each frame's record, and each of the ledger's. `rig` must hear no faulted message."""
         self.settings, self._keep = settings, keep
         self.watch: Callable[[ScoredFrame], None] | None = None  # set only while someone looks at the boxes
-        self.pairing = Pairing(settings, self._score_frame, decoder)
+        self.pairing = Pairing(settings, self._score_frame, decoder, rig)
+        self._sources = settings.sources()
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self._condition = Key("clean", ())
         self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
         self._is_finished = False
 
-    def feed(self, topic: str, msgtype: str, data: bytes, clock: int | None, lag: int = 0) -> None:
-        """Raises DecodeError for a message that cannot be read, and is then as if it never came."""
-        self.advance(clock)
-        if (record := self.pairing.feed(topic, msgtype, data, lag)) and self._keep:
-            self._keep(record)
+    def wants(self, stream: Stream) -> bool:
+        """Whether it reads a topic. tf and CameraInfo must be the clean ones."""
+        return stream.topic in self._sources or self.settings.describes_rig(stream.topic, stream.msgtype)
 
-    def begin_recording(self, scene: str | None) -> None:
+    def feed(self, message: Message, lag: int = 0) -> list[Message]:
+        """Take a message that came `lag` after the clock's last reading.
+
+        Raises DecodeError for one that cannot be read, and is then as if it never came.
+        """
+        if self.wants(message.stream) and (record := self.pairing.feed(message, lag)) and self._keep:
+            self._keep(record)
+        return []
+
+    def begin_recording(self, scene: str | None, rig: Rig | None = None) -> None:
         """`scene` names the frames whose labels do not name theirs."""
-        self.pairing.begin_recording(scene)
+        self.pairing.begin_recording(scene, rig)
         self._condition = Key("clean", ())
 
-    def advance(self, clock: int | None) -> None:
-        self.pairing.advance(clock)
+    def advance(self, now: int | None) -> list[Message]:
+        self.pairing.advance(now)
         for board in self._boards.values():
             board.age(self.pairing.settled)
+        return []
 
-    def finish(self, *, is_complete: bool) -> None:
+    def finish(self, *, is_complete: bool = True) -> list[Message]:
+        """Score the frames that still wait. If the run was cut off, only those that have had their time."""
         self.pairing.finish(is_complete=is_complete)
         self._is_finished = True
+        return []
 
     def forget_window(self) -> None:
         """For when labels stop and so does the clock: the last score must not pass for a current one."""

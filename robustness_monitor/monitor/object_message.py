@@ -54,6 +54,7 @@ class ObjectMessage:
     boxes: Boxes | None  # with their tilt, which a change of frame needs. None: they are in an image
     velocities: Floats  # (K, 3)
     meta: LabelMeta | None = None
+    has_every_actor: bool = False  # a simulator's list, with those that no sensor can see
 
     @classmethod
     def decode(cls, data: bytes, msgtype: str, class_map: Mapping[str, str]) -> ObjectMessage:
@@ -77,7 +78,7 @@ class ObjectMessage:
             else found.classes
         )
         sightings = ObjectTable.of(names, scores=found.scores, velocities=velocities[:, :2], **known)
-        return cls(found.header, sightings, boxes, velocities)
+        return cls(found.header, sightings, boxes, velocities, None, msgtype == types.OBJECT_ARRAY)
 
     def emptied(self, stamp: int) -> ObjectMessage:
         boxes = None if self.boxes is None else _NO_BOXES
@@ -89,7 +90,7 @@ class ObjectMessage:
         sightings = replace(
             self.sightings, **notes.columns, image_boxes=image_boxes, velocities=velocities[:, :2]
         )
-        return ObjectMessage(self.header, sightings, self.boxes, velocities, notes.meta)
+        return ObjectMessage(self.header, sightings, self.boxes, velocities, notes.meta, self.has_every_actor)
 
     def moved(self, transform: Transform, frame_id: str) -> ObjectMessage:
         assert self.boxes is not None

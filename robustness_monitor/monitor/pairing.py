@@ -4,17 +4,18 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
-from corruption_injector.geometry.tf_tree import NoTransformError, TfTree
+from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
-from corruption_injector.messages.camera_info import CameraInfo
+from corruption_injector.messages import types
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.topic_names import META_SUFFIX, STATIC_TF
-from corruption_injector.messages.transforms import Transforms
+from corruption_injector.messages.message import Message
+from corruption_injector.messages.topic_names import META_SUFFIX
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import UnknownFactError
 from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
@@ -24,6 +25,7 @@ from .decoding import Decoder
 from .episodes import HeardAlarm
 from .monitor_report import Delivery
 from .object_message import Annotations, ObjectMessage
+from .rig_feed import RigFeed
 from .settings import MonitorSettings
 
 # After its deadline a frame waits this long for ledger records, and to tell late from lost.
@@ -50,10 +52,16 @@ class PairedFrame:
     answers: dict[str, Answer]
     blame: Blame
     scan: Cloud | None
-    cameras: dict[str, CameraInfo]  # by frame id
-    lookup: Callable[[str, str, int], Transform]
+    rig: Rig  # the clean one. Only the monitor's own thread may ask it
+    topic: str  # of the labels, which tells the rig whose tf to use
     is_synchronised: bool | None
     trouble: str | None  # why it cannot be scored
+
+    def lookup(self, target: str, source: str, stamp: int) -> Transform:
+        try:
+            return self.rig.transform(target, source, stamp, self.topic)
+        except UnknownFactError as error:
+            raise NoTransformError(str(error)) from error
 
 
 class _Heard(NamedTuple):
@@ -64,13 +72,17 @@ class _Heard(NamedTuple):
 
 class _Waiting(NamedTuple):
     labels: _Heard
-    tf: TfTree  # of the pass that it arrived in
+    lap: int  # how often the clock had jumped back
     is_repeat: bool  # a loop so short that the same stamp was still waiting
 
 
 class Pairing:
     def __init__(
-        self, settings: MonitorSettings, on_frame: Callable[[PairedFrame], None], decoder: Decoder | None = None
+        self,
+        settings: MonitorSettings,
+        on_frame: Callable[[PairedFrame], None],
+        decoder: Decoder | None = None,
+        rig: Rig | None = None,
     ) -> None:
         self.timeline, self.attribution = Timeline(), Attribution(settings)
         self.abandoned: Counter[str] = Counter()  # frames that were never handed on, by cause
@@ -79,10 +91,11 @@ class Pairing:
         self._frames: deque[Arrival[_Waiting]] = deque()
         self._last_answers: dict[str, ObjectMessage] = {}
         self._scene: str | None = None
-        self._start_afresh()
+        self._start_afresh(rig)
 
-    def _start_afresh(self) -> None:
-        settings, self._tf = self._settings, TfTree()
+    def _start_afresh(self, rig: Rig | None) -> None:
+        settings, self.rig = self._settings, rig or Rig()
+        self._rig_feed = RigFeed(self.rig, self.timeline.jumps)
         self.alarms: deque[HeardAlarm] = deque(maxlen=MAX_ALARMS)
         self._answers: dict[str, Inbox[_Heard]] = {
             topic: Inbox(settings.tolerance) for topic in settings.answers
@@ -90,17 +103,19 @@ class Pairing:
         self._metas: dict[str, Inbox[Annotations]] = {}
         self._scans: Inbox[Cloud] = Inbox(settings.tolerance, MAX_SCANS)
         self._synchronised: Inbox[None] = Inbox(settings.tolerance + settings.slop // 2)
-        self._cameras: dict[str, CameraInfo] = {}
 
     @property
     def settled(self) -> int:
         """Frames from before this time have been handed on."""
         return self.timeline.elapsed - self._settings.deadline - GRACE
 
-    def feed(self, topic: str, msgtype: str, data: bytes, lag: int = 0) -> Record | None:
+    def feed(self, message: Message, lag: int = 0) -> Record | None:
         """`lag` is how long after the clock's last reading it arrived. Returns it if it is the ledger's."""
-        now = self.timeline.elapsed
-        match self._decoder.decode(topic, msgtype, data):
+        now, topic = self.timeline.elapsed, message.topic
+        if message.msgtype in (types.TF_MESSAGE, types.CAMERA_INFO):
+            self._rig_feed.add(message, self.timeline.jumps)
+            return None
+        match self._decoder.decode(topic, message.msgtype, message.data):
             case ObjectMessage() as listing:
                 self._add_objects(topic, listing, lag)
             case Annotations() as notes:
@@ -114,27 +129,25 @@ class Pairing:
                     self.alarms.append(HeardAlarm(now, sick))
             case Cloud() as cloud:
                 self._scans.add(Arrival(now, cloud.header.stamp, cloud))
-            case CameraInfo() as info:
-                self._cameras = {**self._cameras, info.header.frame_id: info}
-            case Transforms() as transforms:
-                transforms.add_to(self._tf, is_static=topic == STATIC_TF)
         return None
 
     def add_synchronised(self, stamp: int) -> None:
         self._synchronised.add(Arrival(self.timeline.elapsed, stamp, None))
 
-    def begin_recording(self, scene: str | None) -> None:
+    def begin_recording(self, scene: str | None, rig: Rig | None) -> None:
         """Nothing that the last one said holds for this one, and its clock is another."""
         self.finish(is_complete=True)
         self.attribution.restart()
         self.timeline.clock, self._scene = None, scene
-        self._start_afresh()
+        self._start_afresh(rig)
 
     def advance(self, clock: int | None) -> None:
+        before = self.timeline.clock
         if self.timeline.advance(clock):
-            self._tf.forget_motion()
+            self._move_early_frames(before or 0, clock or 0)
         while self._frames and self._frames[0].time < self.settled:
             self._on_frame(self._gather(self._frames.popleft()))
+        self._rig_feed.move_to(self._frames[0].value.lap if self._frames else self.timeline.jumps)
         oldest = self.settled - self._settings.deadline
         self.attribution.forget_before(oldest)
         inboxes: tuple[Inbox[Any], ...] = (*self._metas.values(), self._scans, self._synchronised)
@@ -165,10 +178,11 @@ class Pairing:
                 self._frames.popleft()
                 self.abandoned["the clock stood still"] += 1
             is_repeat = any(other.stamp == stamp for other in self._frames)
-            self._frames.append(Arrival(now, stamp, _Waiting(heard, self._tf, is_repeat)))
+            self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat)))
 
     def _gather(self, frame: Arrival[_Waiting]) -> PairedFrame:
         settings, slot = self._settings, self._slot(frame)
+        self._rig_feed.move_to(frame.value.lap)
         blame = self.attribution.blame(slot)
         labels = self._with_meta(settings.reference, frame.value.labels.listing, slot)
         scan = next((arrival.value for arrival in self._scans.belonging_to(slot)), None)
@@ -184,8 +198,8 @@ class Pairing:
             {topic: self._answer(topic, slot, frame.value.labels, blame) for topic in self._answers},
             blame,
             scan,
-            self._cameras,
-            partial(self._lookup, frame.value.tf),
+            self.rig,
+            settings.reference,
             self._synchronised.take(slot, math.inf) is not None if settings.sync else None,
             trouble,
         )
@@ -220,9 +234,9 @@ class Pairing:
                 return listing.annotated(notes.value)
         return listing
 
-    def _lookup(self, tf: TfTree, target: str, source: str, stamp: int) -> Transform:
-        try:
-            return tf.lookup(target, source, stamp)
-        except NoTransformError:
-            # Labels can be heard just before the clock jump that starts their pass.
-            return self._tf.lookup(target, source, stamp)
+    def _move_early_frames(self, before: int, after: int) -> None:
+        """Labels can be heard just before the clock jump that starts their pass."""
+        for frame in self._frames:
+            is_recent = frame.time >= self.timeline.elapsed - REORDERING
+            if is_recent and abs(frame.stamp - after) < min(abs(frame.stamp - before), SAME_CLOCK):
+                frame.value = frame.value._replace(lap=self.timeline.jumps)

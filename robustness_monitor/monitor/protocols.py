@@ -4,7 +4,6 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from corruption_injector.datasets.standard_rig import BASE_FRAME, MAP_FRAME
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL, camera_centre, image_boxes
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Floats, Transform
@@ -52,11 +51,13 @@ def evaluate(protocol: str, stage: FrameAligner, detections: ObjectMessage) -> O
 
 def _to_ego(stage: FrameAligner, *, along_map: bool) -> Transform:
     """The benchmarks measure from the vehicle, and nuScenes along the map's axes. Both need tf."""
-    transform, stamp = Transform.identity(), stage.labels.header.stamp
+    frame, transform, stamp = stage.frame, Transform.identity(), stage.labels.header.stamp
+    body = frame.rig.body_frame(stage.frame_id, frame.topic)
     try:
-        transform = stage.frame.lookup(BASE_FRAME, stage.frame_id, stamp)
-        if along_map:
-            turn = stage.frame.lookup(MAP_FRAME, BASE_FRAME, stamp).rotation
+        if body != stage.frame_id:
+            transform = frame.rig.level_frame(body, stamp, frame.topic).inverse() @ stage.to(body)
+        if along_map and frame.rig.is_world(world := frame.rig.tf(frame.topic, body).root(body), frame.topic):
+            turn = stage.to(world).rotation @ transform.rotation.T
             transform = Transform(turn, np.zeros(3)) @ transform
     except NoTransformError:
         pass

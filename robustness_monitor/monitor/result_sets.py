@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.storage.files import is_recording
 from corruption_injector.counting import counted
@@ -18,6 +19,7 @@ from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.label_meta import LabelMeta
 from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
+from corruption_injector.rig.rig_file import RigFile
 
 from ..scoring.files import kitti, nuscenes
 from ..scoring.kitti import KittiEvaluation
@@ -44,6 +46,7 @@ class ScoringTask:
     split: Path | None = None
     scenes: Sequence[str] = ()
     topics: MonitorSettings = field(default_factory=MonitorSettings)  # in bags
+    rig: RigFile | None = None
 
     def frames(self, results: Sequence[Path], notes: list[str], progress: Progress = no_progress) -> Evaluated:
         for path in results:
@@ -96,7 +99,7 @@ class ScoringTask:
         left_out: Counter[str] = Counter()
         scored = unanswered = 0
         for index, paths in enumerate(zip(labelled, found, strict=True)):
-            for position, frame in enumerate(_paired(*paths, self.topics, notes, progress)):
+            for position, frame in enumerate(_paired(*paths, self.topics, self.rig, notes, progress)):
                 (answer,) = frame.answers.values()
                 try:
                     stage = FrameAligner(frame, self.topics)
@@ -138,36 +141,43 @@ def _renamed(sightings: ObjectTable, class_map: Mapping[str, str]) -> ObjectTabl
 
 
 def _paired(
-    labels: Path, results: Path, settings: MonitorSettings, notes: list[str], progress: Progress
+    labels: Path,
+    results: Path,
+    settings: MonitorSettings,
+    stated: RigFile | None,
+    notes: list[str],
+    progress: Progress,
 ) -> Iterator[PairedFrame]:
     """By stamp alone, however long the detector took and whenever each bag was recorded."""
-    sources, messages = settings.sources(), []
+    roles, messages, rigs = {name: each.role for name, each in settings.sources().items()}, [], []
     for path, wanted in {results: settings.detections[0], labels: settings.reference}.items():
         with open_bag(path) as bag:
             notes += bag.notes
+            if any(topic.stream.is_tf for topic in bag.topics) or (path == labels and not rigs):
+                rigs.append(read_rig(bag, stated))
             own = settings if labels == results else replace(settings, labels=wanted, detections=(wanted,))
             # From a bag of labels, the ledger is not the one that the detector met.
             topics = check_bag(bag, own) if path == results else recorded_sources(bag, replace(own, ledger=""))
             if path != results:
                 bag.find(wanted)
             for message in bag.messages(
-                {topic for topic, name in topics.items() if sources[name].role is not Role.HEALTH}
+                {topic for topic, name in topics.items() if roles.get(name) is not Role.HEALTH}
             ):
                 with message.naming_errors():
-                    messages.append((_stamp(message, sources[message.topic].role), message.topic, message))
+                    messages.append((_stamp(message, roles.get(message.topic)), message))
     frames: list[PairedFrame] = []
-    pairing = Pairing(settings, frames.append)
-    for stamp, name, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
+    pairing = Pairing(settings, frames.append, rig=rigs[-1])
+    for stamp, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
         pairing.advance(stamp or None)
         with message.naming_errors():
-            pairing.feed(name, message.msgtype, message.data)
+            pairing.feed(message)
         yield from frames
         frames.clear()
     pairing.finish(is_complete=True)
     yield from frames
 
 
-def _stamp(message: Message, role: Role) -> int:
+def _stamp(message: Message, role: Role | None) -> int:
     if role is Role.META:
         return LabelMeta.decode(message.data).stamp
     if role is Role.LEDGER:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.geometry.transform import IDENTITY, Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import Layer, encode_markers
 
@@ -33,10 +35,11 @@ class Judgement(NamedTuple):
 
 class ScoredFrame(NamedTuple):
     frame: PairedFrame
-    header: Header  # of all its boxes
+    header: Header  # of the frame that its boxes stand in
     labels: ObjectMessage | None
     judgements: dict[str, Judgement]  # by topic
     left_out: dict[str, str]  # why a topic has none
+    to_header: Transform = IDENTITY  # from its boxes, whose z is up
 
     def markers(self) -> bytes:
         layers = _layer("labels", self.labels, _GREY) if self.labels else []
@@ -45,6 +48,8 @@ class ScoredFrame(NamedTuple):
             layers += _layer(f"{topic} detections", detections.select(marks != "phantom"), _GREEN)
             layers += _layer(f"{topic} phantoms", detections.select(marks == "phantom"), _VIOLET)
             layers += _layer(f"{topic} misses", self.labels.select(label_marks == "missed"), _RED)
+        if self.to_header is not IDENTITY:
+            layers = [replace(each, boxes=each.boxes.transformed(self.to_header)) for each in layers]
         return encode_markers(self.header, layers)
 
 
@@ -67,7 +72,12 @@ def judge(
                 matches = match_frame(stage.truth_for(placed), placed.sightings, settings.rules)
             judgements[topic] = _judgement(stage.labels, placed, matches, settings.rules.min_score)
     return ScoredFrame(
-        frame, Header(frame.labels.header.stamp, stage.frame_id), stage.labels, judgements, left_out
+        frame,
+        Header(frame.labels.header.stamp, stage.frame_id),
+        stage.labels,
+        judgements,
+        left_out,
+        stage.to_own_frame,
     )
 
 

@@ -9,7 +9,7 @@ from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import LEDGER_TOPIC, META_SUFFIX, TF_TOPICS
+from corruption_injector.messages.topic_names import LEDGER_TOPIC, META_SUFFIX, TF_TOPICS, without_copy_prefix
 
 from ..scoring.matching import Rules
 from ..topics import DETECTIONS_TOPIC, HEALTH_TOPIC
@@ -74,6 +74,12 @@ class MonitorSettings:
     @property
     def answers(self) -> tuple[str, ...]:
         return (*self.detections, self.clean) if self.labels and self.clean else self.detections
+
+    def describes_rig(self, topic: str, msgtype: str) -> bool:
+        """Whether a topic is the clean tf or CameraInfo, in any namespace. Those that are named come first."""
+        if msgtype == types.CAMERA_INFO and self.camera_infos:
+            return topic in self.camera_infos
+        return msgtype in (types.TF_MESSAGE, types.CAMERA_INFO) and without_copy_prefix(topic) == topic
 
     def sources(self) -> dict[str, MonitorInput]:
         objects = (self.reference, *self.answers)

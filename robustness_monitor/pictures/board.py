@@ -60,7 +60,10 @@ class Board:
 
     def __init__(self, monitor: Monitor) -> None:
         self.settings, self.run = monitor.settings, secrets.token_hex(4)
-        self._pairing, self._shelves = monitor.pairing, SensorCache(monitor.settings.deadline)
+        self._pairing, self._shelves = (
+            monitor.pairing,
+            SensorCache(monitor.settings.deadline, monitor.pairing.rig),
+        )
         # Written by the monitor's side.
         self.report = self.moment = self._verdict = self._heard = NEVER
         self.scenario = ""

@@ -1,7 +1,6 @@
 """A moment as pictures and outlines. It runs when a browser asks, and never on the monitor's thread."""
 
 import base64
-from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -10,9 +9,10 @@ import numpy as np
 from corruption_injector.datasets import standard_rig
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.boxes import FACES
+from corruption_injector.geometry.ground import SAMPLES, ground_below
+from corruption_injector.geometry.lens import Lens
 from corruption_injector.geometry.pinhole import outline
 from corruption_injector.geometry.transform import Floats, Transform
-from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.codecs import decode
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.points import Points
@@ -85,8 +85,8 @@ def _opened(shot: Shot) -> tuple[Any, dict[str, Any]]:
 
 
 def _scans(moment: Moment, shots: Shots, reach: float) -> dict[str, dict[str, Any]]:
-    to_boxes = shots.from_boxes.inverse() if shots.from_boxes else Transform.identity()
-    matrix, views, ground = (moment.turn @ to_boxes).matrix[:3].astype(np.float32), {}, None
+    to_view = moment.turn @ shots.from_boxes.inverse() if shots.from_boxes else shots.level
+    matrix, views, ground = to_view.matrix[:3].astype(np.float32), {}, None
     for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
         points, view = _opened(shot)
         views[side] = view
@@ -95,9 +95,9 @@ def _scans(moment: Moment, shots: Shots, reach: float) -> dict[str, dict[str, An
         if moment.verdict and shots.from_boxes is None:
             view["note"] = "tf does not connect it to the labels, so the boxes may not line up."
         x, y, z = matrix[:, :3] @ points.xyz.T + matrix[:, 3:]
-        if ground is None and len(z):
-            ground = float(np.percentile(z[:: len(z) // 500 + 1], 20))
-        view.update(image=_data_url(_from_above(x, y, z - (ground or 0), reach), "png"), points=len(points))
+        ground = ground or ground_below(np.column_stack([each[:: len(z) // SAMPLES + 1] for each in (x, y, z)]))
+        heights = z - ground.z_at(x, y) if ground else z
+        view.update(image=_data_url(_from_above(x, y, heights, reach), "png"), points=len(points))
     return views
 
 
@@ -120,30 +120,26 @@ class _Lens:
     def __init__(self, shots: Shots) -> None:
         self.views: dict[str, dict[str, Any]] = {}
         self._size: tuple[int, int] | None = None
-        self._frame_id, self._projection = None, None
-        if shots.camera_info and shots.from_boxes:
-            with suppress(InputError):
-                info = CameraInfo.decode(shots.camera_info.data)
-                if info.best_projection is not None and info.width and info.height:
-                    self._projection = info.best_projection @ shots.from_boxes.matrix
-                    self._calibrated_size = info.width, info.height
+        self._frame_id: str | None = None
+        self._lens: Lens | None = None
         for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
             picture, view = _opened(shot)
             self.views[side] = view
             if shot.packet and picture:
                 self._size, self._frame_id = picture.size, shot.packet.frame_id
-                view.update(
-                    image=_data_url(_thumbnail(picture), "jpeg"), is_calibrated=self._projection is not None
-                )
+                if shots.lens and shots.from_boxes:
+                    self._lens = shots.lens.for_image(picture.size).for_points_in(shots.from_boxes)
+                view.update(image=_data_url(_thumbnail(picture), "jpeg"), is_calibrated=self._lens is not None)
 
     def faces(self, corners: Floats) -> list[Any]:
-        if self._projection is None:
+        if (lens := self._lens) is None or (corners @ lens.matrix[2, :3] + lens.matrix[2, 3] <= 0).all():
             return []
-        size, pixels = self._calibrated_size, corners @ self._projection[:, :3].T + self._projection[:, 3]
-        if (pixels[:, 2] <= 0).all():
-            return []
-        polygons = (outline(self._projection, corners[face], size) for face in FACES[:4])
-        return [(each / size).round(4).tolist() for each in polygons if len(each)]
+        if lens.distortion is None:
+            polygons = [outline(lens.matrix, corners[face], lens.size) for face in FACES[:4]]
+        else:
+            bent = (lens.edge_pixels(corners[face]).swapaxes(0, 1).reshape(-1, 2) for face in FACES[:4])
+            polygons = [each[np.isfinite(each).all(axis=1)] for each in bent]
+        return [(each / lens.size).round(4).tolist() for each in polygons if len(each)]
 
     def rectangle(self, edges: Floats, frame_id: str) -> list[Any]:
         if self._size is None or frame_id not in ("", self._frame_id) or not np.isfinite(edges).all():

@@ -1,19 +1,21 @@
 """Keeps recent scans and images until their frame is scored, and picks those that belong to it."""
 
-import math
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
 
-from corruption_injector.datasets.standard_rig import BASE_FRAME
 from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.lens import Lens
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
-from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.messages.topic_names import camera_info_topic, without_copy_prefix
+from corruption_injector.rig.rig import Rig
 
 from ..monitor.scored_frame import ScoredFrame
+from ..monitor.viewpoint import from_above
 
 CAMERA_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
 # A camera that is not triggered by the LiDAR is up to half a period from it.
@@ -53,7 +55,8 @@ class Shots(NamedTuple):
     clean: Shot
     faulted: Shot
     from_boxes: Transform | None  # to the sensor's frame
-    camera_info: Message | None
+    lens: Lens | None  # of a camera, by the clean calibration
+    level: Transform  # from the sensor's frame, for a scan that has no boxes to line up with
 
 
 class _Kept(NamedTuple):
@@ -65,12 +68,14 @@ class _Kept(NamedTuple):
 class SensorCache:
     """Nothing is decoded here. Times are the monitor's."""
 
-    def __init__(self, deadline: int) -> None:
-        self._deadline = deadline
+    def __init__(self, deadline: int, rig: Rig) -> None:
+        self._deadline, self._rig = deadline, rig
         self._kept: dict[str, deque[_Kept]] = {}
 
     def add(self, topic: str, msgtype: str, data: bytes, time: int) -> None:
         packet, shelf = Message(Stream(topic, msgtype, True), 0, data), self._kept.setdefault(topic, deque())
+        if msgtype == types.CAMERA_INFO and without_copy_prefix(topic) == topic:
+            self._rig.feed(packet)
         shelf.append(_Kept(time, packet.stamp or 0, packet))
         while len(shelf) > max(1, min(MAX_MESSAGES, MAX_BYTES // (len(data) + 1))):
             shelf.popleft()
@@ -90,8 +95,13 @@ class SensorCache:
             clean, faulted = self._of_frame(pair, verdict.header.stamp, verdict.frame.time)
         if pair.clean == pair.faulted:
             clean = Shot(pair.clean, None, "The clean topic is in the sensors' own DDS domain.")
-        info = self._newest(camera_info_topic(pair.clean), now).packet if pair.kind == "camera" else None
-        return Shots(clean, faulted, _placement(verdict, clean.packet or faulted.packet), info)
+        packet, lens, level = clean.packet or faulted.packet, None, Transform.identity()
+        with suppress(InputError):
+            if packet and pair.kind == "camera":
+                lens = self._rig.lens(pair.clean, packet.stamp)
+            elif packet:
+                level = from_above(self._rig, packet.frame_id or "", packet.stamp or 0, pair.clean)
+        return Shots(clean, faulted, _placement(verdict, packet), lens, level)
 
     def _newest(self, topic: str, now: int) -> Shot:
         if not (shelf := self._kept.get(topic)):
@@ -125,15 +135,17 @@ class SensorCache:
 
 def facing_forward(verdict: ScoredFrame) -> Transform:
     """Turns the boxes' frame so that the vehicle drives along x. A LiDAR may be mounted any way round."""
-    try:
-        x, y, _ = verdict.frame.lookup(verdict.header.frame_id, BASE_FRAME, verdict.header.stamp).rotation[:, 0]
-    except NoTransformError:
-        return Transform.identity()
-    return Transform.from_yaw(-math.atan2(y, x))
+    frame, (stamp, frame_id) = verdict.frame, (verdict.header.stamp, verdict.header.frame_id)
+    with suppress(InputError):
+        return from_above(frame.rig, frame_id, stamp, frame.topic) @ verdict.to_header
+    return Transform.identity()
 
 
 def _placement(verdict: ScoredFrame | None, packet: Message | None) -> Transform | None:
     if verdict and packet:
         with suppress(NoTransformError):
-            return verdict.frame.lookup(packet.frame_id or "", verdict.header.frame_id, verdict.header.stamp)
+            header = verdict.header
+            return (
+                verdict.frame.lookup(packet.frame_id or "", header.frame_id, header.stamp) @ verdict.to_header
+            )
     return None

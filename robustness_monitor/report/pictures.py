@@ -25,8 +25,8 @@ from ..monitor.scored_frame import ScoredFrame
 from ..monitor.settings import MonitorSettings
 from ..pictures.board import Moment
 from ..pictures.drawing import draw
-from ..pictures.sensor_cache import Pair, SensorCache
-from ..stack.chain import Step
+from ..pictures.sensor_cache import Pair, SensorCache, facing_forward
+from ..stack.chain import Step, show
 from ..stack.perception import FUSION, Producer
 from .findings import WorstFrame
 from .sweep_source import SweepSource
@@ -103,7 +103,8 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
     drawn: dict[tuple[str, int], Side] = {}
     references = deque(task.clean.outputs)
     with playing(task._replace(clean=None) if is_clean else task) as (chain, settings, steps):
-        monitors, shelves = [Monitor(each) for each in settings], SensorCache(settings[0].deadline)
+        monitors = [Monitor(each, rig=chain.clean_rig()) for each in settings]
+        shelves = SensorCache(settings[0].deadline, monitors[0].pairing.rig)
         verdicts: list[ScoredFrame] = []
         pairs: dict[str, Pair] = {}
         for monitor in monitors:
@@ -115,8 +116,7 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
                 heard.append(references.popleft()._replace(time=step.cue.clock))
             for monitor in monitors:
                 monitor.advance(step.cue.clock)
-                for message in (each for each in heard if each.topic in monitor.settings.sources()):
-                    monitor.feed(*message)
+                show(monitor, heard)
             kept = _shelve(step, shelves, pairs, sensors, pairing.timeline.elapsed)
             for verdict, (producer, stamp) in product(verdicts, wanted):
                 if stamp == verdict.header.stamp and producer.topic in verdict.judgements:
@@ -156,6 +156,6 @@ def _side(
     scan, camera = (next((pair for pair in ranked if pair.kind == kind), None) for kind in ("scan", "camera"))
     shots = {pair.clean: shelves.shots(pair, verdict, verdict.frame.time) for pair in (scan, camera) if pair}
     names = (pair.clean if pair else "" for pair in (scan, camera))
-    drawn = draw(Moment(verdict, shots), settings, producer.topic, *names)
+    drawn = draw(Moment(verdict, shots, facing_forward(verdict)), settings, producer.topic, *names)
     found = np.count_nonzero(verdict.judgements[producer.topic].label_marks == "found")
     return {**drawn["faulted"], "reach": drawn["reach"], "found": found}

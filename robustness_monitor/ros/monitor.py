@@ -9,6 +9,9 @@ from rclpy.context import Context
 
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
+from corruption_injector.messages.message import Message, Stream
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile
 from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
@@ -17,7 +20,7 @@ from corruption_injector.ros.runtime import message_class
 from ..monitor.monitor import Monitor, warm_up
 from ..monitor.monitor_report import Report
 from ..monitor.run_folder import RunWriter
-from ..monitor.settings import MonitorSettings
+from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
 from .scenario_watch import ScenarioWatch
@@ -25,6 +28,7 @@ from .sync_probe import SyncProbe
 from .viewers import Viewers
 
 REPORT_PERIOD = 0.5
+GRAPH_PERIOD = 0.5
 SILENT_AFTER = 2.0
 
 
@@ -37,19 +41,23 @@ class MonitorNode(PolledNode):
         run: RunWriter | None,
         *,
         wait: bool,
+        rig: RigFile | None = None,
     ) -> None:
         for msgtype in (types.DETECTIONS_3D, types.TF_MESSAGE):
             message_class(msgtype)  # they may need generating, which must not happen mid-run
         warm_up(settings)
         super().__init__("monitor", context=context)
         self._settings, self._on_report, self._run = settings, on_report, run
-        self._monitor, self._fine_clock = Monitor(settings, self._keep if run else None), FineClock()
+        self._monitor, self._fine_clock = (
+            Monitor(settings, self._keep if run else None, rig=Rig(rig)),
+            FineClock(),
+        )
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
         self._inputs, self._sources = Inputs(self, is_patient=wait), settings.sources()
         self._by_topic = {topic: self._inputs.add(self._input(topic)) for topic in self._sources}
         for topic in settings.camera_infos:
             self._inputs.ask_for(topic, types.CAMERA_INFO)
-        self._msgtypes: dict[str, str] = {}
+        self._streams: dict[str, Stream] = {}
         self._lasting: dict[str, str] = {}  # warnings, by what they are about
         self._probe = None
         if settings.sync:
@@ -58,13 +66,14 @@ class MonitorNode(PolledNode):
             )
         self.onlookers = Viewers(self, self._monitor, self._by_topic[settings.ledger])
         self._scenario_watch = ScenarioWatch(self, settings.ledger, self._keep_scenario)
-        self._reported = time.monotonic()
+        self._reported, self._looked = time.monotonic(), 0.0
         self._keep_summary(self._report([]))
 
     def poll(self) -> float:
         self._fine_clock.see(self.reading(), time.time_ns())
         if self._inputs.refresh_if_due():
             self._inputs.warn()
+            self._follow_graph()
             self.onlookers.refresh()
             if self._run or (self.onlookers.board and self.onlookers.board.is_watched):
                 self._scenario_watch.poll()
@@ -88,12 +97,25 @@ class MonitorNode(PolledNode):
         self._keep_summary(report := self._report([]))
         return report
 
+    def _follow_graph(self) -> None:
+        """Take up tf and CameraInfo in any namespace. Images tell the rig whether a lens is rectified."""
+        if time.monotonic() - self._looked < GRAPH_PERIOD:
+            return
+        self._looked = time.monotonic()
+        for topic, msgtype in self._inputs.published_topics().items():
+            if msgtype in (types.IMAGE, types.COMPRESSED_IMAGE):
+                self._monitor.pairing.rig.announce([Stream.of(topic, msgtype)])
+            elif topic not in self._sources and self._settings.describes_rig(topic, msgtype):
+                role = Role.TF if msgtype == types.TF_MESSAGE else Role.CAMERA_INFO
+                self._sources[topic] = MonitorInput(role, (msgtype,), False)
+                self._by_topic[topic] = self._inputs.add(self._input(topic))
+
     def _input(self, topic: str) -> Input:
         source = self._sources[topic]
 
         def connect(msgtype: str, _: Any) -> None:
             source.check(topic, msgtype)
-            self._msgtypes[topic] = msgtype
+            self._streams[topic] = Stream.of(topic, msgtype)
 
         only_type = source.msgtypes[0] if len(source.msgtypes) == 1 else None
         on_message = partial(self._feed, topic)
@@ -107,7 +129,8 @@ class MonitorNode(PolledNode):
         if topic == HEALTH_TOPIC and self.onlookers.board:
             self.onlookers.board.hear(topic, types.STRING, data)
         try:
-            self._monitor.feed(topic, self._msgtypes[topic], data, reading, lag)
+            self._monitor.advance(reading)
+            self._monitor.feed(Message(self._streams[topic], reading or 0, data), lag)
         except DecodeError as error:
             self._lasting[topic] = f"A message on {topic} was unreadable: {error}."
 

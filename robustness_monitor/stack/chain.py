@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from functools import cache
 from typing import NamedTuple
 
 from corruption_injector.durations import SECOND
@@ -9,16 +11,28 @@ from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.injector import Injector
 from corruption_injector.runtime.loop import Tick
 from corruption_injector.scenario.model import Scenario
 
+from ..monitor.monitor import Monitor
 from .perception import Perception, Published
 
 _TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
+
+
+_stream = cache(Stream.of)
+
+
+def show(monitor: Monitor, published: Iterable[Published]) -> None:
+    """Feed a monitor what it wants of a chain's messages."""
+    for topic, msgtype, data, clock in published:
+        if monitor.wants(stream := _stream(topic, msgtype)):
+            monitor.advance(clock)
+            monitor.feed(Message(stream, clock, data))
 
 
 class Step(NamedTuple):
@@ -41,8 +55,13 @@ class Step(NamedTuple):
 
 class Chain:
     def __init__(self, scenario: Scenario, rig: Rig, perception: Perception) -> None:
+        self._clean_rig = deepcopy(rig)
         self.engine, self.perception = Engine(scenario, rig), perception
         self._injector = Injector(self.engine)
+
+    def clean_rig(self) -> Rig:
+        """Return a rig for one monitor, as it was before the first message."""
+        return deepcopy(self._clean_rig)
 
     def run(self, cues: Iterable[Tick]) -> Iterator[Step]:
         for cue in cues:

@@ -21,7 +21,7 @@ from ..health import watchdog
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import Report
 from ..monitor.settings import MonitorSettings
-from .chain import Chain, Step
+from .chain import Chain, Step, show
 from .perception import DetectorChoice, Perception, Producer, built_in_detectors, output_topic
 
 # Episodes begin and end between 10 Hz frames, so that live and offline runs agree on each frame.
@@ -84,20 +84,14 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
 def play_offline(
     bag: Bag, plan: DemoPlan, monitor: Monitor, on_step: Callable[[Step], None]
 ) -> Iterator[Report]:
-    sources, next_report = plan.settings.sources(), REPORT_PERIOD
-    topics = [
-        each
-        for each in bag.topics
-        if plan.perception.wants(each.stream) or absolute_topic(each.name) in sources
-    ]
+    next_report = REPORT_PERIOD
+    topics = [each for each in bag.topics if plan.perception.wants(each.stream) or monitor.wants(each.stream)]
     for step in Chain(plan.scenario, read_rig(bag), plan.perception).run(
         ticks(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
     ):
         monitor.advance(step.cue.clock)
         on_step(step)
-        for message in step.for_monitor():
-            if message.topic in sources:
-                monitor.feed(*message)
+        show(monitor, step.for_monitor())
         if step.cue.elapsed >= next_report:
             next_report += REPORT_PERIOD
             yield monitor.report()

@@ -22,6 +22,7 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.objects import ImageObjects
+from corruption_injector.rig.rig import Rig
 from robustness_monitor.cli.monitor import monitor as monitor_command
 from robustness_monitor.dashboard.address import Address
 from robustness_monitor.dashboard.server import serving
@@ -290,7 +291,7 @@ def test_the_view_from_above_faces_the_way_that_the_vehicle_drives():
     ],
 )
 def test_a_dropped_or_late_scan_does_not_pass_for_a_timely_one(arrivals, shown, words, is_old):
-    (monitor, board), shelves = watched(), SensorCache(3 * PERIOD)
+    (monitor, board), shelves = watched(), SensorCache(3 * PERIOD, Rig())
     feed(monitor, LABELS, car(10 * PERIOD), SECOND)
     monitor.finish(is_complete=True)
     for topic, times in ((SCAN.clean, {10: 10}), (SCAN.faulted, arrivals)):

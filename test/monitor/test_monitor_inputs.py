@@ -96,7 +96,7 @@ def test_image_boxes_are_scored_against_labelled_ones_only_in_their_own_camera(c
         assert (detector.run.precision, detector.run.recall, detector.run.ranges) == (0.5, 1, {})
         assert list(detector.run.protocol["Car"]) == ["2d"]
     else:
-        assert "--camera-info" in next(iter(detector.left_out))
+        assert "no CameraInfo has come" in next(iter(detector.left_out))
 
 
 def test_labels_are_projected_into_any_camera_with_a_camera_info():

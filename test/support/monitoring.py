@@ -7,7 +7,7 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
 from robustness_monitor.monitor.monitor import Monitor
@@ -24,7 +24,8 @@ VIEW = CameraView(projection=((50, -50, 0, 0), (50, 0, -50, 0), (1, 0, 0, 0)), w
 
 
 def feed(monitor, topic, data, clock):
-    monitor.feed(*topic, data, clock)
+    monitor.advance(clock)
+    monitor.feed(Message(Stream.of(*topic), clock, data))
 
 
 def objects(stamp, *rows, frame="lidar"):
