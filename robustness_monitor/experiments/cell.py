@@ -161,7 +161,7 @@ def _score(task: Task) -> Outcome:
     references = deque(task.clean.outputs if task.clean else ())
     with playing(task) as (chain, settings, steps):
         scorer, scored = (
-            Scorer(settings, is_clean=task.clean is None),
+            Scorer(settings, chain.clean_rig, is_clean=task.clean is None),
             {producer.topic for producer in chain.perception.producers},
         )
         for step in steps:
