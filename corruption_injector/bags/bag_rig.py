@@ -1,6 +1,6 @@
 """The rig of a recording, which can look ahead."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from ..durations import SECOND
@@ -14,12 +14,17 @@ from .reader import Bag
 TF_LOOK_AHEAD, MOST_TF_MESSAGES = SECOND, 500
 
 
-def read_rig(bag: Bag, stated: RigFile | None = None) -> Rig:
-    """Return a rig that knows all the bag's topics from the start, with their first messages and static tf."""
+def read_rig(
+    bag: Bag, stated: RigFile | None = None, mend: Callable[[Message], Message | None] = lambda message: message
+) -> Rig:
+    """Return a rig that knows all the bag's topics from the start, with their first messages and static tf.
+
+    `mend` gives what to believe in place of each message, if anything.
+    """
     rig = Rig(stated)
     rig.stated.check_topics([topic.name for topic in bag.topics])
     rig.announce(topic.stream for topic in bag.topics)
-    for message in (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)):
+    for message in filter(None, map(mend, (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)))):
         rig.feed(message)
     return rig
 

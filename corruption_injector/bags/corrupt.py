@@ -12,6 +12,7 @@ from ..scenario.model import Scenario
 from .bag_rig import read_rig
 from .faulted_bag import check_clean, create_faulted_bag
 from .reader import Bag
+from .recorded_clock import sim_time_of
 from .targets import check_targets
 from .writer import Destination
 
@@ -40,7 +41,7 @@ def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Corr
             )
         messages = options.progress(bag.messages(), bag.count())
         if scenario.faults:
-            injector = FileInjector(engine, pool, keep_going=options.keep_going)
+            injector = FileInjector(engine, pool, keep_going=options.keep_going, sim_time=sim_time_of(bag))
             out.write(run(as_recorded(out.reading(messages)), injector))
         else:
             out.copy(messages)

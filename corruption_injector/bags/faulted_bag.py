@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile
 from ..errors import InputError
+from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
 from ..messages.picture import Picture
 from ..messages.topic_names import CLEAN_PREFIX, LEDGER_TOPIC
 from ..rig.rig import Rig
 from .reader import Bag
+from .seal import SEAL_STREAM, Seal
 from .topic import Topic
 from .writer import BagWriter, Destination, create_bag
 
@@ -23,6 +25,10 @@ class FaultedBag:
         self.keep_scenario, self.copy = out.keep_scenario, out.write_all
         self._clean, self._out, self._ledger = clean, out, ledger
         self._copies: dict[Stream, Topic] = {}
+        self._seal = Seal(
+            earlier=tuple(each.name for each in clean.topics if each.msgtype in types.OBJECT_TYPES)
+        )
+        self._end = clean.end
         ledger.open()
         for topic in clean.topics:
             out.add(topic)
@@ -51,13 +57,21 @@ class FaultedBag:
         for message in messages:
             if message.stream is LEDGER_STREAM:
                 self._ledger.append_message(message)
+                self._seal.records += 1
+                self._seal.has_latched |= b'"latched":true' in message.data
+                self._end = max(self._end, message.time)
             self._out.write(message)
+
+    def seal(self) -> None:
+        if self._seal.records:
+            self._out.write(Message(SEAL_STREAM, self._end, self._seal.encode()))
 
 
 @contextmanager
 def create_faulted_bag(clean: Bag, target: Destination) -> Iterator[FaultedBag]:
     with create_bag(target, [clean.path]) as out, LedgerFile(out.folder / LEDGER_FILE) as ledger:
-        yield FaultedBag(clean, out, ledger)
+        yield (faulted := FaultedBag(clean, out, ledger))
+        faulted.seal()
 
 
 def check_clean(bag: Bag) -> None:

@@ -6,9 +6,13 @@ from operator import add
 
 from ..durations import MILLISECOND, SECOND
 from ..errors import InputError
+from ..messages import types
+from ..rig.sensor import Kind
 from ..runtime.loop import Tick
+from .bag_rig import read_rig
 from .reader import Bag
 from .recorded_clock import CLOCK_TOPIC, SimTime, sim_time_of
+from .recorded_ledger import RecordedLedger
 from .topic import Topic
 
 CLOCK_PERIOD = 20 * MILLISECOND
@@ -21,6 +25,17 @@ RUN_OUT = SECOND
 def playable_topics(bag: Bag) -> list[Topic]:
     """A recorded /clock is left out, as `ticks` gives its readings."""
     return [topic for topic in bag.topics if topic.name != CLOCK_TOPIC]
+
+
+def stale_detections(bag: Bag, ledger: RecordedLedger) -> list[Topic]:
+    """Return the detections that were made before the bag's faults, and that no fault touched."""
+    names = ledger.earlier - ledger.topics
+    if not (
+        lists := [each for each in bag.topics if each.name in names and each.msgtype in types.OBJECT_TYPES]
+    ):
+        return []
+    rig = read_rig(bag)
+    return [each for each in lists if rig.kind(each.stream) is Kind.DETECTIONS]
 
 
 def ticks(bag: Bag, topics: Collection[Topic], *, loop: bool, limit: int | None = None) -> Iterator[Tick]:

@@ -19,6 +19,7 @@ from .stack import FaultStack, StackResult
 from .static_tf import StaticTf, lasting_steps
 from .tally import Tally
 from .waiting_room import WaitingRoom
+from .watermark import Watermark, Watermarker
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Engine:
         self._channels: defaultdict[Stream, _Channel] = defaultdict(_Channel)
         self._statics: dict[Stream, StaticTf] = {}
         self._records: list[Record] = []
+        self._marker: Watermarker | None = None
         self._lock = RLock()
 
     @property
@@ -63,10 +65,13 @@ class Engine:
         """When the next delayed message is due."""
         return self._delayed.next_release
 
-    def advance(self, now: int | None) -> None:
-        """Take a reading of the clock, or None while it has not started. Static tf may become a ready job."""
+    def advance(self, now: int | None, passed: int | None = None) -> None:
+        """Take a reading of the clock, or None while it has not started. Static tf may become a ready job.
+
+        `passed` is the schedule time since the last reading, where schedules follow another clock than `now`.
+        """
         with self._lock:
-            if self.timeline.advance(now):
+            if self.timeline.advance(now, passed):
                 # A simulator may reset before its first data, and schedules then count from the reset.
                 if all(stream.is_static_tf for stream in self._channels):
                     self.timeline.elapsed = self.timeline.jumps = 0
@@ -100,8 +105,12 @@ class Engine:
         steps = self._planner.steps(stream, stamp, channel.repeat, elapsed)
         if stream.is_static_tf:
             self._statics.setdefault(stream, StaticTf(stream, self.rig)).remember(message.data, steps, elapsed)
+        if self._marker:
+            self._marker.hear(message.at(self.now))
         if not was_sent:
             job = Job(message.at(self.now), steps, channel.repeat, self.timeline.jumps, arrived=arrived)
+            if self._marker and steps:
+                self._marker.begin(job.message, elapsed)
             self._waiting.add(job, elapsed)
 
     def ready_jobs(self, *, give_up: bool = False) -> list[Job]:
@@ -119,6 +128,12 @@ class Engine:
 
     def settle(self, job: Job, result: StackResult) -> list[Message]:
         """Record what the faults did, and return what to send now. A delayed message waits for `release`."""
+        messages = self._settle(job, result)
+        if self._marker:
+            self._marker.end(job.message)
+        return messages
+
+    def _settle(self, job: Job, result: StackResult) -> list[Message]:
         message = result.message
         if not result.entries:
             return self._settle_clean(job, result)
@@ -156,6 +171,13 @@ class Engine:
         self._record(
             job, StackResult(None, entries, f"a message on {job.message.topic} was shed: {cause}"), "shed"
         )
+        if self._marker:
+            self._marker.end(job.message)
+
+    def watermark(self) -> Watermark:
+        """Return how far the ledger is complete. Take one before any message, and then keep on."""
+        self._marker = self._marker or Watermarker()
+        return self._marker.issue(self.now, self.timeline.elapsed, self.timeline.jumps)
 
     def restore_static_tf(self) -> list[Message]:
         """Return the clean transforms of each static tf topic that was last sent with a fault."""
@@ -246,4 +268,6 @@ class Engine:
             self.tally.add(record)
             self._since_set.add(record)
             self._records.append(record)
+            if self._marker:
+                self._marker.count(record)
         return record

@@ -9,17 +9,20 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.context import Context
 from rclpy.duration import Duration
 
-from ..bags.playlist import playable_topics, ticks
+from ..bags.playlist import LOOP_GAP, playable_topics, stale_detections, ticks
 from ..bags.reader import Bag
 from ..bags.recorded_clock import CLOCK_TOPIC, sim_time_of
+from ..bags.recorded_ledger import RecordedLedger
 from ..bags.topic import Topic
 from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.cdr import encode_clock
+from ..messages.topic_names import LEDGER_TOPIC
+from ..runtime.loop import Tick
 from .node import POLL_PERIOD, PolledNode
 from .pace import Pace, busy_share
-from .qos import RELIABLE, Delivery, depth_for
+from .qos import LATCHED, RELIABLE, Delivery, depth_for
 from .routes import Awaited, check_topic_name
 from .runtime import message_class
 from .subscriber_wait import Audience
@@ -29,6 +32,7 @@ SETTLE_TIME = 1.5
 MAX_SETTLE_TIME = 10.0
 CLOCK_LEAD = 0.1
 FLUSH_SECONDS = 0.5
+LEDGER_DEPTH = 1000
 
 
 class PlayerNode(PolledNode):
@@ -39,8 +43,21 @@ class PlayerNode(PolledNode):
             message_class(types.CLOCK), CLOCK_TOPIC, RELIABLE.profile(10)
         )
         self._topic_publishers: dict[Topic, Any] = {}
-        problems = []
-        for topic in playable_topics(bag):
+        self._ledger, problems = RecordedLedger(bag), []
+        stale = stale_detections(bag, self._ledger)
+        for topic in stale:
+            self.warn(f"{topic.name} is not played: it was recorded before the faults, and shows none of them.")
+        topics = [topic for topic in playable_topics(bag) if topic not in stale]
+        self._ledger_publishers = {}
+        if self._ledger.needs_watermarks:
+            topics = [topic for topic in topics if topic.name != LEDGER_TOPIC]
+            self._ledger_publishers = {
+                stream: self.create_publisher(
+                    message_class(types.STRING), stream.topic, LATCHED.profile(LEDGER_DEPTH)
+                )
+                for stream in self._ledger.streams
+            }
+        for topic in topics:
             try:
                 self._topic_publishers[topic] = self._advertise(topic)
             except InputError as error:
@@ -74,6 +91,8 @@ class PlayerNode(PolledNode):
                 return
 
     def play(self, *, loop: bool, limit: int | None) -> None:
+        self._give_way_to_live_detectors()
+        self._lap = 0
         last_clock = sim_time_of(self._bag)(self._bag.start)
         self._position, self._position_at = -CLOCK_LEAD * self._speed, time.monotonic()
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
@@ -87,11 +106,33 @@ class PlayerNode(PolledNode):
             if cue.clock != last_clock:
                 self._clock_publisher.publish(encode_clock(cue.clock))
                 last_clock = cue.clock
+            if self._ledger_publishers:
+                self._send_ledger(cue)
             if cue.message:
                 by_stream[cue.message.stream].publish(cue.message.data)
         give_up = time.monotonic() + FLUSH_SECONDS
-        for publisher in self._topic_publishers.values():
+        for publisher in (*self._topic_publishers.values(), *self._ledger_publishers.values()):
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
+
+    def _give_way_to_live_detectors(self) -> None:
+        """Recorded detections beside live ones would answer for a detector that has failed."""
+        own = self.get_name(), self.get_namespace()
+        for topic in [each for each in self._topic_publishers if each.msgtype in types.OBJECT_TYPES]:
+            publishers = self.get_publishers_info_by_topic(topic.name)
+            if others := [
+                each.node_name for each in publishers if (each.node_name, each.node_namespace) != own
+            ]:
+                self.destroy_publisher(self._topic_publishers.pop(topic))
+                self.warn(f"{topic.name} is not played, as the node '{others[0]}' publishes it.")
+
+    def _send_ledger(self, cue: Tick) -> None:
+        start, length = self._bag.start, self._bag.end - self._bag.start + LOOP_GAP
+        if cue.message:
+            self._lap = cue.elapsed // length
+        for message in self._ledger.due(start + cue.elapsed - self._lap * length, cue.clock, self._lap):
+            self._ledger_publishers[message.stream].publish(message.data)
+        if cue.message:
+            self._ledger.hear(cue.message)
 
     @property
     def _speed(self) -> float:
@@ -137,5 +178,9 @@ class PlayerNode(PolledNode):
         return self.create_publisher(message_class(topic.msgtype), name, profile)
 
     def _matches(self) -> list[int]:
-        publishers = [self._clock_publisher, *self._topic_publishers.values()]
+        publishers = [
+            self._clock_publisher,
+            *self._topic_publishers.values(),
+            *self._ledger_publishers.values(),
+        ]
         return [publisher.get_subscription_count() for publisher in publishers]

@@ -1,7 +1,7 @@
 """The injector without ROS: clean messages in, faulted messages and the ledger out."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Executor, Future
 
 from ..durations import SECOND
@@ -48,9 +48,20 @@ class FileInjector(Component):
     """
 
     def __init__(
-        self, engine: Engine, pool: Executor, *, keep_going: bool, only: Collection[Stream] | None = None
+        self,
+        engine: Engine,
+        pool: Executor,
+        *,
+        keep_going: bool,
+        only: Collection[Stream] | None = None,
+        sim_time: Callable[[int], int] = int,
     ) -> None:
-        """With `only`, other streams inform the faults and are not passed on."""
+        """With `only`, other streams inform the faults and are not passed on.
+
+        Schedules follow `sim_time`, a function of the log time that messages keep.
+        """
+        self._sim_time = sim_time
+        self._last_reading: int | None = None
         self.engine, self._pool, self._keep_going, self._only = engine, pool, keep_going, only
         self._window: deque[tuple[Job, Future[StackResult] | None]] = deque()
         self._bytes = 0
@@ -66,7 +77,8 @@ class FileInjector(Component):
         return published
 
     def advance(self, now: int) -> list[Message]:
-        self.engine.advance(now)
+        last, self._last_reading = self._last_reading, self._sim_time(now)
+        self.engine.advance(now, 0 if last is None else self._last_reading - last)
         return []
 
     def finish(self) -> list[Message]:

@@ -15,7 +15,7 @@ def print_summary(report: Report, plan: DemoPlan, tally: Tally) -> None:
     names = (producer.name for producer in plan.producers)
     table = figure_table(f"AP per fault ({', '.join(report.classes)})", "condition", *names, "noticed in")
     table.add_column("messages", overflow="fold")
-    noticed = {episode.fault: episode.time_to_notice for episode in report.detectors[0].episodes}
+    noticed = {each.fault: each.time_to_notice for one in report.detectors[::-1] for each in one.episodes}
     table.add_row("clean", *(_ap(detector, "clean") for detector in report.detectors))
     for spec in plan.scenario.faults:
         aps = (_ap(detector, spec.id) for detector in report.detectors)

@@ -54,7 +54,7 @@ def _topics(flag: str, name: str, about: str) -> Any:
 @_topics("--detections", "detections", "What to score (default /detector/detections). Repeat it for several.")
 @click.option("--clean", metavar="TOPIC", help="The same detector's output on clean data, to compare with.")
 @click.option("--ledger", metavar="TOPIC", help="The injector's ledger (default /injector/ledger).")
-@_topics("--sensor", "sensors", "Count only faults on this injector input.")
+@_topics("--sensor", "sensors", "An injector input that the detector reads. Faults on others do not count.")
 @class_option("A class to score (default car).")
 @class_map_option
 @click.option(
@@ -166,13 +166,12 @@ def _settings(given: dict[str, Any]) -> MonitorSettings:
 
 
 def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile, out: Path | None) -> Report:
-    from corruption_injector.bags.bag_rig import read_rig
     from corruption_injector.bags.reader import open_bag
     from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.files import read_text
     from corruption_injector.scenario.model import SCENARIO_FILE
 
-    from ..monitor.bags import check_bag, score_bag
+    from ..monitor.bags import Recording, check_bag, score_bag
     from ..monitor.monitor import Monitor
 
     if settings.sync:
@@ -181,6 +180,7 @@ def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile
     for path in bags if out else ():  # before an earlier run is replaced
         with open_bag(path) as bag:
             check_bag(bag, settings)
+            Recording(bag, settings, rig).check()
     with _run_folder(out, settings, bags) as run, progress_bar("Scoring") as progress:
         monitor = Monitor(settings, run.keep if run else None)
         keep_summary = run.update if run else lambda report: None
@@ -189,8 +189,7 @@ def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile
                 run.keep_scenario(read_text(path / SCENARIO_FILE, "scenario file"))
             keep_summary(monitor.report())
             with reading_bag(path) as bag:
-                monitor.begin_recording(path.stem if len(bags) > 1 else None, read_rig(bag, rig))
-                for report in score_bag(bag, monitor, progress):
+                for report in score_bag(bag, monitor, progress, path.stem if len(bags) > 1 else None, rig):
                     keep_summary(report)
         monitor.finish(is_complete=True)
         keep_summary(report := monitor.report())

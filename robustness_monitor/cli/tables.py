@@ -39,7 +39,14 @@ def live_table() -> Iterator[Callable[[Report], None]]:
         if shown != (state := (math.floor(report.elapsed), report.warnings)):
             shown = state
             # What was left out is named only while it is why there is no score.
-            note(" ".join([_status(report), *(report.warnings if report.current else report.caveats())]))
+            note(
+                " ".join(
+                    [
+                        _status(report),
+                        *(report.warnings if report.current not in (None, "unknown") else report.caveats()),
+                    ]
+                )
+            )
 
     yield print_line
 
@@ -93,6 +100,8 @@ def _conditions(report: Report, detector: DetectorReport) -> Table:
             *map(number, (run.precision, run.recall, run.ap)),
             bar,
         )
+    if unknown := sum(detector.unknown.values()):
+        table.add_row(Text("unknown", style="yellow"), str(unknown), *"-" * (4 + len(synchronised)))
     return table
 
 
@@ -165,8 +174,12 @@ def _status(report: Report) -> str:
     windows = {
         detector.topic: window
         for detector in report.detectors
-        if (window := next((each.window for each in detector.conditions if each.name == report.current), None))
+        if (
+            window := next((each.window for each in detector.conditions if each.name == detector.current), None)
+        )
     }
+    if report.current == "unknown":
+        return f"{report.elapsed:5.1f}s  unknown"
     if not windows:
         return f"{report.elapsed:5.1f}s  no recent frames. {_pairs(report) if report.sync else ''}".rstrip()
     start = f"{report.elapsed:5.1f}s  {report.current:<18} rolling AP"

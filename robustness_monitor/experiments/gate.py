@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from corruption_injector.counting import counted
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.faults.params import Seconds
 from corruption_injector.files import read_text
@@ -142,6 +143,8 @@ def _holds(point: Point, name: str, limit: float) -> tuple[bool, str]:
     figure, is_least = _LIMITS[name]
     if point.status != "done":
         return False, f"{point.status}: {point.cause or 'the fault changed nothing that it reads'}"
+    if point.unknown:
+        return False, f"the condition of {counted(point.unknown, 'frames')} is unknown"
     if (value := getattr(point, figure)) is None:
         return False, "health did not notice it" if figure == "time_to_notice" else f"there is no {figure}"
     return (value >= limit - _ROUNDING if is_least else value <= limit + _ROUNDING), f"{figure} is {value:.3f}"

@@ -19,6 +19,7 @@ class _Scores(NamedTuple):
     log: MatchLog
     frames: int
     answered: int
+    unknown: int
     times_to_notice: list[float | None]
 
 
@@ -82,6 +83,7 @@ class Pooler:
         return {
             **accuracy.model_dump(include={"labels", "ap", "recall"}),
             "frames": frames,
+            "unknown": sum(part.unknown for part in parts),
             "availability": sum(part.answered for part in parts) / frames,
             "time_to_notice": None if None in times else max(filter(None, times), default=0.0),
         }
@@ -96,5 +98,7 @@ class Pooler:
                 answers = [answer for answer in own if answer and not answer.left_out]
                 answered = sum(answer.delivery == "answered" for answer in answers)
                 times = [episode.time_to_notice for episode in detector.episodes]
-                self._scores[name][detector.topic] = _Scores(log_of(answers), len(answers), answered, times)
+                self._scores[name][detector.topic] = _Scores(
+                    log_of(answers), len(answers), answered, sum(detector.unknown.values()), times
+                )
         return self._scores[name]

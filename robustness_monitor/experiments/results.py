@@ -31,6 +31,7 @@ class Point(BaseModel):
     cause: str | None = None
     cells: list[CellName] = []  # those that the figures are from
     frames: int | None = None
+    unknown: int = 0  # frames whose condition cannot be told. They are in no figure, and fail every gate
     labels: int | None = None
     ap: float | None = None
     rce: float | None = None

@@ -1,113 +1,201 @@
-"""Which faults a frame was under, according to the ledger."""
+"""Which faults a detector's frame was under: from the frame to its sensors' messages, and on to the ledger."""
 
+import math
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.watermark import Watermark
 from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.rig.rig import Rig
 
-from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
+from ..inbox import MAX_ARRIVALS
+from .completeness import Completeness
+from .lineage import Lineage
 from .settings import MonitorSettings
+from .topic_history import Hit, Passage, TopicHistory
 
-FRAMES_REMEMBERED = 200
+# How far from a frame's stamp its sensor's message may be: if all messages are known, or only faulted ones.
+REACH, BLIND_REACH = SECOND, 50 * MILLISECOND
+# A reading that is further than this behind our clock is of another clock.
+LONGEST_LAG = 30 * SECOND
 
 
-class Hit(NamedTuple):
-    fault: str
-    type: str
-    severity: float
-    episode: Hashable  # the same for all hits of one episode
-    topic: str
+class Occasion(NamedTuple):
+    """When a frame was taken, and the span in which the ledger can tell of it rather than of another pass."""
+
+    stamp: int
+    taken: int
+    heard: int  # its labels
+    opens: float = -math.inf
+    closes: float = math.inf
 
 
 class Blame(NamedTuple):
-    hits: tuple[Hit, ...]
-    trouble: str | None  # why the frame cannot be scored
-    explains_silence: bool  # a fault kept the frame from arriving in time under its own stamp
+    """What the ledger says of one detector's frame."""
+
+    hits: tuple[Hit, ...] = ()
+    trouble: str | None = None  # why the frame cannot be scored
+    unknown: str | None = None  # why its condition cannot be told
+    withheld: int | None = None  # the stamp of a message that a fault kept from arriving in time under it
 
     @property
     def faults(self) -> tuple[str, ...]:
         return tuple(sorted({hit.fault for hit in self.hits}))
 
 
-class _Entry(NamedTuple):
-    record: Record
-    hits: list[Hit]
-
-
 class Attribution:
-    def __init__(self, settings: MonitorSettings) -> None:
-        self.gaps = 0
-        self.late = 0  # records of faults that came after their frame was scored
+    """Keeps the recent ledger, and tells a frame's condition only where that ledger is proven complete."""
+
+    def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
         self.topics: set[str] = set()
-        self._settings = settings
-        self._restarts = 0
-        self.restart()
+        self._settings, self._earlier_gaps, self._recordings = settings, 0, 0
+        self.completeness = Completeness()
+        self.restart(rig)
 
-    def restart(self) -> None:
-        self._restarts += 1
-        self._next_sequence: int | None = None
-        self._blamed: deque[Slot] = deque(maxlen=FRAMES_REMEMBERED)
-        self._stamped: Inbox[_Entry] = Inbox(self._settings.tolerance)
-        self._latched: defaultdict[str, deque[Arrival[_Entry]]] = defaultdict(
-            lambda: deque(maxlen=MAX_ARRIVALS)
-        )
+    def restart(self, rig: Rig) -> None:
+        self._earlier_gaps, self._recordings = self.gaps, self._recordings + 1
+        self._rig = rig
+        self.completeness, self.lineage = Completeness(), Lineage(self._settings, rig)
+        self._histories: defaultdict[str, TopicHistory] = defaultdict(TopicHistory)
+        self._latched: defaultdict[str, deque[Passage]] = defaultdict(lambda: deque(maxlen=MAX_ARRIVALS))
+        self._loop, self._loop_ends = 0, dict[int, int]()
 
-    def add(self, record: Record, time: int) -> None:
-        # A lower number than expected is a restarted injector or a looped bag, not a gap.
-        if self._next_sequence is not None:
-            self.gaps += max(record.sequence - self._next_sequence, 0)
-            self._restarts += record.sequence < self._next_sequence
-        self._next_sequence = record.sequence + 1
-        topic = absolute_topic(record.topic)
-        self.topics.add(topic)
-        if record.amends is not None or (self._settings.sensors and topic not in self._settings.sensors):
+    @property
+    def gaps(self) -> int:
+        return self._earlier_gaps + self.completeness.missing
+
+    def add(self, record: Record, now: int, clock: int | None) -> None:
+        made = now - _lag(clock, record.received)
+        self.completeness.add_record(record, made)
+        self._see_loop(record.loop, now)
+        self.topics.add(topic := absolute_topic(record.topic))
+        if record.amends is not None:
             return
-        hits = [
-            Hit(each.id, each.type, each.severity, (each.id, self._restarts, each.origin, each.episode), topic)
+        run = self._recordings, self.completeness.restarts
+        hits = tuple(
+            Hit(each.id, each.type, each.severity, (each.id, run, each.origin, each.episode), topic)
             for each in record.faults
             if each.was_in_force
-        ]
-        arrival = Arrival(time, record.input_stamp or record.received, _Entry(record, hits))
+        )
+        passage = Passage(now, record.input_stamp or record.received, record.loop, record, hits)
         if record.latched:
-            self._latched[topic].append(arrival)
+            self._latched[topic].append(passage._replace(time=made))
         else:
-            self._stamped.add(arrival)
+            self._histories[topic].add(passage)
 
-    def blame(self, slot: Slot) -> Blame:
-        self._blamed.append(slot)
-        nearest = {}
-        for arrival in reversed(self._stamped.belonging_to(slot)):
-            nearest[arrival.value.record.topic], arrival.is_taken = arrival.value, True
-        entries = [*nearest.values(), *self._latched_at(slot.time)]
-        troubles = (f"{record.outcome} on {record.topic}" for record, _ in entries if record.is_trouble)
+    def add_watermark(self, watermark: Watermark, now: int, clock: int | None) -> None:
+        restarts = self.completeness.restarts
+        self.completeness.add_watermark(watermark, now - _lag(clock, watermark.time))
+        if self.completeness.restarts != restarts:
+            self._loop, self._loop_ends = 0, {}
+        self._see_loop(watermark.loop, now)
+        self.lineage.sensor_frames |= watermark.sensors
+        for topic, stamps in watermark.stamps.items():
+            for stamp in stamps:
+                self._histories[topic].add(Passage(now, stamp, watermark.loop))
+
+    def knows(self, topic: str) -> bool:
+        """Whether a topic is known to exist, faulted or not."""
+        return topic in self._histories or any(each.topic == topic for each in self._rig.streams)
+
+    def is_sensors_stamp(self, stamp: int) -> bool:
+        return any(stamp in self._histories[topic] for topic in self.lineage.sensor_frames)
+
+    def doubt(self, occasion: Occasion, detections: str) -> str | None:
+        """Return why the ledger may still lack a record that is about a detector's frame."""
+        until = occasion.taken + self._settings.deadline
+        return self.completeness.doubt(
+            occasion.taken, max(until, occasion.heard), self.lineage.inputs(detections)
+        )
+
+    def blame(self, occasion: Occasion, detections: str, frame: str) -> Blame:
+        """`frame` is the one that the detections come in."""
+        inputs, unknown = self.lineage.inputs(detections), self.doubt(occasion, detections)
+        passages = list(self._latched_at(occasion, inputs))
+        for topic in sorted(self.topics & self._histories.keys()):
+            if inputs is None or topic in inputs:
+                found = self._nearest(topic, occasion)
+                passages += found[:1] if found and found[0].record else ()
+                if not found and self._is_on_another_clock(topic, occasion):
+                    unknown = unknown or f"{topic} was faulted, and has no stamp near theirs"
+        if not passages:
+            return Blame(unknown=unknown)
+        records = [each.record for each in passages if each.record]
+        hits = tuple(hit for each in passages for hit in each.hits)
+        troubles = [record for record in records if record.is_trouble]
+        if inputs is None:
+            unknown = unknown or self._unsure_reach(hits, detections, frame)
+        withheld = (
+            record.input_stamp or 0 for record in records if not record.latched and self._withholds(record)
+        )
         return Blame(
-            tuple(hit for entry in entries for hit in entry.hits),
-            next(troubles, None),
-            any(self._withholds(entry.record) for entry in nearest.values()),
+            hits,
+            f"{troubles[0].outcome} on {troubles[0].topic}" if troubles else None,
+            unknown,
+            next(withheld, None),
         )
 
     def forget_before(self, time: int) -> None:
-        self.late += sum(map(self._missed_its_frame, self._stamped.forget_before(time)))
-        for history in self._latched.values():
-            while len(history) > 1 and history[1].time < time:
-                history.popleft()
+        self.completeness.forget_before(time)
+        for history in self._histories.values():
+            history.forget_before(time)
+        for latched in self._latched.values():
+            while len(latched) > 1 and latched[1].time < time:
+                latched.popleft()
 
-    def _missed_its_frame(self, arrival: Arrival[_Entry]) -> bool:
-        """Known only once it is forgotten: in a loop, it may be for the next pass's frame."""
-        if arrival.is_taken or not arrival.value.hits:
-            return False
-        earlier = (slot for slot in self._blamed if slot.time < arrival.time)
-        return any(abs(slot.stamp - arrival.stamp) <= self._settings.tolerance for slot in earlier)
+    def _see_loop(self, loop: int, now: int) -> None:
+        if loop > self._loop:
+            self._loop_ends = {each: self._loop_ends.get(each, now) for each in range(max(loop - 100, 0), loop)}
+            self._loop = loop
 
-    def _latched_at(self, time: int) -> list[_Entry]:
-        histories = (
-            [arrival for arrival in history if arrival.time <= time] for history in self._latched.values()
+    def _nearest(self, topic: str, occasion: Occasion) -> list[Passage]:
+        """Best first: faulted before clean, since a watermark lists the faulted ones too, and then by time."""
+
+        def is_usable(passage: Passage) -> bool:
+            ended = self._loop_ends.get(passage.loop, math.inf if passage.loop >= self._loop else -math.inf)
+            return occasion.opens <= passage.time < occasion.closes and occasion.taken <= ended + REACH
+
+        history, tolerance = self._histories[topic], self._settings.tolerance
+        reach: float = REACH if history.lists_clean else max(BLIND_REACH - 1, tolerance)
+        if topic.endswith("/camera_info") and history.lists_clean:
+            reach = math.inf
+        # tf has a message for each publisher, and a fault may touch only one of them.
+        found = topic.endswith("/tf") and history.nearest(
+            occasion.stamp, tolerance, lambda each: bool(each.hits) and is_usable(each)
         )
-        return [history[-1].value for history in histories if history]
+        found = found or history.nearest(occasion.stamp, reach, is_usable)
+        return sorted(found, key=lambda each: (each.record is None, abs(each.time - occasion.taken)))
+
+    def _is_on_another_clock(self, topic: str, occasion: Occasion) -> bool:
+        history = self._histories[topic]
+        if history.nearest(occasion.stamp, REACH, lambda _: True):
+            return False
+        return any(
+            each.hits and abs(each.time - occasion.heard) <= self._settings.deadline
+            for each in history.passages
+        )
+
+    def _latched_at(self, occasion: Occasion, inputs: frozenset[str] | None) -> Iterator[Passage]:
+        for topic, history in self._latched.items():
+            if inputs is None or topic in inputs:
+                yield from [each for each in history if each.time <= occasion.heard][-1:]
+
+    def _unsure_reach(self, hits: tuple[Hit, ...], detections: str, frame: str) -> str | None:
+        for fault in dict.fromkeys(hit.fault for hit in hits):
+            topics = [hit.topic for hit in hits if hit.fault == fault]
+            if not self.lineage.is_surely_reached(detections, frame, topics):
+                return f"it is not known whether the detector reads {topics[0]}. Name its inputs with --sensor"
+        return None
 
     def _withholds(self, record: Record) -> bool:
         if record.released is None or record.released - record.received > self._settings.deadline:
             return True
         return record.output_stamp != record.input_stamp
+
+
+def _lag(clock: int | None, reading: int) -> int:
+    lag = (clock or 0) - reading
+    return lag if reading and 0 < lag < LONGEST_LAG else 0

@@ -1,26 +1,97 @@
 """The monitor over bags."""
 
 from collections.abc import Iterator
+from itertools import islice, takewhile
 
+from corruption_injector.bags.bag_rig import read_rig
+from corruption_injector.bags.clean_rig import CleanRig
 from corruption_injector.bags.reader import Bag
+from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
+from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
 from corruption_injector.progress import Progress, no_progress
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile
+from corruption_injector.rig.sensor import Kind
 
 from ..topics import DETECTIONS_TOPIC
 from .monitor import Monitor
 from .monitor_report import Report
-from .settings import MonitorSettings
+from .pairing import Pairing
+from .provenance import Provenance, read_provenance
+from .settings import MonitorSettings, Role
 
 REPORT_PERIOD = 30 * SECOND
+STAMPS_COMPARED = 3
 
 
-def score_bag(bag: Bag, monitor: Monitor, progress: Progress = no_progress) -> Iterator[Report]:
+class Recording:
+    """A bag as the monitor must see it: with its true rig, and with what is known of its detections' past."""
+
+    def __init__(self, bag: Bag, settings: MonitorSettings, stated: RigFile | None = None) -> None:
+        self.bag, self._settings, self.ledger = bag, settings, RecordedLedger(bag, settings.ledger)
+        self.truth = CleanRig(bag, self.ledger)
+        self.rig: Rig = read_rig(bag, stated, self.truth.mend)
+
+    def check(self) -> None:
+        """Refuse detections that were made before the faults, as they would seem to have survived them."""
+        for name in self.ledger.earlier.intersection(self._settings.detections) - self.ledger.topics:
+            if self.rig.kind(self.bag.find(name).stream) is not Kind.RADAR:
+                raise InputError(
+                    f"{name} was recorded before the faults were put into '{self.bag.path}', "
+                    "so it shows none of them. Run the detector on the corrupted bag, and score that output: "
+                    "sensor-faults detect BAG OUT --output TOPIC"
+                )
+
+    def inform(self, pairing: Pairing) -> None:
+        lineage, pairing.lost_tf = pairing.attribution.lineage, self.truth.lost_tf
+        for name in filter(self.bag.get, self._settings.answers):
+            provenance = read_provenance(self.bag, name)
+            if self._keeps_stamps(name) if provenance is None else provenance.keeps_stamps:
+                lineage.keeps_stamps.add(name)
+            if name in self.ledger.earlier:
+                provenance = Provenance(inputs=(), keeps_stamps=False)
+            if provenance:
+                lineage.state(name, provenance)
+
+    def topics(self) -> set[Topic]:
+        """Return those that the monitor reads, less what `inform` has told it."""
+        roles = {name: source.role for name, source in self._settings.sources().items()}
+        read = recorded_sources(self.bag, self._settings)
+        return {each for each, name in read.items() if roles.get(name) is not Role.PROVENANCE} | {
+            *self.truth.copies
+        }
+
+    def _keeps_stamps(self, name: str) -> bool:
+        """Whether its first messages all have the stamps of a LiDAR's or a camera's."""
+        firsts = list(islice(self.bag.messages([self.bag.find(name)]), STAMPS_COMPARED))
+        sensors = [each for each in self.bag.topics if each.msgtype in SENSOR_TYPES]
+        if not (firsts and sensors):
+            return False
+        early = takewhile(lambda each: each.time <= firsts[-1].time + SECOND // 5, self.bag.messages(sensors))
+        return {each.stamp for each in firsts} <= {each.stamp for each in early}
+
+
+def score_bag(
+    bag: Bag,
+    monitor: Monitor,
+    progress: Progress = no_progress,
+    scene: str | None = None,
+    stated: RigFile | None = None,
+) -> Iterator[Report]:
     """Yields a report now and then. Frames that still wait at the end are left to the caller's `finish`."""
-    topics, next_report = check_bag(bag, monitor.settings), bag.start + REPORT_PERIOD
-    for message in progress(bag.messages(topics), bag.count(topics)):
+    check_bag(bag, monitor.settings)
+    recording, next_report = Recording(bag, monitor.settings, stated), bag.start + REPORT_PERIOD
+    recording.check()
+    monitor.begin_recording(scene, recording.rig)
+    recording.inform(monitor.pairing)
+    # Only the faulted topics' own messages tell which of them lies nearest to a frame.
+    topics = recording.topics() | {each for each in bag.topics if each.name in recording.ledger.topics}
+    messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))
+    for message in filter(None, map(recording.truth.mend, messages)):
         with message.naming_errors():
             monitor.advance(message.time)
             monitor.feed(message)

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 
 from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.watermark import Watermark
 from corruption_injector.messages.cloud import Cloud
 
 from ..health.health_report import HealthReport
 from .object_message import Annotations, ObjectMessage
+from .provenance import Provenance
 from .settings import MonitorSettings, Role
 
-Decoded = ObjectMessage | Annotations | Record | HealthReport | Cloud
+Decoded = ObjectMessage | Annotations | Record | Watermark | Provenance | HealthReport | Cloud
 
 _BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
     Role.META: Annotations.decode,
     Role.LEDGER: Record.decode,
+    Role.WATERMARK: Watermark.decode,
+    Role.PROVENANCE: Provenance.decode,
     Role.HEALTH: HealthReport.decode,
     Role.SCAN: Cloud.decode,
 }

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from corruption_injector.durations import SECOND
 from corruption_injector.messages.topic_names import TF_TOPICS
 
-from .attribution import Hit
 from .monitor_report import Episode
+from .topic_history import Hit
 
 BASELINE_FRAMES, POOLED_FRAMES = 30, 5
 DEGRADED_BELOW, RECOVERED_FROM = 0.8, 0.9  # shares of the baseline

@@ -22,9 +22,9 @@ from ..scoring.precision_recall import MatchLog
 from . import protocols
 from .decoding import Decoder
 from .frame_aligner import FrameAligner, LeftOutError
-from .monitor_report import AnswerRecord, ClassRecord, FrameRecord, Report, SyncReport
+from .monitor_report import UNKNOWN, AnswerRecord, ClassRecord, DetectorReport, FrameRecord, Report, SyncReport
 from .object_message import ObjectMessage
-from .pairing import Answer, PairedFrame, Pairing
+from .pairing import PairedFrame, Pairing
 from .scoreboard import Key, Scoreboard
 from .scored_frame import ScoredFrame, judge
 from .settings import MonitorSettings
@@ -68,6 +68,8 @@ class Monitor(Component):
         """`scene` names the frames whose labels do not name theirs."""
         self.pairing.begin_recording(scene, rig)
         self._condition = Key("clean", ())
+        for board in self._boards.values():
+            board.condition = self._condition
 
     def advance(self, now: int | None) -> list[Message]:
         self.pairing.advance(now)
@@ -95,34 +97,51 @@ class Monitor(Component):
             reference="labels" if self.settings.labels else "clean",
             classes=self.settings.rules.classes,
             protocol=self.settings.protocol,
-            current=self._condition.name if any(each.window for each in detectors) else None,
+            current=self._current(detectors),
             detectors=detectors,
             sync=sync,
             ledger_gaps=self.pairing.attribution.gaps,
-            warnings=[*warnings, *self._own_warnings(), *self._late_ledger_warnings()],
+            warnings=[*warnings, *self._own_warnings()],
         )
 
+    def _current(self, detectors: Sequence[DetectorReport]) -> str | None:
+        if all(each.current == UNKNOWN for each in detectors):
+            return UNKNOWN
+        return self._condition.name if any(each.window for each in detectors) else None
+
     def _score_frame(self, frame: PairedFrame) -> None:
-        if not frame.blame.trouble:
-            self._condition = self._condition.followed_by(frame.blame.faults)
         outcomes: dict[str, Scored | str] = {}
-        stage = None
+        stage, faults = None, list[tuple[str, ...]]()
         for topic, board in self._boards.items():
+            blame = frame.blames[topic]
+            board.is_known = blame.unknown is None
+            if board.is_known and not blame.trouble:
+                board.condition = board.condition.followed_by(blame.faults)
+                faults.append(blame.faults)
             try:
+                if blame.unknown:
+                    board.unknown[blame.unknown] += 1
+                    raise LeftOutError(f"their condition is unknown, as {blame.unknown}")
+                if blame.trouble:
+                    raise LeftOutError(blame.trouble)
                 stage = stage or FrameAligner(frame, self.settings)
-                scored = outcomes[topic] = self._score(stage, frame.answers[topic])
+                scored = outcomes[topic] = self._score(stage, topic)
             except (LeftOutError, NoTransformError, DecodeError) as cause:
                 outcomes[topic] = str(cause)
                 board.left_out[str(cause)] += 1
             else:
-                board.add(frame, self._condition, scored, self.pairing.alarms)
+                board.add(frame, scored, self.pairing.alarms)
+        if faults:
+            self._condition = self._condition.followed_by(tuple(sorted(set().union(*faults))))
         if self._keep:
-            self._keep(_record(frame, outcomes))
+            self._keep(_record(frame, outcomes, self._boards))
         if self.watch:
             self.watch(judge(frame, stage, outcomes, self.settings))
 
-    def _score(self, stage: FrameAligner, answer: Answer) -> Scored:
+    def _score(self, stage: FrameAligner, topic: str) -> Scored:
+        answer = stage.frame.answers[topic]
         settings, placed = self.settings, stage.placed(answer.listing)
+        self.pairing.reasons.compare(topic, stage.labels, placed, answer.listing.header.frame_id)
         matches, log = self._match(stage, placed)
         streaming, clean, official = log, None, None
         if answer.newest is not answer.listing:
@@ -145,36 +164,19 @@ class Monitor(Component):
         log.add(matches, self.settings.rules.min_score)
         return matches, log
 
-    def _late_ledger_warnings(self) -> list[str]:
-        if not (late := self.pairing.attribution.late):
-            return []
-        return [
-            f"{counted(late, 'ledger records')} came too late to be scored, "
-            "so faulted frames may count as clean. Play more slowly, or raise --deadline."
-        ]
-
     def _own_warnings(self) -> list[str]:
         """Mostly of settings that have matched nothing so far, while other names have come by."""
-        settings, faulted, classes = self.settings, self.pairing.attribution.topics, self.pairing.classes
-        labelled, wanted = classes.get(settings.reference, set()), settings.rules.classes
+        settings, faulted, reasons = self.settings, self.pairing.attribution.topics, self.pairing.reasons
         objects = dict.fromkeys((settings.reference, *settings.answers)) if self._is_finished else ()
         return [
-            *(f"Nothing was heard on {topic}." for topic in objects if topic not in classes),
-            *(
-                f"Nothing on {settings.reference} has had the class '{name}'. {suggest(name, labelled)}"
-                for name in wanted
-                if labelled and name not in labelled
-            ),
-            *(
-                f"Nothing on {topic} has had a scored class, only {', '.join(sorted(map(repr, names))[:5])}. "
-                "If they mean the same, add --class-map THEIRS=OURS."
-                for topic in settings.answers
-                if (names := classes.get(topic)) and names.isdisjoint(wanted)
-            ),
+            *(f"Nothing was heard on {topic}." for topic in objects if topic not in reasons.classes),
+            *reasons.of_classes(),
+            *reasons.of_messages(),
+            *reasons.of_scores(),
             *(
                 f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
                 for name in settings.sensors
-                if faulted and name not in faulted
+                if faulted and name not in faulted and not self.pairing.attribution.knows(name)
             ),
             *(
                 f"The protocol left out {counted(count, 'frames')}: {cause}."
@@ -191,11 +193,16 @@ def warm_up(settings: MonitorSettings) -> None:
         KittiEvaluation().add(car, car)
 
 
-def _record(frame: PairedFrame, outcomes: dict[str, Scored | str]) -> FrameRecord:
+def _record(
+    frame: PairedFrame, outcomes: dict[str, Scored | str], boards: dict[str, Scoreboard]
+) -> FrameRecord:
     detectors, meta = {}, frame.labels.meta
     for topic, outcome in outcomes.items():
         _, delivery, latency, _ = frame.answers[topic]
         record = AnswerRecord(delivery=delivery, latency_ms=None if latency is None else latency / MILLISECOND)
+        blame = frame.blames[topic]
+        record.condition = UNKNOWN if blame.unknown else boards[topic].condition.name
+        record.faults = {} if blame.unknown else {hit.fault: hit.severity for hit in blame.hits}
         if isinstance(outcome, str):
             record.left_out = outcome
         else:
@@ -211,6 +218,6 @@ def _record(frame: PairedFrame, outcomes: dict[str, Scored | str]) -> FrameRecor
         stamp=frame.labels.header.stamp,
         scene=frame.scene,
         source_frame=meta.source_frame if meta else None,
-        faults={hit.fault: hit.severity for hit in frame.blame.hits},
+        faults={hit.fault: hit.severity for blame in frame.blames.values() for hit in blame.hits},
         detectors=detectors,
     )

@@ -13,6 +13,7 @@ from ..scoring.robustness import Difference, Robustness
 
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
+UNKNOWN = "unknown"
 
 
 class Latency(BaseModel):
@@ -68,6 +69,8 @@ class DetectorReport(BaseModel):
     episodes: list[Episode]
     robustness: Robustness | None
     left_out: dict[str, int]  # frames not scored, by cause
+    unknown: dict[str, int] = {}  # those of them whose condition cannot be told, by cause
+    current: str | None = None  # the name of its latest frame's condition
 
 
 class SyncReport(BaseModel):
@@ -92,7 +95,7 @@ class Report(VersionedJson):
         caveats = list(self.warnings)
         if self.ledger_gaps:
             records = counted(self.ledger_gaps, "ledger records")
-            caveats.append(f"{records} never arrived, so faulted frames may count as clean.")
+            caveats.append(f"{records} never arrived.")
         for cause in dict.fromkeys(cause for each in self.detectors for cause in each.left_out):
             counts = {each.topic: each.left_out[cause] for each in self.detectors if cause in each.left_out}
             where = f" on {', '.join(counts)}" if len(counts) < len(self.detectors) else ""
@@ -110,6 +113,8 @@ class AnswerRecord(BaseModel):
     delivery: Delivery
     latency_ms: float | None
     left_out: str | None = None
+    condition: str | None = None  # its name, or `unknown`
+    faults: dict[str, float] = {}  # the severity of each that reached this detector
     classes: dict[str, ClassRecord] = {}
 
 

@@ -1,13 +1,17 @@
 """Gathers, by a deadline, all that belongs to each frame of labels."""
 
 import math
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 from typing import Any, NamedTuple
 
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.watermark import Watermark
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
@@ -20,11 +24,13 @@ from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
-from .attribution import Attribution, Blame
+from .attribution import Attribution, Blame, Occasion
 from .decoding import Decoder
 from .episodes import HeardAlarm
 from .monitor_report import Delivery
 from .object_message import Annotations, ObjectMessage
+from .provenance import INPUTS_SUFFIX, Provenance
+from .reasons import Reasons
 from .rig_feed import RigFeed
 from .settings import MonitorSettings
 
@@ -34,7 +40,16 @@ GRACE = 400 * MILLISECOND
 REORDERING = 50 * MILLISECOND
 # Labels that are further than this from their stamp were stamped by another clock than ours.
 SAME_CLOCK = SECOND
-MAX_SCANS, MAX_ALARMS, MAX_CLASSES = 64, 200, 100
+# A frame waits this much longer for proof that its ledger is complete. Then its condition is unknown.
+PATIENCE = 3 * SECOND
+# Detections that stand in for labels may come this long after their sensor's records.
+LEDGER_MEMORY = 30 * SECOND
+TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far to either side
+MAX_SCANS, MAX_ALARMS = 64, 200
+
+
+class LostTfError(NoTransformError):
+    """A fault took away the true transform."""
 
 
 class Answer(NamedTuple):
@@ -50,15 +65,18 @@ class PairedFrame:
     scene: str | None
     labels: ObjectMessage
     answers: dict[str, Answer]
-    blame: Blame
+    blames: dict[str, Blame]  # by the topic of the detections
     scan: Cloud | None
     rig: Rig  # the clean one. Only the monitor's own thread may ask it
     topic: str  # of the labels, which tells the rig whose tf to use
     is_synchronised: bool | None
     trouble: str | None  # why it cannot be scored
+    has_lost_tf: bool = False
 
     def lookup(self, target: str, source: str, stamp: int) -> Transform:
         try:
+            if self.has_lost_tf and not self.rig.tf(self.topic, source).is_rigid(target, source):
+                raise LostTfError("a fault took away the tf that they need. Corrupt the bag with --keep-clean")
             return self.rig.transform(target, source, stamp, self.topic)
         except UnknownFactError as error:
             raise NoTransformError(str(error)) from error
@@ -76,7 +94,15 @@ class _Waiting(NamedTuple):
     is_repeat: bool  # a loop so short that the same stamp was still waiting
 
 
+def _taken(frame: Arrival[_Waiting]) -> int:
+    """When its sensors saw it, which is well before its arrival if a slow detector stands in for labels."""
+    age = frame.value.labels.age
+    return frame.time - (age if 0 < age <= SAME_CLOCK else 0)
+
+
 class Pairing:
+    """Holds each frame of labels until its detections, its tf and the proof of its condition have had time."""
+
     def __init__(
         self,
         settings: MonitorSettings,
@@ -84,17 +110,26 @@ class Pairing:
         decoder: Decoder | None = None,
         rig: Rig | None = None,
     ) -> None:
-        self.timeline, self.attribution = Timeline(), Attribution(settings)
+        rig = rig or Rig()
+        self.timeline, self.attribution, self.reasons = (
+            Timeline(),
+            Attribution(settings, rig),
+            Reasons(settings),
+        )
         self.abandoned: Counter[str] = Counter()  # frames that were never handed on, by cause
-        self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard
         self._settings, self._decoder, self._on_frame = settings, decoder or Decoder(settings), on_frame
         self._frames: deque[Arrival[_Waiting]] = deque()
         self._last_answers: dict[str, ObjectMessage] = {}
         self._scene: str | None = None
         self._start_afresh(rig)
 
-    def _start_afresh(self, rig: Rig | None) -> None:
-        settings, self.rig = self._settings, rig or Rig()
+    def _start_afresh(self, rig: Rig) -> None:
+        settings, self.rig = self._settings, rig
+        self.lost_tf: Sequence[int] = ()  # the stamps, in order, at which the true tf is not to be had
+        self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
+        self._last_stamp: int | None = None
+        self._in_step: set[str] = set()  # detections that have had the very stamp of a frame
+        self._tidied = self.timeline.elapsed
         self._rig_feed = RigFeed(self.rig, self.timeline.jumps)
         self.alarms: deque[HeardAlarm] = deque(maxlen=MAX_ALARMS)
         self._answers: dict[str, Inbox[_Heard]] = {
@@ -107,6 +142,10 @@ class Pairing:
     @property
     def settled(self) -> int:
         """Frames from before this time have been handed on."""
+        return min(self._due, self._frames[0].time) if self._frames else self._due
+
+    @property
+    def _due(self) -> int:
         return self.timeline.elapsed - self._settings.deadline - GRACE
 
     def feed(self, message: Message, lag: int = 0) -> Record | None:
@@ -122,8 +161,12 @@ class Pairing:
                 inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
                 inbox.add(Arrival(now, notes.meta.stamp, notes))
             case Record() as record:
-                self.attribution.add(record, now)
+                self.attribution.add(record, now, self.timeline.clock)
                 return record
+            case Watermark() as watermark:
+                self.attribution.add_watermark(watermark, now, self.timeline.clock)
+            case Provenance() as provenance:
+                self.attribution.lineage.state(topic.removesuffix(INPUTS_SUFFIX), provenance)
             case HealthReport(sensors=sensors):
                 if sick := tuple(each.topic for each in sensors if each.state == "alarm"):
                     self.alarms.append(HeardAlarm(now, sick))
@@ -137,7 +180,7 @@ class Pairing:
     def begin_recording(self, scene: str | None, rig: Rig | None) -> None:
         """Nothing that the last one said holds for this one, and its clock is another."""
         self.finish(is_complete=True)
-        self.attribution.restart()
+        self.attribution.restart(rig := rig or Rig())
         self.timeline.clock, self._scene = None, scene
         self._start_afresh(rig)
 
@@ -145,11 +188,16 @@ class Pairing:
         before = self.timeline.clock
         if self.timeline.advance(clock):
             self._move_early_frames(before or 0, clock or 0)
-        while self._frames and self._frames[0].time < self.settled:
+        while self._frames and self._frames[0].time < self._due and self._is_decided(self._frames[0]):
             self._on_frame(self._gather(self._frames.popleft()))
         self._rig_feed.move_to(self._frames[0].value.lap if self._frames else self.timeline.jumps)
         oldest = self.settled - self._settings.deadline
-        self.attribution.forget_before(oldest)
+        if oldest - self._tidied > SECOND:
+            self._tidied = oldest
+            self.attribution.forget_before(oldest - LEDGER_MEMORY)
+            self._taken = {
+                stamp: time for stamp, time in self._taken.items() if time > oldest - 2 * LEDGER_MEMORY
+            }
         inboxes: tuple[Inbox[Any], ...] = (*self._metas.values(), self._scans, self._synchronised)
         for inbox in inboxes:
             inbox.forget_before(oldest)
@@ -160,7 +208,8 @@ class Pairing:
         """Hand on the frames that still wait. In a run that was cut off, some never had their full time."""
         while self._frames:
             frame = self._frames.popleft()
-            if is_complete or frame.time + self._settings.deadline <= self.timeline.elapsed:
+            is_over = frame.time + self._settings.deadline <= self.timeline.elapsed
+            if is_complete or frame.time < self._due or (is_over and self._is_decided(frame)):
                 self._on_frame(self._gather(frame))
             else:
                 self.abandoned["the run ended before their deadline"] += 1
@@ -168,8 +217,7 @@ class Pairing:
     def _add_objects(self, topic: str, listing: ObjectMessage, lag: int) -> None:
         now, stamp = self.timeline.elapsed, listing.header.stamp
         heard = _Heard(listing, (self.timeline.clock or 0) + lag - stamp, now + lag)
-        if len(self.classes[topic]) < MAX_CLASSES:
-            self.classes[topic].update(listing.sightings.classes.tolist())
+        self.reasons.hear(topic, listing)
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
             self._last_answers[topic] = listing
@@ -180,29 +228,97 @@ class Pairing:
             is_repeat = any(other.stamp == stamp for other in self._frames)
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat)))
 
+    def _is_decided(self, frame: Arrival[_Waiting]) -> bool:
+        if frame.time < self._due - PATIENCE:
+            return True
+        occasion = Occasion(frame.stamp, _taken(frame), frame.time)
+        return not any(self.attribution.doubt(occasion, topic) for topic in self._settings.detections)
+
     def _gather(self, frame: Arrival[_Waiting]) -> PairedFrame:
-        settings, slot = self._settings, self._slot(frame)
+        settings, slot, occasion = self._settings, self._slot(frame), self._occasion(frame)
         self._rig_feed.move_to(frame.value.lap)
-        blame = self.attribution.blame(slot)
+        answers, blames = {}, {}
+        for topic in self._answers:
+            answers[topic], blames[topic] = self._trace(topic, slot, frame.value.labels, occasion)
+        self._last_stamp, lost = frame.stamp, bisect_left(self.lost_tf, frame.stamp - TF_GAP)
         labels = self._with_meta(settings.reference, frame.value.labels.listing, slot)
         scan = next((arrival.value for arrival in self._scans.belonging_to(slot)), None)
-        trouble = blame.trouble
+        trouble = None
         if settings.labels in self._metas and labels.meta is None:
-            trouble = trouble or "their labels had no matching meta"
+            trouble = "their labels had no matching meta"
         elif settings.scan and scan is None:
-            trouble = trouble or f"{settings.scan} had no scan with their stamp"
+            trouble = f"{settings.scan} had no scan with their stamp"
         return PairedFrame(
             frame.time,
             (labels.meta and labels.meta.scene) or self._scene,
             labels,
-            {topic: self._answer(topic, slot, frame.value.labels, blame) for topic in self._answers},
-            blame,
+            answers,
+            blames,
             scan,
             self.rig,
             settings.reference,
             self._synchronised.take(slot, math.inf) is not None if settings.sync else None,
             trouble,
+            lost < len(self.lost_tf) and self.lost_tf[lost] <= frame.stamp + TF_GAP,
         )
+
+    def _occasion(self, frame: Arrival[_Waiting]) -> Occasion:
+        """In a loop, what is heard belongs to the nearest pass that has the frame's stamp."""
+        taken, before = _taken(frame), self._taken.get(frame.stamp, -math.inf)
+        repeats = (_taken(later) for later in self._frames if later.stamp == frame.stamp)
+        after = next((time for time in repeats if time > taken), 2 * taken - before)
+        self._taken[frame.stamp] = taken
+        if before >= taken:
+            return Occasion(frame.stamp, taken, frame.time)
+        return Occasion(frame.stamp, taken, frame.time, (before + taken) / 2, (taken + after) / 2)
+
+    def _trace(self, topic: str, slot: Slot, labels: _Heard, occasion: Occasion) -> tuple[Answer, Blame]:
+        """Return a detector's answer, and the faults on the sensors' messages that it was made from."""
+        frame_id = self._last_answers.get(topic, labels.listing).header.frame_id
+        is_scored = topic in self._settings.detections
+        blame = self.attribution.blame(occasion, topic, frame_id) if is_scored else Blame()
+        if not self._answers[topic].belonging_to(slot):
+            slot = slot._replace(stamp=blame.withheld or self._sensors_stamp(topic, slot))
+        answer = self._answer(topic, slot, labels, blame)
+        if answer.delivery == "answered":
+            self.reasons.count_answer(topic)
+            if (stamp := answer.listing.header.stamp) == occasion.stamp:
+                self._in_step.add(topic)
+            elif is_scored and blame.withheld is None:
+                blame = self.attribution.blame(occasion._replace(stamp=stamp), topic, frame_id)
+        elif answer.delivery == "lost":
+            self._look_for_strays(topic, slot)
+        return answer, blame
+
+    def _sensors_stamp(self, topic: str, slot: Slot) -> int:
+        """Return the stamp of the frame's message of a sensor that is not triggered with the labels.
+
+        An answer's stamp counts only if it is known to be a sensor's. One of its own says nothing of its frame.
+        """
+        stamps = sorted({each.stamp for each in reversed(self._answers[topic]) if each.time < slot.closes})
+        if topic in self._in_step or len(stamps) < 2:
+            return slot.stamp
+        nearest = min(stamps, key=lambda stamp: abs(stamp - slot.stamp))
+        neighbours = (self._last_stamp, self._frames[0].stamp if self._frames else None)
+        periods = [abs(each - slot.stamp) for each in neighbours if each not in (None, slot.stamp) and each]
+        reach = min(median(later - each for each, later in pairwise(stamps)), *periods, SAME_CLOCK) / 2
+        is_sensors = topic in self.attribution.lineage.keeps_stamps or self.attribution.is_sensors_stamp(
+            nearest
+        )
+        return nearest if is_sensors and -reach <= nearest - slot.stamp < reach else slot.stamp
+
+    def _look_for_strays(self, topic: str, slot: Slot) -> None:
+        """Note detections that came for a lost frame under a stamp that is no frame's."""
+        stamps = {each.stamp for each in self._frames}
+        strays = [
+            each
+            for each in reversed(self._answers[topic])
+            if not each.is_taken
+            and abs(each.time - slot.time) <= self._settings.deadline
+            and each.stamp not in stamps
+        ]
+        if strays:
+            self.reasons.count_mistimed(topic, min((each.stamp - slot.stamp for each in strays), key=abs))
 
     def _slot(self, frame: Arrival[_Waiting]) -> Slot:
         """Bounded so that, in a loop, no other pass's message is taken for this frame's."""
@@ -225,7 +341,7 @@ class Pairing:
             newest = listing if newest is answer.value.listing else newest
             return Answer(listing, "answered", answer.value.age - skew, newest)
         late = inbox.take(slot, math.inf)
-        delivery: Delivery = "injected" if blame.explains_silence else "late" if late else "lost"
+        delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
 
     def _with_meta(self, topic: str, listing: ObjectMessage, slot: Slot) -> ObjectMessage:

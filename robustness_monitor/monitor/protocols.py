@@ -14,6 +14,7 @@ from ..scoring.object_table import ObjectTable
 from ..scoring.waymo import WaymoEvaluation
 from .frame_aligner import FrameAligner, LeftOutError
 from .object_message import ObjectMessage
+from .pairing import LostTfError
 
 Official = KittiEvaluation | NuScenesEvaluation | WaymoEvaluation
 
@@ -59,6 +60,8 @@ def _to_ego(stage: FrameAligner, *, along_map: bool) -> Transform:
         if along_map and frame.rig.is_world(world := frame.rig.tf(frame.topic, body).root(body), frame.topic):
             turn = stage.to(world).rotation @ transform.rotation.T
             transform = Transform(turn, np.zeros(3)) @ transform
+    except LostTfError as error:
+        raise LeftOutError(str(error)) from error
     except NoTransformError:
         pass
     return transform

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.storage.files import is_recording
 from corruption_injector.counting import counted
@@ -27,10 +27,11 @@ from ..scoring.nuscenes import KITTI_CLASSES, NuScenesEvaluation
 from ..scoring.object_table import ObjectTable
 from ..scoring.waymo import WaymoEvaluation
 from . import protocols
-from .bags import check_bag, recorded_sources
+from .bags import Recording, check_bag
 from .frame_aligner import FrameAligner, LeftOutError
 from .pairing import PairedFrame, Pairing
 from .protocols import Official
+from .reasons import Reasons, class_mismatch
 from .settings import MonitorSettings, Role
 
 # Each frame's evaluation, under a key that sorts neighbours in time together.
@@ -71,6 +72,13 @@ class ScoringTask:
         sequences = zip(self.labels, results, strict=True)
         frames = [frame for paths in sequences for frame in kitti.read_frames(*paths, self.split, notes)]
         frames = frames if self.protocol == "kitti" else kitti.in_3d(frames, notes)
+        labelled, found = (
+            {name for frame in frames for name in frame[side].classes.tolist()} for side in (0, 1)
+        )
+        labelled, found = (
+            {self.topics.class_map.get(name, name) for name in each} for each in (labelled, found)
+        )
+        notes += class_mismatch("among the detections", found, labelled)
         for index, frame in enumerate(progress(frames, len(frames))):
             yield index, self._evaluated(*frame, is_nuscenes=False)
 
@@ -99,14 +107,17 @@ class ScoringTask:
         left_out: Counter[str] = Counter()
         scored = unanswered = 0
         for index, paths in enumerate(zip(labelled, found, strict=True)):
-            for position, frame in enumerate(_paired(*paths, self.topics, self.rig, notes, progress)):
-                (answer,) = frame.answers.values()
+            for position, (frame, reasons) in enumerate(
+                _paired(*paths, self.topics, self.rig, notes, progress)
+            ):
+                ((topic, answer),) = frame.answers.items()
                 try:
+                    if trouble := frame.blames[topic].trouble:
+                        raise LeftOutError(trouble)
                     stage = FrameAligner(frame, self.topics)
-                    yield (
-                        (index, position),
-                        protocols.evaluate(self.protocol, stage, stage.placed(answer.listing)),
-                    )
+                    placed = stage.placed(answer.listing)
+                    reasons.compare(topic, stage.labels, placed, answer.listing.header.frame_id)
+                    yield (index, position), protocols.evaluate(self.protocol, stage, placed)
                 except (LeftOutError, NoTransformError) as cause:
                     left_out[str(cause)] += 1
                 else:
@@ -147,34 +158,44 @@ def _paired(
     stated: RigFile | None,
     notes: list[str],
     progress: Progress,
-) -> Iterator[PairedFrame]:
+) -> Iterator[tuple[PairedFrame, Reasons]]:
     """By stamp alone, however long the detector took and whenever each bag was recorded."""
-    roles, messages, rigs = {name: each.role for name, each in settings.sources().items()}, [], []
-    for path, wanted in {results: settings.detections[0], labels: settings.reference}.items():
-        with open_bag(path) as bag:
+    roles, messages = {name: each.role for name, each in settings.sources().items()}, []
+    frames: list[PairedFrame] = []
+    with ExitStack() as stack:
+        recordings = []
+        for path, wanted in {results: settings.detections[0], labels: settings.reference}.items():
+            bag = stack.enter_context(open_bag(path))
             notes += bag.notes
-            if any(topic.stream.is_tf for topic in bag.topics) or (path == labels and not rigs):
-                rigs.append(read_rig(bag, stated))
             own = settings if labels == results else replace(settings, labels=wanted, detections=(wanted,))
-            # From a bag of labels, the ledger is not the one that the detector met.
-            topics = check_bag(bag, own) if path == results else recorded_sources(bag, replace(own, ledger=""))
-            if path != results:
+            recordings.append(recording := Recording(bag, own, stated))
+            if path == results:
+                check_bag(bag, own)
+                recording.check()
+            else:
                 bag.find(wanted)
-            for message in bag.messages(
-                {topic for topic, name in topics.items() if roles.get(name) is not Role.HEALTH}
-            ):
+            # From a bag of labels, the ledger is not the one that the detector met.
+            unread = (Role.HEALTH, Role.WATERMARK, *([] if path == results else [Role.LEDGER]))
+            topics = {each for each in recording.topics() if roles.get(each.name) not in unread}
+            for message in filter(None, map(recording.truth.mend, bag.messages(topics))):
                 with message.naming_errors():
                     messages.append((_stamp(message, roles.get(message.topic)), message))
-    frames: list[PairedFrame] = []
-    pairing = Pairing(settings, frames.append, rig=rigs[-1])
+        with_tf = [each for each in recordings if any(topic.stream.is_tf for topic in each.bag.topics)]
+        pairing = Pairing(settings, frames.append, rig=(with_tf or recordings)[-1].rig)
+        recordings[0].inform(pairing)
     for stamp, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
         pairing.advance(stamp or None)
         with message.naming_errors():
             pairing.feed(message)
-        yield from frames
+        yield from ((frame, pairing.reasons) for frame in frames)
         frames.clear()
     pairing.finish(is_complete=True)
-    yield from frames
+    yield from ((frame, pairing.reasons) for frame in frames)
+    heard, topic = pairing.reasons.classes, settings.detections[0]
+    notes += [
+        *class_mismatch(f"on {topic}", heard[topic], heard[settings.reference]),
+        *pairing.reasons.of_messages(),
+    ]
 
 
 def _stamp(message: Message, role: Role | None) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..scoring.precision_recall import MatchLog
 from ..scoring.robustness import Robustness, summarise
 from .episodes import Episodes, HeardAlarm, Quality
-from .monitor_report import Condition, DetectorReport, Figures, Phase
+from .monitor_report import UNKNOWN, Condition, DetectorReport, Figures, Phase
 from .pairing import PairedFrame
 from .settings import MonitorSettings
 from .totals import DetailedTotals, Scored, Totals
@@ -32,6 +32,8 @@ class Key(NamedTuple):
 class Scoreboard:
     def __init__(self, topic: str, settings: MonitorSettings) -> None:
         self.left_out: Counter[str] = Counter()
+        self.unknown: Counter[str] = Counter()
+        self.condition, self.is_known = Key("clean", ()), True  # of the latest frame
         self._topic, self._settings = topic, settings
         self._run, self._episodes = DetailedTotals(), Episodes()
         self._conditions: dict[Key, DetailedTotals] = {}
@@ -39,15 +41,15 @@ class Scoreboard:
         self._last_scene = ""
         self._recent: deque[tuple[int, Key, Scored]] = deque()
 
-    def add(self, frame: PairedFrame, key: Key, scored: Scored, alarms: Collection[HeardAlarm]) -> None:
-        if key not in self._conditions:
+    def add(self, frame: PairedFrame, scored: Scored, alarms: Collection[HeardAlarm]) -> None:
+        if (key := self.condition) not in self._conditions:
             self._conditions[key] = DetailedTotals()
         self._run.add(scored)
         self._conditions[key].add(scored)
         if frame.scene:
             self._scene(frame.scene).add(scored)
         clean = _quality(scored.clean) if scored.clean else None if self._settings.labels else _PERFECT
-        self._episodes.add(frame.time, frame.blame.hits, _quality(scored.log), clean, alarms)
+        self._episodes.add(frame.time, frame.blames[self._topic].hits, _quality(scored.log), clean, alarms)
         self._recent.append((frame.time, key, scored))
         self.age(frame.time)
 
@@ -77,6 +79,8 @@ class Scoreboard:
             episodes=self._episodes.report(),
             robustness=self._robustness(),
             left_out=self.left_out + abandoned,
+            unknown=self.unknown,
+            current=UNKNOWN if not self.is_known else self.condition.name if self._recent else None,
         )
 
     def _scene(self, name: str) -> Totals:

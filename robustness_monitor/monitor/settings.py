@@ -7,18 +7,22 @@ from typing import NamedTuple
 
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.engine.watermark import watermark_topic
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import LEDGER_TOPIC, META_SUFFIX, TF_TOPICS, without_copy_prefix
 
 from ..scoring.matching import Rules
 from ..topics import DETECTIONS_TOPIC, HEALTH_TOPIC
+from .provenance import INPUTS_SUFFIX
 
 
 class Role(Enum):
     OBJECTS = auto()
     META = auto()
     LEDGER = auto()
+    WATERMARK = auto()
+    PROVENANCE = auto()
     HEALTH = auto()
     TF = auto()
     CAMERA_INFO = auto()
@@ -41,7 +45,7 @@ class MonitorSettings:
     detections: tuple[str, ...] = (DETECTIONS_TOPIC,)
     clean: str | None = None  # what the one detector gives on clean data
     ledger: str = LEDGER_TOPIC
-    sensors: tuple[str, ...] = ()  # the injector inputs whose faults count; empty for all
+    sensors: tuple[str, ...] = ()  # the injector inputs that the detectors read; empty if not stated
     camera_infos: tuple[str, ...] = ()
     scan: str | None = None
     frame: str | None = None  # the ego's, from whose origin ranges count
@@ -86,6 +90,11 @@ class MonitorSettings:
         return {
             **{topic + META_SUFFIX: MonitorInput(Role.META, (types.STRING,), False) for topic in objects},
             self.ledger: MonitorInput(Role.LEDGER, (types.STRING,), False),
+            watermark_topic(self.ledger): MonitorInput(Role.WATERMARK, (types.STRING,), False),
+            **{
+                topic + INPUTS_SUFFIX: MonitorInput(Role.PROVENANCE, (types.STRING,), False)
+                for topic in self.detections
+            },
             HEALTH_TOPIC: MonitorInput(Role.HEALTH, (types.STRING,), False),
             **dict.fromkeys(TF_TOPICS, MonitorInput(Role.TF, (types.TF_MESSAGE,), False)),
             **dict.fromkeys(self.camera_infos, MonitorInput(Role.CAMERA_INFO, (types.CAMERA_INFO,), True)),

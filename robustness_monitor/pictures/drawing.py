@@ -48,7 +48,7 @@ def draw(moment: Moment, settings: MonitorSettings, detector: str, scan: str, ca
             boxes += _boxes(own.detections, own.detection_marks, moment.turn, lens) if own else []
         drawn[side] = {"boxes": boxes, "scan": from_above.get(side), "camera": lens and lens.views[side]}
     if verdict:
-        drawn["faults"] = verdict.frame.blame.faults
+        drawn["faults"] = verdict.frame.blames[detector].faults
         drawn["left_out"] = verdict.left_out.get(detector)
         drawn["delivery"] = verdict.frame.answers[detector].delivery
     return drawn

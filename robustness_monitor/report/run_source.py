@@ -31,7 +31,7 @@ class RunSource:
             for detector in self._summary.detectors
             for each in detector.conditions
         ]
-        self._frames: defaultdict[str, list[FrameRecord]] = defaultdict(list)
+        self._frames: defaultdict[tuple[str, str], list[FrameRecord]] = defaultdict(list)
 
     def samples(self, key: Key) -> list[DetectorPass]:
         """None unless they are the very frames that the summary counted."""
@@ -39,8 +39,9 @@ class RunSource:
             phase = Phase("clean", ())
             for frame in read_frames(self.folder):
                 phase = phase.followed_by(tuple(sorted(frame.faults)))
-                self._frames[phase.name].append(frame)
-        sample = DetectorPass(self._frames[key[1]], key[0], "")
+                for topic, answer in frame.detectors.items():
+                    self._frames[topic, answer.condition or phase.name].append(frame)
+        sample = DetectorPass(self._frames[key[0], key[1]], key[0], "")
         return (
             [sample]
             if any(row.key == key and row.frames == len(frames_of([sample])) for row in self._rows)

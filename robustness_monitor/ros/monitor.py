@@ -7,22 +7,25 @@ from typing import Any
 
 from rclpy.context import Context
 
+from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
-from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
+from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
 from ..monitor.monitor import Monitor, warm_up
 from ..monitor.monitor_report import Report
+from ..monitor.provenance import Provenance
 from ..monitor.run_folder import RunWriter
 from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
+from .graph_lineage import is_injector_about, upstream_inputs
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 from .viewers import Viewers
@@ -58,6 +61,7 @@ class MonitorNode(PolledNode):
         for topic in settings.camera_infos:
             self._inputs.ask_for(topic, types.CAMERA_INFO)
         self._streams: dict[str, Stream] = {}
+        self._graph_inputs: dict[str, set[str]] = {}
         self._lasting: dict[str, str] = {}  # warnings, by what they are about
         self._probe = None
         if settings.sync:
@@ -98,12 +102,24 @@ class MonitorNode(PolledNode):
         return report
 
     def _follow_graph(self) -> None:
-        """Take up tf and CameraInfo in any namespace. Images tell the rig whether a lens is rectified."""
+        """Take up tf and CameraInfo in any namespace, and learn which sensors each detector reads."""
         if time.monotonic() - self._looked < GRAPH_PERIOD:
             return
-        self._looked = time.monotonic()
+        self._looked, settings, attribution = (
+            time.monotonic(),
+            self._settings,
+            self._monitor.pairing.attribution,
+        )
+        attribution.completeness.is_awaited |= settings.ledger != MonitorSettings.ledger or is_injector_about(
+            self
+        )
+        for topic in settings.detections:
+            if (inputs := upstream_inputs(self, self.resolve_topic_name(topic), settings.ledger)) is not None:
+                # A node that is leaving has fewer subscriptions than its last answers came from.
+                known = self._graph_inputs[topic] = inputs | self._graph_inputs.get(topic, set())
+                attribution.lineage.state(topic, Provenance(inputs=tuple(known), keeps_stamps=False))
         for topic, msgtype in self._inputs.published_topics().items():
-            if msgtype in (types.IMAGE, types.COMPRESSED_IMAGE):
+            if msgtype in SENSOR_TYPES:
                 self._monitor.pairing.rig.announce([Stream.of(topic, msgtype)])
             elif topic not in self._sources and self._settings.describes_rig(topic, msgtype):
                 role = Role.TF if msgtype == types.TF_MESSAGE else Role.CAMERA_INFO
@@ -126,6 +142,8 @@ class MonitorNode(PolledNode):
     def _feed(self, topic: str, data: bytes) -> None:
         reading, arrived = self.reading(), self._by_topic[topic].arrived_ns
         lag = self._fine_clock.lag(arrived) if self.uses_sim_time else arrived - (reading or arrived)
+        if topic == self._settings.ledger:
+            self._monitor.pairing.attribution.completeness.is_awaited = True
         if topic == HEALTH_TOPIC and self.onlookers.board:
             self.onlookers.board.hear(topic, types.STRING, data)
         try:
@@ -141,9 +159,6 @@ class MonitorNode(PolledNode):
 
     def _report(self, warnings: list[str]) -> Report:
         warnings += [*self._lasting.values(), *self._inputs.losses()]
-        ledger = self._by_topic[self._settings.ledger]
-        if ledger.connected_at is None and time.monotonic() - ledger.created > DISCOVERY_TIME:
-            warnings.append(f"Nothing publishes {ledger.topic}, so every frame counts as clean.")
         if warning := self.clock_warning():
             warnings.append(warning)
         return self._monitor.report(warnings, self._probe.report() if self._probe else None)

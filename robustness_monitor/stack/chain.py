@@ -9,6 +9,7 @@ from typing import NamedTuple
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LEDGER_STREAM, Record
+from corruption_injector.engine.watermark import WATERMARK_PERIOD, watermark_topic
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
@@ -19,6 +20,7 @@ from corruption_injector.runtime.loop import Tick
 from corruption_injector.scenario.model import Scenario
 
 from ..monitor.monitor import Monitor
+from ..monitor.provenance import INPUTS_SUFFIX, Provenance
 from .perception import Perception, Published
 
 _TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
@@ -42,6 +44,7 @@ class Step(NamedTuple):
     records: list[Record]
     faulted: list[Published]  # what left the injector, under the names that it came in by
     perceived: list[Published]
+    proofs: list[Published]  # watermarks, and at first what each detector reads
 
     def for_monitor(self) -> Iterator[Published]:
         """The truth of where things are is in the clean tf and CameraInfo. An inserted obstacle is a label."""
@@ -50,6 +53,7 @@ class Step(NamedTuple):
             yield Published(message.topic, message.msgtype, message.data, clock)
         yield from (each for each in self.faulted if each.msgtype not in _TRUTH)
         yield from (Published(LEDGER_TOPIC, types.STRING, record.encode(), clock) for record in self.records)
+        yield from self.proofs
         yield from self.perceived
 
 
@@ -57,7 +61,14 @@ class Chain:
     def __init__(self, scenario: Scenario, rig: Rig, perception: Perception) -> None:
         self._clean_rig = deepcopy(rig)
         self.engine, self.perception = Engine(scenario, rig), perception
-        self._injector = Injector(self.engine)
+        self._injector, self._marked = Injector(self.engine), 0
+        self._proofs = [
+            (watermark_topic(LEDGER_TOPIC), self.engine.watermark().encode()),
+            *(
+                (each.topic + INPUTS_SUFFIX, Provenance(inputs=each.inputs).encode())
+                for each in perception.producers
+            ),
+        ]
 
     def clean_rig(self) -> Rig:
         """Return a rig for one monitor, as it was before the first message."""
@@ -82,4 +93,11 @@ class Chain:
                         f"{stream.topic}, at log time {cue.clock / SECOND:.3f}: {error}."
                     ) from error
         records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
-        return Step(cue, records, faulted, perceived)
+        if cue.elapsed >= self._marked + WATERMARK_PERIOD:
+            self._marked = cue.elapsed
+            self._proofs.append((watermark_topic(LEDGER_TOPIC), self.engine.watermark().encode()))
+        proofs, self._proofs = (
+            [Published(topic, types.STRING, data, cue.clock) for topic, data in self._proofs],
+            [],
+        )
+        return Step(cue, records, faulted, perceived, proofs)

@@ -77,17 +77,20 @@ def test_a_static_fault_covers_every_frame_until_it_is_lifted():
 
 
 def test_gaps_in_the_live_ledger_are_reported():
-    assert chain("[{type: fog}]", lost_records=(5, 6, 9)).ledger_gaps == 3
+    report = chain("[{type: fog}]", lost_records=(5, 6, 9))
+    assert (report.ledger_gaps, [each.name for each in only(report).conditions]) == (3, ["fog"])
+    assert sum(only(report).unknown.values()) + only(report).run.frames == 30
 
 
-@pytest.mark.parametrize(
-    ("lag", "conditions", "warned"),
-    [(6, ["clean", "fog", "after fog"], []), (9, ["clean"], ["5 ledger records came too late to be scored"])],
-)
-def test_ledger_records_that_come_after_their_frames_were_scored_are_reported(lag, conditions, warned):
-    report = chain("[{type: fog, start: 0.5s, duration: 0.5s}]", stamps=range(1, 41), record_lag=lag)
-    assert [entry.name for entry in only(report).conditions] == conditions
-    assert [text.partition(",")[0] for text in report.warnings] == warned
+@pytest.mark.parametrize("lag", [6, 9, 25])
+def test_a_frame_waits_for_a_ledger_that_is_late(lag):
+    report = chain("[{type: fog, start: 0.5s, duration: 0.5s}]", stamps=range(1, 61), record_lag=lag)
+    assert summary(report)[:2] == [("clean", 5, 1), ("fog", 5, 1)]
+
+
+def test_frames_whose_ledger_comes_too_late_are_unknown():
+    report = chain("[{type: fog, start: 0.5s, duration: 0.5s}]", stamps=range(1, 61), record_lag=45)
+    assert (summary(report), sum(only(report).unknown.values()), report.current) == ([], 60, "unknown")
 
 
 @pytest.mark.parametrize("length", [3, 5, 16])

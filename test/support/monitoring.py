@@ -18,6 +18,7 @@ LABELS, DETECTIONS, CLEAN = (
     (name, types.DETECTIONS_3D) for name in ("/labels", "/detector/detections", "/clean")
 )
 META, LEDGER, HEALTH = ((name, types.STRING) for name in ("/labels/meta", "/injector/ledger", "/health/report"))
+WATERMARK = ("/injector/ledger/watermark", types.STRING)
 TF, STATIC_TF = ((name, types.TF_MESSAGE) for name in ("/tf", "/tf_static"))
 # Looks along x, 45 degrees either way.
 VIEW = CameraView(projection=((50, -50, 0, 0), (50, 0, -50, 0), (1, 0, 0, 0)), width=100, height=100)
@@ -68,7 +69,8 @@ def chain(
 ):
     """A real engine, and a perfect detector that answers whatever reaches it."""
     engine, records = engine_for(faults)
-    monitor = Monitor(MonitorSettings(**settings))
+    monitor, watermarks = Monitor(MonitorSettings(**settings)), [engine.watermark()]
+    monitor.pairing.attribution.completeness.is_awaited = True
     for index in (*stamps, *sorted(set(alarms) - set(stamps))):
         now = index * PERIOD
         if index in alarms:
@@ -86,7 +88,12 @@ def chain(
         while records and records[0].received <= now - record_lag * PERIOD:
             if (record := records.pop(0)).sequence not in lost_records:
                 feed(monitor, LEDGER, record.encode(), now)
+        watermarks.append(engine.watermark())
+        while len(watermarks) > record_lag:
+            feed(monitor, WATERMARK, watermarks.pop(0).encode(), now)
         for output in outputs:
             if output.stream == LIDAR and index not in lost:
                 feed(monitor, DETECTIONS, car(Message(LIDAR, 0, output.data).stamp), now)
+    if not record_lag:
+        feed(monitor, WATERMARK, engine.watermark().model_copy(update={"is_final": True}).encode(), now)
     return finished(monitor)

@@ -48,6 +48,7 @@ class MessagePath:
         """Between messages: publish the delayed ones that are due, and start the jobs that waited."""
         self._engine.advance(self._sensors.reading())
         self._start_ready_jobs()
+        self._ledger.write_watermark_if_due()
 
     def stop(self) -> list[str]:
         """Put static tf right and give up on all that waits. Returns the tf topics that were restored."""
@@ -62,6 +63,7 @@ class MessagePath:
                 self._engine.shed(job, "the injector stopped")
         self._engine.stop()
         self._ledger.write_new_records()
+        self._ledger.write_watermark()
         return [self.relays[message.topic].outlet.topic for message in restored]
 
     def _start_ready_jobs(self) -> None:

@@ -1,0 +1,37 @@
+"""What `corrupt` notes at the end of a bag: how long its ledger is, and which object lists are older."""
+
+from ..engine.ledger import LEDGER_FILE
+from ..messages import types
+from ..messages.message import Stream
+from ..messages.topic_names import LEDGER_TOPIC
+from ..messages.versioned import VersionedJson
+from ..scenario.model import SCENARIO_FILE
+from .reader import Bag
+
+SEAL_STREAM = Stream("/injector/seal", types.STRING, has_header=False)
+
+
+class Seal(VersionedJson):
+    """Lets a reader tell a ledger that was cut from one that ended."""
+
+    records: int = 0
+    has_latched: bool = False  # some record holds until the next, so the loss of one has no end
+    earlier: tuple[str, ...] = ()  # the object lists that the clean bag had already
+
+
+def read_seal(bag: Bag) -> Seal:
+    """Return the bag's seal. Without one, as much of it as the files beside the messages tell."""
+    if (topic := bag.get(SEAL_STREAM.topic)) and (message := bag.first(topic)):
+        with message.naming_errors():
+            return Seal.decode(message.data)
+    seal = Seal()
+    if (bag.path / LEDGER_FILE).is_file():
+        with (bag.path / LEDGER_FILE).open("rb") as lines:
+            for line in filter(bytes.strip, lines):
+                seal.records += 1
+                seal.has_latched |= b'"latched":true' in line
+    if (ledger := bag.get(LEDGER_TOPIC)) and (bag.path / SCENARIO_FILE).is_file():
+        # `corrupt` lists the clean bag's topics before the ledger, and later commands add theirs after it.
+        before = bag.topics[: bag.topics.index(ledger)]
+        seal.earlier = tuple(each.name for each in before if each.msgtype in types.OBJECT_TYPES)
+    return seal

@@ -1,0 +1,63 @@
+"""Which of the injector's topics each detector reads, as far as that is known."""
+
+from collections.abc import Collection
+
+from corruption_injector.engine.watermark import SENSOR_TYPES
+from corruption_injector.messages import types
+from corruption_injector.messages.topic_names import TF_TOPICS, base_image_topic, without_copy_prefix
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import Kind
+
+from .provenance import Provenance
+from .settings import MonitorSettings
+
+
+class Lineage:
+    """Takes a detector's inputs from `--sensor`, or from its provenance. Failing both, it has only signs."""
+
+    def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
+        self.sensor_frames: dict[str, str] = {}  # from watermarks
+        self.keeps_stamps: set[str] = set()  # detections that are known to carry a sensor's stamps
+        self._settings, self._rig = settings, rig
+        self._inputs: dict[str, frozenset[str]] = {}
+        radars = (
+            each for each in rig.streams if each.msgtype in types.OBJECT_TYPES and rig.kind(each) is Kind.RADAR
+        )
+        for stream in radars:
+            self.state(stream.topic, Provenance(inputs=()))
+        for topic in settings.detections if settings.sensors else ():
+            self._set(topic, settings.sensors)
+
+    def state(self, topic: str, provenance: Provenance) -> None:
+        if provenance.keeps_stamps:
+            self.keeps_stamps.add(topic)
+        if not self._settings.sensors:
+            self._set(topic, provenance.inputs)
+
+    def inputs(self, topic: str) -> frozenset[str] | None:
+        """Return the topics whose faults reach a detector's score, or None if they are not known."""
+        return self._inputs.get(topic)
+
+    def is_surely_reached(self, topic: str, frame: str, faulted: Collection[str]) -> bool:
+        """Whether a fault on these topics reaches detections in `frame` whose inputs are not known.
+
+        It does if it is on tf, on the sensor whose frame they are in, or on every sensor that there is.
+        """
+        rig, frame = self._rig, frame.lstrip("/")
+        if any(name in (topic, self._settings.reference) or name.endswith(TF_TOPICS) for name in faulted):
+            return True
+        if frame and any(
+            frame == (self.sensor_frames.get(name) or rig.frame_of(name)).lstrip("/") for name in faulted
+        ):
+            return True
+        sensors = (
+            each.topic
+            for each in rig.streams
+            if each.msgtype in SENSOR_TYPES and rig.kind(each) in (Kind.LIDAR, Kind.CAMERA, Kind.DEPTH)
+        )
+        spared = {base_image_topic(without_copy_prefix(name)) for name in (*sensors, *self.sensor_frames)}
+        return spared <= set(map(base_image_topic, faulted))
+
+    def _set(self, topic: str, inputs: Collection[str]) -> None:
+        """A fault on the detections or the labels themselves always shows in the score."""
+        self._inputs[topic] = frozenset((*inputs, topic, self._settings.reference))

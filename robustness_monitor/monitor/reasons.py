@@ -1,0 +1,112 @@
+"""Why detections that did come match nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from corruption_injector.counting import counted
+from corruption_injector.durations import MILLISECOND
+from corruption_injector.errors import suggest
+
+from ..scoring.object_table import ObjectTable
+from .object_message import ObjectMessage
+from .settings import MonitorSettings
+
+MAX_CLASSES = 100
+# With fewer boxes than this on either side, that none match may be chance.
+ENOUGH_BOXES = 20
+
+
+class Reasons:
+    """Notes what each topic has held, so that a score of zero can be explained."""
+
+    def __init__(self, settings: MonitorSettings) -> None:
+        self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard
+        self._settings = settings
+        self._answered: Counter[str] = Counter()
+        self._mistimed: Counter[str] = Counter()  # frames that were lost while detections came beside them
+        self._offsets: dict[str, int] = {}
+        self._sized: dict[str, bool] = {}  # whether any box has had a size
+        self._confident: dict[str, bool] = {}
+        self._unmatched: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._frames: dict[str, tuple[str, str]] = {}
+        self._matched: set[str] = set()
+
+    def hear(self, topic: str, listing: ObjectMessage) -> None:
+        sightings = listing.sightings
+        if len(self.classes[topic]) < MAX_CLASSES:
+            self.classes[topic].update(sightings.classes.tolist())
+        if len(sightings) and not (self._sized.get(topic) and self._confident.get(topic)):
+            edges = sightings.image_boxes
+            sizes = edges[:, 2:] - edges[:, :2] if listing.boxes is None else listing.boxes.sizes
+            self._sized[topic] = self._sized.get(topic) or bool((sizes > 0).all(axis=1).any())
+            is_confident = bool((sightings.scores >= self._settings.rules.min_score).any())
+            self._confident[topic] = self._confident.get(topic) or is_confident
+
+    def count_answer(self, topic: str) -> None:
+        self._answered[topic] += 1
+
+    def count_mistimed(self, topic: str, offset: int) -> None:
+        self._mistimed[topic] += 1
+        self._offsets[topic] = offset
+
+    def compare(self, topic: str, labels: ObjectMessage, placed: ObjectMessage, frame: str) -> None:
+        """Take one frame's boxes on a common stage. `frame` is the one that the detections came in."""
+        if topic in self._matched or labels.boxes is None or placed.boxes is None:
+            return
+        if _any_near(labels.sightings, placed.sightings, self._settings.rules.match_distance):
+            self._matched.add(topic)
+        elif len(labels.sightings) and len(placed.sightings):
+            self._unmatched[topic].update(labels=len(labels.sightings), found=len(placed.sightings))
+            self._frames[topic] = frame, labels.header.frame_id
+
+    def of_classes(self) -> Iterator[str]:
+        settings = self._settings
+        labelled, wanted = self.classes.get(settings.reference, set()), settings.rules.classes
+        for name in wanted:
+            if labelled and name not in labelled:
+                yield f"Nothing on {settings.reference} has had the class '{name}'. {suggest(name, labelled)}"
+        for topic in settings.answers:
+            yield from class_mismatch(f"on {topic}", self.classes.get(topic, ()), wanted)
+
+    def of_scores(self) -> Iterator[str]:
+        least = self._settings.rules.min_score
+        for topic in self._settings.answers:
+            if self._confident.get(topic) is False:
+                yield f"No score on {topic} has reached --min-score ({least:g}), so its recall is 0."
+
+    def of_messages(self) -> Iterator[str]:
+        for topic, count in self._mistimed.items():
+            if count > self._answered[topic]:
+                offset = self._offsets[topic] / MILLISECOND
+                yield (
+                    f"Detections came on {topic}, but none with the stamp of {counted(count, 'frames')}: "
+                    f"the nearest was {offset:+,.0f} ms off. "
+                    "A detector must copy the header stamp of the sensor message that it answers."
+                )
+        for topic in (topic for topic, is_sized in self._sized.items() if not is_sized):
+            yield f"No box on {topic} has had a size, so none can overlap another."
+        for topic, counts in self._unmatched.items():
+            if topic not in self._matched and min(counts.values()) >= ENOUGH_BOXES:
+                theirs, ours = self._frames[topic]
+                yield (
+                    f"No box on {topic} has been near a label. "
+                    f"Check that they are really in the frame '{theirs}', and its tf to '{ours}'."
+                )
+
+
+def class_mismatch(where: str, names: Collection[str], wanted: Collection[str]) -> Iterator[str]:
+    """Yield a warning if there are detections, and none is of a wanted class."""
+    if set(names) == {""}:
+        yield f"No detection {where} has had a class. Fill in its class_id."
+    elif names and wanted and set(names).isdisjoint(wanted):
+        yield (
+            f"Nothing {where} has had a scored class, only {', '.join(sorted(map(repr, names))[:5])}. "
+            "If they mean the same, add --class-map THEIRS=OURS."
+        )
+
+
+def _any_near(labels: ObjectTable, found: ObjectTable, distance: float) -> bool:
+    gaps = labels.boxes[:, None, :2] - found.boxes[None, :, :2]
+    return bool((np.linalg.norm(gaps, axis=-1) < distance).any())

@@ -1,0 +1,64 @@
+"""Reads from the ROS graph which of the injector's topics a detector depends on."""
+
+from rclpy.node import NodeNameNonExistentError
+
+from corruption_injector.engine.watermark import SENSOR_TYPES
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX
+from corruption_injector.ros.node import PolledNode
+
+_NO_DATA = ("/clock", "/parameter_events")
+_Name = tuple[str, str]
+
+
+def is_injector_about(node: PolledNode) -> bool:
+    """Whether anything in the graph gives out a ledger, or gives or expects faulted topics."""
+    names = (name for name, _ in node.get_topic_names_and_types())
+    return any(
+        name.startswith(f"{FAULTED_PREFIX}/") or (name.endswith("/ledger") and node.count_publishers(name))
+        for name in names
+    )
+
+
+def upstream_inputs(node: PolledNode, detections: str, ledger: str) -> set[str] | None:
+    """Return all that the publishers of a topic read, and their own publishers, as far back as the injector.
+
+    None if that way leads to no sensor, or through a topic whose name at the injector cannot be told.
+    """
+    injectors, inputs, has_sensor = _publishers(node, ledger), set(), False
+    seen, waiting = set[_Name](), _publishers(node, detections)
+    if waiting and waiting <= injectors and _is_relay(node, waiting):
+        return set()
+    while waiting:
+        seen.add(name := waiting.pop())
+        for topic, msgtypes in _subscriptions(node, name):
+            publishers, is_sensor = _publishers(node, topic), msgtypes[0] in SENSOR_TYPES
+            has_sensor |= is_sensor
+            if topic.startswith(f"{FAULTED_PREFIX}/"):
+                inputs.add(topic.removeprefix(FAULTED_PREFIX))
+                has_sensor = True
+            elif publishers & injectors:
+                if _is_relay(node, publishers & injectors):
+                    return None
+                inputs.add(topic)
+            else:
+                is_bypass = any(topic in dict(_subscriptions(node, each)) for each in injectors)
+                inputs.add(CLEAN_PREFIX + topic if is_bypass else topic)
+                waiting |= set() if is_bypass else publishers - seen
+    return inputs if has_sensor else None
+
+
+def _is_relay(node: PolledNode, names: set[_Name]) -> bool:
+    """A player reads nothing, and neither does an injector whose inputs are in another domain."""
+    return any(_subscriptions(node, name) for name in names)
+
+
+def _publishers(node: PolledNode, topic: str) -> set[_Name]:
+    return {(each.node_name, each.node_namespace) for each in node.get_publishers_info_by_topic(topic)}
+
+
+def _subscriptions(node: PolledNode, name: _Name) -> list[tuple[str, list[str]]]:
+    try:
+        found = node.get_subscriber_names_and_types_by_node(*name)
+    except NodeNameNonExistentError:  # it has just left, or is not yet wholly discovered
+        return []
+    return [(topic, msgtypes) for topic, msgtypes in found if topic not in _NO_DATA]
