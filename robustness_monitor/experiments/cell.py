@@ -165,7 +165,9 @@ def _score(task: Task) -> Outcome:
             {producer.topic for producer in chain.perception.producers},
         )
         for step in steps:
-            if not (step.cue.message or step.records or step.faulted or step.perceived or references):
+            if not (
+                step.cue.message or step.records or step.faulted or step.perceived or step.proofs or references
+            ):
                 continue  # as most ticks of the clock are
             _check_arrived(step)
             ledger += step.records

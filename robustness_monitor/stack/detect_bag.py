@@ -10,6 +10,7 @@ from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress, no_progress
 
 from ..detectors.base import Detector
+from ..monitor.provenance import record_provenance
 
 
 def detect_bag(
@@ -33,6 +34,7 @@ def detect_bag(
         out.copy_notes(bag)
         for topic in (*bag.topics, detections):
             out.add(topic)
+        record_provenance(out, bag, detections.name, [topic.name for topic in inputs])
         wanted = {topic.name for topic in inputs}
         for message in progress(bag.messages(), bag.count()):
             out.write(message)

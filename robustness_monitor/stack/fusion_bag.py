@@ -14,6 +14,7 @@ from corruption_injector.progress import Progress, no_progress
 from ..fusion.loop import FusionLoop, FusionOutput
 from ..fusion.settings import FusionSettings, check_source_type
 from ..fusion.tally import FusionTally
+from ..monitor.provenance import record_provenance
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 
 
@@ -29,6 +30,10 @@ def fuse_bag(
         out.copy_notes(bag)
         for topic in (*bag.topics, detections, weights, markers):
             out.add(topic)
+        read = (each.name for each in bag.topics if settings.wants(each.name, each.msgtype))
+        record_provenance(
+            out, bag, FUSED_TOPIC, [*read, *(name for each in settings.sensors.values() for name in each)]
+        )
         for time, event in with_fusion(progress(bag.messages(), bag.count()), loop):
             if isinstance(event, Message):
                 out.write(event)
