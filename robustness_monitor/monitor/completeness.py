@@ -30,6 +30,7 @@ class Completeness:
         self._doubts: deque[_Doubt] = deque()
         self._expected, self._whole_until = 0, -math.inf
         self._last: Watermark | None = None
+        self._has_data = False
         self._marked: float = -math.inf
         self._strays: list[int] = []  # perhaps a new injector's, ahead of its first watermark
         self._latched: dict[str, int] = {}
@@ -54,7 +55,10 @@ class Completeness:
         if watermark.doubt or not (follows or is_at_start):
             self._doubt(_Doubt(self._marked, time, watermark.doubt or SILENT))
         self._expect(watermark.sequence, time)
-        self._last, self._marked = watermark, math.inf if watermark.is_final else max(time, self._marked)
+        self._last, self._has_data = watermark, self._has_data or bool(watermark.stamps)
+        if not (watermark.time or self._has_data or watermark.is_final):
+            return  # it is from before the run, however late it came
+        self._marked = math.inf if watermark.is_final else max(time, self._marked)
         self._whole_until = time - max(watermark.behind.values(), default=0)
 
     def doubt(self, since: int, until: int, topics: Collection[str] | None) -> str | None:

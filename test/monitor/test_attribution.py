@@ -17,7 +17,7 @@ from corruption_injector.messages.cdr import encode_clock
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.experiments.gate import _holds
-from robustness_monitor.experiments.results import Point
+from robustness_monitor.experiments.results import Point, read_sweep
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.monitor_report import FrameRecord
 from robustness_monitor.monitor.provenance import Provenance
@@ -58,7 +58,8 @@ def test_a_frames_condition_is_right_or_unknown_whatever_comes_when(seed):
     rng = np.random.default_rng(seed)
     shift, lag = int(rng.integers(-45, 45)) * MS, int(rng.choice([0, 300, 900, 2000, 5000])) * MS
     loss, labels = rng.choice([0, 0, 0.05]), (str(rng.choice(["/labels", "/truth"])), LABELS[1])
-    faults = f"[{{type: drop, id: own, topic: {LIDAR.topic}, probability: 0.5}}, {{type: drop, topic: {OTHER.topic}}}]"
+    own = f"{{type: drop, id: own, topic: {LIDAR.topic}, probability: 0.5}}"
+    faults = f"[{own}, {{type: drop, topic: {OTHER.topic}}}]"
     (engine, records), truth, frames = engine_for(faults, seed), {}, []
     events = [(0, WATERMARK, engine.watermark().encode())]
     events.append((0, (DETECTIONS[0] + "/inputs", types.STRING), Provenance(inputs=(LIDAR.topic,)).encode()))
@@ -195,8 +196,9 @@ def test_the_monitor_on_a_bag_agrees_with_the_sweeps_cell(cli, drive_bag, tmp_pa
     cli("corrupt", drive_bag, tmp_path / "a", "--fault=density_decrease:5").ok()
     cli("detect", tmp_path / "a", tmp_path / "b").ok()
     (condition,) = cli("monitor", tmp_path / "b", "--json").json()["detectors"][0]["conditions"]
-    options = "--fault=density_decrease", "--severity=5", "--detector=lidar", "--jobs=1", "--json"
-    result = cli("sweep", drive_bag, "--out", tmp_path / "sweep", *options).json()
+    options = "--fault=density_decrease", "--severity=5", "--detector=lidar", "--jobs=1"
+    cli("sweep", drive_bag, "--out", tmp_path / "sweep", *options).ok()
+    result = read_sweep(tmp_path / "sweep").model_dump()
     (point,) = result["detectors"][0]["faults"]["density_decrease"]["points"]
     assert (condition["run"]["frames"], condition["run"]["ap"]) == (point["frames"], pytest.approx(point["ap"]))
 
