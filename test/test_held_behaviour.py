@@ -35,6 +35,7 @@ RECORD = "SENSOR_FAULTS_RECORD_HELD"
 IS_RECORDING = bool(os.environ.get(RECORD))
 TOLERANCE = {"rel": 1e-3, "abs": 1e-4}
 LEDGER = "/injector/ledger"
+BOOKKEEPING = ("/injector/seal", "/inputs")  # notes about the messages, for the monitor
 
 pytestmark = pytest.mark.slow
 
@@ -184,7 +185,7 @@ def written(bag, source=None):
     return {
         topic: describe(topic, after[topic], decode)
         for topic in sorted({*before, *after})
-        if after[topic] != before.get(topic)
+        if after[topic] != before.get(topic) and not topic.endswith(BOOKKEEPING)
     }
 
 

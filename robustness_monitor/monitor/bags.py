@@ -93,7 +93,8 @@ def score_bag(
     messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))
     for message in filter(None, map(recording.truth.mend, messages)):
         with message.naming_errors():
-            monitor.advance(message.time)
+            if monitor.wants(message.stream) and message.stream != recording.ledger.streams[1]:
+                monitor.advance(message.time)
             monitor.feed(message)
         if message.time >= next_report:
             next_report = message.time + REPORT_PERIOD
