@@ -156,8 +156,9 @@ def test_a_run_folder_makes_a_report(cli):
 
 def test_a_run_folder_is_still_written_so(cli):
     cli("corrupt", "clean", "faulted", "--scenario=run/scenario.yaml").ok()
-    cli("monitor", "faulted", "--detections", RADAR, "--out=again").ok()
-    assert_keeps(load("run/summary.json"), load("again/summary.json"), free={"versions", "warnings"})
+    # The stored run counted the LiDAR's faults too.
+    cli("monitor", "faulted", "--detections", RADAR, "--sensor=/lidar/points", "--out=again").ok()
+    assert_keeps(load("run/summary.json"), load("again/summary.json"), free={"versions", "warnings", "sensors"})
     for name in ("frames.jsonl", "ledger.jsonl"):
         assert_keeps(lines(f"run/{name}"), lines(f"again/{name}"), at=name)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
-from corruption_injector.rig.frames import is_named_lidar
+from corruption_injector.rig.frames import is_named_lidar, is_named_optical
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind
 
@@ -31,6 +31,8 @@ def ego_frame(rig: Rig, frame: str, topic: str) -> str:
 
 def levelling(rig: Rig, frame: str, stamp: int, topic: str) -> Transform | None:
     """Return the turn from `frame` to axes whose z is up, or None if its own will do."""
+    if not (rig.stated.sensors or is_named_optical(frame) or rig.tf(topic, frame).frames):
+        return None
     level = rig.level_frame(frame, stamp, topic)
     return None if level.rotation[2, 2] > LEVEL_ENOUGH else level.inverse()
 
