@@ -156,9 +156,19 @@ def test_a_run_folder_makes_a_report(cli):
 
 def test_a_run_folder_is_still_written_so(cli):
     cli("corrupt", "clean", "faulted", "--scenario=run/scenario.yaml").ok()
-    # The stored run counted the LiDAR's faults too.
-    cli("monitor", "faulted", "--detections", RADAR, "--sensor=/lidar/points", "--out=again").ok()
-    assert_keeps(load("run/summary.json"), load("again/summary.json"), free={"versions", "warnings", "sensors"})
+    # The stored run counted the LiDAR's faults too, and its ranges from the body.
+    cli(
+        "monitor",
+        "faulted",
+        "--detections",
+        RADAR,
+        "--sensor=/lidar/points",
+        "--frame=base_link",
+        "--out=again",
+    ).ok()
+    stored = load("run/summary.json")
+    stored["settings"] |= {"sensors": ["/lidar/points"], "frame": "base_link"}
+    assert_keeps(stored, load("again/summary.json"), free={"versions", "warnings"})
     for name in ("frames.jsonl", "ledger.jsonl"):
         assert_keeps(lines(f"run/{name}"), lines(f"again/{name}"), at=name)
 

@@ -123,6 +123,7 @@ class Attribution:
                     unknown = unknown or f"{topic} was faulted, and has no stamp near theirs"
         if not passages:
             return Blame(unknown=unknown)
+        passages.sort(key=lambda each: -each.record.sequence if each.record else 0)
         records = [each.record for each in passages if each.record]
         hits = tuple(hit for each in passages for hit in each.hits)
         troubles = [record for record in records if record.is_trouble]

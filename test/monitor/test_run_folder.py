@@ -71,9 +71,12 @@ def test_an_earlier_run_is_replaced_only_with_force_and_only_by_one_that_can_sta
 def test_version_1_opens_whole_even_when_cut_short(cli, tmp_path):
     run = shutil.copytree(ROOT / "test/stored/run_v1", tmp_path / "run")
     stored = json.loads((run / "summary.json").read_text())
+    stored["detectors"] = [each | {"unknown": {}, "current": None} for each in stored["detectors"]]
     assert cli("monitor", run, "--json").json() == stored
     lines = (run / "frames.jsonl").read_text().splitlines()
-    assert [frame.model_dump() for frame in read_frames(run)] == list(map(json.loads, lines))
+    assert [frame.model_dump(mode="json", exclude_unset=True) for frame in read_frames(run)] == list(
+        map(json.loads, lines)
+    )
 
     (run / "frames.jsonl").write_text("\n".join(lines)[:-9])
     (run / "summary.json").write_text(json.dumps(stored | {"finished": False}))
