@@ -161,11 +161,13 @@ def _score(task: Task) -> Outcome:
     references = deque(task.clean.outputs if task.clean else ())
     with playing(task) as (chain, settings, steps):
         scorer, scored = (
-            Scorer(settings, is_clean=task.clean is None),
+            Scorer(settings, chain.clean_rig, is_clean=task.clean is None),
             {producer.topic for producer in chain.perception.producers},
         )
         for step in steps:
-            if not (step.cue.message or step.records or step.faulted or step.perceived or references):
+            if not (
+                step.cue.message or step.records or step.faulted or step.perceived or step.proofs or references
+            ):
                 continue  # as most ticks of the clock are
             _check_arrived(step)
             ledger += step.records

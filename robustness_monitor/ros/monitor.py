@@ -7,24 +7,31 @@ from typing import Any
 
 from rclpy.context import Context
 
+from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
-from corruption_injector.ros.inputs import DISCOVERY_TIME, Input, Inputs
+from corruption_injector.messages.message import Message, Stream
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile
+from corruption_injector.ros.inputs import Input, Inputs
 from corruption_injector.ros.node import POLL_PERIOD, PolledNode
 from corruption_injector.ros.qos import RELIABLE
 from corruption_injector.ros.runtime import message_class
 
 from ..monitor.monitor import Monitor, warm_up
 from ..monitor.monitor_report import Report
+from ..monitor.provenance import Provenance
 from ..monitor.run_folder import RunWriter
-from ..monitor.settings import MonitorSettings
+from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
+from .graph_lineage import is_injector_about, upstream_inputs
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 from .viewers import Viewers
 
 REPORT_PERIOD = 0.5
+GRAPH_PERIOD = 0.5
 SILENT_AFTER = 2.0
 
 
@@ -37,19 +44,24 @@ class MonitorNode(PolledNode):
         run: RunWriter | None,
         *,
         wait: bool,
+        rig: RigFile | None = None,
     ) -> None:
         for msgtype in (types.DETECTIONS_3D, types.TF_MESSAGE):
             message_class(msgtype)  # they may need generating, which must not happen mid-run
         warm_up(settings)
         super().__init__("monitor", context=context)
         self._settings, self._on_report, self._run = settings, on_report, run
-        self._monitor, self._fine_clock = Monitor(settings, self._keep if run else None), FineClock()
+        self._monitor, self._fine_clock = (
+            Monitor(settings, self._keep if run else None, rig=Rig(rig)),
+            FineClock(),
+        )
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
         self._inputs, self._sources = Inputs(self, is_patient=wait), settings.sources()
         self._by_topic = {topic: self._inputs.add(self._input(topic)) for topic in self._sources}
         for topic in settings.camera_infos:
             self._inputs.ask_for(topic, types.CAMERA_INFO)
-        self._msgtypes: dict[str, str] = {}
+        self._streams: dict[str, Stream] = {}
+        self._graph_inputs: dict[str, set[str]] = {}
         self._lasting: dict[str, str] = {}  # warnings, by what they are about
         self._probe = None
         if settings.sync:
@@ -58,13 +70,14 @@ class MonitorNode(PolledNode):
             )
         self.onlookers = Viewers(self, self._monitor, self._by_topic[settings.ledger])
         self._scenario_watch = ScenarioWatch(self, settings.ledger, self._keep_scenario)
-        self._reported = time.monotonic()
+        self._reported, self._looked = time.monotonic(), 0.0
         self._keep_summary(self._report([]))
 
     def poll(self) -> float:
         self._fine_clock.see(self.reading(), time.time_ns())
         if self._inputs.refresh_if_due():
             self._inputs.warn()
+            self._follow_graph()
             self.onlookers.refresh()
             if self._run or (self.onlookers.board and self.onlookers.board.is_watched):
                 self._scenario_watch.poll()
@@ -88,12 +101,37 @@ class MonitorNode(PolledNode):
         self._keep_summary(report := self._report([]))
         return report
 
+    def _follow_graph(self) -> None:
+        """Take up tf and CameraInfo in any namespace, and learn which sensors each detector reads."""
+        if time.monotonic() - self._looked < GRAPH_PERIOD:
+            return
+        self._looked, settings, attribution = (
+            time.monotonic(),
+            self._settings,
+            self._monitor.pairing.attribution,
+        )
+        attribution.completeness.is_awaited |= settings.ledger != MonitorSettings.ledger or is_injector_about(
+            self
+        )
+        for topic in settings.detections:
+            if (inputs := upstream_inputs(self, self.resolve_topic_name(topic), settings.ledger)) is not None:
+                # A node that is leaving has fewer subscriptions than its last answers came from.
+                known = self._graph_inputs[topic] = inputs | self._graph_inputs.get(topic, set())
+                attribution.lineage.state(topic, Provenance(inputs=tuple(known), keeps_stamps=False))
+        for topic, msgtype in self._inputs.published_topics().items():
+            if msgtype in SENSOR_TYPES:
+                self._monitor.pairing.rig.announce([Stream.of(topic, msgtype)])
+            elif topic not in self._sources and self._settings.describes_rig(topic, msgtype):
+                role = Role.TF if msgtype == types.TF_MESSAGE else Role.CAMERA_INFO
+                self._sources[topic] = MonitorInput(role, (msgtype,), False)
+                self._by_topic[topic] = self._inputs.add(self._input(topic))
+
     def _input(self, topic: str) -> Input:
         source = self._sources[topic]
 
         def connect(msgtype: str, _: Any) -> None:
             source.check(topic, msgtype)
-            self._msgtypes[topic] = msgtype
+            self._streams[topic] = Stream.of(topic, msgtype)
 
         only_type = source.msgtypes[0] if len(source.msgtypes) == 1 else None
         on_message = partial(self._feed, topic)
@@ -104,10 +142,13 @@ class MonitorNode(PolledNode):
     def _feed(self, topic: str, data: bytes) -> None:
         reading, arrived = self.reading(), self._by_topic[topic].arrived_ns
         lag = self._fine_clock.lag(arrived) if self.uses_sim_time else arrived - (reading or arrived)
+        if topic == self._settings.ledger:
+            self._monitor.pairing.attribution.completeness.is_awaited = True
         if topic == HEALTH_TOPIC and self.onlookers.board:
             self.onlookers.board.hear(topic, types.STRING, data)
         try:
-            self._monitor.feed(topic, self._msgtypes[topic], data, reading, lag)
+            self._monitor.advance(reading)
+            self._monitor.feed(Message(self._streams[topic], reading or 0, data), lag)
         except DecodeError as error:
             self._lasting[topic] = f"A message on {topic} was unreadable: {error}."
 
@@ -118,9 +159,6 @@ class MonitorNode(PolledNode):
 
     def _report(self, warnings: list[str]) -> Report:
         warnings += [*self._lasting.values(), *self._inputs.losses()]
-        ledger = self._by_topic[self._settings.ledger]
-        if ledger.connected_at is None and time.monotonic() - ledger.created > DISCOVERY_TIME:
-            warnings.append(f"Nothing publishes {ledger.topic}, so every frame counts as clean.")
         if warning := self.clock_warning():
             warnings.append(warning)
         return self._monitor.report(warnings, self._probe.report() if self._probe else None)

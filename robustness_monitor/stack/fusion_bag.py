@@ -15,6 +15,7 @@ from ..fusion.loop import WEIGHTS, FusionLoop
 from ..fusion.settings import FusionSettings, check_source_type
 from ..fusion.tally import FusionTally
 from ..fusion.weights import FusionReport
+from ..monitor.provenance import record_provenance
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from .bag_start import feed_static_tf, rig_of_topics
 
@@ -35,6 +36,10 @@ def fuse_bag(
         out.copy_notes(bag)
         for topic in (*bag.topics, *(Topic.standard(each.topic, each.msgtype) for each in loop.outputs)):
             out.add(topic)
+        read = (each.name for each in bag.topics if loop.wants(each.stream))
+        record_provenance(
+            out, bag, FUSED_TOPIC, [*read, *(name for each in settings.sensors.values() for name in each)]
+        )
         for message in with_fusion(progress(bag.messages(), bag.count()), loop):
             out.write(message)
             if message.stream is WEIGHTS:
