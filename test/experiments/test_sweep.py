@@ -455,4 +455,4 @@ def test_severities_that_differ_in_effect_differ_in_their_units():
 
 def test_version_1_opens_whole():
     stored = ROOT / "test/stored/sweep_v1"
-    assert read_sweep(stored).model_dump(mode="json") == result(stored)
+    assert read_sweep(stored).model_dump(mode="json", exclude_unset=True) == result(stored)
