@@ -24,6 +24,13 @@ def upstream_inputs(node: PolledNode, detections: str, ledger: str) -> set[str] 
 
     None if that way leads to no sensor, or through a topic whose name at the injector cannot be told.
     """
+    try:
+        return _walk_upstream(node, detections, ledger)
+    except NodeNameNonExistentError:  # a node on the way has just left, or is not yet wholly discovered
+        return None
+
+
+def _walk_upstream(node: PolledNode, detections: str, ledger: str) -> set[str] | None:
     injectors, inputs, has_sensor = _publishers(node, ledger), set(), False
     seen, waiting = set[_Name](), _publishers(node, detections)
     if waiting and waiting <= injectors and _is_relay(node, waiting):
@@ -57,8 +64,7 @@ def _publishers(node: PolledNode, topic: str) -> set[_Name]:
 
 
 def _subscriptions(node: PolledNode, name: _Name) -> list[tuple[str, list[str]]]:
-    try:
-        found = node.get_subscriber_names_and_types_by_node(*name)
-    except NodeNameNonExistentError:  # it has just left, or is not yet wholly discovered
-        return []
+    if not name[1].startswith("/"):  # DDS knows its publisher before its name
+        raise NodeNameNonExistentError(name[0])
+    found = node.get_subscriber_names_and_types_by_node(*name)
     return [(topic, msgtypes) for topic, msgtypes in found if topic not in _NO_DATA]
