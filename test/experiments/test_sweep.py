@@ -104,7 +104,7 @@ def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threa
         cli("monitor", path, "--json").json()["detectors"][0]["run"] for path in (folder, tmp_path / "detected")
     )
     assert (ours, 0 < ours["availability"] < 1) == (theirs, True)
-    assert (folder / "ledger.jsonl").read_text() == (tmp_path / "faulted/ledger.jsonl").read_text()
+    assert list(read_ledger(folder / "ledger.jsonl")) == list(read_ledger(tmp_path / "faulted/ledger.jsonl"))
 
 
 def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
@@ -135,6 +135,7 @@ def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
 
 WEIGHTED = """
 import numpy as np
+from corruption_injector.engine.ledger import read_ledger
 {load}
 
 def detect(points):

@@ -47,8 +47,8 @@ def test_a_run_folder_has_all_that_went_into_the_run(cli, detected, tmp_path):
     summary, frames = cli("monitor", tmp_path / "run", "--json").json(), list(read_frames(tmp_path / "run"))
     assert (summary["finished"], summary["seed"], summary["settings"]["window"]) == (True, 9, 10**9)
     assert summary["versions"].keys() >= {"python", "sensor_faults", "numpy"}
-    for name in ("scenario.yaml", "ledger.jsonl"):
-        assert (tmp_path / "run" / name).read_text() == (detected / name).read_text()
+    assert (tmp_path / "run/scenario.yaml").read_text() == (detected / "scenario.yaml").read_text()
+    assert list(read_ledger(tmp_path / "run/ledger.jsonl")) == list(read_ledger(detected / "ledger.jsonl"))
     assert [frame.faults for frame in frames] == [{}] * 7 + [{"[red]fog": 3}] * 6 + [{}] * 7
     cars = [frame.detectors["/detector/detections"].classes["car"] for frame in frames]
     found = sum(
