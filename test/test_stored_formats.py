@@ -110,6 +110,10 @@ def test_status():
 
 def test_a_survey(cli, faulted):
     stored, now = load("survey.json"), cli("info", faulted, "--json").json()
+    # The bag is written anew, and has gained one message since the release: its seal.
+    now["topics"].remove(seal := next(each for each in now["topics"] if each["name"] == "/injector/seal"))
+    assert seal["count"] == 1
+    now["messages"] -= 1
     for before, after in zip(stored["topics"], now["topics"], strict=True):
         assert set(before.pop("faults")) <= set(after["faults"]), before["name"]  # the catalogue may grow
     assert_keeps(stored, now, free={"notes"})
