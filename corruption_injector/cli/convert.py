@@ -22,7 +22,7 @@ _OPTIONS = {
     "the synthetic drive": ("seed", "seconds"),
     "KITTI": ("sequence",),
     "nuScenes": ("scenes", "sensors", "keyframes_only"),
-    "a bag": ("vehicle", "msg_paths"),
+    "a bag": ("vehicle", "label_hidden", "msg_paths"),
 }
 
 
@@ -43,6 +43,11 @@ _OPTIONS = {
 )
 @click.option("--keyframes-only", is_flag=True, help="nuScenes: leave out the sweeps.")
 @click.option("--vehicle", metavar="NAME", help="CARLA: whose sensors to label for (default ego_vehicle).")
+@click.option(
+    "--label-hidden",
+    is_flag=True,
+    help="CARLA, with no LiDAR or depth camera: label all actors in view, even behind buildings.",
+)
 @click.option("--seed", type=click.IntRange(min=0), help="Picks the synthetic drive's street (default 0).")
 @click.option("--seconds", type=Seconds(0.1), help="The synthetic drive's length (default 10).")
 @msg_path_option
@@ -134,7 +139,7 @@ def _convert_bag(path: Path, target: Destination, given: Mapping[str, Any]) -> N
     from ..datasets.plain_copy import copy_bag
 
     with open_bag(path, given["msg_paths"]) as bag, progress_bar("Converting") as progress:
-        summary, notes = copy_bag(bag, target, given["vehicle"], progress)
+        summary, notes = copy_bag(bag, target, given["vehicle"], progress, label_hidden=given["label_hidden"])
     say(f"Wrote {target.path}: {summary}.")
     for note in (*bag.notes, *notes):
         warn(note)

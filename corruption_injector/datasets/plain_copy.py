@@ -23,11 +23,17 @@ from .carla.topics import find_ego
 OTHER_EPOCH = 3600 * SECOND
 
 
-def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progress) -> tuple[str, list[str]]:
-    """Returns what was written, and warnings."""
+def copy_bag(
+    bag: Bag, target: Destination, vehicle: str | None, progress: Progress, *, label_hidden: bool = False
+) -> tuple[str, list[str]]:
+    """Copy a bag, and return what was written, and warnings.
+
+    With `label_hidden`, a CARLA recording is labelled even if no sensor shows what buildings hide.
+    """
     ego = find_ego(bag, vehicle)
     ego = None if bag.get(standard_rig.LABELS_TOPIC) else ego
-    labeller, notes = Labeller(ego, listed_classes(bag)) if ego else None, []
+    labeller = Labeller(ego, listed_classes(bag)) if ego and (ego.measures_range or label_hidden) else None
+    notes = []
     messages: Iterable[Message] = progress(bag.messages(), bag.count())
     if ego and (first := bag.first(ego.lead)) and abs((first.stamp or 0) - first.time) > OTHER_EPOCH:
         messages = _on_sim_time(messages, first.stamp or 0)
@@ -49,6 +55,11 @@ def copy_bag(bag: Bag, target: Destination, vehicle: str | None, progress: Progr
     if labeller is not None:
         summary += f", and {counted(labeller.labelled, 'frames')} labelled for CARLA's {labeller.topics.name}"
         notes += _caveats(labeller)
+    elif ego:
+        notes.append(
+            "It gets no labels: with no LiDAR or depth camera, nothing shows which actors are behind buildings. "
+            "Record one, or add --label-hidden to label those too, which lowers recall."
+        )
     elif any(topic.name.startswith("/carla/") for topic in bag.topics) and not bag.get(
         standard_rig.LABELS_TOPIC
     ):
@@ -61,7 +72,7 @@ def _caveats(labeller: Labeller) -> list[str]:
         f"{counted(count, 'frames', 'have')} no labels, as {cause}."
         for cause, count in Counter(labeller.unlabelled).items()
     ]
-    if labeller.topics.lead.msgtype != types.POINT_CLOUD and not labeller.topics.depth_cameras:
+    if not labeller.topics.measures_range:
         notes.append("With no LiDAR or depth camera to tell, actors behind buildings are labelled too.")
     if labeller.partial_scans > labeller.labelled // 4:
         notes.append(

@@ -44,12 +44,19 @@ def test_objects_become_centred_boxes_in_the_lidars_frame(cli, tmp_path, distrib
         ({"objects_topic": "/carla/objects"}, (*ON_LIDAR, BEYOND_LIDAR)),
         ({"without": ["depth"]}, ON_LIDAR),
         ({"without": ["lidar"]}, (*ON_LIDAR, BEYOND_LIDAR)),
-        ({"without": ["lidar", "depth"]}, (*ON_LIDAR, BEHIND_A_WALL, BEYOND_LIDAR)),
     ],
-    ids=["all sensors", "the ego is listed", "lidar alone", "cameras", "a camera that knows no walls"],
+    ids=["all sensors", "the ego is listed", "lidar alone", "cameras"],
 )
 def test_only_what_the_clean_sensors_see_is_labelled(cli, tmp_path, recording, expected):
     assert ids(converted(cli, tmp_path, **recording)[1]) == expected
+
+
+def test_a_camera_that_knows_no_walls_gets_labels_only_on_request(cli, tmp_path):
+    said, bag = converted(cli, tmp_path, without=["lidar", "depth"])
+    assert "--label-hidden" in said.err
+    assert read_bag(bag) == read_bag(tmp_path / "carla")
+    cli("convert", tmp_path / "carla", tmp_path / "asked", "--label-hidden").ok()
+    assert ids(tmp_path / "asked") == (*ON_LIDAR, BEHIND_A_WALL, BEYOND_LIDAR)
 
 
 def classes_of_the_vehicle_ahead(bag):

@@ -25,6 +25,11 @@ class EgoTopics:
     def lists_ego(self) -> bool:
         return absolute_topic(self.objects.name) == _EVERY_ACTOR
 
+    @property
+    def measures_range(self) -> bool:
+        """Whether a sensor shows which actors are behind buildings."""
+        return self.lead.msgtype == types.POINT_CLOUD or bool(self.depth_cameras)
+
 
 def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
     """None if the bag is not from the bridge, or has no objects."""
