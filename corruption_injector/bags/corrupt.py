@@ -12,7 +12,7 @@ from ..scenario.model import Scenario
 from .bag_rig import read_rig
 from .faulted_bag import check_clean, create_faulted_bag
 from .reader import Bag
-from .recorded_clock import sim_time_of
+from .recorded_clock import SimDelays, sim_time_of
 from .targets import check_targets
 from .writer import Destination
 
@@ -31,7 +31,7 @@ class CorruptOptions:
 def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: CorruptOptions) -> Engine:
     """Topics keep their names. Returns the engine, which knows what each fault did."""
     check_clean(bag)
-    engine = Engine(scenario, read_rig(bag, options.rig))
+    engine = Engine(scenario, read_rig(bag, options.rig), release_time=SimDelays(bag).release_time)
     check_targets(bag, scenario, engine.rig, keep_going=options.keep_going)
     with create_faulted_bag(bag, target) as out, thread_pool(options.jobs) as pool:
         out.keep_scenario(scenario.to_yaml())

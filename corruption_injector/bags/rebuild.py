@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from ..durations import SECOND
+from ..engine.ledger import Record
 from ..engine.replay import Redone, Replay
 from ..engine.tally import Tally
 from ..errors import InputError
@@ -17,7 +19,11 @@ from .ledger_match import Matcher
 from .ledger_store import open_ledger
 from .playlist import LOOP_GAP
 from .reader import Bag
+from .recorded_clock import SimDelays
 from .writer import Destination
+
+# A message that was received this near to its sim time was received on that clock, and not on the system's.
+SAME_CLOCK = 60 * SECOND
 
 
 @dataclass
@@ -64,12 +70,12 @@ def _rebuild(
     with create_faulted_bag(bag, target) as out:
         if options.keep_clean:
             out.keep_clean(matcher.topics, rig)
-        replay = Replay(rig)
+        replay, delays = Replay(rig), SimDelays(bag)
         for lap in matcher.laps():
             offset = rebuilt.passes * (bag.end - bag.start + LOOP_GAP)
             moved = (message.at(message.time + offset) for message in bag.messages())
             clean = out.reading(options.progress(moved, bag.count()))
-            for messages, record, difference in _play(clean, matcher, lap, replay, offset):
+            for messages, record, difference in _play(clean, matcher, lap, replay, offset, delays):
                 if difference:
                     differ(difference)
                 if record:
@@ -82,7 +88,7 @@ def _rebuild(
 
 
 def _play(
-    messages: Iterable[Message], matcher: Matcher, lap: int, replay: Replay, offset: int
+    messages: Iterable[Message], matcher: Matcher, lap: int, replay: Replay, offset: int, delays: SimDelays
 ) -> Iterator[Redone]:
     resends = matcher.resends(lap)
     resend = next(resends, None)
@@ -100,6 +106,19 @@ def _play(
         places[message.stream] += 1
         # A later pass must not put back the clean static tf that a fault still holds.
         if record or not (offset and message.stream.is_static_tf):
-            yield from replay.feed(message, record)
+            yield from replay.feed(message, record and _in_log_time(record, message.time - offset, delays))
     yield from resend_before(float("inf"))
     yield from replay.end_pass()
+
+
+def _in_log_time(record: Record, logged: int, delays: SimDelays) -> Record:
+    """Return the record with its delay in log time, if it was made live on the bag's /clock."""
+    received, released = record.received, record.released
+    if (
+        released is None
+        or received in (released, logged)
+        or abs(received - delays.sim_time(logged)) > SAME_CLOCK
+    ):
+        return record
+    release = delays.release_time(logged, released - received)
+    return record if release is None else record.model_copy(update={"released": received + release - logged})

@@ -1,8 +1,9 @@
 """The engine that every driver runs."""
 
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
@@ -37,7 +38,15 @@ class Engine:
     The last three may run on a worker thread for each topic. All else belongs to the driver's own thread.
     """
 
-    def __init__(self, scenario: Scenario, rig: Rig | None = None, first_sequence: int = 0) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        rig: Rig | None = None,
+        first_sequence: int = 0,
+        release_time: Callable[[int, int], int | None] = operator.add,
+    ) -> None:
+        """`release_time` gives the end of a delay from its start and length, or None if the clock jumps back."""
+        self._release_time = release_time
         self.rig = rig or Rig()
         self.tally = Tally()
         self.timeline = Timeline()
@@ -144,9 +153,11 @@ class Engine:
             if not self._delayed.has_room_for(message.data):
                 self.shed(job, f"delayed messages fill the limit of {self._delayed.max_bytes >> 20} MiB")
                 return []
-            record = self._record(job, result, result.outcome)
+            release = self._release_time(job.message.time, message.time - job.message.time)
+            message = message if release is None else message.at(release)
+            record = self._record(job, replace(result, message=message), result.outcome)
             waiting = Waiting(message.time, record.sequence, message, result.copies, record)
-            if job.clock_jumps != self.timeline.jumps:
+            if release is None or job.clock_jumps != self.timeline.jumps:
                 self._amend(record, "dropped", "the clock jumped back")
             elif self._is_orphaned(waiting):
                 self._amend(record, "dropped", "its faults were cleared")

@@ -85,6 +85,8 @@ class Replay:
             changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
             record = record.model_copy(update=changes)
         message = None if record.released is None else result.message
+        if message and record.released and message.time != job.message.time:
+            message = message.at(job.message.time + record.released - record.received)
         times = {"received": job.message.time, "released": message.time if message else None, "amends": None}
         return Redone([message] * result.copies if message else [], record.model_copy(update=times), difference)
 
