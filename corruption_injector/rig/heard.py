@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from ..geometry.transform import Floats
 from ..messages.message import Message
 from . import kinds
 from .placement import STATED, Placement
@@ -57,16 +58,18 @@ class Heard:
             self._unplaced = key, sensor
         return self._unplaced[1]
 
-    def placement(self, message: Message, key: object, place: Callable[[Message], Placement]) -> Placement:
+    def placement(
+        self, message: Message, key: object, place: Callable[[Message, Floats | None], Placement]
+    ) -> Placement:
         """Return it by the first message that tells where the sensor is, and else by this one.
 
         `key` is all else that it depends on. A search for the beams' origin is slow, so none is repeated.
         """
         last = self._placement[1] if self._placement and self._placement[0] == key else None
         if last is None and self.first.frame_id == message.frame_id:
-            last = place(self.first)
+            last = place(self.first, None)
         if last is None or not (last.sample.data == message.data or _is_telling(last)):
-            last = place(message)
+            last = place(message, last.passing_origin if last else None)
         self._placement = key, last
         return last
 

@@ -33,9 +33,17 @@ class Location(NamedTuple):
 
 
 def locate(
-    topic: str, header: Header, read: Callable[[], Points], tree: TfTree, sensor_frames: Collection[str]
+    topic: str,
+    header: Header,
+    read: Callable[[], Points],
+    tree: TfTree,
+    sensor_frames: Collection[str],
+    near: Floats | None = None,
 ) -> Location:
-    """`sensor_frames` are the frames that are known to belong to a sensor of this cloud's kind."""
+    """Return where a cloud's sensor is fixed.
+
+    `sensor_frames` are known to belong to a sensor of this cloud's kind. `near` is where it was a moment ago.
+    """
     frame = header.frame_id.lstrip("/")
     own = Location(frame, "its messages' frame")
     in_world = is_world(tree, frame)
@@ -46,7 +54,7 @@ def locate(
     sensors = {name: pose for name, pose in poses.items() if name in sensor_frames}
     is_shared = in_world or is_named_body(frame) or (bool(sensors) and body_frame(tree, frame) == frame)
 
-    if (origin := BeamRuns.of(points).origin()) is not None:
+    if (origin := BeamRuns.of(points).origin(near)) is not None:
         distance = float(np.linalg.norm(origin))
         if not in_world and distance < SAME_PLACE + 0.1:
             return own

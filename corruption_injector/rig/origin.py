@@ -10,6 +10,7 @@ from ..messages.points import Points
 MOST_LASERS = 256
 LEAST_RUNS, MOST_RUNS = 100, 1500
 FIRST_STEP, LAST_STEP, MOST_STEPS = 4.0, 0.02, 100
+FOLLOWING_STEP = 0.5
 # A place counts as the sensor's only if the beams look this much rougher from every side of it.
 PROBE, CONTRAST = 1.0, 1.15
 _SIDES = np.vstack([np.eye(3), -np.eye(3)])
@@ -55,18 +56,23 @@ class BeamRuns(NamedTuple):
         gaps = np.diff(np.sort(self._directions(origin)[1] @ axis))
         return float(np.median(gaps)) if len(gaps) else 0.0
 
-    def origin(self) -> Floats | None:
-        """Return the sensor's place, or None if the cloud does not show it."""
+    def origin(self, near: Floats | None = None) -> Floats | None:
+        """Return the sensor's place, or None if the cloud does not show it. The search starts at `near`."""
         if self.xyz.shape[1] < LEAST_RUNS:
             return None
+        if near is not None and (found := self._if_clear(*self._descend(near, FOLLOWING_STEP))) is not None:
+            return found
         middle = np.median(self.xyz[1], axis=0)
         starts = (np.zeros(3), *(middle + 2 * side for side in _SIDES))
         cost, place = min(map(self._descend, sorted(starts, key=self.roughness)[:2]), key=lambda end: end[0])
+        return self._if_clear(cost, place)
+
+    def _if_clear(self, cost: float, place: Floats) -> Floats | None:
         is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
         return place if is_clear else None
 
-    def _descend(self, place: Floats) -> tuple[float, Floats]:
-        cost, step = self.roughness(place), FIRST_STEP
+    def _descend(self, place: Floats, step: float = FIRST_STEP) -> tuple[float, Floats]:
+        cost = self.roughness(place)
         for _ in range(MOST_STEPS):
             costs = [self.roughness(place + step * side) for side in _SIDES]
             if min(costs) < cost:

@@ -40,6 +40,7 @@ class Placement:
     base_frame: str | None
     sensor_frames: Collection[str]  # of the other sensors of this kind
     camera_frames: Collection[str]
+    near: Floats | None = None  # where the topic's last cloud had its origin
 
     def __post_init__(self) -> None:
         self._header = Header(self.sample.stamp or 0, (self.sample.frame_id or "").lstrip("/"))
@@ -82,6 +83,12 @@ class Placement:
         return self.location.is_lasting and (self._content is not Points or len(self._points) > 0)
 
     @property
+    def passing_origin(self) -> Floats | None:
+        """The origin that was found in the sample, if the next message needs a search of its own."""
+        found = self._location
+        return np.array(found.offset) if isinstance(found, Location) and not found.is_lasting else None
+
+    @property
     def is_fixed(self) -> bool:
         """Whether `place` gives the same for every stamp."""
         frame = self.location.frame
@@ -110,7 +117,9 @@ class Placement:
             return Location(entry.frame or frame, STATED, entry.origin or (0, 0, 0), has_axes)
         if self._content is not Points or self.kind not in (Kind.LIDAR, Kind.DEPTH, Kind.SEMANTIC, Kind.RADAR):
             return Location(frame, "its messages' frame")
-        return locate(self.sample.topic, self._header, lambda: self._points, self.tree, self.sensor_frames)
+        return locate(
+            self.sample.topic, self._header, lambda: self._points, self.tree, self.sensor_frames, self.near
+        )
 
     @cached_property
     def is_optical(self) -> bool:

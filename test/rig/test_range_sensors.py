@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from disguises import DISGUISES, UNNAMED_LIDAR, CloudIn, Namespaced, xyz_of
+from disguises import DISGUISES, UNNAMED_LIDAR, CloudIn, Namespaced, moved_cloud, xyz_of
 from samples import LASER, LIDAR, SECOND, STORE, laser_bytes
 from scenes import cloud, mounts, on, only
 from scipy.spatial.transform import Rotation
@@ -11,6 +11,7 @@ from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.rig.origin import BeamRuns
 from corruption_injector.rig.rig import Rig
 
 
@@ -143,3 +144,17 @@ def test_repeated_static_tf_does_not_place_a_sensor_again():
     assert rig.sensor(LIDAR.topic) is first
     rig.feed(mounts(("base_link", "lidar", Transform.from_yaw(0, (0.9, 0, 1.75)))))
     assert rig.sensor(LIDAR.topic).origin == pytest.approx((0.9, 0, 1.75))
+
+
+def test_a_cloud_in_map_is_followed_from_its_last_origin(monkeypatch):
+    tried, roughness = [], BeamRuns.roughness
+    monkeypatch.setattr(
+        BeamRuns, "roughness", lambda runs, place: tried.append(place) or roughness(runs, place)
+    )
+    rig, costs = Rig(), []
+    for place in ((500, 300, 2), (501, 300.2, 2), (502.5, 300.4, 2), (-4000, 70, 30)):
+        moved = moved_cloud(scan(), Transform.from_yaw(0.4, place), "map")
+        tried.clear()
+        assert rig.sensor_of(on(LIDAR.topic, types.POINT_CLOUD, moved)).origin == pytest.approx(place, abs=0.1)
+        costs.append(len(tried))
+    assert max(costs[1:3]) < costs[0] / 2
