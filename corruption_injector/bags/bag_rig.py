@@ -10,6 +10,7 @@ from ..messages.codecs import content_of
 from ..messages.message import Message
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
+from ..rig.sensor import UnknownFactError
 from ..rig.tf_trees import namespace_of
 from .reader import Bag
 
@@ -41,12 +42,10 @@ def _check_tf_names(rig: Rig) -> None:
             raise InputError(
                 f"The rig file names the tf topic '{stated}', and there is none. {suggest(stated, tf_topics)}"
             )
-    if base := rig.stated.base_frame:
-        frames = {frame for topic in tf_topics for frame in rig.tf(topic, "").frames}
-        if frames and not any(f"/{frame}".endswith(f"/{base}") for frame in frames):
-            raise InputError(
-                f"The rig file has the base_frame '{base}', which tf lacks. {suggest(base, frames)}"
-            )
+    try:
+        rig.check_base_frame()
+    except UnknownFactError as error:
+        raise InputError(f"The rig cannot be used: {error}") from error
 
 
 def static_tf(bag: Bag) -> list[Message]:

@@ -99,13 +99,16 @@ class Replay:
 
     def _state(self, topic: str, facts: dict[str, Any]) -> None:
         """The lens and the boxes are looked up again, and must be found as they were then."""
+        own = {name: value for name, value in facts.items() if name != "base_frame"}
         try:
-            entry = SensorEntry.model_validate(facts)
+            entry = SensorEntry.model_validate(own)
         except ValidationError as error:
             raise InputError(
                 f"The ledger's sensor on {topic} cannot be used: {explain(error.errors()[0])}"
             ) from error
-        self._rig.state(topic, **{name: getattr(entry, name) for name in facts})
+        self._rig.state(topic, **{name: getattr(entry, name) for name in own})
+        if base_frame := facts.get("base_frame"):
+            self._rig.state_base_frame(str(base_frame))
         self._stated[topic] = facts
 
     def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:

@@ -37,7 +37,9 @@ class Heard:
             self._kind = kinds.kind_by_content(self.first) or kinds.kind_by_content(self.latest)
         return self._kind
 
-    def unplaced(self, message: Message, kind: Fact, entry: SensorEntry, binning: float) -> Sensor:
+    def unplaced(
+        self, message: Message, kind: Fact, entry: SensorEntry, binning: float, base_frame: str | None
+    ) -> Sensor:
         """Describe the sensor, less its place."""
         scales = self._scales
         if not scales.is_settled and self._measured is not message:
@@ -54,6 +56,7 @@ class Heard:
             why = {"kind": kind.why, **{name: fact.why for name, fact in facts.items()}}
             values = {name: fact.value for name, fact in facts.items()}
             stated = entry.model_dump(mode="json", exclude={"kind", *SCALES}, exclude_none=True)
+            stated |= {"base_frame": base_frame} if base_frame else {}
             sensor = Sensor(message.topic, kind.value, frame, binning=binning, why=why, stated=stated, **values)
             self._unplaced = key, sensor
         return self._unplaced[1]

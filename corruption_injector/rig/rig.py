@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import InputError
+from ..errors import InputError, suggest
 from ..geometry.lens import Lens
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
@@ -67,6 +67,20 @@ class Rig:
         self.stated = self.stated.with_facts(topic, **facts)
         if heard := self._heard.get(topic):
             heard.forget()
+
+    def state_base_frame(self, frame: str) -> None:
+        """Take the robot's body frame as if the rig file stated it."""
+        self.stated = self.stated.model_copy(update={"base_frame": frame})
+        for heard in self._heard.values():
+            heard.forget()
+
+    def check_base_frame(self) -> None:
+        """Raise UnknownFactError if tf has come, and lacks the stated base_frame."""
+        if base := self.stated.base_frame:
+            known = {name for each in self.streams if each.is_tf for name in self.tf(each.topic, "").frames}
+            if known and not any(f"/{name}".endswith(f"/{base}") for name in known):
+                hint = suggest(base, known).rstrip(".")
+                raise UnknownFactError(f"the rig file has the base_frame '{base}', which tf lacks. {hint}")
 
     def feed(self, message: Message) -> None:
         """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
@@ -286,7 +300,7 @@ class Rig:
 
     def _unplaced(self, heard: Heard, message: Message) -> Sensor:
         kind, entry = self.kind_fact(message.stream), self.stated.entry(message.topic)
-        return heard.unplaced(message, kind, entry, self._binning(message))
+        return heard.unplaced(message, kind, entry, self._binning(message), self.stated.base_frame)
 
     def _describe(self, heard: Heard, message: Message, stamp: int | None, slack: int) -> Sensor:
         sensor = self._unplaced(heard, message)
@@ -298,6 +312,7 @@ class Rig:
         try:
             if self._awaited_tf:
                 raise UnknownFactError(f"no message has come on {min(self._awaited_tf)}")
+            self.check_base_frame()
             placement = self._placement(heard, message)
             sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
         except (UnknownFactError, NoTransformError) as error:

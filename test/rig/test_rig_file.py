@@ -5,9 +5,15 @@ from disguises import DISGUISES, Namespaced, Renamed, pixels_of, xyz_of
 from samples import CAMERA, LASER, LIDAR, ROOT, STORE, laser_bytes, read_bag
 from scenes import cloud, image, on, only
 
-from corruption_injector.engine.ledger import read_ledger
+from corruption_injector.engine.engine import Engine
+from corruption_injector.engine.ledger import Record, read_ledger
+from corruption_injector.engine.replay import Replay
 from corruption_injector.messages import types
-from corruption_injector.rig.rig_file import SensorEntry
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile, SensorEntry
+from corruption_injector.runtime.injector import Injector
+from corruption_injector.runtime.loop import as_recorded, run
+from corruption_injector.scenario.model import Scenario
 
 FAULTS = (
     "{type: rain}, {type: sector_blockage, params: {centre: 120}}, {type: ghost_obstacle, params: {y: 2}}, "
@@ -82,6 +88,25 @@ def test_base_frame_says_which_way_the_robot_faces(bench):
     sideways = bench(DISGUISES["sideways"].on(only("lidar", "tf")))
     forwards = [sideways.facts(LIDAR.topic, rig)["forward"] for rig in (None, "base_frame: lidar")]
     assert forwards == ["y", "x"]
+
+
+def test_a_misspelt_base_frame_stops_a_fault_where_tf_cannot_be_read_ahead():
+    scenario = Scenario.model_validate({"faults": [{"type": "fov_lost"}]})
+    injector = Injector(Engine(scenario, Rig(RigFile(base_frame="bsae_link"))))
+    messages = sorted(only("lidar", "tf"), key=lambda each: not each.stream.is_tf)
+    sent = {each.topic: each.data for each in run(as_recorded(messages), injector)}
+    record = Record.decode(sent["/injector/ledger"])
+    assert record.outcome == "skipped"
+    assert "'bsae_link', which tf lacks" in record.reason
+
+
+def test_the_ledger_holds_the_base_frame_for_a_rebuild(bench):
+    rigged = bench(only("lidar", "tf"))
+    rigged.run("{type: fov_lost}", "base_frame: lidar").ok()
+    (record,) = read_ledger(rigged.out / "ledger.jsonl")
+    assert record.sensor.stated == {"base_frame": "lidar"}
+    Replay(rig := Rig()).feed(only("lidar")[0], record)
+    assert rig.stated.base_frame == "lidar"
 
 
 def test_height_puts_an_obstacle_on_the_ground(bench):
