@@ -18,6 +18,7 @@ from ..rig.sensor import Sensor
 from ..scenario.model import FaultSpec
 from ..validation import explain
 from .ledger import FaultEntry, Record
+from .old_records import former_reading
 from .planning import Job, PlannedFault
 from .stack import FaultStack
 from .static_tf import StaticTf
@@ -84,6 +85,8 @@ class Replay:
             difference = f"record {record.sequence} was {record.outcome}, but {cause}"
             changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
             record = record.model_copy(update=changes)
+        if record.sensor is None and (reading := former_reading(job, self._rig)):
+            difference = f"record {record.sequence} is from release 0.1.0, which {reading}, and only that release rebuilds it"
         message = None if record.released is None else result.message
         if message and record.released and message.time != job.message.time:
             message = message.at(job.message.time + record.released - record.received)

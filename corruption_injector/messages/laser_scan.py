@@ -43,6 +43,11 @@ class LaserScan:
         return 0.0 if zeros > nans else np.nan if nans else None
 
     @property
+    def has_empty_in_range(self) -> bool:
+        """Whether some empty beams read range_max or just under it, as a return could."""
+        return bool(((self._wire.ranges >= self._reach) & (self._wire.ranges <= self._wire.range_max)).any())
+
+    @property
     def rings(self) -> Indices:
         return np.zeros(len(self.directions), np.intp)
 

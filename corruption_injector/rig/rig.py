@@ -214,9 +214,9 @@ class Rig:
         same_frame = self._infos_in(heard.latest.frame_id or "", image_topic)
         return same_frame[0] if len(same_frame) == 1 else beside
 
-    def camera_info(self, image_topic: str) -> CameraInfo | None:
-        """Return an image topic's latest CameraInfo, as it was sent."""
-        return self._infos.nearest(self.camera_info_topic(image_topic), None)
+    def camera_info(self, image_topic: str, stamp: int | None = None) -> CameraInfo | None:
+        """Return an image topic's CameraInfo as it was sent: the nearest to `stamp`, or the latest."""
+        return self._infos.nearest(self.camera_info_topic(image_topic), stamp)
 
     def lens(self, image_topic: str, stamp: int | None = None, *, once_rectified: bool = False) -> Lens:
         """Return an image topic's lens, for points in its frame. Its `for_image` fits it to the image."""
