@@ -13,7 +13,7 @@ import numpy as np
 from yardstick import yardstick_ms
 
 from corruption_injector.datasets import standard_rig
-from corruption_injector.datasets.convert import Recording
+from corruption_injector.datasets.convert import FrameSource
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.nuscenes.dataset import open_nuscenes
 from corruption_injector.engine.engine import Engine
@@ -74,7 +74,7 @@ def main() -> None:
 
 def recordings(
     kitti: Sequence[Path], nuscenes: Path | None, detector: Detector
-) -> Iterator[tuple[str, Recording]]:
+) -> Iterator[tuple[str, FrameSource]]:
     yield from ((folder.name, open_kitti(folder)) for folder in kitti)
     if nuscenes:
         with open_nuscenes(nuscenes, (), (), sweeps=False) as dataset:

@@ -19,9 +19,9 @@ from .topic import Topic
 
 
 class Bag:
-    def __init__(self, path: Path, storages: Sequence[Storage], listing: BagFiles, library: Library) -> None:
+    def __init__(self, path: Path, storages: Sequence[Storage], bag_files: BagFiles, library: Library) -> None:
         self.path, self.storages = path, storages
-        self.notes = list(listing.notes)  # what a user should know of how it was read
+        self.notes = list(bag_files.notes)  # what a user should know of how it was read
         self._channels: dict[Topic, list[Channel]] = {}
         self._converters: dict[Channel, Callable[[bytes], bytes]] = {}
         self._counts = {channel: count for storage in storages for channel, count in storage.counts.items()}
@@ -31,7 +31,7 @@ class Bag:
             groups.setdefault(key, []).append(channel)
         for (name, msgtype, encoding), channels in groups.items():
             if encoding == "cdr" and msgtype:
-                self._channels[_ros2_topic(name, msgtype, channels, listing, library)] = channels
+                self._channels[_ros2_topic(name, msgtype, channels, bag_files, library)] = channels
             elif topic := self._ros1_topic(name, msgtype, channels) if encoding == "ros1" else None:
                 self._channels.setdefault(topic, []).extend(channels)
             else:
@@ -129,18 +129,18 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
     require_path(path, "bag")
     if path.name == METADATA_FILE:
         path = path.parent
-    listing, storages = list_files(path), []
+    bag_files, storages = list_files(path), []
     with ExitStack() as resources:
-        for file in listing.files:
+        for file in bag_files.files:
             try:
                 with _reading(file):
                     storages.append(open_storage(file, resources))
             except InputError as error:
                 # A power loss can leave the last file of a split bag without even its tables.
-                if not storages or file != listing.files[-1] or isinstance(error, TooLargeError):
+                if not storages or file != bag_files.files[-1] or isinstance(error, TooLargeError):
                     raise
-                listing.notes.append(f"Its last file is left out. {error}")
-        yield Bag(path, storages, listing, Library(msg_paths))
+                bag_files.notes.append(f"Its last file is left out. {error}")
+        yield Bag(path, storages, bag_files, Library(msg_paths))
 
 
 @contextmanager
@@ -157,7 +157,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _ros2_topic(
-    name: str, msgtype: str, channels: Sequence[Channel], listing: BagFiles, library: Library
+    name: str, msgtype: str, channels: Sequence[Channel], bag_files: BagFiles, library: Library
 ) -> Topic:
     # Each file of a split bag repeats the same publishers.
     qos = max((channel.qos for channel in channels), key=len)
@@ -166,4 +166,4 @@ def _ros2_topic(
     definition = defined.definition or library.definition(msgtype)
     type_hash = defined.type_hash if definition == defined.definition else ""
     stream = Stream(name, msgtype, starts_with_header(msgtype, definition), definition)
-    return Topic(stream, qos or read_qos(listing.qos.get(defined.topic, "")), type_hash, defined.topic)
+    return Topic(stream, qos or read_qos(bag_files.qos.get(defined.topic, "")), type_hash, defined.topic)

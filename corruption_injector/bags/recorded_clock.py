@@ -36,7 +36,7 @@ def sim_time_of(bag: Bag) -> SimTime:
 
 
 class SimDelays:
-    """A converter of delays in sim time to log times, by a bag's /clock. It reads that only as far as needed."""
+    """A converter of delays in sim time to log times, by a bag's /clock, read as far as needed."""
 
     def __init__(self, bag: Bag) -> None:
         topic = _clock_topic(bag)

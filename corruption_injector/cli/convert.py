@@ -13,7 +13,7 @@ from .terminal import progress_bar, say, warn
 
 if TYPE_CHECKING:
     from ..bags.writer import Destination
-    from ..datasets.convert import Recording
+    from ..datasets.convert import FrameSource
 
 SYNTHETIC = "synthetic"
 DEFAULT_SECONDS = 10.0
@@ -93,7 +93,7 @@ def _check_options(kind: str, given: Mapping[str, Any]) -> None:
                 raise InputError(f"{flags[name]} is for {owner}, and this is {kind}, which takes {own}.")
 
 
-def _write(recording: Recording, target: Destination, inputs: list[Path], jobs: int | None) -> None:
+def _write(recording: FrameSource, target: Destination, inputs: list[Path], jobs: int | None) -> None:
     from ..datasets.convert import write_recording
 
     with progress_bar("Converting") as progress:
@@ -111,7 +111,7 @@ def _convert_nuscenes(path: Path, target: Destination, jobs: int | None, given: 
         lines: list[str] = []
         notes: list[str] = []
 
-        def scenes() -> Iterator[Recording]:
+        def scenes() -> Iterator[FrameSource]:
             for scene in dataset.scenes():
                 if scene.files:
                     lines.append(scene.describe())

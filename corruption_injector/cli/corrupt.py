@@ -89,7 +89,7 @@ def corrupt(
                 return
             engine = corrupt_bag(bag, target, scenario, options)
             say(f"Wrote {out}.")
-            print_tally(engine.tally, engine.standings())
+            print_tally(engine.tally, engine.fault_progress())
             for sentence in left_clean_in(bag, scenario, engine.rig):
                 warn(sentence)
 

@@ -110,7 +110,7 @@ def inject(
             node.finish()
         if ledger_path and not ledger.lines.lost:
             ledger.open()  # an empty ledger is an answer too
-    print_tally(node.engine.tally, node.engine.standings())
+    print_tally(node.engine.tally, node.engine.fault_progress())
     for loss in node.board.inputs.losses():
         warn(loss)
     if ledger.lines.lost:

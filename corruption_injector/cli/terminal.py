@@ -77,10 +77,10 @@ def reading_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
         yield bag
 
 
-def print_tally(tally: Tally, standings: Sequence[FaultProgress] = ()) -> None:
+def print_tally(tally: Tally, progresses: Sequence[FaultProgress] = ()) -> None:
     """What each fault did, including those that were cleared on the way."""
-    for fault_id in dict.fromkeys([*(standing.spec.id for standing in standings), *tally.by_fault]):
+    for fault_id in dict.fromkeys([*(progress.spec.id for progress in progresses), *tally.by_fault]):
         say(f"{fault_id}: {tally.describe(fault_id)}")
-    for standing in standings:
-        if standing.never_applied:
-            warn(f"{standing.why_not_applied}.")
+    for progress in progresses:
+        if progress.never_applied:
+            warn(f"{progress.why_not_applied}.")

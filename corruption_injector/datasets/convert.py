@@ -20,7 +20,7 @@ class Index(VersionedJson):
     bags: list[str]
 
 
-class Recording(Protocol):
+class FrameSource(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -38,14 +38,14 @@ class Recording(Protocol):
 
 
 def messages_of(
-    recording: Recording, jobs: int | None = None, progress: Progress = no_progress
+    recording: FrameSource, jobs: int | None = None, progress: Progress = no_progress
 ) -> Iterator[Message]:
     for messages in progress(ordered_map(recording.frame, range(len(recording)), jobs), len(recording)):
         yield from sorted(messages, key=lambda message: message.time)
 
 
 def write_recording(
-    recording: Recording,
+    recording: FrameSource,
     target: Destination | Path,
     inputs: Sequence[Path] = (),
     jobs: int | None = None,
@@ -57,7 +57,7 @@ def write_recording(
 
 
 def write_several(
-    recordings: Iterable[Recording],
+    recordings: Iterable[FrameSource],
     target: Destination,
     inputs: Sequence[Path],
     jobs: int | None,

@@ -57,8 +57,8 @@ def copy_bag(
         notes += _caveats(labeller)
     elif ego:
         notes.append(
-            "It gets no labels: with no LiDAR or depth camera, nothing shows which actors are behind buildings. "
-            "Record one, or add --label-hidden to label those too, which lowers recall."
+            "It gets no labels: with no LiDAR or depth camera, nothing shows what buildings hide. "
+            "Record one, or add --label-hidden to label hidden actors too, which lowers recall."
         )
     elif any(topic.name.startswith("/carla/") for topic in bag.topics) and not bag.get(
         standard_rig.LABELS_TOPIC

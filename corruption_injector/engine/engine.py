@@ -45,7 +45,7 @@ class Engine:
         first_sequence: int = 0,
         release_time: Callable[[int, int], int | None] = operator.add,
     ) -> None:
-        """`release_time` gives the end of a delay from its start and length, or None if the clock jumps back."""
+        """`release_time` gives a delay's end from its start and length, or None if the clock jumps back."""
         self._release_time = release_time
         self.rig = rig or Rig()
         self.tally = Tally()
@@ -211,7 +211,7 @@ class Engine:
             for waiting in self._delayed.take_where(self._is_orphaned):
                 self._amend(waiting.record, "dropped", "its faults were cleared")
 
-    def standings(self) -> list[FaultProgress]:
+    def fault_progress(self) -> list[FaultProgress]:
         with self._lock:
             ages = [self._planner.age(spec, self.timeline.elapsed) / SECOND for spec in self.scenario.faults]
             return [
@@ -220,7 +220,7 @@ class Engine:
             ]
 
     def never_applied(self) -> list[FaultProgress]:
-        return [standing for standing in self.standings() if standing.never_applied]
+        return [progress for progress in self.fault_progress() if progress.never_applied]
 
     def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> Job | None:
         static.mark_sent(steps, self.timeline.elapsed)

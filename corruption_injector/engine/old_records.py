@@ -25,9 +25,7 @@ def former_reading(job: Job, rig: Rig) -> str | None:
             return f"took the empty beams of {message.topic} for returns"
         lens = next((step.side_inputs.lens for step in job.steps if step.side_inputs.lens), None)
         if lens and not _is_plain_projection(lens, message, rig):
-            return (
-                f"took the camera of {message.topic} for its P matrix, without distortion, binning or cropping"
-            )
+            return f"ignored the distortion, binning or cropping of {message.topic}"
     return None
 
 

@@ -86,7 +86,7 @@ class Replay:
             changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
             record = record.model_copy(update=changes)
         if record.sensor is None and (reading := former_reading(job, self._rig)):
-            difference = f"record {record.sequence} is from release 0.1.0, which {reading}, and only that release rebuilds it"
+            difference = f"record {record.sequence} needs release 0.1.0, which {reading}"
         message = None if record.released is None else result.message
         if message and record.released and message.time != job.message.time:
             message = message.at(job.message.time + record.released - record.received)

@@ -37,12 +37,12 @@ class FaultStack:
 
     def apply(self, job: Job) -> StackResult:
         """If any fault raises or cannot apply, the message comes back as it arrived."""
-        draft, entries = LazyMessage(job.message, job.sensor or PLAIN_SENSOR), list[FaultEntry]()
+        lazy, entries = LazyMessage(job.message, job.sensor or PLAIN_SENSOR), list[FaultEntry]()
         copies = 1
         try:
             for step in job.steps:
                 context = self._context(step, job)
-                fate = _apply_one(draft, step, context)
+                fate = _apply_one(lazy, step, context)
                 if fate is Fate.DOUBLED:
                     context.draw["copies"] = copies = copies + 1
                 if fate is not Fate.UNTOUCHED:
@@ -52,7 +52,7 @@ class FaultStack:
                     )
                 if fate is Fate.LOST:
                     return StackResult(None, entries)
-            return StackResult(draft.message(), entries, copies=copies)
+            return StackResult(lazy.message(), entries, copies=copies)
         except UnsupportedContentError as error:
             return _untouched(job, step, "skipped", f"cannot apply: {error}")
         except DecodeError as error:
@@ -88,14 +88,14 @@ _OUTCOMES: dict[Fate | None, Outcome] = {
 }
 
 
-def _apply_one(draft: LazyMessage, step: PlannedFault, context: Context) -> Fate | None:
+def _apply_one(lazy: LazyMessage, step: PlannedFault, context: Context) -> Fate | None:
     """Return None if the fault changed the message."""
     if step.content is None:
-        raise UnsupportedContentError(step.spec.why_unsuited(draft.message().stream))
+        raise UnsupportedContentError(step.spec.why_unsuited(lazy.message().stream))
     try:
-        before = draft.take(step.content)
+        before = lazy.take(step.content)
     except DepthImageError:
-        if step.spec.exact_topic != draft.message().topic:
+        if step.spec.exact_topic != lazy.message().topic:
             return Fate.UNTOUCHED  # a glob or a camera's other transports may include a depth image
         raise
     if step.facts and step.side_inputs.missing:
@@ -103,7 +103,7 @@ def _apply_one(draft: LazyMessage, step: PlannedFault, context: Context) -> Fate
     answer = step.spec.fault.handlers[step.content](before, step.params, context)
     if isinstance(answer, Fate):
         return answer
-    return None if draft.put(before, answer) else Fate.UNCHANGED
+    return None if lazy.put(before, answer) else Fate.UNCHANGED
 
 
 def _untouched(job: Job, culprit: PlannedFault, outcome: Outcome, cause: str) -> StackResult:

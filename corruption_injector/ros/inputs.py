@@ -46,7 +46,7 @@ class Input:
         self.topic, self.is_optional = topic, is_optional
         self.publishers: Sequence[Any] = ()
         self.request: Delivery | None = None
-        self.obstacle: str | None = None  # why some of its publishers cannot be heard
+        self.blocked_reason: str | None = None  # why some of its publishers cannot be heard
         self.losses = Losses()
         self.restarts = 0
         self.created = time.monotonic()
@@ -68,13 +68,13 @@ class Input:
         if self._needed_type is None and offered_types and self._msgtype not in offered_types:
             self._msgtype = offered_types[0]
         self.publishers = [publisher for publisher in publishers if publisher.topic_type == self._msgtype]
-        self.obstacle = None
+        self.blocked_reason = None
         if other := next((name for name in offered_types if name != self._msgtype), None):
-            self.obstacle = (
+            self.blocked_reason = (
                 f"{self.topic} is published as {other}, but {self._msgtype} is needed. Check the topic's name."
             )
             if self.connected_at is None and not self.publishers and not self.is_optional:
-                raise InputError(self.obstacle)
+                raise InputError(self.blocked_reason)
         self._notice_restarts(node)
         if self._msgtype and self.publishers:
             self._follow(node, self._msgtype, Delivery.of(self.publishers))
@@ -175,7 +175,7 @@ class Inputs:
             except RosUnavailableError as error:
                 if not (self.is_patient or each.is_optional):
                     raise
-                each.obstacle = f"{each.topic} cannot be read. {error}"
+                each.blocked_reason = f"{each.topic} cannot be read. {error}"
             if self._is_missing(each) and not self.is_patient:
                 self._refuse_typo(each.topic)
         return True
@@ -187,8 +187,8 @@ class Inputs:
         for each in self._inputs:
             is_awaited = each.heard_at is None and not each.is_optional
             waited = time.monotonic() - max(each.connected_at or 0, self._still_at)
-            if each.obstacle:
-                self._node.warn(each.obstacle)
+            if each.blocked_reason:
+                self._node.warn(each.blocked_reason)
             elif self._is_missing(each):
                 self._node.warn(self.missing_warning(each.topic), each.topic)
             elif is_awaited and each.publishers and waited > STARVED_AFTER:
@@ -212,7 +212,7 @@ class Inputs:
 
     def _is_missing(self, each: Input) -> bool:
         is_overdue = time.monotonic() - each.created > DISCOVERY_TIME
-        return is_overdue and each.connected_at is None and not (each.is_optional or each.obstacle)
+        return is_overdue and each.connected_at is None and not (each.is_optional or each.blocked_reason)
 
     def _others(self) -> set[str]:
         own = {each.topic for each in self._inputs} | {each.topic_name for each in self._node.publishers}

@@ -25,7 +25,7 @@ from .pace import Pace, busy_share
 from .qos import LATCHED, RELIABLE, Delivery, depth_for
 from .routes import Awaited, check_topic_name
 from .runtime import message_class
-from .subscriber_wait import Audience
+from .subscriber_wait import SubscriberWait
 
 # Nodes that learn QoS from the graph subscribe only once they have seen us, one after the other.
 SETTLE_TIME = 1.5
@@ -76,8 +76,8 @@ class PlayerNode(PolledNode):
 
     def wait_for_subscribers(self, required: Sequence[Awaited]) -> None:
         """Until each required topic has a subscriber that its publisher knows, and new ones stop coming."""
-        audience, started = Audience(self), time.monotonic()
-        while not self.stop_requested.is_set() and (missing := audience.missing(required)):
+        subscribers, started = SubscriberWait(self), time.monotonic()
+        while not self.stop_requested.is_set() and (missing := subscribers.missing(required)):
             self.serve(POLL_PERIOD)
             if time.monotonic() - started > MAX_SETTLE_TIME:
                 self.warn(f"Waiting for a subscriber to {', '.join(map(str, missing))}.", "waiting")
@@ -87,7 +87,7 @@ class PlayerNode(PolledNode):
             self.serve(POLL_PERIOD)
             if self._matches() != matches:
                 matches, changed = self._matches(), time.monotonic()
-            elif time.monotonic() > changed + SETTLE_TIME and not audience.missing(required):
+            elif time.monotonic() > changed + SETTLE_TIME and not subscribers.missing(required):
                 return
 
     def play(self, *, loop: bool, limit: int | None) -> None:
@@ -98,18 +98,18 @@ class PlayerNode(PolledNode):
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
         self._clock_publisher.publish(encode_clock(last_clock))
         by_stream = {topic.stream: publisher for topic, publisher in self._topic_publishers.items()}
-        for cue in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
-            if not self._wait_until(cue.elapsed / SECOND):
+        for tick in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
+            if not self._wait_until(tick.elapsed / SECOND):
                 return
-            if self._pace and self._pace.is_due(position := cue.elapsed / SECOND):
+            if self._pace and self._pace.is_due(position := tick.elapsed / SECOND):
                 self._pace.adjust(position, self._rate, busy_share())
-            if cue.clock != last_clock:
-                self._clock_publisher.publish(encode_clock(cue.clock))
-                last_clock = cue.clock
+            if tick.clock != last_clock:
+                self._clock_publisher.publish(encode_clock(tick.clock))
+                last_clock = tick.clock
             if self._ledger_publishers:
-                self._send_ledger(cue)
-            if cue.message:
-                by_stream[cue.message.stream].publish(cue.message.data)
+                self._send_ledger(tick)
+            if tick.message:
+                by_stream[tick.message.stream].publish(tick.message.data)
         give_up = time.monotonic() + FLUSH_SECONDS
         for publisher in (*self._topic_publishers.values(), *self._ledger_publishers.values()):
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
@@ -125,14 +125,14 @@ class PlayerNode(PolledNode):
                 self.destroy_publisher(self._topic_publishers.pop(topic))
                 self.warn(f"{topic.name} is not played, as the node '{others[0]}' publishes it.")
 
-    def _send_ledger(self, cue: Tick) -> None:
+    def _send_ledger(self, tick: Tick) -> None:
         start, length = self._bag.start, self._bag.end - self._bag.start + LOOP_GAP
-        if cue.message:
-            self._lap = cue.elapsed // length
-        for message in self._ledger.due(start + cue.elapsed - self._lap * length, cue.clock, self._lap):
+        if tick.message:
+            self._lap = tick.elapsed // length
+        for message in self._ledger.due(start + tick.elapsed - self._lap * length, tick.clock, self._lap):
             self._ledger_publishers[message.stream].publish(message.data)
-        if cue.message:
-            self._ledger.hear(cue.message)
+        if tick.message:
+            self._ledger.hear(tick.message)
 
     @property
     def _speed(self) -> float:

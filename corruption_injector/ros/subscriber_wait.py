@@ -16,7 +16,7 @@ from .status import Status
 ANSWER_SECONDS = 1.0
 
 
-class Audience:
+class SubscriberWait:
     """We can find a subscriber seconds before the injector that feeds it does, so the injector is asked."""
 
     def __init__(self, node: PolledNode) -> None:

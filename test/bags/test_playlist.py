@@ -19,7 +19,7 @@ def test_a_loop_sends_the_clock_back_while_elapsed_time_runs_on(tmp_path):
     )
     with open_bag(path) as bag:
         played = list(ticks(bag, bag.topics, loop=True, limit=500 * MS))
-    sent = [(cue.elapsed // MS, (cue.clock - 50 * SECOND) // MS) for cue in played if cue.message]
+    sent = [(tick.elapsed // MS, (tick.clock - 50 * SECOND) // MS) for tick in played if tick.message]
     assert sent == [(0, 0), (100, 100), (200, 200), (300, 0), (400, 100)]
     steps = [later.elapsed - earlier.elapsed for earlier, later in pairwise(played)]
     assert 0 <= min(steps) <= max(steps) <= 20 * MS
@@ -48,7 +48,7 @@ def played_with_clock(path, readings, sent_at, **options):
 )
 def test_sim_time_follows_a_recorded_clock(tmp_path, name, readings, expected):
     played = played_with_clock(tmp_path / name, readings, expected)
-    assert {cue.elapsed // MS: cue.clock // MS for cue in played if cue.message} == expected
+    assert {tick.elapsed // MS: tick.clock // MS for tick in played if tick.message} == expected
     assert played[-1].clock // MS == list(expected.values())[-1] + 980
 
 
@@ -56,5 +56,5 @@ def test_a_recorded_clock_goes_back_once_for_each_loop(tmp_path):
     played = played_with_clock(
         tmp_path / "bag", {0: 928_000, 200: 928_100}, (0, 200), loop=True, limit=600 * MS
     )
-    assert [cue.clock // MS for cue in played if cue.message] == [928_000, 928_100] * 2
+    assert [tick.clock // MS for tick in played if tick.message] == [928_000, 928_100] * 2
     assert sum(later.clock < earlier.clock for earlier, later in pairwise(played)) == 1

@@ -47,18 +47,18 @@ def run_by_hand(bag_path, ledger_path, changes, *, seconds=2.0, on_sim_time=True
     heard, changes = defaultdict(list), sorted(changes.items())
     with open_bag(bag_path) as bag, LedgerFile(ledger_path) as ledger:
         engine = DrivenEngine(Scenario(seed=5, faults=[]))
-        for cue in ticks(bag, bag.topics, loop=True, limit=round(seconds * SECOND)):
-            now = cue.clock if on_sim_time else SYSTEM_TIME + cue.elapsed
+        for tick in ticks(bag, bag.topics, loop=True, limit=round(seconds * SECOND)):
+            now = tick.clock if on_sim_time else SYSTEM_TIME + tick.elapsed
             outputs = engine.tick(now)
-            while changes and changes[0][0] * SECOND <= cue.elapsed:
+            while changes and changes[0][0] * SECOND <= tick.elapsed:
                 _, text = changes.pop(0)
                 if text.startswith("-"):
                     engine.replace_scenario(without(engine.scenario, text[1:]))
                 else:
                     scenario, spec = with_fault(engine.scenario, parse_setting(text))
                     engine.replace_scenario(scenario, [spec.id])
-            if cue.message and cue.elapsed >= unheard * SECOND:
-                outputs += engine.process(cue.message.stream, cue.message.data, now)
+            if tick.message and tick.elapsed >= unheard * SECOND:
+                outputs += engine.process(tick.message.stream, tick.message.data, now)
             for output in outputs:
                 heard[output.stream.topic].append(output.data)
         for output in engine.shut_down():

@@ -59,15 +59,15 @@ def test_camera_info_round_trips():
 
 @pytest.mark.parametrize("little_endian", [True, False])
 def test_stamps_are_read_and_replaced_without_decoding(little_endian):
-    packet = Message(LIDAR, 0, cloud_bytes(stamp=HEADER.stamp, little_endian_cdr=little_endian))
-    assert packet.stamp == HEADER.stamp
-    assert Cloud.decode(packet.restamped(9 * SECOND).data).header == Header(9 * SECOND, "lidar")
+    message = Message(LIDAR, 0, cloud_bytes(stamp=HEADER.stamp, little_endian_cdr=little_endian))
+    assert message.stamp == HEADER.stamp
+    assert Cloud.decode(message.restamped(9 * SECOND).data).header == Header(9 * SECOND, "lidar")
 
 
 def test_tf_takes_its_stamp_from_its_edges_and_a_string_has_none():
-    packet = Message(TF, 0, tf_bytes(("a", "b", 1.0), ("b", "c", 2.0), stamp=44))
-    assert packet.stamp == 44
-    assert [edge.header.stamp for edge in Transforms.decode(packet.restamped(45).data).edges] == [45, 45]
+    message = Message(TF, 0, tf_bytes(("a", "b", 1.0), ("b", "c", 2.0), stamp=44))
+    assert message.stamp == 44
+    assert [edge.header.stamp for edge in Transforms.decode(message.restamped(45).data).edges] == [45, 45]
     assert Message(TF, 0, tf_bytes()).stamp is None
     assert Message(TEXT, 0, text_bytes("long enough to look like a stamp")).stamp is None
 

@@ -71,7 +71,7 @@ def test_a_fault_that_is_set_again_starts_over_with_fresh_counts():
     states = []
     for now in range(0, 3 * SECOND, SECOND):
         engine.process(TEXT, text_bytes("x"), now)
-        states += [(each.state, each.remaining, each.counts) for each in engine.standings()]
+        states += [(each.state, each.remaining, each.counts) for each in engine.fault_progress()]
     assert states == [("waiting", 2, {}), ("on", 1, {"dropped": 1}), ("ended", 0, {"dropped": 1})]
     engine.replace_scenario(engine.scenario, restart=["outage"])
     assert [(each.state, each.counts) for each in engine.never_applied()] == [("waiting", {})]

@@ -112,7 +112,7 @@ def whole_pages(path: Path) -> int:
 
 
 def _declared_size(path: Path) -> tuple[int, int]:
-    """Of a page, and in pages."""
+    """Return the page size in bytes and the page count, from the SQLite header."""
     with path.open("rb") as file:
         header = file.read(32)
     page_size = int.from_bytes(header[16:18], "big")

@@ -34,10 +34,10 @@ def declare_scenario(node: PolledNode, default: Scenario) -> Scenario:
 
 class Control:
     def __init__(
-        self, node: PolledNode, engine: Engine, board: RelayTable, on_change: Callable[[], None]
+        self, node: PolledNode, engine: Engine, table: RelayTable, on_change: Callable[[], None]
     ) -> None:
         self.last_set: str | None = None
-        self._node, self._engine, self._board, self._on_change = node, engine, board, on_change
+        self._node, self._engine, self._table, self._on_change = node, engine, table, on_change
         self._is_mirror_stale = self._is_mirroring = False
         for name, about in _COMMANDS.items():
             if node.declare_parameter(name, "", ParameterDescriptor(description=about)).value:
@@ -75,12 +75,12 @@ class Control:
         new = None
         if texts.get("set"):
             scenario, new = with_fault(scenario, parse_setting(texts["set"]))
-        check_scenario_fits(scenario, self._board.plan)
+        check_scenario_fits(scenario, self._table.plan)
         _check_types_are_ready(scenario)
         if new:
-            relays = self._board.relays.items()
+            relays = self._table.relays.items()
             awaited = [topic for topic, relay in relays if not (relay.stream or relay.input.is_optional)]
-            check_fault_can_arrive(new, self._board.possible_streams(), awaited, self._engine.rig)
+            check_fault_can_arrive(new, self._table.possible_streams(), awaited, self._engine.rig)
             self.last_set = new.id
         self._install(scenario, [new.id] if new else [])
 
@@ -92,18 +92,18 @@ class Control:
 
     def _install(self, scenario: Scenario, restart: Collection[str]) -> None:
         staying = {spec.id for spec in scenario.faults}
-        for standing in self._engine.standings():
-            if standing.spec.id not in staying:
-                self._node.get_logger().info(f"Cleared '{standing.spec.id}'.")
-                if standing.never_applied:
-                    self._node.get_logger().warning(f"{standing.why_not_applied}.")
+        for progress in self._engine.fault_progress():
+            if progress.spec.id not in staying:
+                self._node.get_logger().info(f"Cleared '{progress.spec.id}'.")
+                if progress.never_applied:
+                    self._node.get_logger().warning(f"{progress.why_not_applied}.")
         for spec in scenario.faults:
             if spec.id in restart or spec not in self._engine.scenario.faults:
                 self._node.get_logger().info(f"Set '{spec.id}' at severity {spec.severity:g}.")
         self._engine.replace_scenario(scenario, restart)
         self._is_mirror_stale = True
         # Someone who adds a topic to a running test must not be able to stop it with a typo.
-        self._board.inputs.is_patient = True
+        self._table.inputs.is_patient = True
         self._on_change()
 
 

@@ -80,10 +80,12 @@ class InjectorNode(PolledNode):
         self._path = MessagePath(
             self._sensors, self.engine, LedgerOutlet(self, self.engine, ledger, self._incidents)
         )
-        self.board = RelayTable(self._sensors, self, self.engine, plan, self._path)
-        self._wiring = GraphChecks(self._sensors, self, checks.observers)
-        self._checkup = SelfDiagnosis(self._sensors, self.engine, self.board, self._wiring, self._incidents)
-        self._control = Control(self, self.engine, self.board, self._take_change)
+        self.table = RelayTable(self._sensors, self, self.engine, plan, self._path)
+        self._graph_checks = GraphChecks(self._sensors, self, checks.observers)
+        self._diagnosis = SelfDiagnosis(
+            self._sensors, self.engine, self.table, self._graph_checks, self._incidents
+        )
+        self._control = Control(self, self.engine, self.table, self._take_change)
         self._discovered = self._reported = self._served = -math.inf
         self._last_seen: set[Hashable] = set()
 
@@ -102,11 +104,11 @@ class InjectorNode(PolledNode):
         now = time.monotonic()
         if now - self._discovered >= DISCOVERY_PERIOD:
             self._discovered = now
-            self.board.update()
-        if self.board.inputs.refresh_if_due():
-            self.board.follow_needs()  # before a new topic's first message is taken
-            self._checkup.watch_clock()
-            for relay in self.board.relays.values():
+            self.table.update()
+        if self.table.inputs.refresh_if_due():
+            self.table.follow_needs()  # before a new topic's first message is taken
+            self._diagnosis.watch_clock()
+            for relay in self.table.relays.values():
                 relay.raise_any_failure()
         if now - self._reported >= REPORT_PERIOD:
             self._reported = now
@@ -118,10 +120,10 @@ class InjectorNode(PolledNode):
     def status(self) -> Status:
         return Status(
             node=self.get_fully_qualified_name(),
-            armed=any(standing.is_armed for standing in self.engine.standings()),
+            armed=any(progress.is_armed for progress in self.engine.fault_progress()),
             ledger=str(self._ledger.path.resolve()),
             last_set=self._control.last_set,
-            **self._checkup.findings()._asdict(),
+            **self._diagnosis.findings()._asdict(),
         )
 
     def finish(self) -> None:
@@ -146,7 +148,7 @@ class InjectorNode(PolledNode):
 
     def _take_change(self) -> None:
         """Before the caller gets its answer, new topics are taken up and static tf is sent again."""
-        self.board.update()
+        self.table.update()
         self._path.catch_up()
 
     def _report(self) -> None:
@@ -164,9 +166,9 @@ class InjectorNode(PolledNode):
         self._last_seen = {*seen}
 
     def _refuse_rivals(self) -> None:
-        for topic in self.board.plan.routes:
+        for topic in self.table.plan.routes:
             # One with our own name may be a killed injector that the graph has yet to forget.
-            names = self._wiring.rivals(relay := self.board.relays[topic])
+            names = self._graph_checks.rivals(relay := self.table.relays[topic])
             rivals = [name for name in names if name != self.get_fully_qualified_name()]
             if rivals and not is_tf(topic):
                 raise InputError(rivalry(relay, rivals))

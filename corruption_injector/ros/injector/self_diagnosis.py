@@ -34,10 +34,15 @@ class Diagnosis(NamedTuple):
 
 class SelfDiagnosis:
     def __init__(
-        self, sensors: PolledNode, engine: Engine, board: RelayTable, wiring: GraphChecks, incidents: Incidents
+        self,
+        sensors: PolledNode,
+        engine: Engine,
+        table: RelayTable,
+        graph_checks: GraphChecks,
+        incidents: Incidents,
     ) -> None:
-        self._sensors, self._engine, self._board = sensors, engine, board
-        self._wiring, self._incidents = wiring, incidents
+        self._sensors, self._engine, self._table = sensors, engine, table
+        self._graph_checks, self._incidents = graph_checks, incidents
         self._reading: int | None = None
         self._moved_at = self._still_at = -math.inf
 
@@ -49,24 +54,24 @@ class SelfDiagnosis:
             self._still_at = now
 
     def findings(self) -> Diagnosis:
-        standings, streams = self._engine.standings(), self._board.streams()
+        progresses, streams = self._engine.fault_progress(), self._table.streams()
         faults = [
             _fault_status(
                 each, [stream.topic for stream in streams if each.spec.targets(stream, self._engine.rig)]
             )
-            for each in standings
+            for each in progresses
         ]
-        armed = [fault for fault, standing in zip(faults, standings, strict=True) if standing.is_armed]
-        topics, problems = [], [*self._clock_problems(), *_unapplied(standings), *self._incidents.problems()]
-        for name, relay in self._board.relays.items():
-            consumers = self._wiring.consumers(relay)
-            if relay.input.is_optional and not (relay.stream or relay.input.obstacle or consumers):
+        armed = [fault for fault, progress in zip(faults, progresses, strict=True) if progress.is_armed]
+        topics, problems = [], [*self._clock_problems(), *_unapplied(progresses), *self._incidents.problems()]
+        for name, relay in self._table.relays.items():
+            consumers = self._graph_checks.consumers(relay)
+            if relay.input.is_optional and not (relay.stream or relay.input.blocked_reason or consumers):
                 continue
             topics.append(self._topic_status(relay, [full_name(each) for each in consumers]))
             is_targeted = any(name in fault.topics for fault in armed)
-            problems += self._wiring.problems(relay, consumers, is_targeted=is_targeted)
+            problems += self._graph_checks.problems(relay, consumers, is_targeted=is_targeted)
             problems += self._flow_problems(relay, topics[-1])
-        problems += self._wiring.strays(relay.outlet.topic for relay in self._board.relays.values())
+        problems += self._graph_checks.strays(relay.outlet.topic for relay in self._table.relays.values())
         problems += self._side_input_problems()
         problems.sort(key=lambda problem: problem.level != "error")
         return Diagnosis(self._clock_status(), faults, topics, problems)
@@ -114,8 +119,8 @@ class SelfDiagnosis:
         def problem(level: Level, kind: str, text: str) -> Problem:
             return Problem(level=level, kind=kind, topic=flow.input, text=text)
 
-        if relay.input.obstacle:
-            yield problem("error", "type", relay.input.obstacle)
+        if relay.input.blocked_reason:
+            yield problem("error", "type", relay.input.blocked_reason)
         elif text := self._starvation(relay):
             yield problem("error", "starved", text)
         if flow.lost:
@@ -142,7 +147,7 @@ class SelfDiagnosis:
         source, now = relay.input, time.monotonic()
         if source.connected_at is None:
             is_overdue = now - source.created > DISCOVERY_TIME and not source.is_optional
-            return self._board.inputs.missing_warning(source.topic) if is_overdue else None
+            return self._table.inputs.missing_warning(source.topic) if is_overdue else None
         if source.request and source.request.is_latched and source.heard_at is not None:
             return None
         if not source.publishers:
@@ -156,27 +161,29 @@ class SelfDiagnosis:
         return None if source.is_optional else source.silence_warning()
 
     def _side_input_problems(self) -> Iterator[Problem]:
-        for name in self._board.needed:
-            source = self._board.side_inputs[name]
+        for name in self._table.needed:
+            source = self._table.side_inputs[name]
             if source.connected_at is None and time.monotonic() - source.created > DISCOVERY_TIME:
-                text = source.obstacle or f"A fault needs {name}. {self._board.inputs.missing_warning(name)}"
+                text = (
+                    source.blocked_reason or f"A fault needs {name}. {self._table.inputs.missing_warning(name)}"
+                )
                 yield Problem(level="error", kind="starved", text=text)
 
 
-def _fault_status(standing: FaultProgress, topics: list[str]) -> FaultStatus:
+def _fault_status(progress: FaultProgress, topics: list[str]) -> FaultStatus:
     return FaultStatus(
-        id=standing.spec.id,
-        type=standing.spec.type,
-        severity=standing.spec.severity,
-        state=standing.state,
-        remaining=standing.remaining,
+        id=progress.spec.id,
+        type=progress.spec.type,
+        severity=progress.spec.severity,
+        state=progress.state,
+        remaining=progress.remaining,
         topics=topics,
-        counts=standing.counts,
-        hits=hits(standing.counts),
+        counts=progress.counts,
+        hits=hits(progress.counts),
     )
 
 
-def _unapplied(standings: Sequence[FaultProgress]) -> Iterator[Problem]:
-    for each in standings:
+def _unapplied(progresses: Sequence[FaultProgress]) -> Iterator[Problem]:
+    for each in progresses:
         if each.never_applied and (each.state == "ended" or each.age >= each.spec.start + NOT_APPLIED_AFTER):
             yield Problem(level="error", kind="not_applied", text=f"So far, {each.why_not_applied}.")
