@@ -16,11 +16,11 @@ class LocatedError(InputError):
 
 
 class RosUnavailableError(InputError):
-    """Live work was asked for, and rclpy or a message package cannot be had."""
+    """The error for live work without rclpy or a message package that it needs."""
 
 
 class FaultNotDeliveredError(AssertionError):
-    """A fault was set and never reached a consumer, so a test of it would pass for the wrong reason."""
+    """The error for a fault that was set and never reached a subscriber."""
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str | None:

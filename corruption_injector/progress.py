@@ -7,6 +7,8 @@ Item = TypeVar("Item")
 
 
 class Progress(Protocol):
+    """A function that passes items through while it reports how many are done."""
+
     def __call__(self, items: Iterable[Item], total: int) -> Iterable[Item]: ...
 
 

@@ -13,6 +13,8 @@ MAX_ARRIVALS = 5000
 
 @dataclass(eq=False)
 class Arrival(Generic[Value]):
+    """A value in an inbox, with its stamp and arrival time."""
+
     time: int  # schedule time, which never jumps
     stamp: int
     value: Value
@@ -29,6 +31,8 @@ class Slot(NamedTuple):
 
 
 class Inbox(Generic[Value]):
+    """A buffer of recent messages, looked up by stamp and arrival time."""
+
     def __init__(self, tolerance: int, capacity: int = MAX_ARRIVALS) -> None:
         self._tolerance = tolerance
         self._arrivals: deque[Arrival[Value]] = deque(maxlen=capacity)

@@ -23,7 +23,7 @@ _MOUNT_FAULTS = ("spatial_misalignment", "calibration_drift", "calibration_vibra
 
 
 class CleanRig:
-    """Turns the tf and CameraInfo that a bag holds back into what the sensors' drivers sent."""
+    """A filter that turns a bag's faulted tf and CameraInfo back into what the drivers sent."""
 
     def __init__(self, bag: Bag, ledger: RecordedLedger) -> None:
         names = {each.name for each in bag.topics if each.msgtype in RIG_TYPES}

@@ -23,6 +23,8 @@ _TIMES = ("builtin_interfaces/msg/Time", "builtin_interfaces/msg/Duration")
 
 
 class Conversion(NamedTuple):
+    """The ROS 2 type that a ROS 1 type becomes, and the function that converts its bytes."""
+
     msgtype: str
     definition: str
     convert: Callable[[bytes], bytes]

@@ -41,7 +41,10 @@ _BEFORE_ALL = _Candidate(-1, -(2**63))
 
 
 class Matcher:
-    """Pairs records with messages, for each lap of a run that looped. The pairs are kept on disk."""
+    """A matcher of ledger records to a bag's messages, for each lap of a run that looped.
+
+    The pairs are kept on disk.
+    """
 
     def __init__(self, bag: Bag, ledger: LedgerStore) -> None:
         self._bag, self._ledger, self._execute = bag, ledger, ledger.scratch.execute

@@ -20,7 +20,7 @@ _GAPS_NAMED = 5
 
 
 class Brief(NamedTuple):
-    """What it takes to find a record's message."""
+    """The fields of a ledger record that identify its message."""
 
     sequence: int
     topic: str

@@ -19,6 +19,8 @@ from .topic import Topic
 
 
 class Bag:
+    """An open recording, whose files are read as one stream of ROS 2 messages in log time order."""
+
     def __init__(self, path: Path, storages: Sequence[Storage], bag_files: BagFiles, library: Library) -> None:
         self.path, self.storages = path, storages
         self.notes = list(bag_files.notes)  # what a user should know of how it was read

@@ -25,7 +25,10 @@ class _Line(NamedTuple):
 
 
 class RecordedLedger:
-    """Reads a bag's whole ledger ahead, so it knows each gap before the frames in it come."""
+    """The ledger of a recorded bag, with watermarks added for playback.
+
+    Reads a bag's whole ledger ahead, so it knows each gap before the frames in it come.
+    """
 
     def __init__(self, bag: Bag, topic: str = LEDGER_TOPIC) -> None:
         self.topics: set[str] = set()  # those that it has records of

@@ -12,7 +12,7 @@ SEAL_STREAM = Stream("/injector/seal", types.STRING, has_header=False)
 
 
 class Seal(VersionedJson):
-    """Lets a reader tell a ledger that was cut from one that ended."""
+    """The last message of a corrupted bag. Lets a reader tell a ledger that was cut from one that ended."""
 
     records: int = 0
     has_latched: bool = False  # some record holds until the next, so the loss of one has no end

@@ -60,12 +60,16 @@ class TopicSurvey(BaseModel):
 
 
 class Link(BaseModel):
+    """One edge of a bag's tf tree."""
+
     parent: str
     child: str
     static: bool
 
 
 class Survey(VersionedJson):
+    """The output of `info`: a bag's topics, tf tree and injected faults."""
+
     storage: list[str]
     files: int
     start: int

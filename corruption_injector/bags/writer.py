@@ -37,7 +37,10 @@ _MCAP_FOOTER_BYTES, _MOST_METADATA_BYTES = 28, 4 << 20
 
 @dataclass(frozen=True)
 class Destination:
-    """A path that ends in .mcap gets a single file. Any other gets a folder."""
+    """The path and storage format of a bag that is to be written.
+
+    A path that ends in .mcap gets a single file. Any other gets a folder.
+    """
 
     path: Path
     force: bool = False
@@ -61,6 +64,8 @@ class Destination:
 
 
 class BagWriter:
+    """A writer of topics and messages into a new bag."""
+
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._connections: dict[Stream, Connection] = {}

@@ -38,7 +38,10 @@ node_options = options(
 
 
 class NodeCommand(click.Command):
-    """A flag on the command line wins over a parameter."""
+    """A command that runs a node, and takes its options as ROS parameters too.
+
+    A flag on the command line wins over a parameter.
+    """
 
     def __init__(self, *args: Any, node: str, live_parameters: Sequence[str] = (), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

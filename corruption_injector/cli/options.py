@@ -22,6 +22,8 @@ PATH = click.Path(path_type=Path, readable=False)
 
 
 class Seconds(click.ParamType):
+    """A command-line type for a duration."""
+
     name = "duration"
 
     def __init__(self, least: float = 0.001) -> None:
@@ -38,7 +40,7 @@ class Seconds(click.ParamType):
 
 
 class Number(click.FloatRange):
-    """A range that NaN and infinity cannot slip through."""
+    """A command-line type for a finite number in a range."""
 
     name = "number"
 

@@ -77,10 +77,10 @@ def reading_bag(path: Path, msg_paths: Sequence[Path] = ()) -> Iterator[Bag]:
         yield bag
 
 
-def print_tally(tally: Tally, progresses: Sequence[FaultProgress] = ()) -> None:
+def print_tally(tally: Tally, faults: Sequence[FaultProgress] = ()) -> None:
     """What each fault did, including those that were cleared on the way."""
-    for fault_id in dict.fromkeys([*(progress.spec.id for progress in progresses), *tally.by_fault]):
+    for fault_id in dict.fromkeys([*(fault.spec.id for fault in faults), *tally.by_fault]):
         say(f"{fault_id}: {tally.describe(fault_id)}")
-    for progress in progresses:
-        if progress.never_applied:
-            warn(f"{progress.why_not_applied}.")
+    for fault in faults:
+        if fault.never_applied:
+            warn(f"{fault.why_not_applied}.")

@@ -17,10 +17,14 @@ INDEX_FILE = "bags.json"
 
 
 class Index(VersionedJson):
+    """The list of bags in a folder that `convert` wrote."""
+
     bags: list[str]
 
 
 class FrameSource(Protocol):
+    """A drive or scene that gives its messages frame by frame, to be written as a bag."""
+
     @property
     def name(self) -> str: ...
 

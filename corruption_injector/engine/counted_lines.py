@@ -14,7 +14,10 @@ _GAPS_NAMED = 5
 
 
 class CountedLines:
-    """Writes each JSON object as a whole line or not at all. Closing puts their number into the first."""
+    """A JSON Lines file that counts the lines which it failed to write.
+
+    Writes each JSON object as a whole line or not at all. Closing puts their number into the first.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -12,6 +12,8 @@ MAX_QUEUED_BYTES = 512 << 20
 
 @dataclass(order=True, frozen=True)
 class Waiting:
+    """A delayed message, with its release time and its ledger record."""
+
     release: int
     sequence: int
     message: Message = field(compare=False)
@@ -20,6 +22,8 @@ class Waiting:
 
 
 class DelayQueue:
+    """A size-limited queue of delayed messages, ordered by release time."""
+
     def __init__(self, max_bytes: int = MAX_QUEUED_BYTES) -> None:
         self.max_bytes = max_bytes
         self._heap: list[Waiting] = []

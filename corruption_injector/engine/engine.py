@@ -32,10 +32,12 @@ class _Channel:
 
 
 class Engine:
-    """Applies a scenario to messages, and keeps the ledger. It calls nothing back: a driver takes each step.
+    """The core of the injector, which applies a scenario to messages and keeps the ledger.
 
-    The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`.
-    The last three may run on a worker thread for each topic. All else belongs to the driver's own thread.
+    It calls nothing back: a driver takes each step.
+
+    The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`. The last
+    three may run on a worker thread for each topic. All else belongs to the driver's own thread.
     """
 
     def __init__(

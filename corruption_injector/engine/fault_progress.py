@@ -12,6 +12,8 @@ State = Literal["on", "waiting", "ended", "off"]
 
 @dataclass(frozen=True)
 class FaultProgress:
+    """The state of one fault: its place in its schedule, and its outcomes since it was set."""
+
     spec: FaultSpec
     age: float  # seconds of schedule time since it was set
     counts: dict[str, int]

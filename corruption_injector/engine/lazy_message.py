@@ -20,7 +20,7 @@ GLANCE_STRIDE = 997
 
 
 class LazyMessage:
-    """Decodes when a fault first needs the content, and encodes only what a fault changed."""
+    """A message that is decoded when a fault first needs its content, and encoded only if that changed."""
 
     def __init__(self, message: Message, sensor: Sensor) -> None:
         self._message, self._sensor = message, sensor

@@ -99,7 +99,7 @@ class Job:
 
 
 class Planner:
-    """Says which of a scenario's faults hit a message."""
+    """The part of the engine that chooses which of a scenario's faults hit a message."""
 
     def __init__(self, scenario: Scenario, rig: Rig) -> None:
         self._rig, self._origins = rig, dict[str, int]()

@@ -29,7 +29,7 @@ UNRECORDED_HEIGHT = 1.73
 
 
 class Redone(NamedTuple):
-    """What came of one message, with the replay's times."""
+    """The result of replaying one message, with the replay's times."""
 
     messages: list[Message]
     record: Record | None = None
@@ -37,7 +37,10 @@ class Redone(NamedTuple):
 
 
 class Replay:
-    """Applies each record's faults to its clean message, with the sensor that the record describes."""
+    """A rerun of a ledger.
+
+    Applies each record's faults to its clean message, with the sensor that the record describes.
+    """
 
     def __init__(self, rig: Rig) -> None:
         self._rig, self._waiting = rig, WaitingRoom(rig)

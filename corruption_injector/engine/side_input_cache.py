@@ -30,7 +30,10 @@ PLACEMENTS_KEPT = 100
 
 
 class SideInputCache:
-    """Keeps recent boxes, and asks the rig for the rest. It belongs to the driver's thread."""
+    """A cache of recent boxes, which completes jobs with them and with what the rig knows.
+
+    It belongs to the driver's thread.
+    """
 
     def __init__(self, rig: Rig) -> None:
         self._rig = rig

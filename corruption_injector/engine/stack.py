@@ -30,7 +30,7 @@ class StackResult:
 
 
 class FaultStack:
-    """Applies one topic's faults, and holds what they remember. Jobs that keep state must come in order."""
+    """The runner of one topic's faults, which holds their state. Jobs that keep state must come in order."""
 
     def __init__(self) -> None:
         self._memories: dict[str, tuple[Any, dict[Any, Any]]] = {}

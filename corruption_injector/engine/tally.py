@@ -7,6 +7,8 @@ from .ledger import Record
 
 
 class Tally:
+    """The count of each fault's outcomes in a ledger."""
+
     def __init__(self) -> None:
         self.by_fault: defaultdict[str, Counter[str]] = defaultdict(Counter)
 

@@ -13,7 +13,7 @@ MAX_WAITING = 30
 
 
 class WaitingRoom:
-    """Jobs go in as their messages arrive, and come out with their sensor and side inputs."""
+    """A queue that holds each job until its sensor and side inputs are known."""
 
     def __init__(self, rig: Rig) -> None:
         self._cache = SideInputCache(rig)

@@ -21,7 +21,10 @@ def watermark_topic(ledger_topic: str) -> str:
 
 
 class Watermark(VersionedJson):
-    """Says that each message which the injector had by `time` is clean, or has a record below `sequence`."""
+    """The message that says how far the ledger is complete.
+
+    Says that each message which the injector had by `time` is clean, or has a record below `sequence`.
+    """
 
     run: str  # another one is another injector
     number: int
@@ -37,7 +40,7 @@ class Watermark(VersionedJson):
 
 
 class Watermarker:
-    """Follows messages from their arrival to their record, on any thread, and issues watermarks."""
+    """The issuer of watermarks, which follows messages from arrival to record on any thread."""
 
     def __init__(self) -> None:
         self._run, self._number, self._sequence = secrets.token_hex(4), 0, 0

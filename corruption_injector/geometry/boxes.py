@@ -37,6 +37,8 @@ def faces_towards(viewpoint: Floats, polygons: Floats) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
+    """An array of oriented 3D boxes."""
+
     centers: Floats  # (K, 3)
     sizes: Floats  # (K, 3): length, width, height
     rotations: Floats  # (K, 3, 3)

@@ -17,7 +17,7 @@ MAX_EXTRAPOLATION = 100 * MILLISECOND
 
 
 class NoTransformError(LookupError):
-    """Two frames are not connected at the time asked for."""
+    """The error for two frames that tf does not connect at the time asked for."""
 
 
 class TfSample(Protocol):

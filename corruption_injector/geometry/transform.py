@@ -14,7 +14,7 @@ Floats = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """Takes points from a child frame to its parent: `rotation @ point + translation`."""
+    """A rigid transform. Takes points from a child frame to its parent: `rotation @ point + translation`."""
 
     rotation: Floats
     translation: Floats

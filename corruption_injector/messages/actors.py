@@ -31,6 +31,8 @@ _DEFINITIONS = {
 
 
 class Actors(NamedTuple):
+    """A decoded derived_object_msgs/ObjectArray: boxes and their velocities."""
+
     objects: Objects
     velocities: Floats  # (K, 3), along the axes of their frame. NaN: not given
 

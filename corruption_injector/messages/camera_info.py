@@ -13,6 +13,8 @@ from .cdr import Header
 
 @dataclass(frozen=True, eq=False)
 class CameraInfo:
+    """A decoded sensor_msgs/CameraInfo."""
+
     header: Header
     height: int
     width: int

@@ -22,6 +22,8 @@ class DecodeError(InputError):
 
 @dataclass(frozen=True)
 class Header:
+    """A std_msgs/Header, with its stamp in nanoseconds."""
+
     stamp: int  # nanoseconds
     frame_id: str
 

@@ -20,6 +20,8 @@ MAX_SCAN_TIME = 10 * SECOND
 
 
 class Field(NamedTuple):
+    """A sensor_msgs/PointField."""
+
     name: str
     offset: int
     datatype: int
@@ -33,6 +35,8 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
+    """A decoded sensor_msgs/PointCloud2, whose points stay in their own layout."""
+
     header: Header
     height: int
     width: int

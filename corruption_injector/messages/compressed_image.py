@@ -22,6 +22,8 @@ JPEG_QUALITY = 95
 
 @dataclass(frozen=True, eq=False)
 class CompressedImage:
+    """A sensor_msgs/CompressedImage, whose pixels are unpacked on request."""
+
     header: Header
     format: str
     data: NDArray[np.uint8]

@@ -4,8 +4,8 @@ from ..errors import InputError
 
 
 class UnsupportedContentError(InputError):
-    """The message lacks something that is needed, or is in a form that cannot be edited."""
+    """The error for a message that lacks something needed, or is in a form that cannot be edited."""
 
 
 class DepthImageError(UnsupportedContentError):
-    """The image holds distances, which photometric faults must leave alone."""
+    """The error for a depth image, which photometric faults must leave alone."""

@@ -59,7 +59,7 @@ def store_for(msgtype: str, definition: str) -> Typestore | None:
 
 
 class Library:
-    """Finds the definitions of types that a bag does not define, in .msg files."""
+    """The .msg files that supply the definitions which a bag lacks."""
 
     def __init__(
         self, folders: Sequence[Path] = (), package_folder: Callable[[str], Path | None] | None = None

@@ -15,7 +15,7 @@ _HYPOTHESIS_NUMBERS = 1 + _POSE_NUMBERS + _COVARIANCE_NUMBERS
 
 
 class DetectionTable(NamedTuple):
-    """Of each detection's hypotheses, the best."""
+    """A detection array as columns, with each detection's best hypothesis."""
 
     header: Header
     boxes: Floats  # each bbox's numbers, in the message's order

@@ -16,6 +16,8 @@ from .pixel_formats import Interleaved, Raster, pixel_format
 
 @dataclass(frozen=True, eq=False)
 class Image:
+    """A decoded sensor_msgs/Image, whose pixels stay in their own encoding."""
+
     header: Header
     height: int
     width: int

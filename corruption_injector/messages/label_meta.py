@@ -8,7 +8,7 @@ Row = tuple[float, float, float, float]
 
 
 class CameraView(BaseModel):
-    """Only what this camera sees is labelled."""
+    """The camera whose field of view limits a frame's labels."""
 
     projection: tuple[Row, Row, Row]  # from the labels' frame to pixels
     width: int
@@ -16,7 +16,7 @@ class CameraView(BaseModel):
 
 
 class ObjectMeta(BaseModel):
-    """None means unknown."""
+    """The facts about one labelled object that vision_msgs cannot hold. None means unknown."""
 
     id: str = ""
     points: int | None = None
@@ -33,6 +33,8 @@ class ObjectMeta(BaseModel):
 
 
 class LabelMeta(VersionedJson):
+    """The message on a label topic's `/meta`: what vision_msgs cannot say about a frame's objects."""
+
     stamp: int
     source_frame: str = ""  # the frame's name in its data set
     scene: str | None = None  # the name of its scene or sequence

@@ -22,7 +22,10 @@ OPACITY, TEXT_HEIGHT, LEAST_SIZE = 0.6, 0.6, 0.1
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Boxes of one colour, which RViz can hide together. Their texts are a layer of their own."""
+    """A group of box markers in one colour, which RViz can hide together.
+
+    Their texts are a layer of their own.
+    """
 
     name: str
     boxes: Boxes

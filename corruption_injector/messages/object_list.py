@@ -16,6 +16,8 @@ from .points import Indices, Mask
 
 @dataclass(frozen=True, eq=False)
 class ObjectList:
+    """The positions, headings and scores of a detection array, as faults edit them."""
+
     is_in_image: bool
     ids: tuple[str, ...]
     positions: Floats  # (K, 3): metres, or pixels with z = 0
@@ -36,6 +38,8 @@ class ObjectList:
 
 
 class Detections:
+    """A decoded Detection2DArray or Detection3DArray, which writes an edited `ObjectList` back."""
+
     def __init__(self, data: bytes, msgtype: str) -> None:
         self._wire = cdr.deserialize(data, msgtype)
         detections = self._wire.detections

@@ -17,6 +17,8 @@ LUMA = (0.299, 0.587, 0.114)
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """An image's pixels as camera faults take them, whatever the encoding."""
+
     pixels: Pixels  # read-only (height, width, 3) colour or (height, width, 1) grey, uint8 or uint16
     is_bgr: bool = False  # the camera's own order is kept, since few faults care
 

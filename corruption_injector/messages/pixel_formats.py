@@ -41,6 +41,8 @@ class Raster:
 
 
 class PixelFormat(Protocol):
+    """The reader and writer of one image encoding."""
+
     def read(self, raster: Raster) -> Picture: ...
 
     def write(self, raster: Raster, before: Picture, after: Picture) -> None: ...
@@ -48,6 +50,8 @@ class PixelFormat(Protocol):
 
 @dataclass(frozen=True)
 class Interleaved:
+    """An image encoding whose channels lie side by side in each pixel, such as rgb8 or mono16."""
+
     order: str  # "m" for mono
     size: int = 1
 
@@ -74,7 +78,7 @@ class Interleaved:
 
 @dataclass(frozen=True)
 class Bayer:
-    """Faults see colour, never the mosaic. Each site then takes its own colour back."""
+    """A Bayer image encoding. Faults see colour, never the mosaic. Each site then takes its own colour back."""
 
     pattern: str
     size: int = 1

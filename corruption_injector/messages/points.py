@@ -32,7 +32,10 @@ class Beams(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Real returns only. The arrays are read-only: a fault returns new ones for what it alters."""
+    """A range sensor's returns, as faults take them.
+
+    Empty beams are left out. The arrays are read-only: a fault returns new ones for what it alters.
+    """
 
     xyz: Floats  # float32 (N, 3), metres
     intensity: Floats | None  # float32 (N,), in the sensor's own units

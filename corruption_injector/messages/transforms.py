@@ -22,7 +22,10 @@ _LAYOUTS = [[struct.Struct(order + part).unpack_from for part in ("I", "iII", "7
 
 @dataclass(frozen=True)
 class Edge:
-    """Keeps the numbers as sent, so that an edge which no fault touches is re-encoded exactly."""
+    """One geometry_msgs/TransformStamped of a tf message.
+
+    Keeps the numbers as sent, so that an edge which no fault touches is re-encoded exactly.
+    """
 
     header: Header  # its frame is the parent
     child: str
@@ -46,6 +49,8 @@ class Edge:
 
 @dataclass(frozen=True)
 class Transforms:
+    """A decoded tf2_msgs/TFMessage."""
+
     edges: tuple[Edge, ...]
 
     @classmethod

@@ -16,7 +16,10 @@ Self = TypeVar("Self", bound="VersionedJson")
 
 
 class VersionedJson(BaseModel):
-    """JSON with a version. Unknown keys are ignored, so that a version can gain keys."""
+    """The base of the JSON files and messages that carry a format version.
+
+    Unknown keys are ignored, so that a version can gain keys.
+    """
 
     version: Literal[1] = 1
 

@@ -15,7 +15,10 @@ NO_HIT = (math.inf, 0.0, 0.0, 0.0)
 
 
 class Hits(NamedTuple):
-    """Each is (columns, rows), with a last axis of three for vectors."""
+    """The solid that each ray hit, with its distance and normal.
+
+    Each is (columns, rows), with a last axis of three for vectors.
+    """
 
     solid: NDArray[np.int32]  # -1 where the ray hit nothing
     distance: Floats  # over the ground

@@ -19,7 +19,10 @@ GROUND_TOP = 0.2
 
 
 class RayHits(NamedTuple):
-    """Each is (columns, rows), with a last axis of three for colour."""
+    """The shaded result of each ray: its solid, distance, colour and echo.
+
+    Each is (columns, rows), with a last axis of three for colour.
+    """
 
     solid: NDArray[np.int32]
     distance: Floats

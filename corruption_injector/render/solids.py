@@ -11,6 +11,8 @@ Vector = Sequence[float]
 
 
 class Shape(IntEnum):
+    """The geometric form of a rendered solid."""
+
     BLOCK = 0  # a box whose top may be smaller than its base
     COLUMN = 1  # an upright cylinder
     WHEEL = 2  # a cylinder about its own y
@@ -18,6 +20,8 @@ class Shape(IntEnum):
 
 
 class Material(IntEnum):
+    """The surface of a rendered solid."""
+
     PLAIN = 0
     ROAD = 1
     PAVING = 2

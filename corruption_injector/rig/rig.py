@@ -27,7 +27,9 @@ from .tf_trees import TfTrees, namespace_of
 
 
 class Rig:
-    """Describes each sensor from the best evidence: the rig file, what the data states, its values, its name.
+    """The keeper of tf and CameraInfo, which says what each topic's sensor is.
+
+    Describes each sensor from the best evidence: the rig file, what the data states, its values, its name.
 
     Feed it tf, CameraInfo and the sensors' messages. It belongs to one thread; a `Sensor` may be shared.
     """

@@ -41,7 +41,7 @@ class Fact(NamedTuple):
 
 
 class UnknownFactError(UnsupportedContentError):
-    """The rig lacks a fact that the work depends on. The message says how to supply it."""
+    """The error for a fact that the work depends on and the rig lacks. The message says how to supply it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ def namespace_of(tf_topic: str) -> str:
 
 
 class TfTrees:
-    """Keeps each namespace's transforms apart, since robots often use the same frame names."""
+    """A tf tree for each namespace, since robots often use the same frame names."""
 
     def __init__(self) -> None:
         self._trees: dict[str, TfTree] = {"": TfTree()}

@@ -26,7 +26,10 @@ _numbers = itertools.count()
 
 
 class InjectorClient:
-    """Has a ROS context of its own, so it works with or without `rclpy.init`. Use it from one thread."""
+    """A client that sets, clears and queries the faults of a running injector.
+
+    Has a ROS context of its own, so it works with or without `rclpy.init`. Use it from one thread.
+    """
 
     def __init__(self, node: str = DEFAULT_NODE, *, timeout: float = 30.0) -> None:
         require_rclpy()

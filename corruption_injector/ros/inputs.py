@@ -31,6 +31,8 @@ _HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # not on Humble
 
 
 class Input:
+    """A raw subscription that adapts to the type and QoS of its topic's publishers."""
+
     def __init__(
         self,
         topic: str,

@@ -15,7 +15,10 @@ _RECEIVE_LIMIT = Path("/proc/sys/net/core/rmem_max")
 
 
 class Losses:
-    """DDS reports what the network lost. Sequence numbers, where rclpy has them, also show an overflow."""
+    """A count of the messages that one subscription lost.
+
+    DDS reports what the network lost. Sequence numbers, where rclpy has them, also show an overflow.
+    """
 
     def __init__(self) -> None:
         self._reported = self._skipped = self._unconfirmed = 0

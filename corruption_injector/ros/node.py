@@ -30,7 +30,10 @@ SomeNode = TypeVar("SomeNode", bound="PolledNode")
 
 
 class PolledNode(Node):
-    """Has `poll` instead of timers, which would stop whenever sim time does."""
+    """The base of this package's nodes.
+
+    Has `poll` instead of timers, which would stop whenever sim time does.
+    """
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)

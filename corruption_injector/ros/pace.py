@@ -12,7 +12,10 @@ MAX_SPEED_UP = 1.5
 
 
 class Pace:
-    """Starts at `min_rate`, as frames that an overload has cost cannot be had back."""
+    """A controller that fits the playback rate to the CPU load.
+
+    Starts at `min_rate`, as frames that an overload has cost cannot be had back.
+    """
 
     def __init__(self, min_rate: float) -> None:
         self._min_rate = self._rate = min_rate

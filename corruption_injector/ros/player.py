@@ -36,6 +36,8 @@ LEDGER_DEPTH = 1000
 
 
 class PlayerNode(PolledNode):
+    """The node that publishes a bag's messages and /clock."""
+
     def __init__(self, context: Context, bag: Bag, *, rate: float, min_rate: float | None = None) -> None:
         super().__init__("player", context=context)
         self._bag = bag

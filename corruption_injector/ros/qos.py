@@ -21,7 +21,7 @@ _FOR_EVER = (2**31 - 1) * SECOND
 
 
 class Delivery(NamedTuple):
-    """What is offered or asked for. Times are nanoseconds, and 0 means no limit."""
+    """The QoS that a publisher offers or a subscriber requests. Times are nanoseconds, and 0 means no limit."""
 
     is_reliable: bool
     is_latched: bool

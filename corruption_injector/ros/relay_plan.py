@@ -15,7 +15,10 @@ _ALWAYS_BRIDGED = ("/clock", *TF_TOPICS)
 
 @dataclass(frozen=True)
 class RelayPlan:
-    """With `routes`, just those topics and their companions are relayed. Without, any that is wanted."""
+    """The choice of which topics the injector relays, and under which names.
+
+    With `routes`, just those topics and their companions are relayed. Without, any that is wanted.
+    """
 
     routes: Mapping[str, str]
     qos: QosOverrides

@@ -10,7 +10,10 @@ Level = Literal["warning", "error"]
 
 
 class Problem(BaseModel):
-    """An error spoils the test as it stands now. A warning could, or did."""
+    """One warning or error in the injector's status.
+
+    An error spoils the test as it stands now. A warning could, or did.
+    """
 
     level: Level
     kind: str
@@ -19,6 +22,8 @@ class Problem(BaseModel):
 
 
 class FaultStatus(BaseModel):
+    """One fault's entry in the injector's status."""
+
     id: str
     type: str
     severity: float
@@ -30,6 +35,8 @@ class FaultStatus(BaseModel):
 
 
 class TopicStatus(BaseModel):
+    """One relayed topic's entry in the injector's status."""
+
     input: str
     output: str
     type: str | None
@@ -46,6 +53,8 @@ class TopicStatus(BaseModel):
 
 
 class ClockStatus(BaseModel):
+    """The clock's entry in the injector's status."""
+
     source: Literal["sim", "system"]
     state: Literal["running", "paused", "silent"]
     elapsed: float
@@ -53,6 +62,8 @@ class ClockStatus(BaseModel):
 
 
 class Status(VersionedJson):
+    """The message on the injector's `~/status` topic."""
+
     node: str
     armed: bool
     ledger: str

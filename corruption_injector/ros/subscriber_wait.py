@@ -17,7 +17,10 @@ ANSWER_SECONDS = 1.0
 
 
 class SubscriberWait:
-    """We can find a subscriber seconds before the injector that feeds it does, so the injector is asked."""
+    """A check for the subscribers that must be there before a bag plays.
+
+    We can find a subscriber seconds before the injector that feeds it does, so the injector is asked.
+    """
 
     def __init__(self, node: PolledNode) -> None:
         self._node = node

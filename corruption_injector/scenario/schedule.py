@@ -10,12 +10,16 @@ from ..faults.params import Seconds
 
 
 class Phase(NamedTuple):
+    """A moment in a fault's schedule: the episode, the ramp's level and the time into the episode."""
+
     episode: int
     ramp: float  # 0 to 1
     age: int  # nanoseconds into the episode
 
 
 class Schedule(BaseModel):
+    """The times at which a fault is active, and its chance of hitting a message."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
 
     start: Seconds = Field(default=0.0, description="When the first episode begins")

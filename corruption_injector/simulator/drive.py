@@ -23,6 +23,8 @@ LABEL_RANGE = 80.0
 
 
 class SyntheticDrive:
+    """A simulated drive along a generated street, as a source of messages."""
+
     name, notes = "synthetic", ()
 
     def __init__(self, seed: int, seconds: float) -> None:

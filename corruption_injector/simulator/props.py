@@ -28,6 +28,8 @@ Maker = Callable[[Generator], Solids]
 
 
 class Prop(NamedTuple):
+    """The solids of one thing in the street, and the size of its box."""
+
     solids: Solids
     size: Vector  # of the box round it
 

@@ -48,7 +48,10 @@ def ego_pose(seconds: float) -> tuple[float, float, float]:
 
 
 class Street:
-    """Each row of things has its own generator, so a longer drive starts the same as a shorter one."""
+    """A generated street, with its buildings and actors.
+
+    Each row of things has its own generator, so a longer drive starts the same as a shorter one.
+    """
 
     def __init__(self, seed: int, seconds: float) -> None:
         self._end = (EGO_SPEED + ONCOMING_SPEED) * seconds + SIGHT

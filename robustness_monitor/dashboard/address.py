@@ -17,7 +17,10 @@ _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
 
 
 class Address:
-    """A socket that listens already, so that a bad address stops a command before it has done anything."""
+    """The dashboard's listening socket.
+
+    It listens from the start, so that a bad address stops a command before it has done anything.
+    """
 
     def __init__(self, port: int, host: str = LOOPBACK, token: str | None = None) -> None:
         if token is not None and not _TOKEN.fullmatch(token):

@@ -23,7 +23,7 @@ STATUS_PERIOD, IDLE_PERIOD = 0.5, 0.1
 
 
 class Client(Protocol):
-    """What is used of `InjectorClient`."""
+    """The part of `InjectorClient` that the dashboard uses."""
 
     def status(self) -> Status: ...
     def set(self, fault: str, **settings: Any) -> str: ...
@@ -32,6 +32,8 @@ class Client(Protocol):
 
 
 class SetFault(BaseModel):
+    """The dashboard's request to set a fault."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     type: str
@@ -42,6 +44,8 @@ class SetFault(BaseModel):
 
 
 class ClearFault(BaseModel):
+    """The dashboard's request to clear faults."""
+
     model_config = ConfigDict(extra="forbid")
 
     id: str
@@ -53,6 +57,8 @@ def catalogue() -> dict[str, Any]:
 
 
 class Controls:
+    """The dashboard's connection to the injector, whose calls run on their own thread."""
+
     def __init__(self, board: Board, connect: Callable[[], Client]) -> None:
         """`connect` raises an InputError that says why there is no injector. It is tried again."""
         self._board, self._connect = board, connect

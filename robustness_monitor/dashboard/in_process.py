@@ -21,6 +21,8 @@ BROWSER_SECONDS = 8.0
 
 
 class OfflineFeed:
+    """The source of the dashboard's data in a run without DDS."""
+
     def __init__(self, monitor: Monitor, sensors: dict[str, str]) -> None:
         """`sensors` has the type of each topic that goes through the engine."""
         self.board, self._monitor = Board(monitor), monitor

@@ -23,7 +23,7 @@ TF_WAIT, STATIC_TF_WAIT = 100 * MILLISECOND, 5 * SECOND
 
 
 class Detector(Component):
-    """Answers each frame of its sensors' messages with detections.
+    """The base of detectors, which answer each frame of their sensors' messages with detections.
 
     Call `connect` or `start` before `feed`. Either begins a new run, and keeps a loaded model.
     """

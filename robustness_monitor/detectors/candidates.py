@@ -18,6 +18,8 @@ Examine = Callable[[Floats], Evidence]
 
 
 class Candidates(NamedTuple):
+    """The scored boxes that may be objects, before overlapping ones are suppressed."""
+
     classes: NDArray[np.str_]
     footprints: Floats  # rows of x, y, length, width, yaw
     heights: Floats

@@ -21,7 +21,10 @@ Indices = NDArray[np.int64]
 
 
 class Clusters(NamedTuple):
-    """Cluster k holds the points `members[starts[k]:starts[k + 1]]`. Clusters of different sizes overlap."""
+    """The clusters of a cloud's points.
+
+    Cluster k holds the points `members[starts[k]:starts[k + 1]]`. Clusters of different sizes overlap.
+    """
 
     members: Indices
     starts: Indices

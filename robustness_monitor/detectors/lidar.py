@@ -37,7 +37,7 @@ TILT_SIGMA = 0.03
 
 
 class LidarDetector(Detector):
-    """Finds cars and people in a cloud by their shape, and gives them in the cloud's frame."""
+    """A detector that finds cars and people in a cloud by their shape, and gives them in the cloud's frame."""
 
     sensors = (DetectorInput.CLOUD,)
     needs_calibration = True

@@ -39,7 +39,7 @@ BOX_COLUMNS = {
 
 
 class OwnDetector(Detector):
-    """Runs a user's function on each frame, and checks what it returns."""
+    """A detector that runs a user's function on each frame, and checks what it returns."""
 
     max_skew = 50 * MILLISECOND  # a camera is seldom triggered at the start of a scan
 

@@ -39,7 +39,7 @@ Evidence = NDArray[np.void]
 
 
 class BeamTable(NamedTuple):
-    """The scan by azimuth. Column c holds the rows `starts[c]:starts[c + 1]`."""
+    """A scan's beams, sorted into columns by azimuth. Column c holds the rows `starts[c]:starts[c + 1]`."""
 
     table: Floats  # distance over the ground, rise per metre, and the end's height above the ground
     starts: Indices

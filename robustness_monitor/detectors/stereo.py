@@ -42,7 +42,7 @@ OUTLINE_SIGMAS = (0.5, 0.4, 0.08, 0, 0, 0.25)
 
 
 class StereoDetector(Detector):
-    """Finds cars in the depth that two cameras give."""
+    """A detector that finds cars in the depth from two cameras."""
 
     sensors = (DetectorInput.CAMERA, DetectorInput.RIGHT_CAMERA)
     needs_calibration = True

@@ -43,7 +43,10 @@ _CHECKED: set[str] = set()
 
 
 class Cell(VersionedJson):
-    """`unapplied`: the fault changed no message that anything reads."""
+    """The stored result of one recording under one scenario.
+
+    `unapplied`: the fault changed no message that anything reads.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -66,6 +69,8 @@ class Cell(VersionedJson):
 
 
 class Task(NamedTuple):
+    """The input of one sweep cell: a recording, a setup and a scenario."""
+
     recording: SweptBag
     setup: Setup
     code: str  # the setup's fingerprint
@@ -75,6 +80,8 @@ class Task(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """The result of running one sweep cell, with its report and records."""
+
     cell: Cell
     settings: MonitorSettings | None = None
     report: Report | None = None

@@ -12,7 +12,7 @@ MOST_BYTES, LEAST_BYTES_EACH = 16 << 20, 500
 
 
 class Memory:
-    """When full it keeps what it has. Recordings come round in turn, so what it let go would be wanted next."""
+    """A size-limited cache of decoded messages. It never evicts: access is cyclic, so LRU would always miss."""
 
     def __init__(self, room: int = MOST_BYTES) -> None:
         self.known: dict[Hashable, Decoded] = {}
@@ -24,6 +24,8 @@ class Memory:
 
 
 class RecallingDecoder(Decoder):
+    """A decoder that caches the messages which a recording's cells share."""
+
     def __init__(self, settings: MonitorSettings, memory: Memory, *, is_clean: bool) -> None:
         super().__init__(settings)
         self._memory, self._renames = memory, frozenset(settings.class_map.items())

@@ -35,7 +35,10 @@ _HERE = str(Path(__file__).parent) + os.sep
 
 @dataclass
 class Reads:
-    """Kept for as long as the process keeps the detector's module, which may hold what it read long ago."""
+    """The files and modules that a detector has read.
+
+    Kept for as long as the process keeps the detector's module, which may hold what it read long ago.
+    """
 
     files: dict[str, str] = field(default_factory=dict)  # the checksum when first read, by quoted path
     on_import: set[str] = field(default_factory=set)

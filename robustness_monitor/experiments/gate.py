@@ -37,7 +37,7 @@ _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) el
 
 
 class Requirement(BaseModel):
-    """What it does not name, it holds for all of."""
+    """One requirement of a release gate. If it names no detector, fault or severity, it holds for all."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
 

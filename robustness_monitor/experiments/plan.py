@@ -17,13 +17,15 @@ from . import fingerprints
 
 
 class SweptBag(BaseModel):
+    """A recording of a sweep, with the fingerprint of its content."""
+
     path: Path
     fingerprint: str
     extent: tuple[int, int, int]  # its messages and first and last times, which a worker can check cheaply
 
 
 class Setup(BaseModel):
-    """The same for every cell."""
+    """The detectors and scoring settings that all cells of a sweep share."""
 
     detectors: list[DetectorChoice]
     fuses: bool
@@ -41,6 +43,8 @@ class Setup(BaseModel):
 
 
 class Threshold(BaseModel):
+    """The AP below which a detector counts as broken: absolute, or a share of the clean AP."""
+
     value: float
     is_share: bool  # of the clean AP
 
@@ -49,6 +53,8 @@ class Threshold(BaseModel):
 
 
 class SweepPlan(BaseModel):
+    """The recordings, setup, severities and seeds of a sweep."""
+
     recordings: list[SweptBag]
     setup: Setup
     suite: str | None
@@ -59,6 +65,8 @@ class SweepPlan(BaseModel):
 
 
 class SweepInputs(NamedTuple):
+    """The recordings, detectors and labels that a sweep was given."""
+
     recordings: list[SweptBag]
     detectors: list[DetectorChoice]
     labels: str | None

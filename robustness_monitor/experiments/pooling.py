@@ -37,6 +37,8 @@ def log_of(answers: Sequence[AnswerRecord]) -> MatchLog:
 
 
 class Pooler:
+    """A reader of stored cells, which pools their scores over recordings and seeds."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scores: dict[str, dict[str, _Scores]] = {}

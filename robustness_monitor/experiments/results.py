@@ -17,6 +17,8 @@ Status = Literal["done", "failed", "unreached", "unapplied", "pending"]
 
 
 class CellName(BaseModel):
+    """The folder, recording and seed of one stored cell."""
+
     folder: str  # under cells/
     recording: int  # its place in the plan
     seed: int | None  # None for a clean one
@@ -41,7 +43,10 @@ class Point(BaseModel):
 
 
 class BreakingPoint(BaseModel):
-    """`not_monotone`: it breaks, and is above the threshold again at a higher severity."""
+    """The severity at which a detector's AP falls below the threshold.
+
+    `not_monotone`: it breaks, and is above the threshold again at a higher severity.
+    """
 
     kind: Literal["found", "none", "not_monotone", "unknown"]
     threshold: float | None = None
@@ -51,6 +56,8 @@ class BreakingPoint(BaseModel):
 
 
 class FaultResult(BaseModel):
+    """One detector's figures under one fault, at every severity."""
+
     points: list[Point]  # at the plan's severities
     refinements: list[Point]
     ap_cor: float | None
@@ -59,6 +66,8 @@ class FaultResult(BaseModel):
 
 
 class DetectorResult(BaseModel):
+    """One detector's figures over a whole sweep."""
+
     producer: Producer
     clean: Point
     faults: dict[str, FaultResult]  # by id
@@ -69,6 +78,8 @@ class DetectorResult(BaseModel):
 
 
 class RequirementResult(BaseModel):
+    """The result of checking one requirement against one detector and condition."""
+
     requirement: str
     detector: str
     condition: str
@@ -77,6 +88,8 @@ class RequirementResult(BaseModel):
 
 
 class SweepResult(VersionedJson):
+    """The content of sweep.json."""
+
     finished: bool
     plan: SweepPlan
     faults: list[FaultSpec]

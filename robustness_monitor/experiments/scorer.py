@@ -19,6 +19,8 @@ _MEMORY = Memory()
 
 
 class Scorer:
+    """The monitors that score one cell's detections."""
+
     def __init__(
         self, settings: Sequence[MonitorSettings], rig: Callable[[], Rig] = Rig, *, is_clean: bool
     ) -> None:

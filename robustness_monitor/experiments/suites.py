@@ -20,6 +20,8 @@ ALL_SEVERITIES = (1.0, 2.0, 3.0, 4.0, 5.0)
 
 
 class Suite(NamedTuple):
+    """A named set of faults and severities."""
+
     faults: tuple[str, ...]
     severities: tuple[float, ...] = ALL_SEVERITIES
     is_published: bool = False  # the benchmarks draw anew for each frame

@@ -31,6 +31,8 @@ Condition = tuple[str, float]  # a fault's id, and a severity
 
 
 class Sweep:
+    """A run of detectors over recordings under each fault and severity, which finds where they break."""
+
     def __init__(
         self,
         plan: SweepPlan,

@@ -46,6 +46,8 @@ def long_lived() -> Iterator[None]:
 
 
 class Workers:
+    """A pool of local processes or Dask workers that runs sweep cells."""
+
     def __init__(self, slots: int, make_executor: Callable[[], Executor]) -> None:
         """Each slot runs one cell at a time, so that when a process dies, it is known which cell killed it."""
         self.slots, self._make_executor = slots, make_executor

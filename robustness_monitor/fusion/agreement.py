@@ -29,7 +29,7 @@ GHOST_SHARE = (0.3, 0.6)
 
 
 class Verdicts(NamedTuple):
-    """For each source, from 0 to 1."""
+    """The evidence for each kind of failure in each source, from 0 to 1."""
 
     late: Floats  # how surely it tells of the past
     displaced: Floats  # how surely it sees things where they are not
@@ -59,6 +59,8 @@ class _RecentMean:
 
 
 class Agreement:
+    """A running measure of how well each source's objects agree with the other sources'."""
+
     def __init__(self, count: int) -> None:
         self._likeness, self._found, self._confirmed = _RecentMean(1), _RecentMean(1), _RecentMean(1)
         self._gains, self._doubts = _RecentMean(0), np.zeros((3, count))

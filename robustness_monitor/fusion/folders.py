@@ -35,6 +35,8 @@ Frames = Mapping[int, ObjectTable]
 
 @dataclass(frozen=True, eq=False)
 class ResultSource:
+    """A folder of KITTI result files, as a source for fusion."""
+
     frames: Frames
     is_camera: bool
     is_logit: bool

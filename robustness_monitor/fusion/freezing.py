@@ -24,7 +24,10 @@ class _Run:
 
 
 class FreezeWatch:
-    """A repeat alone proves nothing: a simulated robot that stands still repeats itself too."""
+    """A check for a source that repeats its objects.
+
+    A repeat alone proves nothing: a simulated robot that stands still repeats itself too.
+    """
 
     def __init__(self, count: int) -> None:
         self._runs: list[_Run | None] = [None] * count

@@ -28,13 +28,15 @@ Readings = Sequence[Reading | None]
 
 
 class SourceTrust(NamedTuple):
+    """How far fusion trusts one source, and the reasons for any doubt."""
+
     trust: float  # from 0, when it is left out, to 1
     doubts: list[str]  # of: frozen, late, displaced, ghosts, unhealthy, disputed, blind
 
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """Objects, best first."""
+    """The fused objects of one frame, best first."""
 
     classes: list[str]
     scores: Floats
@@ -45,6 +47,8 @@ class Fusion:
 
 
 class Fuser:
+    """The algorithm that merges several sources' objects into one list, frame by frame."""
+
     def __init__(self, names: Sequence[str], rule: str = OUR_RULE) -> None:
         count = len(names)
         self._names, self._rule = names, None if rule == OUR_RULE else rule_type(rule)()

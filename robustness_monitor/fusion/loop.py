@@ -42,7 +42,7 @@ MARKERS = Stream.of(MARKERS_TOPIC, MARKER_ARRAY)
 
 
 class FusionLoop(Component):
-    """Fuses its sources' objects, as soon as all have answered or at the deadline."""
+    """The component that fuses its sources' objects, as soon as all have answered or at the deadline."""
 
     def __init__(
         self, settings: FusionSettings, rig: Rig | None = None, *, draws_markers: bool = False

@@ -19,6 +19,8 @@ MESSAGES_KEPT, GAPS_KEPT, GAPS_NEEDED = 100, 20, 5
 
 
 class FusionMoment(NamedTuple):
+    """One frame that is waiting to be fused."""
+
     stamp: int
     opened: int  # when its first message arrived
     beat: int  # the stamp that the first source has, or would have had
@@ -42,7 +44,9 @@ class _Queue(Generic[Value]):
 
 
 class Pacer(Generic[Value]):
-    """Moments have the stamps of the first source. Where it has none in time, the next source stands in.
+    """The scheduler that decides when each frame is fused, and with which messages.
+
+    Moments have the stamps of the first source. Where it has none in time, the next source stands in.
 
     A source is in step if its messages take no longer to come than the promptest source's, plus the deadline.
     Only those are waited for, so a dead or late source does not delay the rest for long.

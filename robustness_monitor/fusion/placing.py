@@ -27,7 +27,7 @@ XYZ_YAW = np.array([0, 1, 2, 5])
 
 
 class UnplacedError(Exception):
-    """A message cannot be used with the tf and CameraInfo that have come so far."""
+    """The error for a message that cannot be used with the tf and CameraInfo that have come so far."""
 
 
 class SourceMessage(NamedTuple):
@@ -41,7 +41,7 @@ class SourceMessage(NamedTuple):
 
 
 class Placer:
-    """Puts readings into level axes at the origin of the output's frame."""
+    """A converter of readings into level axes at the origin of the output's frame."""
 
     def __init__(self, rig: Rig, frame: str | None, camera_infos: Sequence[str] = ()) -> None:
         self._rig, self._camera_infos = rig, camera_infos

@@ -27,7 +27,10 @@ class PinholeView(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """3D boxes in the frame of the fused ones, which has z up; or with a `camera`, boxes in its image."""
+    """One source's objects in one frame.
+
+    3D boxes in the frame of the fused ones, which has z up; or with a `camera`, boxes in its image.
+    """
 
     stamp: int
     classes: Sequence[str]  # empty for an object of unknown class

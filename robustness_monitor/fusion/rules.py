@@ -18,12 +18,16 @@ LOGIT_MARGIN = 1e-6
 
 
 class FusedScore(NamedTuple):
+    """The output of a weighting rule: each object's score and uncertainty, and the sources' weights."""
+
     score: np.ndarray  # p, (objects,)
     uncertainty: np.ndarray  # U, (objects,)
     weights: np.ndarray  # (objects, sensors): 0 where there is no reading
 
 
 class Rule(ABC):
+    """The base of the rules that weigh several sources' scores into one."""
+
     def fuse(self, scores: ArrayLike, uncertainties: ArrayLike, sensors: Sequence[str]) -> FusedScore:
         """Fuses (objects, sensors) arrays. NaN in either is no reading; an object with none gets 0.5 and 1."""
         score, uncertainty = np.asarray(scores, float), np.asarray(uncertainties, float)
@@ -45,6 +49,8 @@ class Rule(ABC):
 
 @dataclass(frozen=True)
 class InverseVariance(Rule):
+    """The rule that weighs each source by the inverse of its variance."""
+
     minimum_uncertainty: float = 0.001
 
     def _weigh(
@@ -58,6 +64,8 @@ class InverseVariance(Rule):
 
 @dataclass(frozen=True)
 class AdaptiveReliability(Rule):
+    """The rule that weighs a source down for uncertainty and for disagreement with the others."""
+
     uncertainty_power: float = 1.7
     disagreement_power: float = 1.3
     disagreement_gain: float = 2.0
@@ -80,6 +88,8 @@ class AdaptiveReliability(Rule):
 
 @dataclass(frozen=True)
 class CounterfactualConsensus(Rule):
+    """The rule that weighs each source by its evidence and its fit with the others' consensus."""
+
     evidence_power: float = 1.5
     agreement_gamma: float = 2.0
     counterfactual_beta: float = 6.0

@@ -29,7 +29,10 @@ Mask = NDArray[np.bool_]
 
 
 class FusionScene(NamedTuple):
-    """Rows are objects, source by source. NaN marks what an object does not have."""
+    """All sources' objects in one frame.
+
+    Rows are objects, source by source. NaN marks what an object does not have.
+    """
 
     sources: Indices
     classes: Indices

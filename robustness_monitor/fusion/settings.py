@@ -15,6 +15,8 @@ SOURCE_TYPES = (types.DETECTIONS_3D, types.DETECTIONS_2D)
 
 @dataclass(frozen=True)
 class FusionSettings:
+    """The topics, output frame, deadline and rule of fusion."""
+
     sources: Mapping[str, str]  # topics by name. The first sets the pace
     sensors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the topics that a source depends on
     camera_infos: tuple[str, ...] = ()  # empty: any

@@ -6,6 +6,8 @@ from .weights import FusionReport
 
 
 class FusionTally:
+    """A summary of each source's states and weights over a run of fusion."""
+
     def __init__(self) -> None:
         self.frames = 0
         self.used: Counter[str] = Counter()

@@ -16,7 +16,9 @@ _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class Views:
-    """A camera's view is its image. That of a 3D source is the convex hull of itself and all that it reported.
+    """The field of view of each source.
+
+    A camera's view is its image. That of a 3D source is the convex hull of itself and all that it reported.
 
     Either covers only the classes that it has reported.
     """

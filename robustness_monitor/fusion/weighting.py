@@ -20,7 +20,7 @@ _MISSED_LOGIT = math.log(MISSED / (1 - MISSED))
 
 
 class Votes(NamedTuple):
-    """(objects, sources)."""
+    """Each source's evidence for each object, as arrays of (objects, sources)."""
 
     scores: Floats  # 0 where the source does not have the object
     is_found: Mask
@@ -29,6 +29,8 @@ class Votes(NamedTuple):
 
 
 class Weighed(NamedTuple):
+    """The fused score of each object, and each source's share in its score and box."""
+
     scores: Floats
     weights: Floats  # (objects, sources): the shares in the score
     box_weights: Floats

@@ -11,6 +11,8 @@ from .fuser import Fusion
 
 
 class SourceWeight(BaseModel):
+    """One source's state, trust and weight in a fused frame."""
+
     name: str
     state: Literal["used", "left_out"]
     trust: float  # from 0 to 1
@@ -19,6 +21,8 @@ class SourceWeight(BaseModel):
 
 
 class FusionReport(VersionedJson):
+    """The message that says how each source counted in a fused frame."""
+
     stamp: int | None  # that of the detections. None if no source gave any
     rule: str
     sources: list[SourceWeight]

@@ -45,6 +45,8 @@ def _operation(given: Any) -> Operation:
 
 
 class BenchConfig(Section):
+    """The `benchmark` section of a config: the fusion rule and its parameters."""
+
     name: str = "fusion_robustness_benchmark"
     seed: int = 42
     calibration_bins: int = Field(default=10, ge=1, le=MOST_SAMPLES)
@@ -71,6 +73,8 @@ class BenchConfig(Section):
 
 
 class BenchDataset(Section):
+    """The `dataset` section of a config: where the samples come from."""
+
     source: Annotated[Literal["synthetic", "sqlite"], Word] = "synthetic"
     n_samples: int = Field(default=1500, ge=0, le=MOST_SAMPLES)
     seed: int = 42
@@ -86,6 +90,8 @@ class BenchDataset(Section):
 
 
 class BenchScenario(Section):
+    """A named list of operations that damage the samples."""
+
     name: str = "unnamed_scenario"
     description: str | None = None
     operations: list[Annotated[Operation, BeforeValidator(_operation)]] = Field(default_factory=list)
@@ -125,6 +131,8 @@ BUILT_IN_SCENARIOS = [
 
 
 class Config(Section):
+    """A whole config file of the fusion benchmark."""
+
     version: Literal[1] = 1
     benchmark: BenchConfig = Field(default_factory=BenchConfig)
     dataset: BenchDataset = Field(default_factory=BenchDataset)

@@ -24,6 +24,8 @@ class Section(BaseModel):
 
 
 class Operation(Section):
+    """The base of the operations that damage a sensor's readings."""
+
     type: ClassVar[str]
     target: str = ALL_SENSORS
 
@@ -33,6 +35,8 @@ class Operation(Section):
 
 
 class GaussianScoreNoise(Operation):
+    """An operation that adds Gaussian noise to scores."""
+
     type = "gaussian_noise"
     std: float = Field(default=0.05, ge=0, le=1e6)
 
@@ -44,6 +48,8 @@ class GaussianScoreNoise(Operation):
 
 
 class Dropout(Operation):
+    """An operation that drops readings at random."""
+
     type = "dropout"
     probability: float = Field(default=0.1, ge=0, le=1)
 
@@ -54,6 +60,8 @@ class Dropout(Operation):
 
 
 class BiasDrift(Operation):
+    """An operation that adds an offset to scores."""
+
     type = "bias_drift"
     offset: float = 0.1
 
@@ -62,6 +70,8 @@ class BiasDrift(Operation):
 
 
 class UncertaintyInflation(Operation):
+    """An operation that multiplies the reported uncertainty."""
+
     type = "uncertainty_inflation"
     factor: float = Field(default=1.5, ge=0)
 
@@ -70,6 +80,8 @@ class UncertaintyInflation(Operation):
 
 
 class TemporalJitter(Operation):
+    """An operation that mixes each reading with earlier ones."""
+
     type = "temporal_jitter"
     window: int = Field(default=3, le=MOST_SAMPLES)
 

@@ -23,6 +23,8 @@ COLUMNS = {
 
 
 class BenchFigures(BaseModel):
+    """The accuracy and calibration of fusion in one scenario."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     name: str
@@ -39,6 +41,8 @@ class BenchFigures(BaseModel):
 
 
 class BenchResult(VersionedJson):
+    """The result file of the fusion benchmark."""
+
     benchmark_name: str
     seed: int
     fusion_method: str | None = None

@@ -15,6 +15,8 @@ MOST_SAMPLES = 1_000_000
 
 
 class Samples(NamedTuple):
+    """The benchmark's labels, with each sensor's scores and uncertainties."""
+
     sensors: tuple[str, ...]
     labels: NDArray[np.bool_]
     scores: Floats  # (samples, sensors). NaN, here and below, is no reading

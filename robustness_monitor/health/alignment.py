@@ -51,7 +51,7 @@ class GreenChannel(NamedTuple):
 
 
 class Alignment:
-    """Compares one camera with a LiDAR. An image and its scan may come in either order."""
+    """The check of one camera's alignment with a LiDAR. An image and its scan may come in either order."""
 
     def __init__(self, rig: Rig, usual: UsualAlignment | None) -> None:
         self._rig, self.usual = rig, usual

@@ -26,7 +26,7 @@ class _Part(BaseModel):
 
 
 class UsualTiming(_Part):
-    """In seconds."""
+    """A healthy sensor's period, jitter and message age, in seconds."""
 
     period: Annotated[float, Field(ge=1e-6, le=MAX_COEFFICIENT)]
     period_jitter: Amount
@@ -38,6 +38,8 @@ class UsualTiming(_Part):
 
 
 class UsualAlignment(_Part):
+    """A healthy camera's alignment with a LiDAR."""
+
     lidar: str
     projection: Annotated[list[Coefficient], Field(min_length=12, max_length=12)] | None  # None: not static
     offset: Coefficient | None  # degrees from the LiDAR's edges to the image's. None: no clear match
@@ -45,6 +47,8 @@ class UsualAlignment(_Part):
 
 
 class SensorBaseline(_Part):
+    """The timing and measures of one healthy sensor."""
+
     type: str
     timing: UsualTiming
     repeats: bool  # whether its content ever stood still
@@ -57,6 +61,8 @@ class SensorBaseline(_Part):
 
 
 class Baseline(VersionedJson):
+    """The baseline file: what each sensor is like when it is healthy."""
+
     sensors: dict[str, SensorBaseline]
 
 

@@ -12,6 +12,8 @@ RELEASE, HOLD = 0.8, 400 * MILLISECOND
 
 
 class Finding(NamedTuple):
+    """The result of one health check on one sensor."""
+
     check: str
     excess: float  # the departure from the baseline, where 1 is the limit. Infinite: the data is of no use
     reason: str = ""
@@ -32,6 +34,8 @@ class Vote:
 
 
 class Alarms:
+    """One sensor's alarms, which findings raise and clear without flicker."""
+
     def __init__(self) -> None:
         self._by_source: dict[str, list[Finding]] = {}
         self._raised: dict[str, tuple[Finding, int]] = {}

@@ -19,7 +19,10 @@ from .baseline import SensorBaseline
 
 
 class Gauge:
-    """Describes a sensor as its baseline measured it, so that news on tf is not taken for a sick sensor."""
+    """A measurer of one sensor's messages.
+
+    Describes a sensor as its baseline measured it, so that news on tf is not taken for a sick sensor.
+    """
 
     def __init__(self, rig: Rig) -> None:
         self._rig = rig

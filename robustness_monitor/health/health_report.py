@@ -8,6 +8,8 @@ from corruption_injector.messages.versioned import VersionedJson
 
 
 class SensorHealth(BaseModel):
+    """One sensor's entry in a health report."""
+
     topic: str
     state: Literal["learning", "ok", "alarm"]
     reliability: float  # from 0 to 1
@@ -16,5 +18,7 @@ class SensorHealth(BaseModel):
 
 
 class HealthReport(VersionedJson):
+    """The message that the health node publishes."""
+
     time: int  # on the driver's clock
     sensors: list[SensorHealth]

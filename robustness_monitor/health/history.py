@@ -8,6 +8,8 @@ from .health_report import HealthReport, SensorHealth
 
 
 class Alarm(BaseModel):
+    """A span of time in which a sensor was reported unhealthy."""
+
     topic: str
     start: int  # on the driver's clock
     end: int | None = None  # None: it still holds
@@ -16,6 +18,8 @@ class Alarm(BaseModel):
 
 
 class HealthHistory(VersionedJson):
+    """The alarms of a whole run, gathered from its health reports."""
+
     sensors: list[SensorHealth] = Field(default_factory=list)  # at the end
     alarms: list[Alarm] = Field(default_factory=list)
 

@@ -20,6 +20,8 @@ _QUARTILE_PER_SIGMA = 0.3186 * 6
 
 @dataclass(frozen=True, eq=False)
 class ImageMeasures:
+    """The measures of one image that the health checks use."""
+
     fingerprint: int
     levels: dict[str, float]
     green: Pixels  # a view of the whole image

@@ -13,7 +13,7 @@ _LEAST_SHARE = 1e-3
 
 
 class Falls(NamedTuple):
-    """To this share of the low end."""
+    """A check that a measure has not fallen to `limit` times its baseline's low end."""
 
     check: str
     measure: str
@@ -27,7 +27,7 @@ class Falls(NamedTuple):
 
 
 class Rises(NamedTuple):
-    """By this much over the high end."""
+    """A check that a measure has not risen by `limit` over its baseline's high end."""
 
     check: str
     measure: str

@@ -27,7 +27,10 @@ MAX_LESSONS = 100_000
 
 
 class Timing:
-    """`now` never jumps back. `clock` may, and is what stamps are compared with."""
+    """The checks of one topic's rate, gaps and stamps.
+
+    `now` never jumps back. `clock` may, and is what stamps are compared with.
+    """
 
     def __init__(self, usual: UsualTiming | None, now: int) -> None:
         self.usual = usual

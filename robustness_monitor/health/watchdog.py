@@ -39,7 +39,7 @@ class HealthSettings:
 
 
 class Health(Component):
-    """Judges sensors by their own data, and reports on them ten times a second."""
+    """The component that judges sensors by their own data, and reports ten times a second."""
 
     def __init__(
         self, topics: Iterable[str] = (), settings: HealthSettings | None = None, rig: Rig | None = None

@@ -47,7 +47,10 @@ class Blame(NamedTuple):
 
 
 class Attribution:
-    """Keeps the recent ledger, and tells a frame's condition only where that ledger is proven complete."""
+    """The lookup of the faults that were in force for each frame.
+
+    Keeps the recent ledger, and tells a frame's condition only where that ledger is proven complete.
+    """
 
     def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
         self.topics: set[str] = set()

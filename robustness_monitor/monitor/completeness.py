@@ -22,7 +22,10 @@ class _Doubt:
 
 
 class Completeness:
-    """Follows the ledger's sequence numbers and watermarks, in whatever order they come."""
+    """A tracker of how far the ledger is known to be complete.
+
+    Follows the ledger's sequence numbers and watermarks, in whatever order they come.
+    """
 
     def __init__(self) -> None:
         self.is_awaited = False  # an injector is about, so silence is no proof

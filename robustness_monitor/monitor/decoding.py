@@ -24,6 +24,8 @@ _BY_ROLE: dict[Role, Callable[[bytes], Decoded]] = {
 
 
 class Decoder:
+    """The decoder of the messages on the monitor's input topics."""
+
     def __init__(self, settings: MonitorSettings) -> None:
         self._sources, self._class_map = settings.sources(), settings.class_map
 

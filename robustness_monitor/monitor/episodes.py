@@ -20,13 +20,15 @@ _INDIRECT = (*TF_TOPICS, "/camera_info")
 
 
 class Quality(NamedTuple):
-    """F1 is the first over the second."""
+    """The counts behind an F1 score. F1 is the first over the second."""
 
     twice_found: float
     labels_and_detections: float
 
 
 class HeardAlarm(NamedTuple):
+    """The topics that a health report had in alarm, and its time."""
+
     time: int
     topics: tuple[str, ...]
 
@@ -46,6 +48,8 @@ class _Watch:
 
 
 class Episodes:
+    """A tracker of each fault episode's times to degrade, to recover and to be noticed."""
+
     def __init__(self) -> None:
         self._all: dict[Hashable, _Watch] = {}
         self._open: set[Hashable] = set()

@@ -30,7 +30,7 @@ class LeftOutError(Exception):
 
 
 class FrameAligner:
-    """A frame's boxes on one stage: at the origin of `frame_id`, with z up.
+    """A converter of a frame's boxes into common axes: at the origin of `frame_id`, with z up.
 
     Raises LeftOutError or NoTransformError.
     """

@@ -13,7 +13,10 @@ from .settings import MonitorSettings
 
 
 class Lineage:
-    """Takes a detector's inputs from `--sensor`, or from its provenance. Failing both, it has only signs."""
+    """The record of which topics each detector reads.
+
+    Takes a detector's inputs from `--sensor`, or from its provenance. Failing both, it has only signs.
+    """
 
     def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
         self.sensor_frames: dict[str, str] = {}  # from watermarks

@@ -17,12 +17,16 @@ UNKNOWN = "unknown"
 
 
 class Latency(BaseModel):
+    """The median, 95th percentile and maximum of a detector's latency."""
+
     median: int
     p95: int
     max: int
 
 
 class Figures(Accuracy):
+    """A detector's accuracy, availability and latency over some frames."""
+
     frames: int
     availability: float  # the share of frames answered in time
     unanswered: dict[Delivery, int]  # injected: by a fault. late: past the deadline. lost: neither
@@ -32,6 +36,8 @@ class Figures(Accuracy):
 
 
 class Details(Figures):
+    """A detector's figures, broken down by class and range."""
+
     classes: dict[str, ClassAccuracy]
     ranges: dict[str, Accuracy]
     calibration: ScoreCalibration | None
@@ -40,6 +46,8 @@ class Details(Figures):
 
 
 class Condition(BaseModel):
+    """A detector's figures under one set of faults, or after it, or with none."""
+
     name: str
     phase: Phase
     faults: tuple[str, ...]  # in force, or for "recovered", the last that were
@@ -48,7 +56,10 @@ class Condition(BaseModel):
 
 
 class Episode(BaseModel):
-    """Times are in seconds. One that has not come, or cannot be told, is None."""
+    """One span of a fault, and how soon a detector degraded and recovered.
+
+    Times are in seconds. One that has not come, or cannot be told, is None.
+    """
 
     fault: str
     type: str
@@ -61,6 +72,8 @@ class Episode(BaseModel):
 
 
 class DetectorReport(BaseModel):
+    """One detector's entry in the monitor's report."""
+
     topic: str
     run: Details | None
     window: Figures | None
@@ -74,11 +87,15 @@ class DetectorReport(BaseModel):
 
 
 class SyncReport(BaseModel):
+    """The counts of messages and of synchronised pairs."""
+
     messages: dict[str, int]  # by topic
     pairs: int
 
 
 class Report(VersionedJson):
+    """The message that the monitor publishes."""
+
     elapsed: float
     finished: bool
     reference: Literal["labels", "clean"]
@@ -104,12 +121,16 @@ class Report(VersionedJson):
 
 
 class ClassRecord(BaseModel):
+    """One class's label count and detections in a frame record."""
+
     labels: int
     scores: list[float]
     true: list[bool]
 
 
 class AnswerRecord(BaseModel):
+    """One detector's entry in a frame record."""
+
     delivery: Delivery
     latency_ms: float | None
     left_out: str | None = None
@@ -119,6 +140,8 @@ class AnswerRecord(BaseModel):
 
 
 class FrameRecord(VersionedJson):
+    """The stored result of one scored frame."""
+
     time: float
     stamp: int
     scene: str | None

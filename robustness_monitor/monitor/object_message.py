@@ -49,6 +49,8 @@ class Annotations:
 
 @dataclass(frozen=True, eq=False)
 class ObjectMessage:
+    """A decoded message of labels or detections, of any supported type."""
+
     header: Header
     sightings: ObjectTable
     boxes: Boxes | None  # with their tilt, which a change of frame needs. None: they are in an image

@@ -49,10 +49,12 @@ MAX_SCANS, MAX_ALARMS = 64, 200
 
 
 class LostTfError(NoTransformError):
-    """A fault took away the true transform."""
+    """The error for a true transform that a fault took away."""
 
 
 class Answer(NamedTuple):
+    """One detector's output for a frame, and how it was delivered."""
+
     listing: ObjectMessage  # empty unless it was answered
     delivery: Delivery
     latency: int | None
@@ -61,6 +63,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PairedFrame:
+    """A frame of labels, with the detections, faults and tf that belong to it."""
+
     time: int
     scene: str | None
     labels: ObjectMessage
@@ -101,7 +105,10 @@ def _taken(frame: Arrival[_Waiting]) -> int:
 
 
 class Pairing:
-    """Holds each frame of labels until its detections, its tf and the proof of its condition have had time."""
+    """The buffer that pairs labels with detections.
+
+    Holds each frame of labels until its detections, its tf and the proof of its condition have had time.
+    """
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ ENOUGH_BOXES = 20
 
 
 class Reasons:
-    """Notes what each topic has held, so that a score of zero can be explained."""
+    """A record of what each topic has held, which explains a score of zero."""
 
     def __init__(self, settings: MonitorSettings) -> None:
         self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard

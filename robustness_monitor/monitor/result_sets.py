@@ -40,7 +40,7 @@ Evaluated = Iterator[tuple[Hashable, Official]]
 
 @dataclass(frozen=True)
 class ScoringTask:
-    """All that is the same for every set of results."""
+    """The settings that every set of results is scored with."""
 
     protocol: str
     labels: Sequence[Path]

@@ -21,6 +21,8 @@ _RESULT_SUFFIXES = (".txt", ".json", ".mcap", ".db3", ".bag")
 
 
 class RobustnessResult(Robustness, VersionedJson):
+    """The output of `score --robustness`."""
+
     measure: str
     conditions: dict[str, dict[str, Difference]]  # by fault and severity
 

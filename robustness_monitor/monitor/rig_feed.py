@@ -7,7 +7,10 @@ from corruption_injector.rig.rig import Rig
 
 
 class RigFeed:
-    """Holds a new pass's tf and CameraInfo back until the frames of the pass before have been scored."""
+    """The monitor's feed of tf and CameraInfo to its rig.
+
+    Holds a new pass's tf and CameraInfo back until the frames of the pass before have been scored.
+    """
 
     def __init__(self, rig: Rig, lap: int) -> None:
         self.rig, self._lap = rig, lap

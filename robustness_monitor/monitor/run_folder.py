@@ -26,6 +26,8 @@ _PACKAGES = ("sensor_faults", "numpy", "numba", "scipy", "rosbags")
 
 
 class Summary(Report):
+    """The content of a run folder's summary.json."""
+
     versions: dict[str, str]
     settings: dict[str, Any]
     recordings: list[str]
@@ -34,6 +36,8 @@ class Summary(Report):
 
 
 class RunWriter:
+    """The writer of a run folder."""
+
     def __init__(
         self, path: Path, settings: MonitorSettings, recordings: Sequence[Path], lines: dict[type, TextIO]
     ) -> None:

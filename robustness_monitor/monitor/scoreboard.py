@@ -18,6 +18,8 @@ _PERFECT = Quality(1, 1)  # the clean detections, against themselves
 
 
 class Key(NamedTuple):
+    """The condition that a frame is filed under: its phase and its faults."""
+
     phase: Phase
     faults: tuple[str, ...]
 
@@ -30,6 +32,8 @@ class Key(NamedTuple):
 
 
 class Scoreboard:
+    """One detector's totals, over the run and a rolling window, by condition and scene."""
+
     def __init__(self, topic: str, settings: MonitorSettings) -> None:
         self.left_out: Counter[str] = Counter()
         self.unknown: Counter[str] = Counter()

@@ -34,6 +34,8 @@ class Judgement(NamedTuple):
 
 
 class ScoredFrame(NamedTuple):
+    """A frame with each detector's matches, for the dashboard, markers and reports."""
+
     frame: PairedFrame
     header: Header  # of the frame that its boxes stand in
     labels: ObjectMessage | None

@@ -18,6 +18,8 @@ from .provenance import INPUTS_SUFFIX
 
 
 class Role(Enum):
+    """What the monitor uses an input topic for."""
+
     OBJECTS = auto()
     META = auto()
     LEDGER = auto()
@@ -30,6 +32,8 @@ class Role(Enum):
 
 
 class MonitorInput(NamedTuple):
+    """The role and accepted types of one of the monitor's input topics."""
+
     role: Role
     msgtypes: tuple[str, ...]
     is_required: bool
@@ -41,6 +45,8 @@ class MonitorInput(NamedTuple):
 
 @dataclass(frozen=True)
 class MonitorSettings:
+    """The monitor's topics, and its rules for pairing and scoring."""
+
     labels: str | None = LABELS_TOPIC  # None: the clean detections stand in for them
     detections: tuple[str, ...] = (DETECTIONS_TOPIC,)
     clean: str | None = None  # what the one detector gives on clean data

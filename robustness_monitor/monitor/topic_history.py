@@ -31,7 +31,7 @@ class Passage(NamedTuple):
 
 
 class TopicHistory:
-    """Finds the message that is stamped nearest to a frame."""
+    """One topic's recent messages through the injector, looked up by stamp."""
 
     def __init__(self) -> None:
         self.lists_clean = False  # whether watermarks tell of the messages that have no record

@@ -25,7 +25,7 @@ _CAUSES: tuple[Delivery, ...] = ("injected", "late", "lost")
 
 
 class Scored(NamedTuple):
-    """One detector on one frame."""
+    """One detector's matches and latency in one frame."""
 
     delivery: Delivery
     latency: int | None
@@ -38,6 +38,8 @@ class Scored(NamedTuple):
 
 
 class Totals:
+    """The sums over a group of scored frames, from which their figures follow."""
+
     def __init__(self, frames: Iterable[Scored] = ()) -> None:
         self.frames, self.log, self._streaming = 0, MatchLog(ROWS), MatchLog(ROWS)
         self._deliveries: Counter[Delivery] = Counter()
@@ -84,6 +86,8 @@ class Totals:
 
 
 class DetailedTotals(Totals):
+    """The sums over a group of scored frames, with those that `Details` needs too."""
+
     def __init__(self) -> None:
         super().__init__()
         self.clean = MatchLog(ROWS)

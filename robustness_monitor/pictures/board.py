@@ -28,6 +28,8 @@ _BULLETINS: dict[str, type[VersionedJson]] = {HEALTH_TOPIC: HealthReport, WEIGHT
 
 
 class Dated(NamedTuple):
+    """A value with the monotonic time at which it was stored."""
+
     value: Any
     at: float
 
@@ -44,19 +46,26 @@ NEVER = Dated(None, -math.inf)
 
 
 class Sample(NamedTuple):
+    """One point of the dashboard's AP chart."""
+
     time: float
     scores: list[float | None]  # each detector's rolling AP
     is_alarmed: bool
 
 
 class Moment(NamedTuple):
+    """A scored frame with its sensor messages, ready to be drawn."""
+
     verdict: ScoredFrame | None
     shots: dict[str, Shots]  # by clean topic
     turn: Transform = Transform.identity()  # from the boxes' frame to the view from above
 
 
 class Board:
-    """Two threads use it without a lock: each value has one writer, and is replaced or copied whole."""
+    """The latest reports and frames, which the monitor stores for the dashboard.
+
+    Two threads use it without a lock: each value has one writer, and is replaced or copied whole.
+    """
 
     def __init__(self, monitor: Monitor) -> None:
         self.settings, self.run = monitor.settings, secrets.token_hex(4)

@@ -45,6 +45,8 @@ class Pair(NamedTuple):
 
 
 class Shot(NamedTuple):
+    """The scan or image that is shown for one topic in a frame."""
+
     topic: str
     packet: Message | None
     note: str | None = None
@@ -52,6 +54,8 @@ class Shot(NamedTuple):
 
 
 class Shots(NamedTuple):
+    """One sensor's clean and faulted message for a frame, with the geometry to draw boxes on them."""
+
     clean: Shot
     faulted: Shot
     from_boxes: Transform | None  # to the sensor's frame
@@ -66,7 +70,10 @@ class _Kept(NamedTuple):
 
 
 class SensorCache:
-    """Nothing is decoded here. Times are the monitor's."""
+    """A cache of recent scans and images, kept until their frame is scored.
+
+    Nothing is decoded here. Times are the monitor's.
+    """
 
     def __init__(self, deadline: int, rig: Rig) -> None:
         self._deadline, self._rig = deadline, rig

@@ -18,6 +18,8 @@ UNTOUCHED = ("unreached", "unapplied")
 
 
 class ConditionKey(BaseModel):
+    """The detector, fault and severity that identify a report's row."""
+
     detector: str
     fault: str  # in a sweep, empty when clean. In a run, the condition's name
     severity: float | None = None
@@ -28,7 +30,7 @@ class ConditionKey(BaseModel):
 
 
 class ConditionRow(ConditionKey):
-    """Only `done` has figures."""
+    """A report's row for one detector, fault and severity. Only `done` has figures."""
 
     strength: str = ""
     is_refinement: bool = False
@@ -46,12 +48,16 @@ class ConditionRow(ConditionKey):
 
 
 class FaultSummary(BaseModel):
+    """One fault's cost to a detector, over all severities."""
+
     ap_cor: float | None
     rce: float | None
     breaking_point: BreakingPoint
 
 
 class DetectorSummary(BaseModel):
+    """One detector's robustness figures in a report."""
+
     name: str
     clean: float | None
     ap_cor: float | None = None
@@ -62,6 +68,8 @@ class DetectorSummary(BaseModel):
 
 
 class WorstFrame(BaseModel):
+    """One of the frames in which a fault cost a detector most."""
+
     detector: str
     fault: str
     severity: float
@@ -81,6 +89,8 @@ class WorstFrame(BaseModel):
 
 
 class Change(ConditionKey):
+    """The difference in one condition's AP between an earlier run and this one."""
+
     earlier_status: Status
     status: Status
     earlier_ap: float | None
@@ -91,6 +101,8 @@ class Change(ConditionKey):
 
 
 class MovedBreak(BaseModel):
+    """A breaking point in an earlier run and in this one."""
+
     detector: str
     fault: str
     earlier: BreakingPoint
@@ -98,6 +110,8 @@ class MovedBreak(BaseModel):
 
 
 class RunComparison(BaseModel):
+    """The comparison of a run with an earlier one."""
+
     earlier: str
     mismatches: list[str]  # what makes the two not comparable
     changes: list[Change]  # the worst first
@@ -107,6 +121,8 @@ class RunComparison(BaseModel):
 
 
 class Findings(VersionedJson):
+    """The content of report.json."""
+
     kind: Literal["sweep", "run"]
     folder: str
     finished: bool

@@ -17,6 +17,8 @@ _UNSCORING = ("detections", "window", "sync", "slop", "ledger")  # settings that
 
 
 class RunSource:
+    """A run folder, as the source of a report."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self._summary = folder, read_summary(folder)
         self._rows = [

@@ -19,6 +19,8 @@ _ABSENT = ClassRecord(labels=0, scores=[], true=[])
 
 
 class SampledFrame(NamedTuple):
+    """One detector's counts in one frame, as a report reads them."""
+
     time: float
     source_frame: str | None
     delivery: Delivery

@@ -18,6 +18,8 @@ CELLS_KEPT = 64
 
 
 class SweepSource:
+    """A sweep's folder, as the source of a report."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.result = folder, read_sweep(folder)
         self.points: dict[Key, tuple[DetectorResult, Point]] = {

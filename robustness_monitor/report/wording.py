@@ -28,7 +28,10 @@ _OUTCOMES = {
 
 
 class Resilience(NamedTuple):
-    """The faults that reached a detector. The broken ones come weakest first."""
+    """The faults that reached a detector, split by whether they broke it.
+
+    The broken ones come weakest first.
+    """
 
     broken: list[str]
     unknown: list[str]

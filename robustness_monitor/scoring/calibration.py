@@ -12,6 +12,8 @@ _LEAST_SPREAD = 1e-12
 
 
 class ScoreCalibration(BaseModel):
+    """The figures that say how well scores and uncertainties predict mistakes."""
+
     count: int
     accuracy: float
     nll: float
@@ -20,7 +22,7 @@ class ScoreCalibration(BaseModel):
 
 
 class CalibrationLog:
-    """Keeps sums only, so it does not grow."""
+    """An accumulator of score calibration. Keeps sums only, so it does not grow."""
 
     def __init__(self, bins: int = BINS) -> None:
         self._count, self._correct, self._surprise = 0, 0, 0.0

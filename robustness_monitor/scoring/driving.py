@@ -62,7 +62,10 @@ class Drive(NamedTuple):
 
 
 class Scores(BaseModel):
-    """In percent. In a change, None means that the figure was 0 to begin with."""
+    """The driving score, success rate and their harmonic mean, in percent.
+
+    In a change, None means that the figure was 0 to begin with.
+    """
 
     DS: float | None
     SR: float | None
@@ -79,6 +82,8 @@ class DrivingComparison(BaseModel):
 
 
 class DrivingResult(VersionedJson):
+    """The output of `score` for CARLA leaderboard drives."""
+
     sides: tuple[str, str]  # what `before` and `after` are
     overall: DrivingComparison
     categories: dict[str, DrivingComparison]

@@ -14,7 +14,9 @@ Self = TypeVar("Self", bound="Evaluation")
 
 
 class ScoreTable:
-    """A row is a score, the number of detections that it stands for, and what they add to some sums.
+    """A table of detections by score.
+
+    A row is a score, the number of detections that it stands for, and what they add to some sums.
 
     Past `limit` rows, neighbours by score are merged. `totals` are sums that no threshold affects.
     """
@@ -57,6 +59,8 @@ class Measure(NamedTuple):
 
 
 class Evaluation:
+    """The base of all scoring protocols' accumulators, which can be pooled in bounded memory."""
+
     WIDTH: ClassVar[int] = 2
 
     def __init__(self, limit: int | None = None) -> None:

@@ -39,7 +39,10 @@ KittiResult = dict[str, dict[str, dict[Literal["R40", "R11"], list[float]]]]
 
 
 class KittiEvaluation(Evaluation):
-    """Totals are the labels at each difficulty, the detections, those with a box, and those without alpha."""
+    """An accumulator for the KITTI protocol.
+
+    Totals are the labels at each difficulty, the detections, those with a box, and those without alpha.
+    """
 
     WIDTH = 2 + math.prod(_CHANGES)
 

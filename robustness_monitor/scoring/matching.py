@@ -24,6 +24,8 @@ LEAST_IMAGE_OVERLAP = 0.5
 
 @dataclass(frozen=True)
 class Rules:
+    """The classes, distances and least score by which detections are matched to labels."""
+
     classes: tuple[str, ...] = ("car",)
     match_distance: float = 2.0
     max_range: float = 40.0
@@ -31,7 +33,7 @@ class Rules:
 
 
 class LabelledView(NamedTuple):
-    """Only what this camera sees is labelled."""
+    """The camera whose field of view limits a frame's labels."""
 
     projection: Floats
     width: int
@@ -47,6 +49,8 @@ class LabelledView(NamedTuple):
 
 
 class Truth(NamedTuple):
+    """One frame's labels, and which of them must be found."""
+
     labels: ObjectTable
     is_wanted: Mask  # to miss any other label is no fault, and neither is to find it
     view: LabelledView | None = None
@@ -54,7 +58,7 @@ class Truth(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """For one class: its wanted labels, and the detections that count. Unknown ranges are NaN."""
+    """One class's wanted labels in a frame, and the detections that count. Unknown ranges are NaN."""
 
     label_ranges: Floats
     scores: Floats

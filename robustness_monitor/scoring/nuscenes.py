@@ -32,12 +32,16 @@ _MEANINGLESS = {"traffic_cone": ("orient_err", "vel_err", "attr_err"), "barrier"
 
 
 class ClassResult(BaseModel):
+    """One class's AP and true-positive errors in the nuScenes protocol."""
+
     labels: int
     ap: dict[str, float]  # by match distance
     errors: dict[str, float | None]  # None: it has no meaning for this class
 
 
 class NuScenesResult(VersionedJson):
+    """The output of `score` for the nuScenes protocol."""
+
     mean_ap: float | None  # None: no class has labels
     nd_score: float | None  # None unless all five errors are known
     errors: dict[str, float | None]
@@ -45,7 +49,10 @@ class NuScenesResult(VersionedJson):
 
 
 class NuScenesEvaluation(Evaluation):
-    """Totals are the labels, and for each error, the frames whose detections state what it needs."""
+    """An accumulator for the nuScenes protocol.
+
+    Totals are the labels, and for each error, the frames whose detections state what it needs.
+    """
 
     WIDTH = _ERROR_COUNTS + len(ERRORS)
 

@@ -11,7 +11,7 @@ from corruption_injector.geometry.transform import Floats
 
 @dataclass(frozen=True, eq=False)
 class ObjectTable:
-    """NaN marks what is unknown."""
+    """One frame's labels or detections, as columns. NaN marks what is unknown."""
 
     classes: NDArray[np.str_]  # in lower case
     scores: Floats

@@ -25,7 +25,10 @@ _MEMBERSHIP = np.eye(_PARTS, k=1, dtype=bool) | (np.arange(_PARTS) == 0)
 
 
 class Accuracy(BaseModel):
-    """None where a figure has no meaning, as recall has none without labels."""
+    """The precision, recall and AP of some frames.
+
+    None where a figure has no meaning, as recall has none without labels.
+    """
 
     labels: int
     precision: float | None
@@ -37,6 +40,8 @@ class Accuracy(BaseModel):
 
 
 class ClassAccuracy(Accuracy):
+    """One class's accuracy, with its precision-recall curve."""
+
     curve: list[float] | None  # the precision at recalls of 0, 0.01 and so on
 
 
@@ -86,7 +91,10 @@ def weighted_curves(
 
 
 class MatchLog(Evaluation):
-    """Rows hold detections and true positives for each part. Totals, for each part, are those of `counts`."""
+    """An accumulator of matches for precision and recall.
+
+    Rows hold detections and true positives for each part. Totals, for each part, are those of `counts`.
+    """
 
     WIDTH = 1 + 2 * _PARTS
 

@@ -22,7 +22,10 @@ RESAMPLES = 400
 
 
 class Cost(BaseModel):
-    """All are fractions. One that would divide by zero is None."""
+    """The published measures of what faults cost a detector.
+
+    All are fractions. One that would divide by zero is None.
+    """
 
     ap_cor: float
     rce: float | None
@@ -31,12 +34,14 @@ class Cost(BaseModel):
 
 
 class Robustness(Cost):
+    """A detector's clean score, and what faults cost it, overall and one by one."""
+
     clean: float
     faults: dict[str, Cost]
 
 
 class Difference(BaseModel):
-    """Of one detector on the same frames, clean and faulted."""
+    """One detector's clean and faulted score on the same frames, with their difference."""
 
     clean: float
     faulted: float

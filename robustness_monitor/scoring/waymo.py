@@ -32,22 +32,31 @@ _SHAPE = (len(CUTOFFS), 6)
 
 
 class Level(BaseModel):
+    """The AP and APH at one of Waymo's difficulty levels."""
+
     ap: float
     aph: float
 
 
 class BandResult(BaseModel):
+    """One class's Waymo figures in one range band."""
+
     labels: int
     level_1: Level | None  # None: the labels do not say how many points they have
     level_2: Level
 
 
 class WaymoResult(VersionedJson):
+    """The output of `score` for the Waymo protocol."""
+
     classes: dict[str, dict[str, BandResult]]  # by class and range band, where there are labels
 
 
 class WaymoEvaluation(Evaluation):
-    """Its cutoffs are fixed, so it keeps only totals: the counts at each, by class and band."""
+    """An accumulator for the Waymo protocol.
+
+    Its cutoffs are fixed, so it keeps only totals: the counts at each, by class and band.
+    """
 
     def add(self, labels: ObjectTable, detections: ObjectTable) -> None:
         labels = labels[labels.points != 0]

@@ -33,7 +33,7 @@ NOT_YET = Channel("", "", "")
 
 
 class Storage:
-    """A subclass fills these in as it opens the file."""
+    """The base of readers for one bag file. A subclass sets the attributes as it opens the file."""
 
     kind: str
 
@@ -52,6 +52,8 @@ class Storage:
 
 
 class TooLargeError(InputError):
+    """The error for a message or chunk that is past the size limit."""
+
     def __init__(self, path: Path, size: int) -> None:
         super().__init__(
             f"'{path}' holds a message or chunk of {size >> 20} MiB or more, and the limit is "

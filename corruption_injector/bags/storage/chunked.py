@@ -19,6 +19,8 @@ RUN_BYTES = 4 << 20
 
 
 class Piece(NamedTuple):
+    """A chunk's place in its file, with its time span and channels."""
+
     offset: int
     length: int
     start: int
@@ -27,6 +29,8 @@ class Piece(NamedTuple):
 
 
 class ChunkedStorage(Storage):
+    """The base of readers for files that keep their messages in chunks."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.pieces: list[Piece] = []
@@ -94,7 +98,7 @@ class ChunkedStorage(Storage):
 
 
 class DamageError(Exception):
-    """Its text completes "The file is ..."."""
+    """The error for a damaged bag file. Its text completes "The file is ..."."""
 
 
 def unpacked(path: Path, compression: str, data: bytes | memoryview) -> bytes | memoryview:

@@ -30,6 +30,8 @@ _READERS = {
 
 @dataclass
 class BagFiles:
+    """The files that make up a bag, with the QoS that its metadata records."""
+
     files: list[Path]
     qos: dict[str, Any] = field(default_factory=dict)  # by topic; the oldest files do not store it themselves
     notes: list[str] = field(default_factory=list)

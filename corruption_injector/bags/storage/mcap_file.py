@@ -27,6 +27,8 @@ _DEFINITION_ENCODINGS = ("ros2msg", "ros2idl", "ros1msg")
 
 
 class McapFile(ChunkedStorage):
+    """A reader of one MCAP file."""
+
     kind = "MCAP"
 
     def __init__(self, path: Path) -> None:

@@ -17,6 +17,8 @@ Fields = dict[str, bytes]
 
 
 class Ros1File(ChunkedStorage):
+    """A reader of one ROS 1 bag file."""
+
     kind = "ROS 1"
 
     def __init__(self, path: Path) -> None:

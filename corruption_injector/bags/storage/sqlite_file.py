@@ -16,6 +16,8 @@ _LONGEST_GAP = 5000
 
 
 class SqliteFile(Storage):
+    """A reader of one rosbag2 sqlite3 file."""
+
     kind = "sqlite3"
 
     def __init__(self, path: Path) -> None:

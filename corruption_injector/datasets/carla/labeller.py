@@ -33,7 +33,7 @@ DEPTH_BYTES_KEPT = 64 << 20
 
 
 class Labeller:
-    """Makes a frame of labels for each message of the ego's leading sensor."""
+    """A maker of CARLA labels: one frame for each message of the ego's leading sensor."""
 
     def __init__(self, topics: EgoTopics, classes: Mapping[str, str]) -> None:
         """`classes` are by actor id, for those whose blueprint tells."""

@@ -16,6 +16,8 @@ _EVERY_ACTOR = "/carla/objects"
 
 @dataclass(frozen=True)
 class EgoTopics:
+    """The topics of the CARLA vehicle whose sensors are labelled."""
+
     name: str
     objects: Topic
     lead: Topic  # the LiDAR or, without one, a camera's CameraInfo

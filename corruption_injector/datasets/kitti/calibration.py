@@ -34,7 +34,10 @@ class Contents:
 
 @dataclass(frozen=True, eq=False)
 class KittiCalibration:
-    """`rectified` is the frame of the labels: camera 0, after rectification."""
+    """The camera projections and sensor mounts of a KITTI recording.
+
+    `rectified` is the frame of the labels: camera 0, after rectification.
+    """
 
     rectified_from_lidar: Transform
     lidar_from_imu: Transform | None

@@ -21,6 +21,8 @@ _CLASS_NAMES = {"person": "person_sitting", "person (sitting)": "person_sitting"
 
 @dataclass(frozen=True, eq=False)
 class Label:
+    """One labelled KITTI object."""
+
     name: str
     pose: Transform  # of the box's centre
     size: Floats  # length, width, height
@@ -29,6 +31,8 @@ class Label:
 
 @dataclass
 class FrameLabels:
+    """The objects and DontCare regions of one KITTI frame."""
+
     objects: list[Label] = field(default_factory=list)
     dont_care: list[tuple[float, float, float, float]] = field(default_factory=list)
 

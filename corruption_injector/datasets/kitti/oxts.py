@@ -22,6 +22,8 @@ _HAS_FIX, _GPS, _APPROXIMATED = 0, 1, 1
 
 @dataclass(frozen=True)
 class Fix:
+    """One reading of KITTI's GPS and IMU unit."""
+
     stamp: int
     numbers: list[float]
     origin: list[float]  # the numbers of the recording's first row

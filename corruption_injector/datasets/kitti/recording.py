@@ -36,11 +36,15 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Stamped(Generic[Value]):
+    """A value with its stamp."""
+
     stamp: int
     value: Value
 
 
 class KittiFrame(NamedTuple):
+    """The sensor files, calibration and labels of one KITTI frame."""
+
     name: str
     stamp: int
     calibration: KittiCalibration | None
@@ -52,6 +56,8 @@ class KittiFrame(NamedTuple):
 
 @dataclass(frozen=True)
 class KittiRecording:
+    """A KITTI drive, sequence or split, as a source of messages."""
+
     name: str
     frame_list: list[KittiFrame]
     has_fixed_mounts: bool  # false for the object set, whose frames come from different days

@@ -16,6 +16,8 @@ from ...geometry.transform import Floats
 
 
 class TextRow(NamedTuple):
+    """One line of a KITTI text file, split into words."""
+
     path: Path
     line: int
     words: list[str]

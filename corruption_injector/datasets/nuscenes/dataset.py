@@ -17,6 +17,8 @@ _MARKER = "sample_data.json"
 
 @dataclass(frozen=True)
 class NuScenes:
+    """An open nuScenes folder, with the scenes and channels that were chosen."""
+
     root: Path
     tables: Tables
     chosen: list[rows.SceneRow]

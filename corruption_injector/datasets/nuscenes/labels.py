@@ -37,6 +37,8 @@ class _Box(NamedTuple):
 
 
 class SceneLabels:
+    """The annotations of one nuScenes scene, at and between its keyframes."""
+
     def __init__(self, tables: Tables, scene_token: str) -> None:
         self._tables, self._name = tables, tables.scenes[scene_token].name
         self._by_token = {each.token: _Box(each, each.transform) for each in tables.annotations(scene_token)}

@@ -30,16 +30,22 @@ Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_has_le
 
 
 class TableRow(BaseModel):
+    """The base of all nuScenes table rows."""
+
     model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
 
     token: str
 
 
 class Named(TableRow):
+    """A row of a table that gives only a name, such as the category table."""
+
     name: str
 
 
 class PoseRow(TableRow):
+    """A table row with a translation and a rotation."""
+
     translation: Triple
     rotation: Quaternion
 
@@ -50,29 +56,41 @@ class PoseRow(TableRow):
 
 
 class SceneRow(TableRow):
+    """A row of the scene table."""
+
     name: Name
 
 
 class SampleRow(TableRow):
+    """A row of the sample table: one keyframe."""
+
     timestamp: int
     scene_token: str
 
 
 class SensorRow(TableRow):
+    """A row of the sensor table."""
+
     channel: Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
     modality: str
 
 
 class CalibrationRow(PoseRow):
+    """A row of the calibrated_sensor table."""
+
     sensor_token: str
     camera_intrinsic: Annotated[list[Triple], Field(max_length=3)] = []
 
 
 class Instance(TableRow):
+    """A row of the instance table: one object across frames."""
+
     category_token: str
 
 
 class SampleData(TableRow):
+    """A row of the sample_data table: one sensor file."""
+
     sample_token: str
     ego_pose_token: str
     calibrated_sensor_token: str
@@ -91,6 +109,8 @@ class PointLabels(TableRow):
 
 
 class Annotation(PoseRow):
+    """A row of the sample_annotation table: one object's box at one keyframe."""
+
     sample_token: str
     instance_token: str
     visibility_token: str = ""

@@ -25,6 +25,8 @@ LIDAR_CHANNEL = "LIDAR_TOP"
 
 @dataclass(frozen=True)
 class Measurement:
+    """One nuScenes sensor file, with its calibration and ego pose."""
+
     data: rows.SampleData
     sensor: rows.SensorRow
     calibration: rows.CalibrationRow
@@ -77,7 +79,10 @@ class Measurement:
 
 
 class NuScenesScene:
-    """A frame is one measurement: each has a time and an ego pose of its own."""
+    """One nuScenes scene, as a source of messages.
+
+    A frame is one measurement: each has a time and an ego pose of its own.
+    """
 
     def __init__(
         self, root: Path, tables: Tables, row: rows.SceneRow, channels: Collection[str], *, sweeps: bool

@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 
 
 class Table(dict[str, Value]):
-    """By token."""
+    """A nuScenes table's rows, by token."""
 
     def __init__(self, path: Path, content: Mapping[str, Value]) -> None:
         super().__init__(content)
@@ -31,6 +31,8 @@ class Table(dict[str, Value]):
 
 
 class Tables:
+    """The nuScenes tables of one version, indexed in a scratch database."""
+
     def __init__(self, folder: Path, scratch: sqlite3.Connection) -> None:
         self.folder, self._scratch = folder, scratch
         self.scenes = self._small("scene", rows.SceneRow)

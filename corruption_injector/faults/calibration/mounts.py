@@ -37,7 +37,10 @@ def _offset(unit: str, most: float, about: str) -> Any:
 
 
 class MountError(Params):
-    """The error is in the sensor's own axes: for an optical frame, turning left or right is about y."""
+    """The parameters of faults that move a sensor's mount.
+
+    The error is in the sensor's own axes: for an optical frame, turning left or right is about y.
+    """
 
     frame: str | None = setting(
         None, min_length=1, about="The sensor's frame. Unset, in tf: each camera's mount"

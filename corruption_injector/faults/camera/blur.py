@@ -21,6 +21,8 @@ LARGEST_DISC = 2.5  # a larger one is applied to a smaller copy of the image
 
 
 class Motion(Params):
+    """The parameters of faults that blur an image by motion."""
+
     zoom: float = graded(0.02, 0.04, 0.06, 0.08, 0.10, most=1, about="Image: growth during the exposure")
     view: Annotated[Literal["front", "side"], Word] = setting(
         "front", about="Image: front and rear cameras blur outwards; side cameras streak by zoom * width / 2"

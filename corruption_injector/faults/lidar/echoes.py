@@ -13,10 +13,14 @@ from ..params import Params, setting
 
 
 class Reflecting(Params):
+    """The parameters of faults that need a LiDAR's intensity."""
+
     reflectance: float | None = setting(None, gt=0, le=1, about="Assumed for LiDARs that report no intensity")
 
 
 class Echoes(NamedTuple):
+    """The strength of each LiDAR return, as a share of full scale."""
+
     strength: Floats  # 0 to 1
     full_scale: float | None  # None if the strength had to be assumed
 

@@ -16,6 +16,8 @@ SAME_OBJECT_DISTANCE = 3.0
 
 
 class OnPositions(Params):
+    """The parameters of faults that move the objects in a list."""
+
     pixels_per_metre: float = setting(
         30.0, unit="px/m", gt=0, le=1e4, about="What a metre means for 2D detections"
     )

@@ -11,6 +11,8 @@ LATEST_STAMP = 2**31 * SECOND
 
 
 class ClockError(Params):
+    """The parameters of faults that change stamps."""
+
     def suits(self, stream: Stream, content: Content) -> bool:
         return stream.has_header or stream.is_tf
 

@@ -35,7 +35,10 @@ SNOW_TILE = 448
 
 
 class Particles(NamedTuple):
-    """There are `density * exp(-slope * D)` of diameter D mm, per m³ and mm."""
+    """The size distribution of raindrops or snowflakes.
+
+    There are `density * exp(-slope * D)` of diameter D mm, per m³ and mm.
+    """
 
     density: float
     slope: float
@@ -51,6 +54,8 @@ class Particles(NamedTuple):
 
 
 class Precipitation(Reflecting):
+    """The parameters that rain and snow share."""
+
     rate: float = graded(*RATES, unit="mm/h", most=200, about="LiDAR: rate, as water")
     intensity_floor: float = shaping(
         0,

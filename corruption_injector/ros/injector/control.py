@@ -33,6 +33,8 @@ def declare_scenario(node: PolledNode, default: Scenario) -> Scenario:
 
 
 class Control:
+    """The injector's parameters and service, which change its scenario while it runs."""
+
     def __init__(
         self, node: PolledNode, engine: Engine, table: RelayTable, on_change: Callable[[], None]
     ) -> None:

@@ -18,6 +18,8 @@ _NAME_NOT_YET_KNOWN = "_NODE_NAME_UNKNOWN_"
 
 
 class GraphChecks:
+    """The checks of the ROS graph for missing subscribers, rival publishers and stray topics."""
+
     def __init__(self, sensors: PolledNode, stack: PolledNode, observers: Sequence[str]) -> None:
         self._sensors, self._stack = sensors, stack
         self._observers = (*OBSERVERS, *observers)

@@ -18,7 +18,7 @@ LEDGER_DEPTH, WATERMARK_DEPTH = 1000, 50
 
 
 class LedgerOutlet:
-    """Writes the engine's records to the ledger's file and topic, in order, from any thread."""
+    """The writer of the engine's records to the ledger's file and topic, in order, from any thread."""
 
     def __init__(self, node: PolledNode, engine: Engine, file: LedgerFile, incidents: Incidents) -> None:
         self._node, self._engine, self._file, self._incidents = node, engine, file, incidents

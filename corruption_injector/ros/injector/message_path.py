@@ -11,7 +11,7 @@ from .relay import Relay
 
 
 class MessagePath:
-    """Takes each message from its subscription, through the engine, to its publisher."""
+    """The path of each live message: from its subscription, through the engine, to its publisher."""
 
     def __init__(self, sensors: PolledNode, engine: Engine, ledger: LedgerOutlet) -> None:
         self.relays: dict[str, Relay] = {}

@@ -18,7 +18,7 @@ FLUSH_SECONDS = 0.5
 
 
 class Outlet:
-    """`publish` may be called from any thread."""
+    """The publisher of one faulted topic. `publish` may be called from any thread."""
 
     def __init__(self, node: PolledNode, topic: str, qos: dict[str, Any]) -> None:
         self.topic = topic

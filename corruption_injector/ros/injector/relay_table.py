@@ -20,7 +20,7 @@ _NEVER_BRIDGED = ("/rosout", "/parameter_events", "/diagnostics")
 
 
 class RelayTable:
-    """Finds the topics to relay, and those that faults must listen to."""
+    """The injector's relays, one for each topic, and the side inputs that its faults subscribe to."""
 
     def __init__(
         self,

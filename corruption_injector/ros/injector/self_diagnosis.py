@@ -26,6 +26,8 @@ LEAST_SLOW_MS = 20.0
 
 
 class Diagnosis(NamedTuple):
+    """The result of one self-diagnosis: the state of the clock, faults and topics, and any problems."""
+
     clock: ClockStatus
     faults: list[FaultStatus]
     topics: list[TopicStatus]
@@ -33,6 +35,8 @@ class Diagnosis(NamedTuple):
 
 
 class SelfDiagnosis:
+    """The injector's check that its faults arrive, and that it adds no loss or delay of its own."""
+
     def __init__(
         self,
         sensors: PolledNode,

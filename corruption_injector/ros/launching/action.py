@@ -22,6 +22,8 @@ PACKAGE = "sensor_faults"
 
 
 class InjectFaults(Action):
+    """The launch action that starts the injector, and remaps a stack's nodes to its outputs."""
+
     def __init__(
         self,
         stack: Any,

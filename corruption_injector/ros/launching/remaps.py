@@ -21,6 +21,8 @@ _NODE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 class Driver(NamedTuple):
+    """A node that publishes clean topics, and so is not remapped on them."""
+
     name: str  # of a node, an executable, a component's plugin or a package
     topics: frozenset[str]  # those that it keeps
 
@@ -36,6 +38,8 @@ class _Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Splice:
+    """The remap rules that put the injector between a stack's drivers and its other nodes."""
+
     routes: Mapping[str, str]
     drivers: Sequence[Driver]
 

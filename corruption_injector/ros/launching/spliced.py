@@ -17,7 +17,10 @@ from .remaps import Splice
 
 
 class Spliced(LaunchDescriptionEntity):
-    """Stands in for one entity. Unlike SetRemap, no scoped group, timer or event handler gets out of it."""
+    """A launch entity that wraps another, and remaps the nodes which that starts.
+
+    Unlike SetRemap, no scoped group, timer or event handler gets out of it.
+    """
 
     def __init__(self, entity: Any, splice: Splice) -> None:
         self._entity, self._splice = entity, splice
