@@ -62,16 +62,16 @@ def warm_up() -> None:
     decode(message)
 
 
-def _boxes(listing: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
-    corners = None if listing.boxes is None else listing.boxes.corners()
+def _boxes(objects: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens | None") -> list[dict[str, Any]]:
+    corners = None if objects.boxes is None else objects.boxes.corners()
     boxes = []
     for index, mark in enumerate(marks.tolist()):
-        box = {"mark": mark, "name": str(listing.sightings.classes[index]), "above": [], "seen": []}
+        box = {"mark": mark, "name": str(objects.sightings.classes[index]), "above": [], "seen": []}
         if corners is not None and np.isfinite(corners[index]).all():
             box["above"] = [turn.apply(corners[index, _FOOTPRINT])[:, :2].round(2).tolist()]
             box["seen"] = lens.faces(corners[index]) if lens and mark != "unscored" else []
         elif corners is None and lens:
-            box["seen"] = lens.rectangle(listing.sightings.image_boxes[index], listing.header.frame_id)
+            box["seen"] = lens.rectangle(objects.sightings.image_boxes[index], objects.header.frame_id)
         boxes.append(box)
     return boxes
 
