@@ -111,7 +111,7 @@ def inject(
         if ledger_path and not ledger.lines.lost:
             ledger.open()  # an empty ledger is an answer too
     print_tally(node.engine.tally, node.engine.fault_progress())
-    for loss in node.board.inputs.losses():
+    for loss in node.table.inputs.losses():
         warn(loss)
     if ledger.lines.lost:
         raise InputError(f"The ledger '{ledger.path}' lacks {ledger.lines.describe_loss()}.")
