@@ -18,6 +18,7 @@ from ..rig.sensor import Sensor
 from ..scenario.model import FaultSpec
 from ..validation import explain
 from .ledger import FaultEntry, Record
+from .old_records import former_reading
 from .planning import Job, PlannedFault
 from .stack import FaultStack
 from .static_tf import StaticTf
@@ -28,7 +29,7 @@ UNRECORDED_HEIGHT = 1.73
 
 
 class Redone(NamedTuple):
-    """What came of one message, with the replay's times."""
+    """The result of replaying one message, with the replay's times."""
 
     messages: list[Message]
     record: Record | None = None
@@ -36,7 +37,10 @@ class Redone(NamedTuple):
 
 
 class Replay:
-    """Applies each record's faults to its clean message, with the sensor that the record describes."""
+    """A rerun of a ledger.
+
+    Applies each record's faults to its clean message, with the sensor that the record describes.
+    """
 
     def __init__(self, rig: Rig) -> None:
         self._rig, self._waiting = rig, WaitingRoom(rig)
@@ -84,7 +88,11 @@ class Replay:
             difference = f"record {record.sequence} was {record.outcome}, but {cause}"
             changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
             record = record.model_copy(update=changes)
+        if record.sensor is None and (reading := former_reading(job, self._rig)):
+            difference = f"record {record.sequence} needs release 0.1.0, which {reading}"
         message = None if record.released is None else result.message
+        if message and record.released and message.time != job.message.time:
+            message = message.at(job.message.time + record.released - record.received)
         times = {"received": job.message.time, "released": message.time if message else None, "amends": None}
         return Redone([message] * result.copies if message else [], record.model_copy(update=times), difference)
 
@@ -97,13 +105,16 @@ class Replay:
 
     def _state(self, topic: str, facts: dict[str, Any]) -> None:
         """The lens and the boxes are looked up again, and must be found as they were then."""
+        own = {name: value for name, value in facts.items() if name != "base_frame"}
         try:
-            entry = SensorEntry.model_validate(facts)
+            entry = SensorEntry.model_validate(own)
         except ValidationError as error:
             raise InputError(
                 f"The ledger's sensor on {topic} cannot be used: {explain(error.errors()[0])}"
             ) from error
-        self._rig.state(topic, **{name: getattr(entry, name) for name in facts})
+        self._rig.state(topic, **{name: getattr(entry, name) for name in own})
+        if base_frame := facts.get("base_frame"):
+            self._rig.state_base_frame(str(base_frame))
         self._stated[topic] = facts
 
     def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from ..geometry.transform import Floats
 from ..messages.message import Message
 from . import kinds
 from .placement import STATED, Placement
@@ -36,7 +37,9 @@ class Heard:
             self._kind = kinds.kind_by_content(self.first) or kinds.kind_by_content(self.latest)
         return self._kind
 
-    def unplaced(self, message: Message, kind: Fact, entry: SensorEntry, binning: float) -> Sensor:
+    def unplaced(
+        self, message: Message, kind: Fact, entry: SensorEntry, binning: float, base_frame: str | None
+    ) -> Sensor:
         """Describe the sensor, less its place."""
         scales = self._scales
         if not scales.is_settled and self._measured is not message:
@@ -53,20 +56,23 @@ class Heard:
             why = {"kind": kind.why, **{name: fact.why for name, fact in facts.items()}}
             values = {name: fact.value for name, fact in facts.items()}
             stated = entry.model_dump(mode="json", exclude={"kind", *SCALES}, exclude_none=True)
+            stated |= {"base_frame": base_frame} if base_frame else {}
             sensor = Sensor(message.topic, kind.value, frame, binning=binning, why=why, stated=stated, **values)
             self._unplaced = key, sensor
         return self._unplaced[1]
 
-    def placement(self, message: Message, key: object, place: Callable[[Message], Placement]) -> Placement:
+    def placement(
+        self, message: Message, key: object, place: Callable[[Message, Floats | None], Placement]
+    ) -> Placement:
         """Return it by the first message that tells where the sensor is, and else by this one.
 
         `key` is all else that it depends on. A search for the beams' origin is slow, so none is repeated.
         """
         last = self._placement[1] if self._placement and self._placement[0] == key else None
         if last is None and self.first.frame_id == message.frame_id:
-            last = place(self.first)
+            last = place(self.first, None)
         if last is None or not (last.sample.data == message.data or _is_telling(last)):
-            last = place(message)
+            last = place(message, last.passing_origin if last else None)
         self._placement = key, last
         return last
 

@@ -16,6 +16,8 @@ _EVERY_ACTOR = "/carla/objects"
 
 @dataclass(frozen=True)
 class EgoTopics:
+    """The topics of the CARLA vehicle whose sensors are labelled."""
+
     name: str
     objects: Topic
     lead: Topic  # the LiDAR or, without one, a camera's CameraInfo
@@ -24,6 +26,11 @@ class EgoTopics:
     @property
     def lists_ego(self) -> bool:
         return absolute_topic(self.objects.name) == _EVERY_ACTOR
+
+    @property
+    def measures_range(self) -> bool:
+        """Whether a sensor shows which actors are behind buildings."""
+        return self.lead.msgtype == types.POINT_CLOUD or bool(self.depth_cameras)
 
 
 def find_ego(bag: Bag, wanted: str | None) -> EgoTopics | None:
