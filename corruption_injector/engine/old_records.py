@@ -1,36 +1,45 @@
-"""Finds the records of release 0.1.0 that cannot be redone, because it read their sensor in another way."""
+"""Migrates a ledger record that has no `sensor`: says what its run took the sensor to be.
 
-from contextlib import suppress
+That was a sensor at its frame's origin, a pinhole camera with CameraInfo's P, and +inf for an empty beam.
+"""
 
-import numpy as np
+import math
+from dataclasses import replace
+from typing import Any
 
-from ..errors import InputError
+from ..faults.params import Content
 from ..geometry.lens import Lens
-from ..messages.codecs import decode
-from ..messages.laser_scan import LaserScan
 from ..messages.message import Message
 from ..messages.points import PlanarPoints
 from ..rig.rig import Rig
-from .planning import Job
+from ..rig.sensor import Sensor
+from .ledger import Record
+from .planning import Job, PlannedFault
+
+LIDAR_HEIGHT = 1.73
 
 
-def former_reading(job: Job, rig: Rig) -> str | None:
-    """Return how that release read the job's message, if that differs from today's reading."""
-    message = job.message
-    with suppress(InputError):  # a damaged message fails in its fault, as it did then
-        if (
-            any(step.content is PlanarPoints for step in job.steps)
-            and LaserScan(message.data).has_empty_in_range
-        ):
-            return f"took the empty beams of {message.topic} for returns"
-        lens = next((step.side_inputs.lens for step in job.steps if step.side_inputs.lens), None)
-        if lens and not _is_plain_projection(lens, message, rig):
-            return f"ignored the distortion, binning or cropping of {message.topic}"
-    return None
+def assumed_sensor(record: Record, message: Message, rig: Rig) -> Sensor:
+    return Sensor(
+        intensity_max=record.intensity_max or rig.scales_of(message).intensity_max, no_return=math.inf
+    )
 
 
-def _is_plain_projection(lens: Lens, image: Message, rig: Rig) -> bool:
-    info = rig.camera_info(image.topic, image.stamp)
-    if info is None or info.best_projection is None or lens.distortion is not None:
-        return False
-    return np.allclose(lens.for_image(decode(image).content.size).matrix, info.best_projection, atol=1e-6)
+def with_assumed_place(params: dict[str, Any], content: Content | None, topic: str, rig: Rig) -> dict[str, Any]:
+    """Return an obstacle's parameters with the frame and the height that it had."""
+    if "fixed_in" not in params:
+        return params
+    lidar = rig.first_lidar(topic)
+    z = -LIDAR_HEIGHT if params["z"] is None and content is not PlanarPoints else params["z"]
+    return {**params, "frame": params["frame"] or (lidar and rig.frame_of(lidar)) or None, "z": z}
+
+
+def with_assumed_lens(job: Job, rig: Rig) -> Job:
+    def pinhole(step: PlannedFault) -> PlannedFault:
+        info = rig.camera_info(job.message.topic, job.message.stamp) if step.side_inputs.lens else None
+        if info is None or info.best_projection is None:
+            return step
+        lens = Lens.from_matrix(info.best_projection, (0, 0))
+        return replace(step, side_inputs=replace(step.side_inputs, lens=lens))
+
+    return replace(job, steps=tuple(map(pinhole, job.steps)))

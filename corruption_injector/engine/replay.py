@@ -11,21 +11,17 @@ from ..errors import InputError
 from ..faults.registry import find_fault
 from ..faults.side_inputs import SideInputs
 from ..messages.message import Message, Stream
-from ..messages.points import PlanarPoints
 from ..rig.rig import Rig
 from ..rig.rig_file import SensorEntry
 from ..rig.sensor import Sensor
 from ..scenario.model import FaultSpec
 from ..validation import explain
 from .ledger import FaultEntry, Record
-from .old_records import former_reading
+from .old_records import assumed_sensor, with_assumed_lens, with_assumed_place
 from .planning import Job, PlannedFault
 from .stack import FaultStack
 from .static_tf import StaticTf
 from .waiting_room import WaitingRoom
-
-# A record without `sensor` was made with each sensor at its frame's origin, this far above the road.
-UNRECORDED_HEIGHT = 1.73
 
 
 class Redone(NamedTuple):
@@ -82,14 +78,13 @@ class Replay:
         return [self._redo(job, record) if record else Redone([job.message]) for job, record in jobs]
 
     def _redo(self, job: Job, record: Record) -> Redone:
+        job = job if record.sensor else with_assumed_lens(job, self._rig)
         result, difference = self._stacks[job.message.stream].apply(job), None
         if job.steps and [each.outcome for each in result.entries] != [each.outcome for each in record.faults]:
             cause = result.reason or f"on {record.topic} it came out {result.outcome}"
             difference = f"record {record.sequence} was {record.outcome}, but {cause}"
             changes = {"outcome": result.outcome, "reason": result.reason, "faults": result.entries}
             record = record.model_copy(update=changes)
-        if record.sensor is None and (reading := former_reading(job, self._rig)):
-            difference = f"record {record.sequence} needs release 0.1.0, which {reading}"
         message = None if record.released is None else result.message
         if message and record.released and message.time != job.message.time:
             message = message.at(job.message.time + record.released - record.received)
@@ -101,7 +96,7 @@ class Replay:
             if record.sensor.stated != self._stated.get(message.topic, {}):
                 self._state(message.topic, record.sensor.stated)
             return record.sensor.sensor(record)
-        return Sensor(intensity_max=record.intensity_max or self._rig.scales_of(message).intensity_max)
+        return assumed_sensor(record, message, self._rig)
 
     def _state(self, topic: str, facts: dict[str, Any]) -> None:
         """The lens and the boxes are looked up again, and must be found as they were then."""
@@ -119,12 +114,12 @@ class Replay:
 
     def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:
         fault = find_fault(entry.type)
-        content, values = fault.content_for(stream), dict(entry.params)
-        if record.sensor is None and "fixed_in" in values:
-            lidar = self._rig.first_lidar(stream.topic)
-            values["frame"] = values["frame"] or (lidar and self._rig.frame_of(lidar)) or None
-            if values["z"] is None and content is not PlanarPoints:
-                values["z"] = -UNRECORDED_HEIGHT
+        content = fault.content_for(stream)
+        values = (
+            entry.params
+            if record.sensor
+            else with_assumed_place(entry.params, content, stream.topic, self._rig)
+        )
         try:
             params = fault.params.model_validate(values)
         except ValidationError as error:

@@ -43,11 +43,6 @@ class LaserScan:
         return 0.0 if zeros > nans else np.nan if nans else None
 
     @property
-    def has_empty_in_range(self) -> bool:
-        """Whether some empty beams read range_max or just under it, as a return could."""
-        return bool(((self._wire.ranges >= self._reach) & (self._wire.ranges <= self._wire.range_max)).any())
-
-    @property
     def rings(self) -> Indices:
         return np.zeros(len(self.directions), np.intp)
 
@@ -77,6 +72,8 @@ class LaserScan:
         ranges, limit = self._wire.ranges, self._wire.range_max
         if not limit > 0:  # many drivers leave the limits at zero
             return np.inf
+        if self._no_return == np.inf:  # the driver follows REP 117, where range_max itself is a return
+            return float(np.nextafter(np.float32(limit), np.float32(np.inf)))
         farthest = ranges.max(initial=0, where=ranges <= limit)
         is_constant = farthest > NEAR_LIMIT * limit and np.count_nonzero(ranges == farthest) >= LEAST_REPEATS
         return float(farthest if is_constant else limit)

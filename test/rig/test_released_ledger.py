@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from disguises import pixels_of, xyz_of
-from samples import LASER, LIDAR, SECOND, laser_bytes, payloads
+from samples import LASER, LIDAR, SECOND, STORE, laser_bytes, payloads
 from scenes import cloud, image, mounts, on
 
 from corruption_injector.engine.ledger import read_ledger
@@ -53,17 +53,21 @@ def test_its_obstacle_stands_where_it_stood(bench):
     ],
     ids=["distorted", "binned", "resized"],
 )
-def test_a_camera_that_it_took_for_a_plain_one_is_refused(bench, lens):
+def test_a_camera_that_it_took_for_a_plain_one_is_rebuilt_so(bench, lens):
     rigged, ledger = bench(wall_ahead(**lens)), Path(__file__).with_name("obstacle_ledger.jsonl")
-    said = rigged.cli("corrupt", rigged.bag, rigged.out, "--ledger", ledger)
-    assert (said.status, "release 0.1.0" in " ".join(said.err.split()), rigged.out.exists()) == (2, True, False)
+    rigged.cli("corrupt", rigged.bag, rigged.out, "--ledger", ledger).ok()
+    rows, _ = np.nonzero(pixels_of(payloads(rigged.out, "/cam/image_raw")[0]).any(axis=2))
+    assert (rows.min(), rows.max()) == pytest.approx((40 + 73 / 12.5, 40 + 173 / 11.5), abs=1.5)
 
 
-@pytest.mark.parametrize(("empty", "is_refused"), [(60, True), (59.9, True), (61, False), (np.inf, False)])
-def test_a_scan_whose_empty_beams_it_took_for_returns_is_refused(bench, empty, is_refused):
+@pytest.mark.parametrize(("empty", "were_returns"), [(60, True), (59.9, True), (61, False), (np.inf, False)])
+def test_empty_beams_that_it_took_for_returns_are_rebuilt_so(bench, empty, were_returns):
     rigged = bench([on(LASER.topic, types.LASER_SCAN, laser_bytes(np.where(np.arange(181) % 3, 5, empty)))])
     rigged.run("{type: gaussian_noise_lidar}").ok()
     (record,) = read_ledger(rigged.out / "ledger.jsonl")
     ledger = rigged.file("old.jsonl", record.model_dump_json(exclude={"sensor"}) + "\n")
-    said = rigged.cli("corrupt", rigged.bag, rigged.folder / "again", "--ledger", ledger)
-    assert (said.status, "release 0.1.0" in " ".join(said.err.split())) == (2 * is_refused, is_refused)
+    rigged.cli("corrupt", rigged.bag, rigged.folder / "again", "--ledger", ledger).ok()
+    (scan,) = payloads(rigged.folder / "again", LASER.topic)
+    assert (
+        STORE.deserialize_cdr(scan, types.LASER_SCAN).ranges[::3] != np.float32(empty)
+    ).all() == were_returns
