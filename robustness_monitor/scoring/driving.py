@@ -70,7 +70,7 @@ class Scores(BaseModel):
 
 
 class DrivingComparison(BaseModel):
-    """Two sides' figures, None where a side has no drives. `change` needs every result of the first."""
+    """Two sides' figures, None where a side has no drives. `change` needs the same routes on both."""
 
     drives: tuple[int, int]
     before: Scores | None
@@ -96,8 +96,6 @@ def generalisation_gap(drives: Sequence[Drive], notes: list[str]) -> DrivingResu
     shifted = [drive._replace(route=drive.route - GENERALIZATION_OFFSET) for drive in drives]
     shifted = [drive for drive in shifted if drive.route >= 0]
     base_routes, shifted_routes = ({drive.route for drive in side} for side in (base, shifted))
-    if alone := base_routes ^ shifted_routes:
-        notes.append(f"These routes have results in one split only, and count there alone: {_listed(alone)}.")
     return _compare(base, shifted, ("Base", "Generalization"), base_routes & shifted_routes, notes)
 
 
@@ -122,6 +120,12 @@ def _compare(
         notes.append(
             f"No change is given where a {sides[0]} drive has no result, as its 0 would hide a loss. "
             f"Drive these routes again: {_listed(unknown)}."
+        )
+
+    if alone := _unpaired(before, after):
+        notes.append(
+            "No change is given for a group that has a route in one split only, unless all of its HM is lost "
+            f"anyway. Drive the other half of these routes: {_listed(alone)}."
         )
 
     def grouped(group_of: Callable[[int], str]) -> dict[str, DrivingComparison]:
@@ -160,6 +164,10 @@ def _missing(before: Sequence[Drive], after: Sequence[Drive], routes: Set[int]) 
     return sorted((first_due - first).elements()), sorted((second_due - second).elements())
 
 
+def _unpaired(before: Sequence[Drive], after: Sequence[Drive]) -> set[int]:
+    return {drive.route for drive in before} ^ {drive.route for drive in after}
+
+
 def _listed(routes: Iterable[int]) -> str:
     return ", ".join(map(str, sorted(set(routes))))
 
@@ -167,7 +175,9 @@ def _listed(routes: Iterable[int]) -> str:
 def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int = 6) -> DrivingComparison:
     """The benchmark rounds its overall figures before it goes on from them."""
     first, second, change = _scores(before, decimals), _scores(after, decimals), None
-    if first and second and all(drive.has_result for drive in before):
+    # Leaving a route out could hide a loss, unless there is nothing left to lose.
+    is_comparable = not _unpaired(before, after) or bool(first and first.HM and second and not second.HM)
+    if first and second and is_comparable and all(drive.has_result for drive in before):
         pairs = {name: (value, getattr(second, name)) for name, value in first}
         change = Scores(
             **{

@@ -317,3 +317,14 @@ def test_a_generalization_seed_without_a_result_scores_nothing(cli, tmp_path, lo
 def test_a_drive_that_failed_without_an_infraction_is_no_success(cli, tmp_path):
     write_drive(tmp_path / "foggy/95_res.json", 40, "Failed - TickRuntime")
     assert score_drives(cli, tmp_path).json()["overall"]["before"] == {"DS": 40, "SR": 0, "HM": 0}
+
+
+@pytest.mark.parametrize("deleted", [1096, 96])
+def test_deleting_a_route_from_one_split_cannot_improve_the_change(cli, tmp_path, deleted):
+    for route, score in ((0, 80), (1000, 80), (95, 50), (1095, 50), (96, 100), (1096, 10)):
+        write_drive(tmp_path / f"foggy/{route}_res.json", score)
+    assert score_drives(cli, tmp_path).json()["overall"]["change"]["DS"] == -39.1
+    (tmp_path / f"foggy/{deleted}_res.json").unlink()
+    scores = score_drives(cli, tmp_path).json()
+    assert (scores["overall"]["change"], scores["scenarios"]["Wall"]["change"]) == (None, None)
+    assert scores["scenarios"]["BadParking"]["change"]["DS"] == scores["pairs"]["0095"]["change"]["DS"] == 0
