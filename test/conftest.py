@@ -1,6 +1,7 @@
 import itertools
 import json
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import pytest
@@ -80,3 +81,16 @@ def kitti_bag(tmp_path_factory):
         return folder / layout
 
     return convert
+
+
+@pytest.fixture
+def in_threads(monkeypatch):
+    """A sweep's cells on another executor, which spares most tests the start of a process."""
+    from robustness_monitor.experiments import workers
+
+    @contextmanager
+    def threads(count):
+        with ThreadPoolExecutor(1) as pool:
+            yield workers.Workers(1, lambda: pool)
+
+    monkeypatch.setattr(workers, "local_workers", threads)

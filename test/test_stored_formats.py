@@ -137,8 +137,15 @@ def test_scores(cli, name, options):
     assert_keeps(load(f"scores/{name}.json"), cli("score", "--json", "--protocol", *options.split()).json())
 
 
-def test_a_run_folder_opens_in_the_monitor(cli):
+def stored_run():
+    """It had no `--clean`, so its costs were taken against another stretch of road."""
     stored = load("run/summary.json")
+    stored["detectors"][0]["robustness"] = None
+    return stored
+
+
+def test_a_run_folder_opens_in_the_monitor(cli):
+    stored = stored_run()
     for key in ("versions", "settings", "recordings", "scenarios", "seed"):  # the folder's, not the report's
         del stored[key]
     report = cli("monitor", "run", "--json").json()
@@ -166,7 +173,7 @@ def test_a_run_folder_is_still_written_so(cli):
         "--frame=base_link",
         "--out=again",
     ).ok()
-    stored = load("run/summary.json")
+    stored = stored_run()
     stored["settings"] |= {"sensors": ["/lidar/points"], "frame": "base_link"}
     assert_keeps(stored, load("again/summary.json"), free={"versions", "warnings"})
     for name in ("frames.jsonl", "ledger.jsonl"):

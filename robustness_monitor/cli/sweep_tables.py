@@ -8,11 +8,11 @@ from rich.text import Text
 from corruption_injector.cli.terminal import out, say, warn
 
 from ..experiments.breaking import describe
-from ..experiments.results import DetectorResult, Point, SweepResult
+from ..experiments.results import DetectorResult, FaultResult, Point, SweepResult
 from .figures import figure_table, number
 
 LINES_SHOWN = 20
-_WITHOUT_FIGURE = {"failed": "failed", "unapplied": "n/a", "pending": "..."}
+_WITHOUT_FIGURE = {"failed": "failed", "unapplied": "n/a", "unreached": "n/a", "pending": "..."}
 
 
 def print_sweep(result: SweepResult, folder: Path) -> None:
@@ -20,7 +20,7 @@ def print_sweep(result: SweepResult, folder: Path) -> None:
         _print_detector(detector, result)
     points = (
         (fault, point)
-        for each in result.detectors[:1]
+        for each in result.detectors
         for fault, one in each.faults.items()
         for point in one.points
     )
@@ -38,20 +38,36 @@ def print_sweep(result: SweepResult, folder: Path) -> None:
 def _print_detector(detector: DetectorResult, result: SweepResult) -> None:
     severities = (f"{severity:g}" for severity in result.plan.severities)
     title = f"{detector.producer.name}: AP by severity, from {number(detector.clean.ap)} when clean"
-    table = figure_table(title, "fault", *severities, "RCE")
+    cleans = {name: _clean_aps(fault) for name, fault in detector.faults.items()}
+    has_own_frames = any(text not in ("", number(detector.clean.ap)) for text in cleans.values())
+    table = figure_table(title, "fault", *["same frames clean"] * has_own_frames, *severities, "RCE")
     table.columns[0].no_wrap = True
     table.add_column("breaks at", overflow="fold")
     for name, fault in detector.faults.items():
         if any(point.status not in ("unreached", "unapplied") for point in fault.points):
-            cells = (_cell(point, fault.breaking_point.threshold) for point in fault.points)
+            cells = (*[Text(cleans[name] or number(None))] * has_own_frames, *map(_cell, fault.points))
             table.add_row(Text(name), *cells, number(fault.rce, ".0%"), Text(describe(fault.breaking_point)))
     if table.row_count:
         out.print(table)
-        say(f"AP_cor {number(detector.ap_cor)}, RCE {number(detector.rce, '.0%')}\n")
+        say(f"AP_cor {number(detector.ap_cor)}, RCE {number(detector.rce, '.0%')}")
+    if unreached := [
+        name
+        for name, fault in detector.faults.items()
+        if {each.status for each in fault.points} == {"unreached"}
+    ]:
+        say(f"Not tested, as they do not reach {detector.producer.name}: {', '.join(unreached)}.")
+    if table.row_count or unreached:
+        say("")
 
 
-def _cell(point: Point, threshold: float | None) -> Text:
-    is_broken = point.status == "failed" or (point.ap is not None and point.ap < (threshold or 0))
+def _clean_aps(fault: FaultResult) -> str:
+    """Return the clean AP of the frames that it touched: a range, if they differ by severity."""
+    aps = sorted(point.clean_ap for point in fault.points if point.clean_ap is not None)
+    return " to ".join(dict.fromkeys(map(number, aps[:1] + aps[-1:])))
+
+
+def _cell(point: Point) -> Text:
+    is_broken = point.status == "failed" or (point.ap is not None and point.ap < (point.threshold or 0))
     return Text(_WITHOUT_FIGURE.get(point.status) or number(point.ap), style="red" if is_broken else "")
 
 

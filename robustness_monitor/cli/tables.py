@@ -54,6 +54,8 @@ def live_table() -> Iterator[Callable[[Report], None]]:
 def print_report(report: Report) -> None:
     for detector in report.detectors:
         out.print(_conditions(report, detector))
+        if detector.unreached:
+            say(f"Not tested, as they do not reach it: {', '.join(detector.unreached)}.")
         if detector.run:
             for table in (_comparison(report, detector), _parts(detector, detector.run), _episodes(detector)):
                 if table.row_count:
@@ -158,6 +160,8 @@ def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> 
         )
     if cost := detector.robustness:
         say(f"AP_cor {cost.ap_cor:.2f}, RCE {number(cost.rce, '.0%')}, mRR {number(cost.mrr, '.0%')}.")
+    elif any(each.phase == "faulted" for each in detector.conditions) and not run.against_clean:
+        say("No cost is given, as that needs the same frames clean. Use --clean, or a sweep.")
     if report.protocol and run.protocol is not None:
         from .score_tables import print_stored
 
@@ -184,8 +188,10 @@ def _status(report: Report) -> str:
         return f"{report.elapsed:5.1f}s  no recent frames. {_pairs(report) if report.sync else ''}".rstrip()
     start = f"{report.elapsed:5.1f}s  {report.current:<18} rolling AP"
     if len(report.detectors) > 1:
+        spared = report.spared()
         aps = (
             f"{topic.removesuffix('/detections').lstrip('/')} {number(each.ap)}"
+            + " (not reached)" * (topic in spared)
             for topic, each in windows.items()
         )
         return f"{start} {'  '.join(aps)}"

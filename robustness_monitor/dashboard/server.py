@@ -168,10 +168,9 @@ def _digest(report: Report) -> dict[str, Any]:
     return {
         "current": report.current,
         "windows": [each.window for each in report.detectors],
-        "clean": [
-            next((one.run.ap for one in each.conditions if one.phase == "clean"), None)
-            for each in report.detectors
-        ],
+        "clean": [each.clean_window_ap for each in report.detectors],
+        "spared": report.spared(),
+        "unreached": [each.unreached for each in report.detectors],
         "episodes": sorted(episodes.values(), key=lambda each: each.start),
         "warnings": report.caveats(),
     }

@@ -107,6 +107,17 @@ def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[Requ
     return verdicts
 
 
+def condition_name(fault: str, point: Point) -> str:
+    return f"{fault} {point.severity:g}"
+
+
+def judged_again(verdict: RequirementResult, point: Point) -> RequirementResult:
+    """Return a stored verdict's check, made on a point's new figures."""
+    name, limit = verdict.requirement.split()
+    passed, finding = _holds(point, name, float(limit))
+    return verdict.model_copy(update={"passed": passed, "finding": finding})
+
+
 def _untested(name: str, limit: float, detector: str) -> RequirementResult:
     finding = "no fault reached it" if detector else "no fault reached any detector"
     return RequirementResult(
@@ -133,7 +144,7 @@ def _verdicts(
                     yield RequirementResult(
                         requirement=f"{name} {limit:g}",
                         detector=detector.producer.name,
-                        condition=f"{fault} {point.severity:g}",
+                        condition=condition_name(fault, point),
                         passed=passed,
                         finding=finding,
                     )

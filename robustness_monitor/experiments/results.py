@@ -23,7 +23,10 @@ class CellName(BaseModel):
 
 
 class Point(BaseModel):
-    """A detector under a fault at one severity, pooled over recordings and seeds. Only `done` has figures."""
+    """A detector on the frames that a fault touched at one severity, pooled over recordings and seeds.
+
+    Only `done` has figures.
+    """
 
     severity: float
     strength: str = ""  # in the fault's own units
@@ -34,6 +37,8 @@ class Point(BaseModel):
     unknown: int = 0  # frames whose condition cannot be told. They are in no figure, and fail every gate
     labels: int | None = None
     ap: float | None = None
+    clean_ap: float | None = None  # of the same frames
+    threshold: float | None = None  # the AP below which those frames count as broken
     rce: float | None = None
     recall: float | None = None
     availability: float | None = None
@@ -66,6 +71,7 @@ class DetectorResult(BaseModel):
     ap_cor: float | None
     rce: float | None
     mrr: float | None
+    clean_ap: float | None = None  # the same mean as `ap_cor`, of the same frames clean
 
 
 class RequirementResult(BaseModel):

@@ -13,14 +13,13 @@ from corruption_injector.rig.rig import Rig
 
 from ..inbox import MAX_ARRIVALS
 from .completeness import Completeness
+from .laps import Laps
 from .lineage import Lineage
 from .settings import MonitorSettings
 from .topic_history import Hit, Passage, TopicHistory
 
 # How far from a frame's stamp its sensor's message may be: if all messages are known, or only faulted ones.
 REACH, BLIND_REACH = SECOND, 50 * MILLISECOND
-# A reading that is further than this behind our clock is of another clock.
-LONGEST_LAG = 30 * SECOND
 
 
 class Occasion(NamedTuple):
@@ -51,13 +50,14 @@ class Attribution:
 
     def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
         self.topics: set[str] = set()
+        self._touched: defaultdict[str, set[str]] = defaultdict(set)  # each fault's topics
         self._settings, self._earlier_gaps, self._recordings = settings, 0, 0
         self.completeness = Completeness()
         self.restart(rig)
 
     def restart(self, rig: Rig) -> None:
         self._earlier_gaps, self._recordings = self.gaps, self._recordings + 1
-        self._rig = rig
+        self._rig, self.laps = rig, Laps()
         self.completeness, self.lineage = Completeness(), Lineage(self._settings, rig)
         self._histories: defaultdict[str, TopicHistory] = defaultdict(TopicHistory)
         self._latched: defaultdict[str, deque[Passage]] = defaultdict(lambda: deque(maxlen=MAX_ARRIVALS))
@@ -67,8 +67,10 @@ class Attribution:
     def gaps(self) -> int:
         return self._earlier_gaps + self.completeness.missing
 
-    def add(self, record: Record, now: int, clock: int | None) -> None:
-        made = now - _lag(clock, record.received)
+    def add(self, record: Record, now: int) -> None:
+        if not record.sequence:
+            self.laps.forget_injector()
+        made = self.laps.time_of(record.received, record.loop)
         self.completeness.add_record(record, made)
         self._see_loop(record.loop, now)
         self.topics.add(topic := absolute_topic(record.topic))
@@ -80,22 +82,32 @@ class Attribution:
             for each in record.faults
             if each.was_in_force
         )
-        passage = Passage(now, record.input_stamp or record.received, record.loop, record, hits)
+        for hit in hits:
+            self._touched[hit.fault].add(topic)
+        passage = Passage(made, record.input_stamp or record.received, record.loop, record, hits)
         if record.latched:
-            self._latched[topic].append(passage._replace(time=made))
+            self._latched[topic].append(passage)
         else:
             self._histories[topic].add(passage)
 
-    def add_watermark(self, watermark: Watermark, now: int, clock: int | None) -> None:
+    def add_watermark(self, watermark: Watermark, now: int) -> None:
         restarts = self.completeness.restarts
-        self.completeness.add_watermark(watermark, now - _lag(clock, watermark.time))
+        self.laps.learn(watermark)
+        made = self.laps.time_of(watermark.time, watermark.loop)
+        self.completeness.add_watermark(watermark, made)
         if self.completeness.restarts != restarts:
             self._loop, self._loop_ends = 0, {}
         self._see_loop(watermark.loop, now)
         self.lineage.sensor_frames |= watermark.sensors
         for topic, stamps in watermark.stamps.items():
             for stamp in stamps:
-                self._histories[topic].add(Passage(now, stamp, watermark.loop))
+                self._histories[topic].add(Passage(made, stamp, watermark.loop))
+
+    def unreached(self, detections: str) -> list[str]:
+        """Return the faults that have touched only topics which a detector is known not to read."""
+        if (inputs := self.lineage.inputs(detections)) is None:
+            return []
+        return [fault for fault, topics in self._touched.items() if inputs.isdisjoint(topics)]
 
     def knows(self, topic: str) -> bool:
         """Whether a topic is known to exist, faulted or not."""
@@ -195,8 +207,3 @@ class Attribution:
         if record.released is None or record.released - record.received > self._settings.deadline:
             return True
         return record.output_stamp != record.input_stamp
-
-
-def _lag(clock: int | None, reading: int) -> int:
-    lag = (clock or 0) - reading
-    return lag if reading and 0 < lag < LONGEST_LAG else 0

@@ -90,7 +90,11 @@ class Monitor(Component):
 
     def report(self, warnings: Sequence[str] = (), sync: SyncReport | None = None) -> Report:
         abandoned = self.pairing.abandoned
-        detectors = [board.report(abandoned, is_final=self._is_finished) for board in self._boards.values()]
+        unreached = self.pairing.attribution.unreached
+        detectors = [
+            board.report(abandoned, unreached(topic), is_final=self._is_finished)
+            for topic, board in self._boards.items()
+        ]
         return Report(
             elapsed=self.pairing.timeline.elapsed / SECOND,
             finished=self._is_finished,
@@ -147,7 +151,7 @@ class Monitor(Component):
         if answer.newest is not answer.listing:
             # Its consumer takes it for the present, so it is not moved with the ego.
             _, streaming = self._match(stage, stage.placed(answer.newest, stage.labels.header.stamp))
-        if settings.labels and settings.clean:
+        if settings.labels and settings.clean and stage.frame.answers[settings.clean].delivery == "answered":
             _, clean = self._match(stage, stage.placed(stage.frame.answers[settings.clean].listing))
         if settings.protocol:
             try:

@@ -1,5 +1,6 @@
 """What the monitor publishes, and what it keeps of each frame."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from corruption_injector.messages.versioned import VersionedJson
 
 from ..scoring.calibration import ScoreCalibration
 from ..scoring.precision_recall import Accuracy, ClassAccuracy
-from ..scoring.robustness import Difference, Robustness
+from ..scoring.robustness import Difference, Pair, Robustness, summarise_pairs
 
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
@@ -46,6 +47,20 @@ class Condition(BaseModel):
     run: Details
     window: Figures | None
 
+    def paired(self, *, is_labelled: bool) -> Pair | None:
+        """Return its AP beside that of the same frames clean, if they were heard."""
+        if not is_labelled:  # the clean detections are the labels, and find all of themselves
+            return None if self.run.ap is None else Pair(1.0, self.run.ap)
+        own = self.run.against_clean
+        return Pair(own.clean, own.faulted) if own else None
+
+
+def robustness_of(conditions: Iterable[Condition], *, is_labelled: bool) -> Robustness | None:
+    """Return the summaries, with each faulted condition as one fault. All need their own frames clean."""
+    faulted = [each for each in conditions if each.phase == "faulted" and each.run.ap is not None]
+    pairs = {each.name: [pair] for each in faulted if (pair := each.paired(is_labelled=is_labelled))}
+    return summarise_pairs(pairs) if pairs and len(pairs) == len(faulted) else None
+
 
 class Episode(BaseModel):
     """Times are in seconds. One that has not come, or cannot be told, is None."""
@@ -71,6 +86,8 @@ class DetectorReport(BaseModel):
     left_out: dict[str, int]  # frames not scored, by cause
     unknown: dict[str, int] = {}  # those of them whose condition cannot be told, by cause
     current: str | None = None  # the name of its latest frame's condition
+    unreached: list[str] = []  # faults that touched only topics which it does not read
+    clean_window_ap: float | None = None  # of `--clean`, on the frames of `window`
 
 
 class SyncReport(BaseModel):
@@ -89,6 +106,15 @@ class Report(VersionedJson):
     sync: SyncReport | None
     ledger_gaps: int
     warnings: list[str]
+
+    def spared(self) -> list[str]:
+        """Return the detectors whose latest frame is clean, while a fault is on another's."""
+        phases = {
+            each.topic: next((own.phase for own in each.conditions if own.name == each.current), None)
+            for each in self.detectors
+        }
+        is_on = "faulted" in phases.values()
+        return [topic for topic, phase in phases.items() if is_on and phase in ("clean", "recovered")]
 
     def caveats(self) -> list[str]:
         """Its warnings, and whatever else its figures leave out."""

@@ -161,10 +161,10 @@ class Pairing:
                 inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
                 inbox.add(Arrival(now, notes.meta.stamp, notes))
             case Record() as record:
-                self.attribution.add(record, now, self.timeline.clock)
+                self.attribution.add(record, now)
                 return record
             case Watermark() as watermark:
-                self.attribution.add_watermark(watermark, now, self.timeline.clock)
+                self.attribution.add_watermark(watermark, now)
             case Provenance() as provenance:
                 self.attribution.lineage.state(topic.removesuffix(INPUTS_SUFFIX), provenance)
             case HealthReport(sensors=sensors):
@@ -182,12 +182,14 @@ class Pairing:
         self.finish(is_complete=True)
         self.attribution.restart(rig := rig or Rig())
         self.timeline.clock, self._scene = None, scene
+        self.attribution.laps.follow(self.timeline)
         self._start_afresh(rig)
 
     def advance(self, clock: int | None) -> None:
         before = self.timeline.clock
         if self.timeline.advance(clock):
             self._move_early_frames(before or 0, clock or 0)
+        self.attribution.laps.follow(self.timeline)
         while self._frames and self._frames[0].time < self._due and self._is_decided(self._frames[0]):
             self._on_frame(self._gather(self._frames.popleft()))
         self._rig_feed.move_to(self._frames[0].value.lap if self._frames else self.timeline.jumps)

@@ -17,7 +17,7 @@ from corruption_injector.ownership import check_free, is_blank, not_ours
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE
 
-from .monitor_report import FrameRecord, Report
+from .monitor_report import FrameRecord, Report, robustness_of
 from .report_files import remove_report
 from .settings import MonitorSettings
 
@@ -117,7 +117,11 @@ def is_run(path: Path) -> bool:
 
 
 def read_summary(path: Path) -> Summary:
-    return Summary.from_file(path / SUMMARY_FILE, "run's summary")
+    """Return a run's summary, less any cost that release 0.1.0 took against another stretch of road."""
+    summary = Summary.from_file(path / SUMMARY_FILE, "run's summary")
+    for detector in summary.detectors:
+        detector.robustness = robustness_of(detector.conditions, is_labelled=summary.reference == "labels")
+    return summary
 
 
 def read_frames(path: Path) -> Iterator[FrameRecord]:

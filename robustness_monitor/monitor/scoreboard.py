@@ -5,9 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..scoring.precision_recall import MatchLog
-from ..scoring.robustness import Robustness, summarise
 from .episodes import Episodes, HeardAlarm, Quality
-from .monitor_report import UNKNOWN, Condition, DetectorReport, Figures, Phase
+from .monitor_report import UNKNOWN, Condition, DetectorReport, Figures, Phase, robustness_of
 from .pairing import PairedFrame
 from .settings import MonitorSettings
 from .totals import DetailedTotals, Scored, Totals
@@ -60,27 +59,28 @@ class Scoreboard:
     def clear_window(self) -> None:
         self._recent.clear()
 
-    def report(self, abandoned: Counter[str], *, is_final: bool) -> DetectorReport:
+    def report(self, abandoned: Counter[str], unreached: Collection[str], *, is_final: bool) -> DetectorReport:
         """Conditions are in the order in which they first came."""
+        conditions = [
+            Condition(
+                name=key.name, **key._asdict(), run=totals.details(is_final=is_final), window=self._window(key)
+            )
+            for key, totals in self._conditions.items()
+        ]
+        met = {fault for key in self._conditions for fault in key.faults}
         return DetectorReport(
             topic=self._topic,
             run=self._run.details(is_final=is_final) if self._run.frames else None,
             window=self._window(),
-            conditions=[
-                Condition(
-                    name=key.name,
-                    **key._asdict(),
-                    run=totals.details(is_final=is_final),
-                    window=self._window(key),
-                )
-                for key, totals in self._conditions.items()
-            ],
+            conditions=conditions,
             scenes={name: totals.figures() for name, totals in self._scenes.items()},
             episodes=self._episodes.report(),
-            robustness=self._robustness(),
+            robustness=robustness_of(conditions, is_labelled=bool(self._settings.labels)),
             left_out=self.left_out + abandoned,
             unknown=self.unknown,
             current=UNKNOWN if not self.is_known else self.condition.name if self._recent else None,
+            unreached=[fault for fault in unreached if fault not in met],
+            clean_window_ap=self._clean_window_ap(),
         )
 
     def _scene(self, name: str) -> Totals:
@@ -96,13 +96,9 @@ class Scoreboard:
         frames = [scored for _, own, scored in self._recent if key in (None, own)]
         return Totals(frames).figures() if frames else None
 
-    def _robustness(self) -> Robustness | None:
-        """Each faulted condition is one corruption, at one severity."""
-        aps = {key: ap for key, totals in self._conditions.items() if (ap := totals.figures().ap) is not None}
-        faulted = {key.name: {"": ap} for key, ap in aps.items() if key.phase == "faulted"}
-        clean = self._run.clean.ap() if self._settings.clean else aps.get(Key("clean", ()))
-        clean = clean if self._settings.labels else 1.0
-        return summarise(clean, faulted) if faulted and clean is not None else None
+    def _clean_window_ap(self) -> float | None:
+        logs = [scored.clean for _, _, scored in self._recent if scored.clean]
+        return MatchLog().pooling(logs).ap() if len(logs) == len(self._recent) else None
 
 
 def _quality(log: MatchLog) -> Quality:

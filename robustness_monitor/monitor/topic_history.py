@@ -23,7 +23,7 @@ class Hit(NamedTuple):
 class Passage(NamedTuple):
     """One message's way through the injector."""
 
-    time: int  # when the monitor heard of it
+    time: int  # when it passed, in the monitor's time
     stamp: int
     loop: int
     record: Record | None = None  # None: only a watermark lists it

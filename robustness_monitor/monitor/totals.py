@@ -33,7 +33,7 @@ class Scored(NamedTuple):
     matches: dict[str, Matches]
     log: MatchLog
     streaming: MatchLog
-    clean: MatchLog | None
+    clean: MatchLog | None  # None: there is no clean answer to this frame
     official: Official | None
 
 
@@ -86,7 +86,7 @@ class Totals:
 class DetailedTotals(Totals):
     def __init__(self) -> None:
         super().__init__()
-        self.clean = MatchLog(ROWS)
+        self._paired = MatchLog(ROWS), MatchLog(ROWS)  # clean and faulted, of the frames that have both
         self._calibration: CalibrationLog | None = CalibrationLog()
         self._uncalibrated: list[Matches] = []  # a batch costs little more than one frame
         self._blocks: tuple[Blocks[MatchLog], ...] = (Blocks(BLOCK_ROWS), Blocks(BLOCK_ROWS))
@@ -101,8 +101,8 @@ class DetailedTotals(Totals):
         if len(self._uncalibrated) >= CALIBRATION_BATCH:
             self._calibration, self._uncalibrated = self._calibration_so_far(), []
         if frame.clean:
-            self.clean.absorb(frame.clean)
-            for blocks, log in zip(self._blocks, (frame.clean, frame.log), strict=True):
+            for whole, blocks, log in zip(self._paired, self._blocks, (frame.clean, frame.log), strict=True):
+                whole.absorb(log)
                 blocks.add(log)
         if frame.official:
             self._official = self._official or frame.official.pooling((), PROTOCOL_ROWS)
@@ -132,7 +132,7 @@ class DetailedTotals(Totals):
         return log
 
     def _difference(self, *, with_interval: bool) -> Difference | None:
-        clean, faulted = self.clean.ap(), self.figures().ap
+        clean, faulted = (log.ap() for log in self._paired)
         if clean is None or faulted is None:
             return None
         before, after = (blocks.resampled(MatchLog.ap) if with_interval else None for blocks in self._blocks)

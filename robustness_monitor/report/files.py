@@ -15,11 +15,13 @@ from ..monitor.run_folder import SUMMARY_FILE
 from .findings import ConditionRow, Findings
 from .page import page
 
-_OWN = [name for name in ConditionRow.model_fields if name not in ("against_clean", "curves")]
+_APART = ("is_faulted", "clean_ap", "threshold", "against_clean", "curves", "clean_curves")
+_OWN = [name for name in ConditionRow.model_fields if name not in _APART]
 _COLUMNS = [
     *_OWN,
     *("difference", "difference_low", "difference_high"),
     *("earlier_ap", "change", "change_low", "change_high", "outcome"),
+    "clean_ap",
 ]
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -52,7 +54,7 @@ def _table(findings: Findings) -> str:
         cells += [own.difference, *(own.interval or (None, None))] if own else [None] * 3
         if change:
             cells += [change.earlier_ap, change.difference, *(change.interval or (None, None)), change.outcome]
-        writer.writerow([*map(_as_text, cells), *[None] * (len(_COLUMNS) - len(cells))])
+        writer.writerow([*map(_as_text, cells), *[None] * (len(_COLUMNS) - len(cells) - 1), row.clean_ap])
     return "\N{BYTE ORDER MARK}" + text.getvalue()
 
 

@@ -10,7 +10,7 @@ from ..experiments.results import BreakingPoint, RequirementResult, Status
 from ..monitor.monitor_report import Delivery, Episode
 from ..scoring.robustness import Difference
 
-# lower, higher: there are no frames to tell it from noise. unmeasured: one of the two has no AP.
+# lower, higher: there are no frames to tell it from noise. unmeasured: the two have no APs to compare.
 Outcome = Literal["worse", "lower", "unmeasured", "noise", "higher", "better", "same"]
 Key = tuple[str, str, float | None]
 COSTS = {"ap_cor", "rce", "mrr"}
@@ -32,6 +32,7 @@ class ConditionRow(ConditionKey):
 
     strength: str = ""
     is_refinement: bool = False
+    is_faulted: bool = Field(default=False, exclude=True)  # of a run's condition, for the page
     status: Status = "done"
     cause: str | None = None
     frames: int | None = None
@@ -41,8 +42,11 @@ class ConditionRow(ConditionKey):
     availability: float | None = None
     rce: float | None = None
     time_to_notice: float | None = None
+    clean_ap: float | None = None  # of the same frames
+    threshold: float | None = None  # in a sweep, the AP below which they count as broken
     against_clean: Difference | None = None
     curves: dict[str, list[float]] = {}  # by class, the precision at recalls of 0, 0.01 and so on
+    clean_curves: dict[str, list[float]] = Field(default={}, exclude=True)  # of the same frames, for the page
 
 
 class FaultSummary(BaseModel):
@@ -57,6 +61,8 @@ class DetectorSummary(BaseModel):
     ap_cor: float | None = None
     rce: float | None = None
     mrr: float | None = None
+    clean_ap: float | None = None  # the same mean as `ap_cor`, of the same frames clean
+    unreached: list[str] = []  # of a run
     faults: dict[str, FaultSummary] = {}  # of a sweep
     episodes: list[Episode] = []  # of a run
 

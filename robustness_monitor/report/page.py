@@ -30,7 +30,14 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters.update(figure=_figure, heat=_heat, points=_points)
     environment.globals.update(
-        wording=wording, WIDTH=WIDTH, HEIGHT=HEIGHT, runs=_runs, band=_band, curve=_curve, window=_window
+        wording=wording,
+        WIDTH=WIDTH,
+        HEIGHT=HEIGHT,
+        runs=_runs,
+        band=_band,
+        curve=_curve,
+        window=_window,
+        clean_row=_clean_row,
     )
     return environment.get_template(template).render(values)
 
@@ -62,6 +69,12 @@ def _heat(rce: float) -> int:
 def _points(pairs: Iterable[Sequence[float]], x_max: float = 1) -> str:
     """From a chart's values to an SVG polyline's."""
     return " ".join(f"{x / x_max * WIDTH:.1f},{(1 - min(max(y, 0), 1)) * HEIGHT:.1f}" for x, y in pairs)
+
+
+def _clean_row(whole: ConditionRow, rows: Sequence[ConditionRow]) -> ConditionRow:
+    """Return where a fault's curves start: at the clean figures of the frames that it touched."""
+    first = next((row for row in rows if row.clean_ap is not None), None)
+    return whole.model_copy(update={"ap": first.clean_ap, "curves": first.clean_curves}) if first else whole
 
 
 def _runs(rows: Sequence[ConditionRow]) -> list[list[ConditionRow]]:

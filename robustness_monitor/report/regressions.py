@@ -1,15 +1,17 @@
 """What has changed since an earlier sweep or run."""
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from corruption_injector.errors import InputError
 
 from .findings import UNTOUCHED, Change, ConditionRow, Findings, MovedBreak, Outcome, RunComparison
-from .samples import DetectorPass, paired
+from .samples import DetectorPass, frames_of, paired
 from .sources import Source
 
 LEAST_CHANGE = 0.01
+# Two that differ only in these still measure one thing, as far as they have the same frames.
+_HARMLESS = {"seed", "seeds", "sensors", "clean"}
 
 
 def compare(source: Source, findings: Findings, earlier_source: Source) -> RunComparison:
@@ -20,50 +22,73 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> RunCo
             "Give two of one kind."
         )
     now, before = ({row.key: row for row in each.rows} for each in (findings, earlier))
-    mismatches, changes = list(_mismatches(source, earlier_source)), []
-    is_same_basis, has_other_frames = source.basis() == earlier_source.basis(), False
+    differing = _differing(source, earlier_source)
+    mismatches = [
+        f"They differ in {name}: {new} now, and {old} earlier." for name, (new, old) in differing.items()
+    ]
+    is_same_basis = not (differing.keys() & source.basis().keys()) - _HARMLESS
+    changes, on_other_frames = [], set()
     for key in now:
         if key not in before or {now[key].status, before[key].status} <= set(UNTOUCHED):
             continue
+        aps: tuple[float | None, float | None] | None = None
         interval = None
-        if is_same_basis and (old := earlier_source.samples(key)) and (new := source.samples(key)):
-            if _frames(old, findings) != _frames(new, findings):
-                has_other_frames = True
-            elif difference := paired(old, new):
-                interval = difference.interval
-        changes.append(_change(before[key], now[key], interval))
-    if has_other_frames:
-        mismatches.append("Some conditions were scored on other frames.")
+        if is_same_basis and not any(f"the fault {name}" in differing for name in source.faults_of(key)):
+            old, new = earlier_source.samples(key), source.samples(key)
+            difference = paired(old, new) if _is_same_road(old, new, findings) else None
+            if old and new and frames_of(old).keys() != frames_of(new).keys():
+                on_other_frames.add(key[:2])
+                aps = (difference.clean, difference.faulted) if difference else None
+            elif findings.kind == "sweep" or _is_same_road(old, new, findings):
+                aps = before[key].ap, now[key].ap
+            interval = difference.interval if difference else None
+        changes.append(_change(before[key], now[key], aps, interval))
+    if on_other_frames:
+        mismatches.append("Some conditions were scored on other frames, and only those in both are compared.")
+    moved = [
+        each
+        for each in _breaks_sooner(findings, earlier)
+        if is_same_basis
+        and f"the fault {each.fault}" not in differing
+        and (each.detector, each.fault) not in on_other_frames
+    ]
     changes.sort(key=lambda each: (get_args(Outcome).index(each.outcome), each.difference or 0))
     return RunComparison(
         earlier=earlier.folder,
         mismatches=mismatches,
         changes=changes,
-        breaks_sooner=list(_breaks_sooner(findings, earlier)),
+        breaks_sooner=moved,
         # Refinements follow each sweep's own breaking points, so they are expected to differ.
         only_earlier=[key for key, row in before.items() if key not in now and not row.is_refinement],
         only_now=[key for key, row in now.items() if key not in before and not row.is_refinement],
     )
 
 
-def _mismatches(source: Source, earlier: Source) -> Iterator[str]:
+def _differing(source: Source, earlier: Source) -> dict[str, tuple[Any, Any]]:
     now, before = ({**each.basis(), **each.parts()} for each in (source, earlier))
-    for name, value in now.items():
-        if before.get(name, value) != value:
-            yield f"They differ in {name}: {value} now, and {before[name]} earlier."
+    return {name: (value, before[name]) for name, value in now.items() if before.get(name, value) != value}
 
 
-def _frames(samples: Sequence[DetectorPass], findings: Findings) -> set[object]:
-    """Two runs' recordings are known only by their stamps and labels."""
-    is_labelled = findings.reference == "labels"
-    return {(key, is_labelled and each.labels) for sample in samples for key, each in sample.moments.items()}
+def _is_same_road(old: Sequence[DetectorPass], new: Sequence[DetectorPass], findings: Findings) -> bool:
+    """A sweep's frames name their recording. Two runs' recordings are known only by their stamps and labels."""
+    if not (old and new) or findings.kind == "sweep" or findings.reference != "labels":
+        return bool(old and new)
+    labels = {key: each.labels for sample in old for key, each in sample.moments.items()}
+    return all(labels.get(key, each.labels) == each.labels for one in new for key, each in one.moments.items())
 
 
-def _change(before: ConditionRow, now: ConditionRow, interval: tuple[float, float] | None) -> Change:
-    difference = None if now.ap is None or before.ap is None else now.ap - before.ap
+def _change(
+    before: ConditionRow,
+    now: ConditionRow,
+    aps: tuple[float | None, float | None] | None,
+    interval: tuple[float, float] | None,
+) -> Change:
+    """`aps` are the earlier and the present one of the same frames, or None if the two cannot be compared."""
+    old, new = aps or (before.ap, now.ap)
+    difference = None if not aps or old is None or new is None else new - old
     outcome: Outcome
     if difference is None:
-        is_as_before = now.ap == before.ap and now.status == before.status == "done"  # nothing to find
+        is_as_before = aps == (None, None) and now.status == before.status == "done"  # nothing to find
         outcome = "same" if is_as_before else "unmeasured"
     elif abs(difference) < LEAST_CHANGE:
         outcome = "same"
@@ -74,9 +99,10 @@ def _change(before: ConditionRow, now: ConditionRow, interval: tuple[float, floa
     else:
         outcome = "better" if interval[0] > 0 else "noise"
     return Change(
-        **now.model_dump(include={"detector", "fault", "severity", "status", "ap"}),
+        **now.model_dump(include={"detector", "fault", "severity", "status"}),
+        ap=new,
         earlier_status=before.status,
-        earlier_ap=before.ap,
+        earlier_ap=old,
         difference=difference,
         interval=interval,
         outcome=outcome,

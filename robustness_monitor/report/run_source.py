@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..monitor.monitor_report import FrameRecord
+from ..monitor.monitor_report import Condition, FrameRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.scoreboard import Key as Phase
+from ..scoring.robustness import Difference
 from .findings import COSTS, ConditionRow, DetectorSummary, Findings, Key
 from .samples import DetectorPass, frames_of
 from .wording import LABEL_FREE, path_text, small_sample
 
 _FIGURES = {"frames", "labels", "ap", "recall", "availability"}
-_UNSCORING = ("detections", "window", "sync", "slop", "ledger")  # settings that no condition's AP depends on
+# Settings that no condition's AP depends on.
+_UNSCORING = ("detections", "window", "sync", "slop", "ledger", "protocol")
 
 
 class RunSource:
@@ -23,8 +25,9 @@ class RunSource:
             ConditionRow(
                 detector=detector.topic,
                 fault=each.name,
+                is_faulted=each.phase == "faulted",
                 against_clean=each.run.against_clean,
-                rce=each.run.against_clean.rce if each.run.against_clean else None,
+                **_cost(each, is_labelled=self._summary.reference == "labels"),
                 curves={name: own.curve for name, own in each.run.classes.items() if own.curve},
                 **each.run.model_dump(include=_FIGURES),
             )
@@ -47,6 +50,12 @@ class RunSource:
             if any(row.key == key and row.frames == len(frames_of([sample])) for row in self._rows)
             else []
         )
+
+    def faults_of(self, key: Key) -> list[str]:
+        conditions = (
+            own for each in self._summary.detectors if each.topic == key[0] for own in each.conditions
+        )
+        return [fault for each in conditions if each.name == key[1] for fault in each.faults]
 
     def basis(self) -> dict[str, Any]:
         settings = {name: value for name, value in self._summary.settings.items() if name not in _UNSCORING}
@@ -74,9 +83,11 @@ class RunSource:
                 DetectorSummary(
                     name=each.topic,
                     episodes=each.episodes,
+                    unreached=each.unreached,
                     clean=each.robustness.clean
                     if each.robustness
                     else next((own.run.ap for own in each.conditions if own.phase == "clean"), None),
+                    clean_ap=each.robustness.clean if each.robustness else None,
                     **each.robustness.model_dump(include=COSTS) if each.robustness else {},
                 )
                 for each in summary.detectors
@@ -90,7 +101,10 @@ class RunSource:
             yield "Unfinished: this run was killed, or is still going. These are its figures so far."
         if summary.reference == "clean":
             yield LABEL_FREE
-        elif not summary.settings.get("clean") and len({row.fault for row in self._rows}) > 1:
-            yield "Conditions cover different stretches of road, so their differences are partly the road's."
         if smallest := min(self._rows, key=lambda row: row.frames or 0, default=None):
             yield from small_sample(smallest.frames or 0, smallest.labels or 0, f" under {smallest.fault}")
+
+
+def _cost(condition: Condition, *, is_labelled: bool) -> dict[str, Any]:
+    pair = condition.paired(is_labelled=is_labelled)
+    return {"clean_ap": pair.clean, "rce": Difference.of(*pair).rce} if pair else {}

@@ -1,7 +1,6 @@
 """A detector's scored frames as arrays, and the paired bootstrap over them."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from corruption_injector.geometry.transform import Floats
 
 from ..monitor.monitor_report import ClassRecord, Delivery, FrameRecord
+from ..monitor.same_frames import is_touched, scored_answers
 from ..scoring.matching import Mask, Rules
 from ..scoring.precision_recall import average_precisions, weighted_curves
 from ..scoring.robustness import Difference, block_draws
@@ -36,18 +36,31 @@ class _Class(NamedTuple):
 class DetectorPass:
     """One detector on one pass over a recording."""
 
-    def __init__(self, records: Iterable[FrameRecord], topic: str, recording: str) -> None:
+    def __init__(
+        self,
+        records: Iterable[FrameRecord],
+        topic: str,
+        recording: str,
+        only: Container[FrameKey] | None = None,
+    ) -> None:
         self.moments: dict[FrameKey, SampledFrame] = {}
-        answers, repeats = [], Counter[int]()
-        for record in records:
-            key = recording, record.stamp, repeats[record.stamp]
-            repeats[record.stamp] += 1
-            if (answer := record.detectors.get(topic)) and not answer.left_out:
+        self.touched: set[FrameKey] = set()
+        self._source = list(records), topic, recording
+        answers = []
+        for place, record, answer in scored_answers(*self._source[:2]):
+            key = recording, *place
+            if only is None or key in only:
                 answers.append(answer.classes)
                 counts = tally(answer.classes.values())
                 self.moments[key] = SampledFrame(record.time, record.source_frame, answer.delivery, *counts)
+                if is_touched(record, answer):
+                    self.touched.add(key)
         names = dict.fromkeys(name for answer in answers for name in answer)
         self.classes = {name: _class([answer.get(name, _ABSENT) for answer in answers]) for name in names}
+
+    def within(self, keys: Set[FrameKey]) -> "DetectorPass":
+        """Return the same pass, cut down to some of its frames."""
+        return self if self.moments.keys() <= keys else DetectorPass(*self._source, self.moments.keys() & keys)
 
 
 def tally(classes: Iterable[ClassRecord]) -> tuple[int, int]:
@@ -73,7 +86,7 @@ def curves(samples: Sequence[DetectorPass]) -> dict[str, list[float]]:
 def paired(before: Sequence[DetectorPass], after: Sequence[DetectorPass]) -> Difference | None:
     """On the frames that both have. A frame's seeds are in one block, as they show the same objects."""
     later = frames_of(after)
-    if not (shared := [key for key in frames_of(before) if key in later]):
+    if not (shared := _in_order(before, later)):
         return None
     length, draws = block_draws(len(shared))
     blocks = {key: place // length for place, key in enumerate(shared)}
@@ -82,6 +95,18 @@ def paired(before: Sequence[DetectorPass], after: Sequence[DetectorPass]) -> Dif
     if np.isnan(first[0] + second[0]):
         return None
     return Difference.of(float(first[0]), float(second[0]), (second - first)[1:])
+
+
+def _in_order(samples: Sequence[DetectorPass], among: Container[FrameKey]) -> list[FrameKey]:
+    """Neighbours on the road must be neighbours here, though each seed may have other frames."""
+    recordings = list(dict.fromkeys(key[0] for key in frames_of(samples)))
+    places = {
+        key: (recordings.index(key[0]), frame.time)
+        for sample in samples
+        for key, frame in sample.moments.items()
+        if key in among
+    }
+    return sorted(places, key=places.__getitem__)
 
 
 def _class(records: Sequence[ClassRecord]) -> _Class:

@@ -8,7 +8,9 @@ from typing import Any
 from corruption_injector.errors import InputError
 
 from ..experiments.claim import CELLS, read_failure
-from ..experiments.results import CellName, DetectorResult, Point, read_sweep
+from ..experiments.pooling import is_scheduled
+from ..experiments.rescoring import read_rescored
+from ..experiments.results import CellName, DetectorResult, Point
 from ..monitor.run_folder import read_frames
 from .findings import COSTS, ConditionRow, DetectorSummary, FaultSummary, Findings, Key
 from .samples import DetectorPass, curves, paired
@@ -19,7 +21,7 @@ CELLS_KEPT = 64
 
 class SweepSource:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.result = folder, read_sweep(folder)
+        self.folder, self.result = folder, read_rescored(folder)
         self.points: dict[Key, tuple[DetectorResult, Point]] = {
             (each.producer.name, "", 0.0): (each, each.clean) for each in self.result.detectors
         }
@@ -28,19 +30,20 @@ class SweepSource:
                 fault = each.faults.get(spec.id)
                 for point in (*fault.points, *fault.refinements) if fault else ():
                     self.points[each.producer.name, spec.id, point.severity] = each, point
+        self._scheduled = {spec.id for spec in self.result.faults if is_scheduled(spec)}
         self._unread: dict[str, str] = {}
         self._cell = lru_cache(CELLS_KEPT)(self._read_cell)
 
     def samples(self, key: Key) -> list[DetectorPass]:
-        """Of the cells that its figures are from, or none unless they can all be read."""
-        detector, point = self.points[key]
-        return self._samples(detector, point.cells)
+        """Return the frames that its figures are from, by cell, or none unless they can all be read."""
+        return self._sides(key)[1]
 
     def clean_samples(self, key: Key) -> list[DetectorPass]:
-        """One for each of `samples`."""
-        detector, point = self.points[key]
-        clean = {name.recording: name for name in detector.clean.cells}
-        return self._samples(detector, [clean[name.recording] for name in point.cells])
+        """Return the same frames clean, one for each of `samples`."""
+        return self._sides(key)[0]
+
+    def faults_of(self, key: Key) -> list[str]:
+        return [key[1]]
 
     def basis(self) -> dict[str, Any]:
         """What two sweeps must share for their figures to be comparable."""
@@ -86,6 +89,7 @@ class SweepSource:
                 DetectorSummary(
                     name=each.producer.name,
                     clean=each.clean.ap,
+                    clean_ap=each.clean_ap,
                     faults={name: FaultSummary(**dict(fault)) for name, fault in each.faults.items()},
                     **each.model_dump(include=COSTS),
                 )
@@ -97,13 +101,14 @@ class SweepSource:
         )
 
     def _row(self, key: Key) -> ConditionRow:
-        (detector, fault, severity), point, samples = key, self.points[key][1], self.samples(key)
+        (detector, fault, severity), point, (clean, samples) = key, self.points[key][1], self._sides(key)
         return ConditionRow(
             detector=detector,
             fault=fault,
             is_refinement=bool(fault) and severity not in self.result.plan.severities,
-            against_clean=paired(self.clean_samples(key), samples) if fault else None,
+            against_clean=paired(clean, samples) if fault else None,
             curves=curves(samples),
+            clean_curves=curves(clean),
             **point.model_dump(exclude={"cells"}),
         )
 
@@ -121,12 +126,36 @@ class SweepSource:
         if not self.result.plan.setup.labels:
             yield LABEL_FREE
         clean = [(each.clean.frames or 0, each.clean.labels or 0) for each in self.result.detectors]
-        yield from small_sample(*max(clean, default=(0, 0)))
+        touched = (
+            (
+                point.frames // len(self.result.plan.seeds),
+                (point.labels or 0) // len(self.result.plan.seeds),
+                fault,
+            )
+            for (_, fault, _), (_, point) in self.points.items()
+            if fault in self._scheduled and point.frames
+        )
+        if fewest := min(touched, default=None):
+            yield from small_sample(*fewest[:2], f" under {fewest[2]}")
+        else:
+            yield from small_sample(*max(clean, default=(0, 0)))
         if self._unread:
             yield (
                 f"Cells that cannot be read: {len(self._unread)}. Their conditions have no interval, curve or "
                 f"picture. {next(iter(self._unread.values()))}"
             )
+
+    def _sides(self, key: Key) -> tuple[list[DetectorPass], list[DetectorPass]]:
+        detector, point = self.points[key]
+        names = {name.recording: name for name in detector.clean.cells}
+        clean = self._samples(detector, [names[name.recording] for name in point.cells])
+        faulted = self._samples(detector, point.cells)
+        if key[1] in self._scheduled:
+            faulted = [each.within(each.touched) for each in faulted]
+        if not (clean and faulted) or point.clean_ap is None:
+            return [], faulted
+        clean = [twin.within(each.moments.keys()) for twin, each in zip(clean, faulted, strict=True)]
+        return clean, [each.within(twin.moments.keys()) for twin, each in zip(clean, faulted, strict=True)]
 
     def _samples(self, detector: DetectorResult, names: Sequence[CellName]) -> list[DetectorPass]:
         cells = [self._cell(name.folder, name.recording) for name in names]

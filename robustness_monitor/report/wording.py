@@ -19,7 +19,7 @@ LABEL_FREE = (
 _OUTCOMES = {
     "worse": "worse beyond noise",
     "lower": "lower, with no interval to tell",
-    "unmeasured": "without a figure on one side",
+    "unmeasured": "with nothing to compare",
     "noise": "within noise",
     "higher": "higher, with no interval to tell",
     "better": "better beyond noise",

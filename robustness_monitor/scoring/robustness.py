@@ -1,9 +1,9 @@
 """What faults cost: the published summaries, and paired differences with their intervals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from statistics import fmean
-from typing import Any, Generic, TypeVar
+from statistics import fmean, mean
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,15 +53,35 @@ class Difference(BaseModel):
         return cls(clean=clean, faulted=faulted, difference=faulted - clean, interval=interval, rce=rce)
 
 
+class Pair(NamedTuple):
+    """One figure of the same frames, clean and faulted."""
+
+    clean: float
+    faulted: float
+
+
+def summarise_pairs(pairs: Mapping[str, Sequence[Pair]]) -> Robustness:
+    """Return the summaries of faults that each touched frames of their own. `clean` is the mean of theirs."""
+    cleans = {fault: mean(each.clean for each in own) for fault, own in pairs.items()}
+    faults = {fault: _cost(cleans[fault], fmean(each.faulted for each in own)) for fault, own in pairs.items()}
+    return _over_faults(mean(cleans.values()), faults)
+
+
 def summarise(clean: float, faulted: Levels, baseline: Levels | None = None) -> Robustness:
     """Each fault weighs the same, however many severities it has. `baseline` has the same ones."""
     faults = {}
     for fault, levels in faulted.items():
-        mean = fmean(levels.values())
-        error = (
-            None if baseline is None else _ratio(1 - mean, 1 - fmean(baseline[fault][each] for each in levels))
-        )
-        faults[fault] = Cost(ap_cor=mean, rce=_ratio(clean - mean, clean), mrr=_ratio(mean, clean), mce=error)
+        theirs = None if baseline is None else fmean(baseline[fault][each] for each in levels)
+        faults[fault] = _cost(clean, fmean(levels.values()), theirs)
+    return _over_faults(clean, faults)
+
+
+def _cost(clean: float, faulted: float, baseline: float | None = None) -> Cost:
+    error = None if baseline is None else _ratio(1 - faulted, 1 - baseline)
+    return Cost(ap_cor=faulted, rce=_ratio(clean - faulted, clean), mrr=_ratio(faulted, clean), mce=error)
+
+
+def _over_faults(clean: float, faults: dict[str, Cost]) -> Robustness:
     columns = {name: [getattr(cost, name) for cost in faults.values()] for name in Cost.model_fields}
     means: dict[str, Any] = {
         name: None if None in values else fmean(values) for name, values in columns.items()

@@ -31,18 +31,6 @@ from robustness_monitor.monitor.settings import MonitorSettings
 
 
 @pytest.fixture
-def in_threads(monkeypatch):
-    """The same cells on another executor, which spares most tests the start of a process."""
-
-    @contextmanager
-    def threads(count):
-        with ThreadPoolExecutor(1) as pool:
-            yield workers.Workers(1, lambda: pool)
-
-    monkeypatch.setattr(workers, "local_workers", threads)
-
-
-@pytest.fixture
 def arguments(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "code")
     monkeypatch.delitem(sys.modules, "counting", raising=False)
@@ -84,13 +72,21 @@ def test_the_breaking_point_is_bracketed_and_given_in_the_faults_units(sweep, tm
     ],
 )
 def test_none_not_monotone_and_unknown_are_answers_too(aps, kind, bracket):
-    points = [
-        Point(severity=n, status="failed" if ap is None else "done", ap=ap) for n, ap in enumerate((1, *aps))
-    ]
-    found = breaking_point(points[0], points[1:], 0.8)
+    def broken(clean, threshold, **more):
+        figures = {"clean_ap": clean, "threshold": threshold, **more}
+        return breaking_point(
+            Point(severity=0, status="done", ap=clean),
+            [
+                Point(severity=n, status="failed" if ap is None else "done", ap=ap, **figures)
+                for n, ap in enumerate(aps, 1)
+            ],
+            threshold,
+        )
+
+    found = broken(1, 0.8)
     assert (found.kind, (found.holds_at, found.breaks_at)) == (kind, bracket)
-    assert breaking_point(points[0], points[1:], 1.1).kind == "unknown"
-    assert breaking_point(Point(severity=0, status="done", ap=0), points[1:], 0).kind == "unknown"
+    assert broken(1, 1.1).kind == broken(0, 0).kind == "unknown"
+    assert broken(1, 0.8, unknown=1).kind == ("found" if aps[0] < 0.8 else "unknown")
 
 
 def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threads, tmp_path):

@@ -71,7 +71,10 @@ def test_an_earlier_run_is_replaced_only_with_force_and_only_by_one_that_can_sta
 def test_version_1_opens_whole_even_when_cut_short(cli, tmp_path):
     run = shutil.copytree(ROOT / "test/stored/run_v1", tmp_path / "run")
     stored = json.loads((run / "summary.json").read_text())
-    stored["detectors"] = [each | {"unknown": {}, "current": None} for each in stored["detectors"]]
+    gained = {"unknown": {}, "current": None, "unreached": [], "clean_window_ap": None}
+    cost = {"ap_cor": 1, "rce": 0, "mrr": 1, "mce": None}  # of its one frame in fog, against that frame clean
+    gained["robustness"] = {**cost, "clean": 1, "faults": {"fog": cost}}
+    stored["detectors"] = [each | gained for each in stored["detectors"]]
     assert cli("monitor", run, "--json").json() == stored
     lines = (run / "frames.jsonl").read_text().splitlines()
     assert [frame.model_dump(mode="json", exclude_unset=True) for frame in read_frames(run)] == list(

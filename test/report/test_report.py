@@ -12,9 +12,9 @@ import pytest
 from corruption_injector.datasets.convert import write_recording
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.cli import run
-from robustness_monitor.experiments.pooling import log_of
 from robustness_monitor.monitor.monitor_report import AnswerRecord, ClassRecord, FrameRecord
 from robustness_monitor.monitor.run_folder import read_frames
+from robustness_monitor.monitor.same_frames import log_of
 from robustness_monitor.report.samples import DetectorPass, paired, tally
 from robustness_monitor.scoring.precision_recall import MatchLog
 from robustness_monitor.scoring.robustness import Blocks, Difference
@@ -290,7 +290,7 @@ def lengthened(edited, name, found_in):
         ([10] * 40 + [5] * 20, "noise"),
         ([10] * 60, "better"),
         ([9] * 60, "same"),
-        ([7] * 59, "lower"),
+        ([7] * 59, "worse"),
     ],
 )
 def test_a_drop_is_told_from_noise(edited, cli, found_in, outcome):
@@ -299,7 +299,7 @@ def test_a_drop_is_told_from_noise(edited, cli, found_in, outcome):
     comparison = findings(now)["comparison"]
     assert {each["fault"]: each["outcome"] for each in comparison["changes"]} == {HOSTILE: outcome, "": "same"}
     assert bool(comparison["mismatches"]) == (len(found_in) != 60)
-    assert bool(comparison["breaks_sooner"]) == (outcome in ("worse", "lower"))
+    assert bool(comparison["breaks_sooner"]) == (found_in == [7] * 60)
     assert table(now)[1]["outcome"] == outcome
     assert Page(now).count("polygon", "band") == 1
 
