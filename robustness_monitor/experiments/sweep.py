@@ -10,12 +10,12 @@ from corruption_injector.files import replace_bytes, replace_text
 from corruption_injector.progress import Progress
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
-from ..scoring.robustness import summarise
 from ..stack.perception import Producer
 from . import gate
-from .breaking import breaking_point, next_severity
+from .breaking import next_severity
 from .cell import Cell, Task
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
+from .costs import detector_result, fault_result
 from .plan import SweepPlan
 from .pooling import Pooler
 from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
@@ -187,37 +187,18 @@ class Sweep:
             producer, 0, [(name, self._cells[name.folder]) for name in self._clean], self._clean
         )
         faults = {fault: self._fault(producer, fault, clean) for fault in self._faults}
-        statuses = {point.status for result in faults.values() for point in result.points}
-        means = {fault: {"": result.ap_cor} for fault, result in faults.items() if result.ap_cor is not None}
-        whole = (
-            summarise(clean.ap, means)
-            if means and clean.ap is not None and not statuses & {"failed", "pending"}
-            else None
-        )
-        figures = {name: getattr(whole, name, None) for name in ("ap_cor", "rce", "mrr")}
-        return DetectorResult(producer=producer, clean=clean, faults=faults, **figures)
+        return detector_result(producer, clean, faults)
 
     def _fault(self, producer: Producer, fault: str, clean: Point) -> FaultResult:
         levels = sorted(severity for name, severity in self._conditions if name == fault)
         tried = [self._point(producer, (fault, severity)) for severity in levels]
-        points = [point for point in tried if point.severity in self._plan.severities]
-        aps = {str(point.severity): point.ap for point in points if point.ap is not None}
-        is_whole = all(point.status not in ("failed", "pending") for point in points)
-        cost = summarise(clean.ap, {fault: aps}) if aps and is_whole and clean.ap is not None else None
-        threshold = None if clean.ap is None else self._plan.threshold.ap(clean.ap)
-        return FaultResult(
-            points=points,
-            refinements=[point for point in tried if point.severity not in self._plan.severities],
-            ap_cor=cost.ap_cor if cost else None,
-            rce=cost.rce if cost else None,
-            breaking_point=breaking_point(clean, tried, threshold),
-        )
+        return fault_result(self._plan, clean, tried)
 
     def _point(self, producer: Producer, condition: Condition) -> Point:
         key, (fault, severity) = (producer.topic, condition), condition
         if key not in self._points or self._points[key].status == "pending":
             cells = [(name, self._cells[name.folder]) for name in self._conditions[condition]]
-            self._points[key] = self._pooler.point(producer, severity, cells, self._clean)
+            self._points[key] = self._pooler.point(producer, severity, cells, self._clean, self._faults[fault])
             self._points[key].strength = in_units(self._faults[fault], severity)
         return self._points[key]
 
