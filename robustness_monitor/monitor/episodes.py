@@ -11,8 +11,8 @@ from corruption_injector.messages.topic_names import TF_TOPICS
 from .monitor_report import Episode
 from .topic_history import Hit
 
-BASELINE_FRAMES, POOLED_FRAMES = 30, 5
-DEGRADED_BELOW, RECOVERED_FROM = 0.8, 0.9  # shares of the baseline
+POOLED_FRAMES = 5
+DEGRADED_BELOW, RECOVERED_FROM = 0.8, 0.9  # shares of the same frames' clean F1
 # An alarm this soon after an episode's last frame is still about it.
 ALARM_LAG = SECOND // 2
 MAX_EPISODES = 500
@@ -40,7 +40,6 @@ class _Sample(NamedTuple):
 @dataclass
 class _Watch:
     episode: Episode
-    baseline: float | None
     topics: set[str] = field(default_factory=set)
     alarms_until: int = 0
 
@@ -49,7 +48,7 @@ class Episodes:
     def __init__(self) -> None:
         self._all: dict[Hashable, _Watch] = {}
         self._open: set[Hashable] = set()
-        self._recent: deque[_Sample] = deque(maxlen=BASELINE_FRAMES)
+        self._recent: deque[_Sample] = deque(maxlen=POOLED_FRAMES)
 
     def add(
         self,
@@ -59,7 +58,7 @@ class Episodes:
         clean: Quality | None,
         alarms: Collection[HeardAlarm],
     ) -> None:
-        """`clean` is the same frame's without the fault. If unknown, the frames before an episode stand in."""
+        """`clean` is the same frame's without the fault. Without it, no fall can be put down to a fault."""
         now = time / SECOND
         for hit in hits:
             self._extend(hit, time)
@@ -81,9 +80,8 @@ class Episodes:
             if len(self._all) == MAX_EPISODES:
                 self._open.discard(oldest := next(iter(self._all)))
                 del self._all[oldest]
-            before = [sample.quality for sample in self._recent] if len(self._recent) >= POOLED_FRAMES else []
             episode = Episode(fault=hit.fault, type=hit.type, severity=hit.severity, start=time / SECOND)
-            self._all[hit.episode] = _Watch(episode, _f1(before))
+            self._all[hit.episode] = _Watch(episode)
         watch = self._all[hit.episode]
         watch.episode.severity = max(watch.episode.severity, hit.severity)
         watch.episode.end = watch.episode.time_to_recover = None  # one with a probability comes and goes
@@ -93,10 +91,10 @@ class Episodes:
 
     def _is_over(self, watch: _Watch) -> bool:
         """A change counts from the first frame that shows it both alone and pooled with the next few."""
-        episode, samples = watch.episode, list(self._recent)[-POOLED_FRAMES:]
+        episode, samples = watch.episode, list(self._recent)
         if len(samples) < POOLED_FRAMES or (first := samples[0].time) < episode.start:
             return False
-        shares = [_share(samples[:1], watch.baseline), _share(samples, watch.baseline)]
+        shares = [_share(samples[:1]), _share(samples)]
         known = [share for share in shares if share is not None] if shares[1] is not None else []
         if episode.end is None or first < episode.end:
             if episode.time_to_degrade is None and known and max(known) < DEGRADED_BELOW:
@@ -117,10 +115,11 @@ def _notice(watch: _Watch, alarms: Iterable[HeardAlarm]) -> None:
             return
 
 
-def _share(samples: Sequence[_Sample], baseline: float | None) -> float | None:
-    if samples[0].clean is not None:
-        baseline = _f1([sample.clean for sample in samples if sample.clean])
-    score = _f1([sample.quality for sample in samples])
+def _share(samples: Sequence[_Sample]) -> float | None:
+    if samples[0].clean is None:
+        return None
+    baseline = _f1([sample.clean for sample in samples if sample.clean])
+    score = _f1([sample.quality for sample in samples if sample.clean])
     return score / baseline if baseline and score is not None else None
 
 

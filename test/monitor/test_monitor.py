@@ -184,7 +184,7 @@ def test_each_episode_has_its_times_to_degrade_recover_and_notice():
     """The detector holds on for two frames of fog, and then is blind until four frames after it."""
     faults = "[{type: fog, start: 1s, duration: 1s, every: 3s}, {type: snow, start: 3s, duration: 0.5s}]"
     alarms = {15: "/faulted/camera/image", 16: "/faulted/lidar/points", 17: "/faulted/lidar/points"}
-    report = chain(faults, range(1, 60), lost=range(13, 25), alarms=alarms)
+    report = chain(faults, range(1, 60), lost=range(13, 25), alarms=alarms, clean=CLEAN[0])
     assert [tuple(dict(each).values()) for each in only(report).episodes] == [
         ("fog", "fog", 3, 1, 2, 0.2, 0.4, 0.5),
         ("snow", "snow", 3, 3, 3.5, None, None, None),
@@ -200,8 +200,10 @@ def test_an_alarm_just_after_a_fault_counts_unless_the_recording_has_ended(frame
 
 
 def test_one_bad_frame_is_no_degradation_and_no_baseline_gives_no_time():
-    assert only(chain("[{type: fog, start: 1s}]", lost=[15])).episodes[0].time_to_degrade is None
-    assert only(chain("[{type: fog}]", lost=range(9, 31))).episodes[0].time_to_degrade is None
+    assert (
+        only(chain("[{type: fog, start: 1s}]", lost=[15], clean=CLEAN[0])).episodes[0].time_to_degrade is None
+    )
+    assert only(chain("[{type: fog, start: 1s}]", lost=range(11, 31))).episodes[0].time_to_degrade is None
 
 
 def test_without_labels_the_clean_detections_are_the_reference():
