@@ -169,7 +169,6 @@ def _digest(report: Report) -> dict[str, Any]:
         "current": report.current,
         "windows": [each.window for each in report.detectors],
         "clean": [each.clean_window_ap for each in report.detectors],
-        "spared": report.spared(),
         "unreached": [each.unreached for each in report.detectors],
         "episodes": sorted(episodes.values(), key=lambda each: each.start),
         "warnings": report.caveats(),

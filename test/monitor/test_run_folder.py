@@ -72,7 +72,7 @@ def test_version_1_opens_whole_even_when_cut_short(cli, tmp_path):
     run = shutil.copytree(ROOT / "test/stored/run_v1", tmp_path / "run")
     stored = json.loads((run / "summary.json").read_text())
     gained = {"unknown": {}, "current": None, "unreached": [], "clean_window_ap": None}
-    cost = {"ap_cor": 1, "rce": 0, "mrr": 1, "mce": None}  # of its one frame in fog, against that frame clean
+    cost = {"ap_cor": 1, "rce": 0, "mrr": 1, "mce": None}  # of its frames in fog, against the same clean
     gained["robustness"] = {**cost, "clean": 1, "faults": {"fog": cost}}
     stored["detectors"] = [each | gained for each in stored["detectors"]]
     assert cli("monitor", run, "--json").json() == stored

@@ -15,14 +15,13 @@ export function showScores(state, samples, chosen) {
 function tile(topic, index, report, isChosen) {
   const recent = report?.windows[index], clean = report?.clean[index];
   const unreached = report?.unreached[index] ?? [];
-  const beside = report?.spared.includes(topic) ? "not reached" : clean != null && `clean ${figure(clean)}`;
   return html(
     "button",
     { class: "tile", "data-topic": topic, "aria-pressed": isChosen, title: `Show the boxes of ${topic}`, style: { "--series": seriesColour(index) } },
     html("b", {}, figure(recent?.ap)),
-    html("span", {}, shortName(topic), html("small", {}, beside)),
+    html("span", {}, shortName(topic), html("small", {}, clean != null && `clean ${figure(clean)}`)),
     html("small", {}, recent ? `${Math.round(100 * recent.availability)}% answered` : "no frames to score"),
-    unreached.length > 0 && html("small", {}, `not reached by ${unreached.join(", ")}`),
+    unreached.length > 0 && html("small", { class: "unreached" }, `not reached by ${unreached.join(", ")}`),
   );
 }
 
