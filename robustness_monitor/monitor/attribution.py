@@ -57,7 +57,7 @@ class Attribution:
 
     def restart(self, rig: Rig) -> None:
         self._earlier_gaps, self._recordings = self.gaps, self._recordings + 1
-        self._rig, self.laps = rig, Laps()
+        self._rig, self.laps, self._has_records = rig, Laps(), False
         self.completeness, self.lineage = Completeness(), Lineage(self._settings, rig)
         self._histories: defaultdict[str, TopicHistory] = defaultdict(TopicHistory)
         self._latched: defaultdict[str, deque[Passage]] = defaultdict(lambda: deque(maxlen=MAX_ARRIVALS))
@@ -68,8 +68,9 @@ class Attribution:
         return self._earlier_gaps + self.completeness.missing
 
     def add(self, record: Record, now: int) -> None:
-        if not record.sequence:
+        if not record.sequence and self._has_records:
             self.laps.forget_injector()
+        self._has_records = True
         made = self.laps.time_of(record.received, record.loop)
         self.completeness.add_record(record, made)
         self._see_loop(record.loop, now)
