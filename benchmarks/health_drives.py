@@ -17,7 +17,6 @@ from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
 from robustness_monitor.health.watchdog import Health, HealthSettings
-from robustness_monitor.stack.health_bag import with_reports
 
 WARM_UP = 2 * SECOND
 # The synthetic cameras have no noise. One gets twice that of KITTI's, so that both kinds are measured.
@@ -42,9 +41,8 @@ def sensors_in(messages: Iterable[Message]) -> list[str]:
 
 def watch(messages: Iterable[Message], health: Health) -> HealthHistory:
     history = HealthHistory()
-    for event in with_reports(messages, health):
-        if isinstance(event, HealthReport):
-            history.add(event)
+    for report in run(as_recorded(messages), health):
+        history.add(HealthReport.decode(report.data))
     return history
 
 

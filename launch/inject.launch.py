@@ -40,6 +40,7 @@ def start(context: LaunchContext) -> list[Any]:
         drivers=given["drivers"],
         tf=is_true("splice_tf", given["splice_tf"]),
         parameters=parameters,
+        rig=given["rig"],
     )
     return [action]
 

@@ -60,6 +60,11 @@ def content_of(stream: Stream) -> type | None:
     return found.content if (found := codec_for(stream)) else None
 
 
+def types_of(content: type) -> tuple[str, ...]:
+    """Return the message types that decode to this class."""
+    return tuple(msgtype for msgtype, each in _CODECS.items() if each.content is content)
+
+
 def is_content(kind: type) -> bool:
     """Whether some codec decodes to this class."""
     return any(kind is each.content for each in (*_CODECS.values(), _LABEL_META))

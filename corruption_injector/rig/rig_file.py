@@ -144,9 +144,24 @@ class RigFile(BaseModel):
 
 def load_rig_file(path: Path | None) -> RigFile:
     """Read a rig file. With no path, return one that states nothing."""
+    return RigFile() if path is None else _parsed(read_text(path, "rig file", MAX_BYTES), str(path))
+
+
+def rig_file_content(path: Path | None) -> str:
+    """Return the text of a rig file that has been checked, to be stored or sent. With no path, it is empty."""
     if path is None:
-        return RigFile()
-    document = Document(read_text(path, "rig file", MAX_BYTES), str(path), named_by_user=("sensors",))
+        return ""
+    _parsed(text := read_text(path, "rig file", MAX_BYTES), str(path))
+    return text
+
+
+def parse_rig_file(text: str) -> RigFile:
+    """Read what `rig_file_content` gave."""
+    return _parsed(text, "rig file") if text else RigFile()
+
+
+def _parsed(text: str, name: str) -> RigFile:
+    document = Document(text, name, named_by_user=("sensors",))
     if not isinstance(document.content, dict):
         raise document.error((), "It is not a rig file. `sensor-faults info BAG --save-rig FILE` writes one.")
     return document.validated(RigFile)

@@ -79,6 +79,10 @@ class Input:
         if self._msgtype and self.publishers:
             self._follow(node, self._msgtype, Delivery.of(self.publishers))
 
+    def close(self, node: PolledNode) -> None:
+        if self._subscription is not None:
+            node.destroy_subscription(self._subscription)
+
     def loss_warning(self) -> str:
         advice = self._size_advice() or OVERLOAD_ADVICE
         return f"DDS, not a fault, lost {counted(self.losses.total, 'messages')} on {self.topic}. {advice}"
@@ -157,6 +161,10 @@ class Inputs:
     def add(self, new: Input) -> Input:
         self._inputs.append(new)
         return new
+
+    def remove(self, old: Input) -> None:
+        self._inputs.remove(old)
+        old.close(self._node)
 
     def ask_for(self, topic: str, msgtype: str) -> None:
         """The injector relays CameraInfo only to a subscriber, while an Input waits for a publisher."""

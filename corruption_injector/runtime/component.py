@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from ..messages.message import Message
+from ..messages.message import Message, Stream
 
 
 class Component(ABC):
@@ -10,6 +10,15 @@ class Component(ABC):
 
     Times are nanoseconds, and jump back when a bag loops. A driver calls `advance` before each `feed`.
     """
+
+    @property
+    def outputs(self) -> list[Stream]:
+        """The streams that it adds to those which it is fed."""
+        return []
+
+    def wants(self, stream: Stream) -> bool:
+        """Whether it reads a stream. A driver need not feed it the others."""
+        return True
 
     @abstractmethod
     def feed(self, message: Message) -> list[Message]:

@@ -10,14 +10,12 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import Bag
 from corruption_injector.cli.terminal import note, progress_bar, reading_bag, warn
 from corruption_injector.datasets.convert import write_recording
 from corruption_injector.engine.ledger import LEDGER_FILE, read_ledger
 from corruption_injector.engine.tally import Tally
 from corruption_injector.errors import RosUnavailableError
-from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.ros.dds import private_domain
 from corruption_injector.simulator.drive import SyntheticDrive
 
@@ -38,14 +36,21 @@ Reports = Generator[Report, None, None]
 
 
 def run_demo(
-    seconds: float, *, offline: bool, bag_path: Path | None, out: Path | None, force: bool, port: int
+    seconds: float,
+    *,
+    offline: bool,
+    bag_path: Path | None,
+    out: Path | None,
+    rig_path: Path | None,
+    force: bool,
+    port: int,
 ) -> None:
     if out is not None:
         check_run_folder(out, force=force, recordings=[bag_path] if bag_path else [])
     with closing(Address(port)) as address, tempfile.TemporaryDirectory(prefix="sensor-faults-") as name:
         scratch = Path(name)
         with reading_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
-            plan, results = plan_demo(bag, seconds), (out or scratch / "results").resolve()
+            plan, results = plan_demo(bag, seconds, rig_path), (out or scratch / "results").resolve()
             is_live = not offline and _can_run_live()
             reports = (
                 _live(plan, results, scratch, address) if is_live else _offline(bag, plan, results, address)
@@ -90,13 +95,13 @@ def _offline(bag: Bag, plan: DemoPlan, results: Path, address: Address) -> Repor
     note("Running offline: the same pipeline in one process, without DDS.")
     with create_run(results, plan.settings, [plan.bag]) as run:
         run.keep_scenario(plan.scenario.to_yaml())
-        monitor = Monitor(plan.settings, run.keep, rig=read_rig(bag))
-        sensors = (each for each in bag.topics if plan.perception.wants(each.stream))
-        feed = OfflineFeed(monitor, {absolute_topic(each.name): each.msgtype for each in sensors})
+        monitor = Monitor(plan.settings, run.keep, rig=plan.clean_rig(bag))
+        sensors = (each for each in bag.topics if each.name in plan.stack.sensors)
+        feed = OfflineFeed(monitor, {each.name: each.msgtype for each in sensors})
         with feed.served(address):
             if _show_page(address.url):
                 feed.wait_for_browser()
-            for report in play_offline(bag, plan, monitor, feed.see):
+            for report in play_offline(bag, plan, monitor, feed):
                 run.update(report)
                 feed.board.add_report(report)
                 yield report

@@ -12,7 +12,7 @@ from .tables import print_caveats
 
 
 def print_summary(report: Report, plan: DemoPlan, tally: Tally) -> None:
-    names = (producer.name for producer in plan.producers)
+    names = plan.stack.scored
     table = figure_table(f"AP per fault ({', '.join(report.classes)})", "condition", *names, "noticed in")
     table.add_column("messages", overflow="fold")
     noticed = {each.fault: each.time_to_notice for one in report.detectors[::-1] for each in one.episodes}

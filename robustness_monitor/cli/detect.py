@@ -62,8 +62,8 @@ def detect(
     from corruption_injector.bags.writer import Destination
 
     from ..detectors.catalogue import make_detector
-    from ..stack.bag_start import rig_of_topics
-    from ..stack.detect_bag import detect_bag
+    from ..stack.bag_copy import rig_of_topics
+    from ..stack.bag_verbs import detect_bag
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")
@@ -91,10 +91,12 @@ def _detect_live(
 
     from ..detectors.catalogue import make_detector
     from ..detectors.sensors import check_topics
-    from ..ros.detector import DetectorNode
+    from ..ros.component_node import ComponentNode
+    from ..ros.detector import DetectorRole
 
     detector = make_detector(name, Rig(read_rig_file(rig_path)))
     topics = topics or [default_output(sensor.value) for sensor in detector.sensors]
     check_topics(detector.sensors, topics)
-    with live_node(lambda context: DetectorNode(context, detector, topics, output, wait=wait)) as node:
+    role = DetectorRole(detector, topics, output)
+    with live_node(lambda context: ComponentNode(context, role, wait=wait)) as node:
         node.spin()

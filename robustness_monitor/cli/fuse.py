@@ -88,7 +88,7 @@ def fuse(
     else:
         from corruption_injector.bags.writer import Destination
 
-        from ..stack.fusion_bag import fuse_bag
+        from ..stack.bag_verbs import fuse_bag
 
         if copy is None or calib or out:
             raise InputError(
@@ -180,10 +180,12 @@ def _fuse_live(settings: FusionSettings, rig_path: Path | None, wait: bool) -> N
     prepare_node()
     from corruption_injector.rig.rig import Rig
 
-    from ..ros.fusion import FusionNode
+    from ..fusion.loop import FusionLoop
+    from ..ros.component_node import ComponentNode
+    from ..ros.fusion import FusionRole
 
-    rig = Rig(read_rig_file(rig_path))
-    with live_node(lambda context: FusionNode(context, settings, wait=wait, rig=rig)) as node:
+    role = FusionRole(FusionLoop(settings, Rig(read_rig_file(rig_path))))
+    with live_node(lambda context: ComponentNode(context, role, wait=wait)) as node:
         node.spin()
 
 

@@ -66,7 +66,7 @@ def health(
         return
     from corruption_injector.bags.writer import Destination
 
-    from ..stack.health_bag import health_for, watch_bag
+    from ..stack.bag_verbs import health_for, watch_bag
 
     with reading_bag(bag) as recording, progress_bar("Watching") as progress:
         if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:
@@ -100,7 +100,9 @@ def _watch_live(
     prepare_node()
     from corruption_injector.rig.rig import Rig
 
-    from ..ros.health import HealthNode
+    from ..health.watchdog import Health
+    from ..ros.component_node import ComponentNode
+    from ..ros.health import HealthRole
 
     shown: dict[str, tuple[str, set[str]]] = {}
     saved: set[str] = set()
@@ -119,8 +121,9 @@ def _watch_live(
             saved.update(learnt.sensors)
             _save(learnt, save_to)
 
-    rig = Rig(read_rig_file(rig_path))
-    with live_node(lambda context: HealthNode(context, topics, settings, show, wait=wait, rig=rig)) as node:
+    role = HealthRole(Health(topics, settings, Rig(read_rig_file(rig_path))), show, finds_sensors=not topics)
+    # A baseline's sensor that is missing is an alarm, not a typo.
+    with live_node(lambda context: ComponentNode(context, role, wait=wait or not topics)) as node:
         node.spin()
     if save_to and not saved:
         warn(f"No sensor finished its warm-up, so {save_to} was not written.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from corruption_injector.cli.options import PATH, Number, split_words
+from corruption_injector.cli.options import PATH, Number, rig_option, split_words
 from corruption_injector.cli.terminal import note, progress_bar, warn
 from corruption_injector.errors import InputError
 
@@ -75,6 +75,7 @@ REQUIREMENT_FAILED = 1
 @click.option(
     "--labels", metavar="TOPIC", help="Default: /labels, or without it, each detector's clean output."
 )
+@rig_option
 @class_option("A class to score (default car).")
 @class_map_option
 @click.option(
@@ -155,6 +156,7 @@ def _plan(
     detectors: Sequence[str],
     no_fusion: bool,
     labels: str | None,
+    rig_path: Path | None,
     classes: tuple[str, ...],
     class_map: Sequence[str],
     max_range: float | None,
@@ -164,11 +166,12 @@ def _plan(
     from corruption_injector.datasets.convert import listed_bags
     from corruption_injector.faults.params import MAX_SEVERITY
     from corruption_injector.messages.topic_names import absolute_topic
+    from corruption_injector.rig.rig_file import rig_file_content
 
     from ..experiments.plan import Setup, SweepPlan, survey
     from ..experiments.suites import ALL_SEVERITIES, SUITES
     from ..scoring.matching import Rules
-    from ..stack.perception import DetectorChoice
+    from ..stack.description import DetectorChoice
 
     suite = suite or (None if own.faults else "quick")
     levels = _each("--severity", severities, Number(min=0, max=MAX_SEVERITY, min_open=True))
@@ -179,7 +182,8 @@ def _plan(
     ]
     notes: list[str] = []
     paths = [path for bag in bags for path in listed_bags(bag)]
-    recordings, chosen, labels, can_fuse = survey(paths, named, labels and absolute_topic(labels), notes)
+    rig = rig_file_content(rig_path)
+    recordings, chosen, labels, can_fuse = survey(paths, named, labels and absolute_topic(labels), rig, notes)
     for text in notes:
         warn(text)
     setup = Setup(
@@ -190,6 +194,7 @@ def _plan(
         classes=classes or Rules.classes,
         class_map=to_class_map(class_map),
         max_range=max_range or Rules.max_range,
+        rig=rig,
     )
     return SweepPlan(
         recordings=recordings,

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
+from corruption_injector.messages.message import Message
 from corruption_injector.ros.routes import default_output
+from corruption_injector.runtime.component import Component
 
 from ..monitor.monitor import Monitor
 from ..pictures.board import Board
 from ..pictures.sensor_cache import Pair
-from ..stack.chain import Step
 from ..topics import HEALTH_TOPIC
 from .address import Address
 from .controls import Client
@@ -20,12 +21,15 @@ from .server import serving
 BROWSER_SECONDS = 8.0
 
 
-class OfflineFeed:
+class OfflineFeed(Component):
+    """Shows a trial on the page. While someone watches, it holds the trial to the pace of its recording."""
+
     def __init__(self, monitor: Monitor, sensors: dict[str, str]) -> None:
         """`sensors` has the type of each topic that goes through the engine."""
         self.board, self._monitor = Board(monitor), monitor
         pairs = (Pair(topic, default_output(topic), msgtype) for topic, msgtype in sensors.items())
         self.board.pairs = [pair for pair in pairs if pair.kind]
+        self._wanted: set[str] = set()
         self._began = time.monotonic()
 
     @contextmanager
@@ -40,22 +44,20 @@ class OfflineFeed:
             time.sleep(0.05)
         self._began = time.monotonic()
 
-    def see(self, step: Step) -> None:
-        """While someone watches, the run is held to the pace of its recording."""
-        board, message, elapsed = self.board, step.cue.message, step.cue.elapsed / SECOND
-        wanted = {*board.refresh(), HEALTH_TOPIC}
+    def feed(self, message: Message) -> list[Message]:
+        if message.topic in self._wanted:
+            self.board.hear(message.topic, message.msgtype, message.data)
+        return []
+
+    def advance(self, now: int) -> list[Message]:
+        board, elapsed = self.board, self._monitor.pairing.timeline.elapsed / SECOND
+        self._wanted = {*board.refresh(), HEALTH_TOPIC}
         self._monitor.watch = board.see if board.is_watched else None
-        heard = [(default_output(each.topic), each.msgtype, each.data) for each in step.faulted]
-        heard += [each[:3] for each in step.perceived]
-        if message:
-            heard.append((message.topic, message.msgtype, message.data))
-        for topic, msgtype, data in heard:
-            if topic in wanted:
-                board.hear(topic, msgtype, data)
         if board.is_watched:
             time.sleep(max(0, self._began + elapsed - time.monotonic()))
         else:
             self._began = time.monotonic() - elapsed
+        return []
 
 
 def _no_injector() -> Client:

@@ -41,6 +41,11 @@ class Detector(Component):
     def outputs(self) -> list[Stream]:
         return [Stream.of(self._output, self.output_type)]
 
+    @property
+    def reads_only_its_mount(self) -> bool:
+        """Whether tf serves only to place its one LiDAR, so that a fault on another mount cannot reach it."""
+        return self.needs_calibration and self.sensors == (DetectorInput.CLOUD,)
+
     def connect(self, available: Sequence[Stream], topics: Sequence[str] = ()) -> list[Stream]:
         """Start on `topics`, or else on the obvious ones. Returns all to feed, sensors first."""
         chosen = choose_sensors(self.sensors, available, topics, self.rig)

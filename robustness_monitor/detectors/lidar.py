@@ -50,8 +50,8 @@ class LidarDetector(Detector):
 
 
 def detect_scan(scan: Message, sensor: Sensor) -> Objects:
-    """Return the objects in a PointCloud2, in its own frame."""
-    header = Cloud.decode(scan.data).header
+    """Return the objects in a cloud of any type, in its own frame."""
+    header = Header(scan.stamp or 0, scan.frame_id or "")
     sensor.require("origin")
     return detect(header, decode_level(scan, sensor).content).transformed(sensor.level)
 

@@ -5,7 +5,9 @@ from enum import Enum
 
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
+from corruption_injector.messages.codecs import types_of
 from corruption_injector.messages.message import Stream
+from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import (
     CLEAN_PREFIX,
     FAULTED_PREFIX,
@@ -25,7 +27,11 @@ class DetectorInput(Enum):
 
     @property
     def msgtypes(self) -> tuple[str, ...]:
-        return (types.POINT_CLOUD,) if self is DetectorInput.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
+        return types_of(Points) if self is DetectorInput.CLOUD else (types.IMAGE, types.COMPRESSED_IMAGE)
+
+    @property
+    def usual_types(self) -> str:
+        return types.POINT_CLOUD if self is DetectorInput.CLOUD else " or ".join(self.msgtypes)
 
     @property
     def kind(self) -> Kind:
@@ -33,7 +39,7 @@ class DetectorInput(Enum):
 
     def check(self, topic: str, msgtype: str) -> None:
         if msgtype not in self.msgtypes:
-            raise InputError(f"'{topic}' is {msgtype}, but a {' or '.join(self.msgtypes)} topic is needed.")
+            raise InputError(f"'{topic}' is {msgtype}, but a {self.usual_types} topic is needed.")
 
 
 def check_topics(sensors: Sequence[DetectorInput], topics: Sequence[str]) -> None:
@@ -106,7 +112,7 @@ def _only(sensor: DetectorInput, available: Sequence[Stream], rig: Rig) -> Strea
     """Clean copies, radars and the like aside. Of a stereo pair, the camera is the left one."""
     found = [stream for stream in available if stream.msgtype in sensor.msgtypes]
     if not found:
-        raise InputError(f"There is no {' or '.join(sensor.msgtypes)} topic to detect on.")
+        raise InputError(f"There is no {sensor.usual_types} topic to detect on.")
     found = [
         each
         for each in found

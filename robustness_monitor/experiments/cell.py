@@ -2,40 +2,44 @@
 
 import time
 import traceback
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
 from corruption_injector.bags.bag_rig import read_rig
-from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.bags.recorded_clock import sim_time_of
 from corruption_injector.bags.targets import check_targets
 from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
-from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import CLEAN_PREFIX, absolute_topic, camera_info_topic
+from corruption_injector.messages.message import Message
+from corruption_injector.messages.topic_names import CLEAN_PREFIX
 from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.rig.rig import Rig
-from corruption_injector.rig.rig_file import RigFile
+from corruption_injector.runtime.bus import Bus
+from corruption_injector.runtime.loop import Source, run
 from corruption_injector.scenario.model import Scenario
 
-from ..health import watchdog
 from ..health.baseline import Baseline
+from ..health.watchdog import Health, HealthSettings
 from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
 from ..scoring.matching import Rules
-from ..stack.chain import Chain, Step
-from ..stack.perception import Perception, Producer, Published
+from ..stack.assembly import Assembly
+from ..stack.bag_source import bag_source
+from ..stack.description import Producer, describe_stack, detector_source
+from ..stack.trial import Trial
 from ..topics import HEALTH_TOPIC
 from . import dependencies, fingerprints
-from .plan import Setup, SweptBag, extent_of
+from .plan import Setup, SweptBag, extent_of, stated_rig
+from .reference import CleanOutputs, StoredMessage
 from .scorer import Scorer
 
 LEAD_IN = SECOND // 5
@@ -50,11 +54,11 @@ class Cell(VersionedJson):
     status: Literal["done", "unapplied", "failed"]
     cause: str | None = None
     producers: tuple[Producer, ...] = ()
-    touched: tuple[str, ...] = ()  # the topics that the fault changed
+    touched: tuple[str, ...] = ()  # the topics that the fault changed, and the LiDARs whose mounts it did
     seconds: dict[str, float] = Field(default_factory=dict)
     # Of a clean cell, for the faulted ones: what health learnt, and without labels, every output.
     baseline: Baseline | None = None
-    outputs: tuple[Published, ...] = ()
+    outputs: tuple[StoredMessage, ...] = ()
     # What its name's checksum cannot cover: the files that were read, and why there may be more.
     files: dict[str, str] = Field(default_factory=dict)
     doubt: str | None = None
@@ -71,7 +75,6 @@ class Task(NamedTuple):
     code: str  # the setup's fingerprint
     scenario: Scenario
     clean: Cell | None  # None: this is the clean one
-    is_head_start: bool = False  # a clean one that stops once it has what the faulted ones need
 
 
 class Outcome(NamedTuple):
@@ -79,6 +82,16 @@ class Outcome(NamedTuple):
     settings: MonitorSettings | None = None
     report: Report | None = None
     records: tuple[FrameRecord | Record, ...] = ()
+
+
+class Parts(NamedTuple):
+    """What a cell's trial is made of."""
+
+    source: Source
+    rig: Rig  # the clean one
+    stack: Assembly
+    settings: list[MonitorSettings]  # of each monitor
+    reference: CleanOutputs
 
 
 class _UnappliedError(Exception):
@@ -105,7 +118,7 @@ def _watched(task: Task) -> Outcome:
     detectors = [each.name for each in task.setup.detectors]
     with dependencies.watching(fingerprints.own_modules(detectors)) as reads:
         try:
-            outcome = _head_start(task) if task.is_head_start else _score(task)
+            outcome = _score(task)
         except _UnappliedError as error:
             outcome = Outcome(Cell(status="unapplied", cause=str(error)))
     files, doubt = (task.clean.files, task.clean.doubt) if task.clean else ({}, None)
@@ -115,82 +128,59 @@ def _watched(task: Task) -> Outcome:
 
 
 @contextmanager
-def playing(task: Task) -> Iterator[tuple[Chain, list[MonitorSettings], Iterator[Step]]]:
-    """The chain, the settings of each monitor that scores it, and its steps."""
+def opened(task: Task) -> Iterator[Parts]:
+    """Open a cell's bag, and build its stack."""
     setup, baseline = task.setup, task.clean.baseline if task.clean else None
     with open_bag(task.recording.path) as bag:
         if extent_of(bag) != task.recording.extent:
             raise InputError(f"'{bag.path}' is not the bag that the sweep was started with")
         first, last = map(sim_time_of(bag), (bag.start, bag.end))
-        warm_up = min(watchdog.HealthSettings.warm_up, (last - first) * 9 // 10)
-        perception = Perception(
-            [topic.stream for topic in bag.topics],
-            setup.detectors,
-            watchdog.HealthSettings(warm_up, baseline),
+        rig = read_rig(bag, stated_rig(setup.rig, setup.labels))
+        described = describe_stack(
+            rig,
+            [*map(detector_source, setup.detectors)],
+            rig_text=setup.rig,
             fuses=setup.fuses,
             watches=setup.watches,
+            warm_up=min(HealthSettings.warm_up, (last - first) * 9 // 10),
             class_map=setup.class_map,
         )
-        scenario, rig = (
-            task.scenario,
-            read_rig(bag, RigFile().with_labels(setup.labels) if setup.labels else None),
-        )
-        chain, settings = Chain(scenario, rig, perception), _monitor_settings(bag, setup, perception.producers)
-        topics = _topics_read(bag, scenario, rig, perception, settings)
-        if perception.health and baseline:
-            # A sensor that was never heard is given time to start, so health first hears a little clean data.
-            for cue in takewhile(lambda each: each.clock < first + LEAD_IN, ticks(bag, topics, loop=False)):
-                if cue.message:
-                    perception.health.feed(cue.message.at(cue.clock))
-            perception.health.report(first + LEAD_IN)
-        yield chain, settings, chain.run(ticks(bag, topics, loop=False))
+        stack = Assembly(described, rig, baseline)
+        settings = _monitor_settings(bag, setup, rig, stack.producers)
+        topics = _topics_read(bag, task.scenario, rig, stack, settings)
+        if stack.health and baseline:
+            _lead_in(stack.health, bag_source(bag, topics), first + LEAD_IN)
+        copied = () if task.clean or setup.labels else described.scored.values()
+        reference = CleanOutputs(task.clean.outputs if task.clean else (), copied)
+        yield Parts(bag_source(bag, topics), rig, stack, settings, reference)
 
 
-def _head_start(task: Task) -> Outcome:
-    """A baseline never changes once it is learnt, so this one is the whole clean cell's."""
-    with playing(task) as (chain, _, steps):
-        health = chain.perception.health
-        while health and len(health.baseline().sensors) < len(health.topics) and next(steps, None):
-            pass
-    baseline = health.baseline() if health else None
-    return Outcome(Cell(status="done", producers=tuple(chain.perception.producers), baseline=baseline))
+def _lead_in(health: Health, source: Source, end: int) -> None:
+    """A sensor that was never heard is given time to start, so health first hears a little clean data."""
+    for _, clock, message in takewhile(lambda each: each.clock < end, source):
+        if message:
+            health.feed(message.at(clock))
+    health.report(end)
 
 
 def _score(task: Task) -> Outcome:
-    started, ledger, outputs = time.perf_counter(), [], []
-    references = deque(task.clean.outputs if task.clean else ())
-    with playing(task) as (chain, settings, steps):
-        scorer, scored = (
-            Scorer(settings, chain.clean_rig, is_clean=task.clean is None),
-            {producer.topic for producer in chain.perception.producers},
-        )
-        for step in steps:
-            if not (
-                step.cue.message or step.records or step.faulted or step.perceived or step.proofs or references
-            ):
-                continue  # as most ticks of the clock are
-            _check_arrived(step)
-            ledger += step.records
-            heard = list(step.for_monitor())
-            if task.setup.labels is None and task.clean is None:
-                own = [each._replace(topic=CLEAN_PREFIX + each.topic) for each in heard if each.topic in scored]
-                outputs += own
-                references += own
-            while references and references[0].time <= step.cue.clock:
-                heard.append(references.popleft()._replace(time=step.cue.clock))
-            scorer.hear(heard)
+    started = time.perf_counter()
+    with opened(task) as (source, rig, stack, settings, reference):
+        scorer = Scorer(settings, lambda: deepcopy(rig), is_clean=task.clean is None)
+        trial = Trial(task.scenario, rig, stack, Bus([("reference", reference), ("monitor", scorer)]))
+        ledger = [_checked(each) for each in run(source, trial) if each.stream is LEDGER_STREAM]
     for spec in task.scenario.faults:
-        if not chain.engine.tally.has_applied(spec.id):
-            raise _UnappliedError(f"it never applied: {chain.engine.tally.describe(spec.id)}")
-    report = scorer.report(chain.perception.blocked_reasons())
+        if not trial.engine.tally.has_applied(spec.id):
+            raise _UnappliedError(f"it never applied: {trial.engine.tally.describe(spec.id)}")
+    report = scorer.report(stack.blocked_reasons())
     in_force = (record for record in ledger if any(each.was_in_force for each in record.faults))
     cell = Cell(
         status="done",
-        producers=tuple(chain.perception.producers),
-        touched=tuple(sorted({absolute_topic(record.topic) for record in in_force})),
-        seconds={**chain.perception.seconds, "all": time.perf_counter() - started},
-        baseline=health.baseline() if (health := chain.perception.health) and task.clean is None else None,
-        outputs=tuple(outputs),
+        producers=tuple(stack.producers),
+        touched=tuple(sorted({record.topic for record in in_force} | trial.moved_sensors)),
+        seconds={**trial.seconds, "all": time.perf_counter() - started},
+        baseline=stack.health.baseline() if stack.health and task.clean is None else None,
+        outputs=tuple(reference.kept),
     )
     return Outcome(cell, settings[0], report, (*ledger, *scorer.frames))
 
@@ -202,14 +192,16 @@ def _check_code(task: Task) -> None:
     _CHECKED.add(task.code)
 
 
-def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list[MonitorSettings]:
+def _monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: list[Producer]) -> list[MonitorSettings]:
     rules, topics = Rules(setup.classes, max_range=setup.max_range), tuple(each.topic for each in producers)
     if setup.labels is None:
         return [
             MonitorSettings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
             for topic in topics
         ]
-    infos = (camera_info_topic(each.sensors[0]) for each in producers if each.msgtype == types.DETECTIONS_2D)
+    infos = (
+        rig.camera_info_topic(each.sensors[0]) for each in producers if each.msgtype == types.DETECTIONS_2D
+    )
     return [
         MonitorSettings(
             setup.labels,
@@ -222,13 +214,14 @@ def _monitor_settings(bag: Bag, setup: Setup, producers: list[Producer]) -> list
 
 
 def _topics_read(
-    bag: Bag, scenario: Scenario, rig: Rig, perception: Perception, settings: list[MonitorSettings]
+    bag: Bag, scenario: Scenario, rig: Rig, stack: Assembly, settings: list[MonitorSettings]
 ) -> list[Topic]:
-    made = {each.topic for each in perception.producers if each.topic not in each.sensors} | {HEALTH_TOPIC}
+    made = {each.topic for each in stack.producers if each.topic not in each.sensors} | {HEALTH_TOPIC}
+    read = {topic for each in stack.producers for topic in each.inputs}
     inputs = [
-        each.stream
-        for each in bag.topics
-        if any(absolute_topic(each.name) in one.inputs for one in perception.producers)
+        stream
+        for stream in rig.streams
+        if stream.topic in read or any(each.wants(stream) for each in stack.detectors.values())
     ]
     if scenario.faults and not any(scenario.targets(each, rig) for each in inputs):
         check_targets(bag, scenario, rig, keep_going=True)  # a misspelt name is an error all the same
@@ -238,10 +231,15 @@ def _topics_read(
     names |= {
         name for spec in scenario.faults for stream in inputs for name in spec.required_topics(stream, rig)
     }
-    return [each for each in bag.topics if perception.wants(each.stream) or absolute_topic(each.name) in names]
+    names |= {each.topic for each in inputs}
+    return [
+        each
+        for each in bag.topics
+        if each.name in names or each.msgtype in (types.TF_MESSAGE, types.CAMERA_INFO)
+    ]
 
 
-def _check_arrived(step: Step) -> None:
-    for record in step.records:
-        if record.is_trouble:
-            raise InputError(f"{record.reason}, at log time {record.received / SECOND:.3f}")
+def _checked(message: Message) -> Record:
+    if (record := Record.decode(message.data)).is_trouble:
+        raise InputError(f"{record.reason}, at log time {record.received / SECOND:.3f}")
+    return record

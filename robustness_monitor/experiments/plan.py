@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
-from corruption_injector.messages.message import Stream
+from corruption_injector.rig.rig_file import RigFile, parse_rig_file
 
-from ..stack.perception import DetectorChoice, built_in_detectors, output_topic, radar_lists
+from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
 
 
@@ -32,6 +33,7 @@ class Setup(BaseModel):
     classes: tuple[str, ...]
     class_map: dict[str, str]
     max_range: float
+    rig: str = ""  # the text of the rig file, so that it reaches remote workers and names the cells
 
     def fingerprint(self) -> str:
         """Of the code that it stands for, as this machine has it."""
@@ -69,12 +71,16 @@ def extent_of(bag: Bag) -> tuple[int, int, int]:
     return bag.count(), bag.start, bag.end
 
 
+def stated_rig(text: str, labels: str | None) -> RigFile:
+    """Return what the rig file and --labels state."""
+    return parse_rig_file(text).with_labels(labels) if labels else parse_rig_file(text)
+
+
 def survey(
-    paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, notes: list[str]
+    paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, rig: str, notes: list[str]
 ) -> SweepInputs:
     """The recordings, and the detectors and labels that suit them all, where none were named."""
-    streams: list[list[Stream]] = []
-    is_labelled, recordings = [], []
+    is_labelled, recordings, suited, radars = [], [], [], []
     for path in paths:
         with open_bag(path) as bag:
             check_clean(bag)
@@ -82,15 +88,17 @@ def survey(
             recordings.append(
                 SweptBag(path=path.resolve(), fingerprint=fingerprints.of_bag(path), extent=extent_of(bag))
             )
-            streams.append([topic.stream for topic in bag.topics])
             is_labelled.append(bool(bag.find(labels) if labels else bag.get(LABELS_TOPIC)))
+            known = read_rig(bag, stated_rig(rig, (labels or LABELS_TOPIC) if is_labelled[-1] else None))
+            suited.append(built_in_detectors(known))
+            radars.append(len(radar_lists(known)))
     if len(set(is_labelled)) > 1:
         raise InputError(
             f"'{paths[is_labelled.index(False)]}' has no {LABELS_TOPIC}, and others have. Sweep it apart."
         )
     if not is_labelled[0]:
         notes.append(f"There is no {LABELS_TOPIC}, so each detector is scored against its own clean output.")
-    first, *others = map(built_in_detectors, streams)
+    first, *others = suited
     if not (chosen := list(detectors) or [each for each in first if all(each in other for other in others)]):
         raise InputError(
             "No built-in detector has obvious topics here. Name them, as in --detector lidar@/my/points."
@@ -99,5 +107,5 @@ def survey(
         raise InputError("A detector is given twice. Sweep each of its topics apart.")
     if len({each.fingerprint for each in recordings}) < len(recordings):
         raise InputError("A recording is given twice, which would count its frames double.")
-    can_fuse = len(chosen) + min(len(radar_lists(each)) for each in streams) > 1
+    can_fuse = len(chosen) + min(radars) > 1
     return SweepInputs(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)

@@ -10,7 +10,7 @@ from ..monitor.monitor_report import AnswerRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..scoring.matching import Matches, Rules
 from ..scoring.precision_recall import MatchLog
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from .cell import Cell
 from .results import CellName, Point
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.scenario.model import FaultSpec
 
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from .claim import RESULT_FILE
 from .plan import SweepPlan
 

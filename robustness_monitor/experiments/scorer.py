@@ -1,16 +1,16 @@
 """The monitors of one cell."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
+from corruption_injector.runtime.component import Component
 
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
-from ..stack.chain import show
-from ..stack.perception import Published
 from .decode_cache import Memory, RecallingDecoder
 
 # Between two scans, scoring finds the CPU's caches cold, and takes twice as long as in a batch.
@@ -18,7 +18,9 @@ BATCH = 500
 _MEMORY = Memory()
 
 
-class Scorer:
+class Scorer(Component):
+    """Feeds a cell's monitors in batches, and gives one report for them all."""
+
     def __init__(
         self, settings: Sequence[MonitorSettings], rig: Callable[[], Rig] = Rig, *, is_clean: bool
     ) -> None:
@@ -30,22 +32,25 @@ class Scorer:
         self._topics = {topic for each in settings for topic in each.sources()}
         self._describes_rig = settings[0].describes_rig
         self._is_clean = is_clean
-        self._waiting: list[Published] = []
+        self._waiting: list[Message] = []
 
-    def hear(self, messages: Iterable[Published]) -> None:
-        self._waiting += (
-            each
-            for each in messages
-            if each.topic in self._topics or self._describes_rig(each.topic, each.msgtype)
-        )
+    def wants(self, stream: Stream) -> bool:
+        return stream.topic in self._topics or self._describes_rig(stream.topic, stream.msgtype)
+
+    def feed(self, message: Message) -> list[Message]:
+        self._waiting.append(message)
         if len(self._waiting) >= BATCH:
             self._catch_up()
+        return []
+
+    def finish(self) -> list[Message]:
+        self._catch_up()
+        for monitor in self._monitors:
+            monitor.finish()
+        return []
 
     def report(self, obstacles: Sequence[str]) -> Report:
         """One for all the detectors. Raises if any of them has nothing to be judged by."""
-        self._catch_up()
-        for monitor in self._monitors:
-            monitor.finish(is_complete=True)
         reports = [monitor.report(obstacles) for monitor in self._monitors]
         detectors = [detector for report in reports for detector in report.detectors]
         for each in detectors:
@@ -57,7 +62,10 @@ class Scorer:
 
     def _catch_up(self) -> None:
         for monitor in self._monitors:
-            show(monitor, self._waiting)
+            for message in self._waiting:
+                if monitor.wants(message.stream):
+                    monitor.advance(message.time)
+                    monitor.feed(message)
         self._waiting.clear()
 
     def _keep(self, record: FrameRecord | Record) -> None:

@@ -5,18 +5,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
+from corruption_injector.bags.bag_rig import read_rig
+from corruption_injector.bags.reader import open_bag
+from corruption_injector.bags.targets import left_clean_in
 from corruption_injector.errors import InputError
 from corruption_injector.files import replace_bytes, replace_text
 from corruption_injector.progress import Progress
 from corruption_injector.scenario.model import FaultSpec, Scenario
+from corruption_injector.scenario.reach import unreachable
 
 from ..scoring.robustness import summarise
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from . import gate
 from .breaking import breaking_point, next_severity
 from .cell import Cell, Task
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
-from .plan import SweepPlan
+from .plan import SweepPlan, stated_rig
 from .pooling import Pooler
 from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
 from .store import cell_name, read_cell, write_cell
@@ -47,18 +51,18 @@ class Sweep:
         self._faults: dict[str, FaultSpec] = {}
         self._cells: dict[str, Cell | None] = {}  # by folder
         self._clean: list[CellName] = []
-        self._starts: dict[str, Cell] = {}  # each clean cell, or its head start
+        self._unreachable: list[str] = []
         self._conditions: dict[Condition, list[CellName]] = {}
         self._points: dict[tuple[str, Condition], Point] = {}
         self._producers: Sequence[Producer] = ()
 
     def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
-        clean = self._prepare()
+        self._run_clean()
         self._choose_faults()
         gate.check_names(
             requirements, [each.name for each in self._producers], list(self._faults), self._plan.severities
         )
-        self._run(clean | self._faulted(product(self._faults, self._plan.severities)))
+        self._run(self._faulted(product(self._faults, self._plan.severities)))
         for _ in range(self._plan.refinements):
             self._run(self._faulted(self._midpoints()))
         result = self._result(is_finished=True)
@@ -68,30 +72,23 @@ class Sweep:
             replace_bytes(self._folder / JUNIT_FILE, gate.junit(result))
         return result
 
-    def _prepare(self) -> dict[str, Task]:
-        """Learn what the faulted cells need of the clean ones. Returns those that are still to run."""
+    def _run_clean(self) -> None:
+        """The faulted cells need what these learn."""
         tasks = {}
         for index, recording in enumerate(self._plan.recordings):
             task = Task(recording, self._plan.setup, self._code, Scenario(faults=[]), None)
             self._clean.append(CellName(folder=cell_name(task), recording=index, seed=None))
             tasks[self._clean[-1].folder] = task
-        missing = self._missing(tasks, "Clean")
-        # Rather than leave workers idle. Without labels, a faulted cell needs all of its clean one.
-        is_early = self._plan.setup.labels and len(missing) < self._workers.slots
-        if is_early:
-            heads = {name: task._replace(is_head_start=True) for name, task in missing.items()}
-            self._starts = {name: outcome.cell for name, outcome in self._workers.run(heads)}
-        else:
-            self._run(missing)
+        self._run(self._missing(tasks, "Clean"))
         for name, task in tasks.items():
-            cell = self._starts[name] = self._cells[name] or self._starts[name]
+            cell = self._cells[name]
+            assert cell
             _check_clean(task, cell)
             self._producers = self._producers or cell.producers
             if [each.name for each in cell.producers] != [each.name for each in self._producers]:
                 raise InputError(
                     f"'{task.recording.path}' has other radars than the first bag. Add --no-fusion."
                 )
-        return missing if is_early else {}
 
     def _choose_faults(self) -> None:
         suite = SUITES[self._plan.suite].specs(self._producers[0].sensors[0]) if self._plan.suite else []
@@ -100,6 +97,13 @@ class Sweep:
             self._note(
                 f"Your '{spec.id}' takes the place of the suite's. To sweep both, give yours another id."
             )
+        scenario, setup = Scenario(faults=list(self._faults.values())), self._plan.setup
+        for recording in self._plan.recordings:
+            with open_bag(recording.path) as bag:
+                if any(unreachable(topic.stream) for topic in bag.topics):
+                    rig = read_rig(bag, stated_rig(setup.rig, setup.labels))
+                    texts = left_clean_in(bag, scenario, rig)
+                    self._unreachable += [f"In {recording.path}: {text}" for text in texts]
 
     def _faulted(self, conditions: Iterable[Condition]) -> dict[str, Task]:
         """Their cells that are still to run."""
@@ -110,7 +114,7 @@ class Sweep:
                 for seed in self._plan.seeds:
                     scenario = self._own.model_copy(update={"seed": seed, "faults": [spec]})
                     recording = self._plan.recordings[clean.recording]
-                    task = Task(recording, self._plan.setup, self._code, scenario, self._starts[clean.folder])
+                    task = Task(recording, self._plan.setup, self._code, scenario, self._cells[clean.folder])
                     names.append(CellName(folder=cell_name(task), recording=clean.recording, seed=seed))
                     tasks[names[-1].folder] = task
             self._conditions[fault, severity] = names
@@ -167,7 +171,7 @@ class Sweep:
             failures={name: cell.cause or "" for name, cell in cells.items() if cell.status == "failed"},
             verdicts=[],
             seconds={part: sum(cell.seconds.get(part, 0) for cell in cells.values()) for part in _PARTS},
-            warnings=[*dict.fromkeys(self._warnings())],
+            warnings=[*dict.fromkeys([*self._unreachable, *self._warnings()])],
         )
 
     def _warnings(self) -> Iterator[str]:

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corruption_injector.geometry.transform import Transform
-from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
-from corruption_injector.messages.codecs import content_of, decode
+from corruption_injector.messages.codecs import cloud_of, content_of, decode
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.picture import Picture
-from corruption_injector.messages.points import PlanarPoints
+from corruption_injector.messages.points import PlanarPoints, Points
 from corruption_injector.rig.level import decode_level
 from corruption_injector.rig.sensor import Kind, Sensor
 
@@ -37,10 +36,10 @@ class Content:
 def read_content(message: Message, sensor: Sensor) -> Content:
     """Measure a LiDAR's scan or a camera's image. Of any other message, only the fingerprint is taken."""
     content, stamp = content_of(message.stream), message.stamp or 0
-    if message.msgtype == types.POINT_CLOUD:
+    if content is Points:
         if sensor.kind is not Kind.LIDAR or "origin" in sensor.unknown:
             return Content(fingerprint_of(decode(message, sensor.conventions).content))
-        scan = measure_scan(Cloud.decode(message.data), sensor)
+        scan = measure_scan(cloud_of(message) or _as_cloud(message, sensor), sensor)
         outline = Outline(message.topic, Header(stamp, sensor.frame), sensor.mount.apply(scan.edges))
         return Content(scan.fingerprint, scan.levels, scan.grid, outline)
     if content is PlanarPoints and sensor.kind is Kind.LIDAR:
@@ -51,6 +50,16 @@ def read_content(message: Message, sensor: Sensor) -> Content:
         view = GreenChannel(message.topic, Header(stamp, sensor.frame), photo.green)
         return Content(photo.fingerprint, photo.levels, view=view)
     return opaque_content(message)
+
+
+def _as_cloud(message: Message, sensor: Sensor) -> Cloud:
+    """For a type with a codec of the user's own, which gives points and no fields."""
+    points = decode(message, sensor.conventions).content
+    records = np.zeros(len(points), [(name, "<f4") for name in (*"xyz", "intensity")])
+    records["x"], records["y"], records["z"] = points.xyz.T
+    if points.intensity is not None:
+        records["intensity"] = points.intensity * (sensor.intensity_max or 1.0)
+    return Cloud.from_records(Header(message.stamp or 0, message.frame_id or ""), records)
 
 
 def opaque_content(message: Message) -> Content:

@@ -8,10 +8,10 @@ import numpy as np
 
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import IDENTITY, Transform
-from corruption_injector.messages import types
 from corruption_injector.messages.codecs import content_of
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.picture import Picture
+from corruption_injector.messages.points import Points
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind, Sensor, UnknownFactError
 
@@ -31,7 +31,7 @@ class Gauge:
     def follow_rig(self, message: Message) -> bool:
         """Take the rig's word during the warm-up. Returns whether earlier measures no longer compare."""
         sensor = self._rig.scales_of(message)
-        if message.msgtype == types.POINT_CLOUD and sensor.kind is Kind.LIDAR:
+        if content_of(message.stream) is Points and sensor.kind is Kind.LIDAR:
             sensor = self._rig.sensor_of(message)
         # By the evidence and not the angles, which never settle on a gimbal.
         evidence = sensor.kind, sensor.frame, sensor.why.get("up"), sensor.bit_depth

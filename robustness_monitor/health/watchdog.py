@@ -100,11 +100,11 @@ class Health(Component):
             self._align(sensor)
         return []
 
-    def advance(self, now: int, *, including_now: bool = False) -> list[Message]:
+    def advance(self, now: int) -> list[Message]:
         """Return the reports that fell due before `now`. One due at `now` waits for that instant's messages."""
         if self._due is None or (self._clock is not None and now < self._clock - CLOCK_JUMP):
             self._due = now
-        reports, end = [], min(now + including_now, self._due + LONGEST_REPORTED_GAP)
+        reports, end = [], min(now, self._due + LONGEST_REPORTED_GAP)
         while self._due < end:
             time = max(self._due, self._clock or self._due)  # a live driver may have fed past it
             reports.append(Message(REPORTS, time, self.report(time).encode()))

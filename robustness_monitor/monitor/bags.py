@@ -12,10 +12,13 @@ from corruption_injector.durations import SECOND
 from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.progress import Progress, no_progress
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
 from corruption_injector.rig.sensor import Kind
+from corruption_injector.runtime.component import Component
+from corruption_injector.runtime.loop import as_recorded, run
 
 from ..topics import DETECTIONS_TOPIC
 from .monitor import Monitor
@@ -26,6 +29,7 @@ from .settings import MonitorSettings, Role
 
 REPORT_PERIOD = 30 * SECOND
 STAMPS_COMPARED = 3
+_REPORTS = Stream.of("/monitor/metrics", types.STRING)
 
 
 class Recording:
@@ -75,6 +79,23 @@ class Recording:
         return {each.stamp for each in firsts} <= {each.stamp for each in early}
 
 
+class _Scoring(Component):
+    """A monitor's pass over one recording of several. It publishes a report now and then, as the node does."""
+
+    def __init__(self, monitor: Monitor, recording: Recording) -> None:
+        self._monitor, self._watermarks = monitor, recording.ledger.streams[1]
+        self._next_report = recording.bag.start + REPORT_PERIOD
+
+    def feed(self, message: Message) -> list[Message]:
+        if self._monitor.wants(message.stream) and message.stream != self._watermarks:
+            self._monitor.advance(message.time)
+        self._monitor.feed(message)
+        if message.time < self._next_report:
+            return []
+        self._next_report = message.time + REPORT_PERIOD
+        return [Message(_REPORTS, message.time, self._monitor.report().encode())]
+
+
 def score_bag(
     bag: Bag,
     monitor: Monitor,
@@ -84,21 +105,16 @@ def score_bag(
 ) -> Iterator[Report]:
     """Yields a report now and then. Frames that still wait at the end are left to the caller's `finish`."""
     check_bag(bag, monitor.settings)
-    recording, next_report = Recording(bag, monitor.settings, stated), bag.start + REPORT_PERIOD
+    recording = Recording(bag, monitor.settings, stated)
     recording.check()
     monitor.begin_recording(scene, recording.rig)
     recording.inform(monitor.pairing)
     # Only the faulted topics' own messages tell which of them lies nearest to a frame.
     topics = recording.topics() | {each for each in bag.topics if each.name in recording.ledger.topics}
     messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))
-    for message in filter(None, map(recording.truth.mend, messages)):
-        with message.naming_errors():
-            if monitor.wants(message.stream) and message.stream != recording.ledger.streams[1]:
-                monitor.advance(message.time)
-            monitor.feed(message)
-        if message.time >= next_report:
-            next_report = message.time + REPORT_PERIOD
-            yield monitor.report()
+    source = as_recorded(filter(None, map(recording.truth.mend, messages)))
+    for report in run(source, _Scoring(monitor, recording)):
+        yield Report.decode(report.data)
 
 
 def check_bag(bag: Bag, settings: MonitorSettings) -> dict[Topic, str]:

@@ -1,8 +1,8 @@
 """Plays a cell again as far as a frame, and draws that frame as the live page does."""
 
-from collections import deque
 from collections.abc import Collection, Sequence
-from itertools import product
+from copy import deepcopy
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,17 @@ import numpy as np
 
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
-from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.messages.message import Message
 from corruption_injector.progress import Progress
+from corruption_injector.rig.rig import Rig
 from corruption_injector.ros.routes import default_output
+from corruption_injector.runtime.bus import Bus
+from corruption_injector.runtime.component import Component
+from corruption_injector.runtime.loop import run
 from corruption_injector.scenario.model import Scenario
 
 from ..experiments import fingerprints
-from ..experiments.cell import Task, playing
+from ..experiments.cell import Task, opened
 from ..experiments.claim import CELLS
 from ..experiments.plan import Setup, SweptBag
 from ..experiments.store import read_cell
@@ -26,14 +30,13 @@ from ..monitor.settings import MonitorSettings
 from ..pictures.board import Moment
 from ..pictures.drawing import draw
 from ..pictures.sensor_cache import Pair, SensorCache, facing_forward
-from ..stack.chain import Step, show
-from ..stack.perception import FUSION, Producer
+from ..stack.description import BUILT_IN, FUSION, Producer
+from ..stack.trial import Trial
 from .findings import WorstFrame
 from .sweep_source import SweepSource
 from .wording import path_text
 from .worst import cell_scenario
 
-BUILT_IN = ("lidar", "stereo")
 Wanted = tuple[Producer, int]  # and a frame's stamp
 Side = dict[str, Any]
 
@@ -99,48 +102,56 @@ def _add_sides(
 
 def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tuple[str, int], Side]:
     """By detector and stamp."""
-    assert task.clean
-    drawn: dict[tuple[str, int], Side] = {}
-    references = deque(task.clean.outputs)
-    with playing(task._replace(clean=None) if is_clean else task) as (chain, settings, steps):
-        monitors = [Monitor(each, rig=chain.clean_rig()) for each in settings]
-        shelves = SensorCache(settings[0].deadline, monitors[0].pairing.rig)
-        verdicts: list[ScoredFrame] = []
-        pairs: dict[str, Pair] = {}
+    with opened(task._replace(clean=None) if is_clean else task) as (source, rig, stack, settings, reference):
+        monitors = [Monitor(each, rig=deepcopy(rig)) for each in settings]
+        painter = _Painter(monitors, [topic for each in stack.producers for topic in each.sensors], wanted, rig)
+        scoring = Bus([("reference", reference), *(("monitor", each) for each in monitors)])
+        trial = Trial(task.scenario, rig, stack, scoring, painter)
+        for _ in run(takewhile(lambda _: not painter.is_done, source), trial):
+            pass
+    painter.paint()
+    return painter.drawn
+
+
+class _Painter(Component):
+    """Keeps the recent scans and images, and draws each wanted frame once it has been scored."""
+
+    def __init__(
+        self, monitors: Sequence[Monitor], sensors: Collection[str], wanted: Sequence[Wanted], rig: Rig
+    ) -> None:
+        self.drawn: dict[tuple[str, int], Side] = {}
+        self._settings, self._pairing = monitors[0].settings, monitors[0].pairing
+        self._sensors, self._wanted = sensors, wanted
+        self._infos = set(map(rig.camera_info_topic, sensors))
+        self._cache = SensorCache(self._settings.deadline, self._pairing.rig)
+        self._pairs: dict[str, Pair] = {}
+        self._scored: list[ScoredFrame] = []
         for monitor in monitors:
-            monitor.watch = verdicts.append
-        sensors = [topic for each in chain.perception.producers for topic in each.sensors]
-        for step in steps:
-            heard, pairing = list(step.for_monitor()), monitors[0].pairing
-            while references and references[0].time <= step.cue.clock:
-                heard.append(references.popleft()._replace(time=step.cue.clock))
-            for monitor in monitors:
-                monitor.advance(step.cue.clock)
-                show(monitor, heard)
-            kept = _shelve(step, shelves, pairs, sensors, pairing.timeline.elapsed)
-            for verdict, (producer, stamp) in product(verdicts, wanted):
-                if stamp == verdict.header.stamp and producer.topic in verdict.judgements:
-                    side = _side(verdict, settings[0], producer, shelves, pairs.values())
-                    drawn.setdefault((producer.name, stamp), side)
-            verdicts.clear()
-            shelves.keep_only(kept, pairing.settled - settings[0].deadline)
-            if all((producer.name, stamp) in drawn for producer, stamp in wanted):
-                break
-    return drawn
+            monitor.watch = self._scored.append
 
+    @property
+    def is_done(self) -> bool:
+        return all((producer.name, stamp) in self.drawn for producer, stamp in self._wanted)
 
-def _shelve(
-    step: Step, shelves: SensorCache, pairs: dict[str, Pair], sensors: Collection[str], now: int
-) -> set[str]:
-    """Returns the topics that are worth keeping."""
-    if message := step.cue.message:
+    def feed(self, message: Message) -> list[Message]:
         topic, msgtype = message.topic, message.msgtype
-        shelves.add(topic, msgtype, message.data, now)
-        if topic in sensors:
-            pairs[topic] = Pair(topic, default_output(topic), msgtype)
-    for each in step.faulted:
-        shelves.add(default_output(each.topic), each.msgtype, each.data, now)
-    return {topic for pair in pairs.values() for topic in pair.topics} | set(map(camera_info_topic, sensors))
+        self._cache.add(topic, msgtype, message.data, self._pairing.timeline.elapsed)
+        if topic in self._sensors:
+            self._pairs[topic] = Pair(topic, default_output(topic), msgtype)
+        return []
+
+    def advance(self, now: int) -> list[Message]:
+        self.paint()
+        kept = {topic for pair in self._pairs.values() for topic in pair.topics} | self._infos
+        self._cache.keep_only(kept, self._pairing.settled - self._settings.deadline)
+        return []
+
+    def paint(self) -> None:
+        for frame, (producer, stamp) in product(self._scored, self._wanted):
+            if stamp == frame.header.stamp and producer.topic in frame.judgements:
+                side = _side(frame, self._settings, producer, self._cache, self._pairs.values())
+                self.drawn.setdefault((producer.name, stamp), side)
+        self._scored.clear()
 
 
 def _side(

@@ -12,7 +12,7 @@ from corruption_injector.scenario.model import SCENARIO_FILE, Scenario
 
 from ..experiments.claim import CELLS
 from ..experiments.plan import Setup
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from .findings import Key, WorstFrame
 from .sweep_source import SweepSource
 from .wording import path_text

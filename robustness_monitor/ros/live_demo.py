@@ -1,7 +1,7 @@
 """The demo over DDS: player, injector, detectors, health, fusion and monitor, each a process of its own."""
 
 import time
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -11,26 +11,15 @@ from corruption_injector.errors import InputError
 from corruption_injector.files import replace_text
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import TF_TOPICS
-from corruption_injector.ros.routes import default_output
+from corruption_injector.ros.routes import Awaited
 from corruption_injector.ros.runtime import message_class, require_rclpy
 from corruption_injector.scenario.model import SCENARIO_FILE
 
 from ..monitor.monitor_report import Report
+from ..stack.commands import ON_SIM_TIME, Deployment, deploy, options
 from ..stack.demo_script import DemoPlan
-from ..stack.perception import FUSION
 from ..topics import HEALTH_TOPIC
 from .processes import Child
-from .reference_stack import (
-    ON_SIM_TIME,
-    Source,
-    each,
-    fusion_arguments,
-    fusion_inputs,
-    health_arguments,
-    health_inputs,
-    read_by,
-    remapping,
-)
 
 POLL_PERIOD = 0.1
 # Kernels are compiled on the first run, which is slow on a small machine.
@@ -63,8 +52,10 @@ def run_live(
             stack.callback(child.stop)
             return child
 
-        nodes = {name: start(name, *command) for name, command in _nodes(plan, results, port).items()}
-        monitor, awaited = nodes["monitor"], each("wait-for", _awaited(plan, nodes))
+        deployment = deploy(plan.stack, plan.rig_path)
+        commands = _commands(plan, deployment, results, port)
+        nodes = {name: start(name, *command) for name, command in commands.items()}
+        monitor, awaited = nodes["monitor"], options("wait-for", _awaited(plan, deployment))
         timing = "--loop", f"--seconds={plan.seconds}", f"--min-rate={MIN_RATE}"
         player = start("player", "play", str(plan.bag), *timing, *awaited)
 
@@ -87,52 +78,35 @@ def run_live(
         yield from _new_reports(lines)
 
 
-def _nodes(plan: DemoPlan, results: Path, port: int) -> dict[str, list[str]]:
-    """The command of each, by its name. All that they read is relayed, for the page's faults to reach."""
+def _commands(plan: DemoPlan, deployment: Deployment, results: Path, port: int) -> dict[str, list[str]]:
+    """The command of each node, by its name."""
+    shared = [*ON_SIM_TIME, *([f"--rig={plan.rig_path}"] if plan.rig_path else [])]
     files = f"--scenario={SCENARIO_FILE}", f"--ledger={LEDGER_FILE}"
-    relayed = dict.fromkeys([*_inputs(plan), *TF_TOPICS])
-    nodes = {"injector": ["inject", *files, *each("topic", relayed), *ON_SIM_TIME]}
-    sources, radars = _sources(plan), _radars(plan)
-    for name, source in sources.items():
-        if source.topic not in radars.values():
-            options = f"--detector={name}", *each("topic", source.sensors), "--wait"
-            nodes[name] = ["detect", *options, *remapping({"__node": name})]
-    nodes["health"] = ["health", f"--warm-up={plan.warm_up:.2f}", *health_arguments(sources)]
-    if len(sources) < len(plan.producers):
-        nodes[FUSION] = ["fuse", *fusion_arguments(sources)]
-    scored = each("detections", plan.settings.detections)
+    relayed = options("topic", dict.fromkeys([*deployment.relayed, *TF_TOPICS]))
+    scored = options("detections", deployment.scored)
     outputs = f"--out={results}", "--force", "--json", f"--port={port}"
-    return nodes | {"monitor": ["monitor", *scored, *outputs, *ON_SIM_TIME, *remapping(radars)]}
-
-
-def _inputs(plan: DemoPlan) -> list[str]:
-    return [*dict.fromkeys(topic for producer in plan.producers for topic in producer.inputs)]
-
-
-def _radars(plan: DemoPlan) -> dict[str, str]:
-    """Each list of objects that the bag itself has, and its faulted copy."""
-    return {one.topic: default_output(one.topic) for one in plan.producers if one.topic in one.sensors}
-
-
-def _sources(plan: DemoPlan) -> dict[str, Source]:
-    radars = _radars(plan)
     return {
-        one.name: Source(radars.get(one.topic, one.topic), [*map(default_output, one.sensors)])
-        for one in plan.producers
-        if one.name != FUSION
+        "injector": ["inject", *files, *relayed, *shared],
+        **{
+            each.name: [each.verb, *each.arguments, *_remaps({"__node": each.name})]
+            for each in deployment.nodes
+        },
+        "monitor": ["monitor", *scored, *outputs, *shared, *_remaps(deployment.radars)],
     }
 
 
-def _awaited(plan: DemoPlan, nodes: Collection[str]) -> list[str]:
-    settings, inputs, sources, radars = plan.settings, _inputs(plan), _sources(plan), _radars(plan)
-    scored = [radars.get(topic, topic) for topic in settings.detections]
-    reads = {name: source.sensors for name, source in sources.items()} | {
-        "health": health_inputs(sources),
-        FUSION: fusion_inputs(sources, inputs),
-        "monitor": [*scored, settings.reference, settings.ledger, HEALTH_TOPIC],
-    }
-    named = (one for name, topics in reads.items() if name in nodes for one in read_by(name, topics))
-    return [*inputs, *map(default_output, inputs), *named]
+def _remaps(names: Mapping[str, str]) -> list[str]:
+    """They go last, as ROS gets all that follows."""
+    return ["--ros-args", *(word for old, new in names.items() for word in ("-r", f"{old}:={new}"))]
+
+
+def _awaited(plan: DemoPlan, deployment: Deployment) -> list[str]:
+    """Nodes find each other up to seconds apart, so none can stand in for another."""
+    scored = [deployment.radars.get(topic, topic) for topic in deployment.scored]
+    reads = {each.name: each.reads for each in deployment.nodes}
+    reads["monitor"] = [*scored, plan.settings.reference, plan.settings.ledger, HEALTH_TOPIC]
+    named = (str(Awaited(topic, name)) for name, topics in reads.items() for topic in topics)
+    return [*deployment.relayed, *named]
 
 
 def _new_reports(file: TextIO) -> list[Report]:

@@ -4,7 +4,7 @@ import atexit
 import json
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +16,23 @@ from launch_ros.actions import Node, SetParameter
 from corruption_injector import InputError, inject_faults
 from corruption_injector.errors import suggest
 from corruption_injector.files import read_text
-from corruption_injector.messages.topic_names import LEDGER_TOPIC, absolute_topic
-from corruption_injector.ros.launching.action import PACKAGE, ends_the_launch
-from corruption_injector.ros.launching.arguments import include, injector_parameters, is_true, words
-from corruption_injector.ros.routes import default_output
+from corruption_injector.messages.topic_names import LEDGER_TOPIC, TF_TOPICS, absolute_topic
+from corruption_injector.ros.launching.action import PACKAGE, ends_the_launch, fails_with_any_process
+from corruption_injector.ros.launching.arguments import (
+    existing_file,
+    include,
+    injector_parameters,
+    is_true,
+    rig_arguments,
+    words,
+)
+from corruption_injector.ros.routes import Awaited, default_output
 from launch import LaunchContext
 
-from ..topics import DETECTIONS_TOPIC, FUSED_TOPIC, HEALTH_TOPIC
-from .reference_stack import (
-    ON_SIM_TIME,
-    TO_FAULTED_TF,
-    Source,
-    fusion_arguments,
-    fusion_inputs,
-    health_arguments,
-    read_by,
-)
+from ..topics import HEALTH_TOPIC
 
 PRESETS = ("kitti", "nuscenes", "carla")
 CLOUD, IMAGES = "sensor_msgs/msg/PointCloud2", ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-OBJECTS = "vision_msgs/msg/Detection3DArray"
 
 
 def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
@@ -64,27 +61,34 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
             **more,
         )
 
-    ours: list[Node] = []
-    scored: list[str] = []
-    stack = []
-    wait_for = [*topics, *words(context, given["wait_for"])]
+    own_stack = []
+    plan: dict[str, Any] = {"nodes": [], "relayed": topics, "scored": [], "radars": {}}
+    wait_for = words(context, given["wait_for"])
     if given["launch_file"]:
-        stack.append(include(given["launch_file"], given["package"], given["launch_arguments"]))
-        wait_for += [] if given["wait_for"] else [default_output(topics[0])]
+        own_stack.append(include(given["launch_file"], given["package"], given["launch_arguments"]))
+        wait_for = wait_for or [default_output(topics[0])]
     else:
-        ours, awaited, scored = _reference_stack(node, settings, topics, recorded)
-        wait_for += awaited
+        plan = _reference_stack(bag, given["rig"], topics, settings)
+    ours = [node(each["executable"], *each["arguments"], name=each["name"]) for each in plan["nodes"]]
+    wait_for += plan["relayed"]
+    wait_for += [str(Awaited(topic, each["name"])) for each in plan["nodes"] for topic in each["reads"]]
+
     labels = absolute_topic(settings("monitor", "labels", "/labels"))
-    scored = _listed(settings("monitor", "detections", scored))
+    scored = _listed(settings("monitor", "detections", plan["scored"]))
     notes = [f"The bag has no {topic}, so it is left out." for topic in listed if topic not in topics]
+    if not (own_stack or any(each["executable"] == "detector" for each in plan["nodes"])):
+        notes.append("No detector suits the preset's topics in this bag, so none runs.")
     if labels not in recorded:
         notes.append(f"The bag has no {labels}, so nothing is scored.")
     elif not scored:
         notes.append("The preset names no detections topic for the monitor, so your stack is not scored.")
     else:
-        ours.append(node("monitor", *ON_SIM_TIME, *(f"--detections={topic}" for topic in scored)))
+        arguments = [*(f"--detections={topic}" for topic in scored), *rig_arguments(given["rig"])]
+        radars = plan["radars"]
+        ours.append(node("monitor", "--wait", "--use-sim-time", *arguments, remappings=list(radars.items())))
         ledger = absolute_topic(settings("monitor", "ledger", LEDGER_TOPIC))
-        wait_for += [*read_by("monitor", [labels, ledger, *scored]), *([] if stack else [HEALTH_TOPIC])]
+        read = [labels, ledger, *(radars.get(topic, topic) for topic in scored)]
+        wait_for += [str(Awaited(topic, "monitor")) for topic in read + ([] if own_stack else [HEALTH_TOPIC])]
 
     player = node(
         "player",
@@ -94,8 +98,9 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
         bag if bag.startswith("/") else f"./{bag}",
     )
     injector = inject_faults(
-        [SetParameter("use_sim_time", True), *stack],
-        topics=topics,
+        [SetParameter("use_sim_time", True), *own_stack],
+        topics=plan["relayed"],
+        rig=given["rig"],
         faults=given["faults"],
         scenario=given["scenario"],
         drivers=given["drivers"],
@@ -103,33 +108,23 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     )
     viewer = [_rviz({topic: recorded[topic] for topic in topics})] if shows_rviz else []
     running = [*ours, player]
-    return [*(LogInfo(msg=note) for note in notes), injector, *map(ends_the_launch, running), *running, *viewer]
+    handlers = [*map(ends_the_launch, running), fails_with_any_process([*running, *viewer])]
+    return [*(LogInfo(msg=note) for note in notes), *handlers, injector, *running, *viewer]
 
 
-def _reference_stack(
-    node: Callable[..., Node], settings: Any, relayed: Sequence[str], recorded: Mapping[str, Mapping[str, Any]]
-) -> tuple[list[Node], list[str], list[str]]:
-    """Detectors, health and, with several sources, fusion. Also what they read, and the topics they give."""
-    faulted, nodes = list(map(default_output, relayed)), [node("detector", "--wait", name="detector")]
-    scans = _listed(settings("detector", "topics", "/faulted/lidar/points"))
-    output = absolute_topic(settings("detector", "output", DETECTIONS_TOPIC))
-    sources, read = {"lidar": Source(output, scans)}, read_by("detector", scans)
-    if (pair := _listed(settings("stereo", "topics", []))) and set(pair) <= set(faulted):
-        nodes.append(node("detector", "--wait", name="stereo"))
-        sources["stereo"] = Source(absolute_topic(settings("stereo", "output", "/stereo/detections")), pair)
-        read += read_by("stereo", pair)
-    for topic in (name for name, each in recorded.items() if each["type"] == OBJECTS and "radar" in name):
-        heard = default_output(topic) if topic in relayed else topic
-        sources[topic.strip("/").removesuffix("/objects")] = Source(heard, [heard])
-
-    nodes.append(node("health", *health_arguments(sources, faulted)))
-    read += read_by("health", faulted)
-    objects = [source.topic for source in sources.values()]
-    if len(sources) > 1:
-        nodes.append(node("fusion", *fusion_arguments(sources)))
-        read += read_by("fusion", fusion_inputs(sources, recorded))
-        objects.append(FUSED_TOPIC)
-    return nodes, read, objects
+def _reference_stack(bag: str, rig: str, topics: Sequence[str], settings: Any) -> dict[str, Any]:
+    """Return the stack's `Deployment`, as JSON gives it."""
+    sections = {
+        name: {
+            "detector": settings(name, "detector", None),
+            "topics": _listed(settings(name, "topics", [])),
+            "output": settings(name, "output", None),
+        }
+        for name in ("detector", "stereo")
+    }
+    rig_path = existing_file(rig, "rig file") if rig else None
+    request = {"bag": bag, "rig": rig_path, "topics": topics, "sections": sections}
+    return _ask("robustness_monitor.stack.replay", json.dumps(request))
 
 
 def _listed(topics: str | Sequence[str]) -> list[str]:
@@ -160,12 +155,16 @@ def _read_preset(path: Path) -> Any:
 
 
 def _recorded_topics(bag: str) -> dict[str, dict[str, Any]]:
-    """Asked of the Python that the nodes will run on."""
-    command = ["python3", "-m", "robustness_monitor", "info", "--json", "--", bag]
-    answer = subprocess.run(command, capture_output=True, text=True)
+    topics = _ask("robustness_monitor", "info", "--json", "--", bag)["topics"]
+    return {absolute_topic(topic["name"]): topic for topic in topics}
+
+
+def _ask(module: str, *arguments: str) -> dict[str, Any]:
+    """Run one of our modules on the Python that the nodes will run on, and return the JSON that it prints."""
+    answer = subprocess.run(["python3", "-m", module, *arguments], capture_output=True, text=True)
     if answer.returncode:
         raise InputError(answer.stderr.strip().splitlines()[-1].removeprefix("Error: "))
-    return {absolute_topic(topic["name"]): topic for topic in json.loads(answer.stdout)["topics"]}
+    return dict(json.loads(answer.stdout))
 
 
 def fitted_layout(layout: str, topics: Mapping[str, Mapping[str, Any]]) -> str:
@@ -187,7 +186,7 @@ def _rviz(topics: Mapping[str, Mapping[str, Any]]) -> Node:
         executable="rviz2",
         arguments=["-d", file.name],
         parameters=[{"use_sim_time": True}],
-        remappings=list(TO_FAULTED_TF.items()),
+        remappings=[(topic, default_output(topic)) for topic in TF_TOPICS],
     )
 
 

@@ -1,28 +1,40 @@
 """What the demo injects, into which topics, and what it runs on them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.faulted_bag import check_clean
-from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import Bag
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND, to_nanoseconds
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import absolute_topic
-from corruption_injector.rig.kinds import is_lidar_or_camera
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import parse_rig_file, rig_file_content
+from corruption_injector.rig.sensor import Kind
+from corruption_injector.runtime.component import Component
+from corruption_injector.runtime.loop import run
 from corruption_injector.scenario.model import FaultSpec, Scenario
 
-from ..health import watchdog
+from ..detectors.sensors import DetectorInput
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import Report
 from ..monitor.settings import MonitorSettings
-from .chain import Chain, Step, show
-from .perception import DetectorChoice, Perception, Producer, built_in_detectors, output_topic
+from .assembly import Assembly
+from .bag_source import bag_source
+from .description import (
+    DetectorChoice,
+    Stack,
+    built_in_detectors,
+    describe_stack,
+    detector_source,
+    output_topic,
+)
+from .trial import Trial
 
 # Episodes begin and end between 10 Hz frames, so that live and offline runs agree on each frame.
 HALF_FRAME = 0.05
@@ -32,20 +44,23 @@ REPORT_PERIOD = SECOND // 2
 
 @dataclass(frozen=True)
 class DemoPlan:
+    """The demo's drive, its faults and its stack, whose first source is the LiDAR detector."""
+
     bag: Path
     seconds: float
     scenario: Scenario
-    perception: Perception
-    warm_up: float  # health's
-    settings: MonitorSettings
+    stack: Stack
+    rig_path: Path | None
 
     @property
-    def producers(self) -> list[Producer]:
-        """The LiDAR detector is the first."""
-        return self.perception.producers
+    def settings(self) -> MonitorSettings:
+        return MonitorSettings(detections=tuple(self.stack.scored.values()))
+
+    def clean_rig(self, bag: Bag) -> Rig:
+        return read_rig(bag, parse_rig_file(self.stack.rig))
 
 
-def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
+def plan_demo(bag: Bag, seconds: float, rig_path: Path | None = None) -> DemoPlan:
     """Clean at first, then each fault in turn with a clean spell after it."""
     check_clean(bag)
     if bag.get(standard_rig.LABELS_TOPIC) is None or bag.get(output_topic("lidar")):
@@ -53,12 +68,16 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
             f"The demo needs a bag with {standard_rig.LABELS_TOPIC} and without detections, "
             f"which '{bag.path}' is not. Make one with `sensor-faults convert`."
         )
+    rig_text = rig_file_content(rig_path)
+    rig = read_rig(bag, parse_rig_file(rig_text))
     clouds = [
-        topic for topic in bag.topics if topic.msgtype == types.POINT_CLOUD and is_lidar_or_camera(topic.stream)
+        each.topic
+        for each in rig.streams
+        if each.msgtype in DetectorInput.CLOUD.msgtypes and rig.kind(each) is Kind.LIDAR
     ]
     if not clouds:
         raise InputError(f"The demo needs LiDAR scans, and '{bag.path}' has no {types.POINT_CLOUD} topic.")
-    lidar = absolute_topic((bag.get(standard_rig.LIDAR_TOPIC) or clouds[0]).name)
+    lidar = standard_rig.LIDAR_TOPIC if standard_rig.LIDAR_TOPIC in clouds else clouds[0]
 
     faults: list[dict[str, Any]] = [
         {"type": "fog", "severity": 5, "params": {"visibility_m": 15}},
@@ -71,29 +90,29 @@ def plan_demo(bag: Bag, seconds: float) -> DemoPlan:
         FaultSpec(**fault, start=round((2 * index + 1) * spell, 1) - HALF_FRAME, duration=round(spell, 1))
         for index, fault in enumerate(faults)
     ]
-    streams, warm_up = [topic.stream for topic in bag.topics], min(spell - 2 * HALF_FRAME, LONGEST_WARM_UP)
+    warm_up = to_nanoseconds(round(min(spell - 2 * HALF_FRAME, LONGEST_WARM_UP), 2))
     detectors = [DetectorChoice(name="lidar", topics=(lidar,))]
-    detectors += [each for each in built_in_detectors(streams) if each.name != "lidar"]
-    perception = Perception(streams, detectors, watchdog.HealthSettings(to_nanoseconds(warm_up)), fuses=True)
-    settings = MonitorSettings(detections=tuple(each.topic for each in perception.producers))
-    return DemoPlan(
-        bag.path.resolve(), seconds, Scenario(seed=7, faults=scheduled), perception, warm_up, settings
-    )
+    detectors += [each for each in built_in_detectors(rig) if each.name != "lidar"]
+    stack = describe_stack(rig, [*map(detector_source, detectors)], rig_text=rig_text, warm_up=warm_up)
+    scenario = Scenario(seed=7, faults=scheduled)
+    return DemoPlan(bag.path.resolve(), seconds, scenario, stack, rig_path and rig_path.resolve())
 
 
 def play_offline(
-    bag: Bag, plan: DemoPlan, monitor: Monitor, on_step: Callable[[Step], None]
+    bag: Bag, plan: DemoPlan, monitor: Monitor, viewer: Component | None = None
 ) -> Iterator[Report]:
-    next_report = REPORT_PERIOD
-    topics = [each for each in bag.topics if plan.perception.wants(each.stream) or monitor.wants(each.stream)]
-    for step in Chain(plan.scenario, read_rig(bag), plan.perception).run(
-        ticks(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
-    ):
-        monitor.advance(step.cue.clock)
-        on_step(step)
-        show(monitor, step.for_monitor())
-        if step.cue.elapsed >= next_report:
+    """Yield the monitor's reports. The last is final."""
+    rig, next_report = plan.clean_rig(bag), REPORT_PERIOD
+    stack = Assembly(plan.stack, rig)
+    topics = [each for each in bag.topics if stack.wants(each.stream) or monitor.wants(each.stream)]
+    source = bag_source(bag, topics, loop=True, limit=to_nanoseconds(plan.seconds))
+    for _ in run(source, Trial(plan.scenario, rig, stack, monitor, viewer)):
+        if monitor.pairing.timeline.elapsed >= next_report:
             next_report += REPORT_PERIOD
             yield monitor.report()
-    monitor.finish(is_complete=True)
     yield monitor.report()
+
+
+def play_clean(bag: Bag, plan: DemoPlan, monitor: Monitor) -> Report:
+    """Return the final report of the same drive through the same stack, with no faults."""
+    return deque(play_offline(bag, replace(plan, scenario=Scenario(faults=[])), monitor), maxlen=1)[0]

@@ -182,7 +182,7 @@ def test_any_file_of_a_model_counts_and_the_hub_and_plugin_faults_are_doubted(mo
     assert "is a plugin" in fingerprints.doubt(["lidar"], [fog])
 
 
-def test_spare_workers_start_on_faults_before_the_clean_cell_ends(cli, monkeypatch, drive_bag, tmp_path):
+def test_faulted_cells_get_the_clean_baseline_on_any_number_of_workers(cli, monkeypatch, drive_bag, tmp_path):
     def sweep_with(slots, name, *more):
         @contextmanager
         def threads(count):
@@ -197,9 +197,9 @@ def test_spare_workers_start_on_faults_before_the_clean_cell_ends(cli, monkeypat
     monkeypatch.setattr(cell, "run_cell", lambda task: tasks.append(task) or run_cell(task))
     sweep_with(1, "one").ok()
     sweep_with(2, "two").ok()
-    assert [task.is_head_start for task in tasks] == [False, False, True, False, False]
+    assert [task.clean is None for task in tasks] == [True, False, True, False]
     assert tasks[1].clean.baseline.sensors
-    assert tasks[1].clean.baseline == tasks[4].clean.baseline
+    assert tasks[1].clean.baseline == tasks[3].clean.baseline
     assert result(tmp_path / "one")["detectors"] == result(tmp_path / "two")["detectors"]
     refusal = sweep_with(2, "bad", "--labels=/lidar/points")
     assert (refusal.status, "fails even without a fault" in refusal.err) == (2, True)

@@ -18,11 +18,11 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.markers import MARKER_ARRAY
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
+from corruption_injector.runtime import loop as offline
 from robustness_monitor.fusion.loop import FUSED, FusionLoop
 from robustness_monitor.fusion.settings import FusionSettings
 from robustness_monitor.fusion.weights import FusionReport
 from robustness_monitor.health.health_report import HealthReport, SensorHealth
-from robustness_monitor.stack.fusion_bag import with_fusion
 
 START = 100 * SECOND
 
@@ -41,7 +41,9 @@ def stream(topic, stamps, latency=0, **more):
 def run(messages, *, in_order=False, **settings):
     """Each output, with the milliseconds at which it came."""
     loop = FusionLoop(FusionSettings({"a": "/a", "b": "/b"}, **settings))
-    events = with_fusion(messages if in_order else sorted(messages, key=lambda each: each.time), loop)
+    events = offline.run(
+        offline.as_recorded(messages if in_order else sorted(messages, key=lambda each: each.time)), loop
+    )
     return [
         (
             (fused.time - START) // MS,

@@ -9,6 +9,9 @@ from ...durations import SECOND
 from ...engine.engine import Engine
 from ...engine.fault_progress import FaultProgress
 from ...engine.tally import hits
+from ...messages.message import Stream
+from ...messages.topic_names import without_copy_prefix
+from ...scenario.reach import left_clean
 from ..inputs import DISCOVERY_TIME
 from ..node import PolledNode
 from ..status import ClockStatus, FaultStatus, Level, Problem, TopicStatus
@@ -68,6 +71,7 @@ class SelfDiagnosis:
             problems += self._flow_problems(relay, topics[-1])
         problems += self._wiring.strays(relay.outlet.topic for relay in self._board.relays.values())
         problems += self._side_input_problems()
+        problems += self._unreachable_sensors()
         problems.sort(key=lambda problem: problem.level != "error")
         return Diagnosis(self._clock_status(), faults, topics, problems)
 
@@ -154,6 +158,14 @@ class SelfDiagnosis:
         if source.heard_at is not None:
             return f"Nothing has come on {source.topic} for {silence:.0f}s."
         return None if source.is_optional else source.silence_warning()
+
+    def _unreachable_sensors(self) -> Iterator[Problem]:
+        published = self._board.inputs.published_topics().items()
+        streams = [
+            Stream(topic, msgtype, True) for topic, msgtype in published if without_copy_prefix(topic) == topic
+        ]
+        for text in left_clean(self._engine.scenario, self._engine.rig, streams):
+            yield Problem(level="warning", kind="unreachable", text=text)
 
     def _side_input_problems(self) -> Iterator[Problem]:
         for name in self._board.needed:

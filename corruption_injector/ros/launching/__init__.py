@@ -13,12 +13,14 @@ def inject_faults(
     drivers: Any = (),
     tf: bool = True,
     parameters: Sequence[Any] = (),
+    rig: Any = "",
 ) -> Any:
     """A launch action that starts the injector, and then `stack` with its `topics` spliced through it.
 
     `stack` is a launch file's path, a launch action, or a list of actions. The nodes in it that publish
     those topics must be among `drivers`. `parameters` go to the injector, as they would to any Node.
+    `rig` is the path of a rig file.
     """
     from .action import InjectFaults
 
-    return InjectFaults(stack, topics, faults, scenario, drivers, tf, parameters)
+    return InjectFaults(stack, topics, faults, scenario, drivers, tf, parameters, rig)

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...messages.topic_names import TF_TOPICS
 from ..relay_plan import READY
 from ..routes import companions, default_output, parse_routes
-from .arguments import include, text, words
+from .arguments import include, rig_arguments, text, words
 from .remaps import Splice
 from .spliced import Spliced
 
@@ -31,10 +31,11 @@ class InjectFaults(Action):
         drivers: Any,
         tf: bool,
         parameters: Sequence[Any],
+        rig: Any,
     ) -> None:
         super().__init__()
         self._stack, self._topics, self._faults, self._scenario = stack, topics, faults, scenario
-        self._drivers, self._tf, self._parameters = drivers, tf, parameters
+        self._drivers, self._tf, self._parameters, self._rig = drivers, tf, parameters, rig
 
     def execute(self, context: LaunchContext) -> list[Any]:
         faults, scenario = words(context, self._faults), text(context, self._scenario)
@@ -48,6 +49,7 @@ class InjectFaults(Action):
                 *(f"--topic={source}:={target}" for source, target in routes.items()),
                 *(f"--fault={fault}" for fault in faults),
                 *([f"--scenario={Path(scenario).expanduser()}"] if scenario else []),
+                *rig_arguments(text(context, self._rig)),
             ],
             parameters=list(self._parameters),
             output="screen",
@@ -79,13 +81,25 @@ def ends_the_launch(node: Node) -> RegisterEventHandler:
     def on_exit(event: Any, context: LaunchContext) -> Any:
         if context.is_shutdown:
             return None
-        if event.returncode:
-            raise InputError(
-                f"{event.process_name} stopped with status {event.returncode}; its error is above."
-            )
+        _check_exit(event)
         return Shutdown(reason=f"{event.process_name} has finished")
 
     return RegisterEventHandler(OnProcessExit(target_action=node, on_exit=on_exit))
+
+
+def fails_with_any_process(spared: Sequence[Any]) -> RegisterEventHandler:
+    """A replay would else wait for ever for a node that has died, or pass without it."""
+
+    def on_exit(event: Any, context: LaunchContext) -> None:
+        if not (context.is_shutdown or event.action in spared):
+            _check_exit(event)
+
+    return RegisterEventHandler(OnProcessExit(on_exit=on_exit))
+
+
+def _check_exit(event: Any) -> None:
+    if event.returncode:
+        raise InputError(f"{event.process_name} stopped with status {event.returncode}; its error is above.")
 
 
 def _once_ready(injector: Node, stack: list[Any], context: LaunchContext) -> RegisterEventHandler:

@@ -25,6 +25,7 @@ STACK_ARGUMENTS = {
 FAULT_ARGUMENTS = {
     "faults": ("", "Always-on faults, each NAME[:SEVERITY][@TOPIC], with commas between"),
     "scenario": ("", "A scenario file, instead of faults"),
+    "rig": ("", "A rig file, which states what the sensors are"),
     "ledger": ("", "Where to write the ledger"),
     "injector_params": ("", "A ROS parameters file for the injector"),
 }
@@ -58,6 +59,10 @@ def injector_parameters(given: Mapping[str, str]) -> list[Any]:
     return (
         [*files, {"ledger": str(Path(given["ledger"]).expanduser().absolute())}] if given["ledger"] else files
     )
+
+
+def rig_arguments(path: str) -> list[str]:
+    return [f"--rig={existing_file(path, 'rig file')}"] if path else []
 
 
 def existing_file(name: str, what: str) -> str:
