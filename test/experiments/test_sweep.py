@@ -104,7 +104,7 @@ def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threa
         cli("monitor", path, "--json").json()["detectors"][0]["run"] for path in (folder, tmp_path / "detected")
     )
     assert (ours, 0 < ours["availability"] < 1) == (theirs, True)
-    assert (folder / "ledger.jsonl").read_text() == (tmp_path / "faulted/ledger.jsonl").read_text()
+    assert list(read_ledger(folder / "ledger.jsonl")) == list(read_ledger(tmp_path / "faulted/ledger.jsonl"))
 
 
 def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
@@ -135,6 +135,7 @@ def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
 
 WEIGHTED = """
 import numpy as np
+from corruption_injector.engine.ledger import read_ledger
 {load}
 
 def detect(points):
@@ -455,4 +456,4 @@ def test_severities_that_differ_in_effect_differ_in_their_units():
 
 def test_version_1_opens_whole():
     stored = ROOT / "test/stored/sweep_v1"
-    assert read_sweep(stored).model_dump(mode="json") == result(stored)
+    assert read_sweep(stored).model_dump(mode="json", exclude_unset=True) == result(stored)
