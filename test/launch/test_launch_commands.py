@@ -1,6 +1,7 @@
 """What `ros2 launch` says of mistakes, and what it hands on."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,48 @@ def test_the_rviz_layout_is_fitted_to_the_bag():
     sensors = ["/top/cloud", "/faulted/top/cloud", "/front/image", "/faulted/front/image"]
     assert shown == [*sensors, "/monitor/markers"]
     assert manager["Global Options"]["Fixed Frame"] == "ego: top"
+
+
+DYING_NODE = """
+import os, sys
+import rclpy
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import PointCloud2
+
+left = [int(sys.argv[1])]
+
+def count(message=None):
+    if not left[0]:
+        os._exit(139)
+    left[0] -= 1
+
+count()
+rclpy.init()
+node = rclpy.create_node("dying")
+node.create_subscription(PointCloud2, "/lidar/points", count, qos_profile_sensor_data)
+rclpy.spin(node)
+"""
+
+
+@pytest.mark.parametrize("scans", [0, 3])
+def test_a_users_node_that_dies_fails_the_replay(tmp_path, scans):
+    frames = range(SECOND, 3 * SECOND, 100 * MS)
+    bag = write_bag(tmp_path / "bag", [(LIDAR, now, cloud_bytes(stamp=now)) for now in frames])
+    (tmp_path / "dying.py").write_text(DYING_NODE)
+    node = f'<executable cmd="python3 {tmp_path}/dying.py {scans} --ros-args" output="screen"/>'
+    (tmp_path / "stack.launch.xml").write_text(f"<launch>{node}</launch>")
+    arguments = f"bag:={bag}", f"launch_file:={tmp_path}/stack.launch.xml"
+    status, text = ros2("launch", "sensor_faults", "replay.launch.py", *arguments)
+    assert (status != 0, "stopped with status 139" in text) == (True, True), text
+
+
+def test_a_preset_with_only_the_injectors_topics_plays(tmp_path):
+    frames, stream = range(SECOND, 2 * SECOND, 200 * MS), replace(LIDAR, topic="/front/points")
+    bag = write_bag(tmp_path / "bag", [(stream, now, cloud_bytes(stamp=now)) for now in frames])
+    (tmp_path / "preset.yaml").write_text("injector: {ros__parameters: {topics: [/front/points]}}")
+    (tmp_path / "rig.yaml").write_text("sensors: {/front/points: {kind: radar}}")
+    files = f"preset:={tmp_path}/preset.yaml", f"rig:={tmp_path}/rig.yaml", f"ledger:={tmp_path}/ledger"
+    fault = "faults:=delay@/front/points"
+    status, text = ros2("launch", "sensor_faults", "replay.launch.py", f"bag:={bag}", fault, *files)
+    assert (status, "No detector suits" in text) == (0, True), text
+    assert [record.input_stamp for record in read_ledger(tmp_path / "ledger")] == list(frames)
