@@ -43,8 +43,9 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     if shows_rviz and "rviz2" not in get_packages_with_prefixes():
         raise InputError("RViz is not installed. Install ros-$ROS_DISTRO-rviz2, or leave out rviz:=true.")
     bag, preset = str(Path(given["bag"]).expanduser()), _preset_path(given["preset"])
-    recorded, settings = _recorded_topics(bag), _read_preset(preset)
+    settings = _read_preset(preset)
     listed = [absolute_topic(topic) for topic in settings("injector", "topics", [])]
+    recorded, reference_stack = _plan(bag, given["rig"], listed, settings)
     if not (topics := [topic for topic in listed if topic in recorded]):
         raise InputError(
             f"'{bag}' has none of the preset's topics ({', '.join(listed)}). "
@@ -68,7 +69,7 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
         own_stack.append(include(given["launch_file"], given["package"], given["launch_arguments"]))
         wait_for = wait_for or [default_output(topics[0])]
     else:
-        plan = _reference_stack(bag, given["rig"], topics, settings)
+        plan = reference_stack
     ours = [node(each["executable"], *each["arguments"], name=each["name"]) for each in plan["nodes"]]
     wait_for += plan["relayed"]
     wait_for += [str(Awaited(topic, each["name"])) for each in plan["nodes"] for topic in each["reads"]]
@@ -112,8 +113,8 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     return [*(LogInfo(msg=note) for note in notes), *handlers, injector, *running, *viewer]
 
 
-def _reference_stack(bag: str, rig: str, topics: Sequence[str], settings: Any) -> dict[str, Any]:
-    """Return the stack's `Deployment`, as JSON gives it."""
+def _plan(bag: str, rig: str, topics: Sequence[str], settings: Any) -> tuple[Any, Any]:
+    """Return the two parts of a `ReplayPlan`, as JSON gives them. The nodes' own Python works it out."""
     sections = {
         name: {
             "detector": settings(name, "detector", None),
@@ -124,7 +125,12 @@ def _reference_stack(bag: str, rig: str, topics: Sequence[str], settings: Any) -
     }
     rig_path = existing_file(rig, "rig file") if rig else None
     request = {"bag": bag, "rig": rig_path, "topics": topics, "sections": sections}
-    return _ask("robustness_monitor.stack.replay", json.dumps(request))
+    command = ["python3", "-m", "robustness_monitor.stack.replay", json.dumps(request)]
+    answer = subprocess.run(command, capture_output=True, text=True)
+    if answer.returncode:
+        raise InputError(answer.stderr.strip().splitlines()[-1])
+    plan = json.loads(answer.stdout)
+    return plan["recorded"], plan["stack"]
 
 
 def _listed(topics: str | Sequence[str]) -> list[str]:
@@ -152,19 +158,6 @@ def _read_preset(path: Path) -> Any:
             f"The preset '{path}' is not a ROS parameters file like config/kitti.yaml: {cause}"
         ) from error
     return lambda node, name, default: nodes.get(node, {}).get(name, default)
-
-
-def _recorded_topics(bag: str) -> dict[str, dict[str, Any]]:
-    topics = _ask("robustness_monitor", "info", "--json", "--", bag)["topics"]
-    return {absolute_topic(topic["name"]): topic for topic in topics}
-
-
-def _ask(module: str, *arguments: str) -> dict[str, Any]:
-    """Run one of our modules on the Python that the nodes will run on, and return the JSON that it prints."""
-    answer = subprocess.run(["python3", "-m", module, *arguments], capture_output=True, text=True)
-    if answer.returncode:
-        raise InputError(answer.stderr.strip().splitlines()[-1].removeprefix("Error: "))
-    return dict(json.loads(answer.stdout))
 
 
 def fitted_layout(layout: str, topics: Mapping[str, Mapping[str, Any]]) -> str:

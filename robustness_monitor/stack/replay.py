@@ -9,6 +9,7 @@ from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.errors import InputError
 from corruption_injector.messages.topic_names import absolute_topic, without_copy_prefix
+from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import parse_rig_file, rig_file_content
 
 from ..topics import DETECTIONS_TOPIC
@@ -32,15 +33,29 @@ class Replay(BaseModel):
 
     bag: Path
     rig: Path | None = None
-    topics: list[str]  # those of the preset that the bag has
+    topics: list[str]  # those that the preset gives the injector
     sections: dict[str, Section] = {}
 
 
-def plan_replay(replay: Replay) -> Deployment:
-    """A detector reads what its section names, or else what suits it among the preset's topics, if any does."""
+class ReplayPlan(BaseModel):
+    """What the launch needs to know of the bag, and the reference stack for it."""
+
+    recorded: dict[str, dict[str, str]]  # the type and the frame of each topic
+    stack: Deployment
+
+
+def plan_replay(replay: Replay) -> ReplayPlan:
     rig_text = rig_file_content(replay.rig)
     with open_bag(replay.bag) as bag:
         rig = read_rig(bag, parse_rig_file(rig_text))
+    recorded = {each.topic: {"type": each.msgtype, "frame": rig.frame_of(each.topic)} for each in rig.streams}
+    watched = [topic for topic in replay.topics if topic in recorded]
+    stack = describe_stack(rig, _detectors(replay, rig), rig_text=rig_text, also_watched=watched)
+    return ReplayPlan(recorded=recorded, stack=deploy(stack, replay.rig))
+
+
+def _detectors(replay: Replay, rig: Rig) -> list[ObjectSource]:
+    """Each reads what its section names, or else what suits it among the preset's topics, if any does."""
     recorded = {each.topic for each in rig.streams}
     found = {each.name: each.topics for each in built_in_detectors(rig, replay.topics)}
     detectors = []
@@ -52,7 +67,7 @@ def plan_replay(replay: Replay) -> Deployment:
             detectors.append(
                 ObjectSource(name=name, topic=topic, detector=detector, sensors=sensors, node=node)
             )
-    return deploy(describe_stack(rig, detectors, rig_text=rig_text, also_watched=replay.topics), replay.rig)
+    return detectors
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from samples import MS, ROOT, SECOND, write_bag
 from sweeping import held, prepare, result, thinning, wait_for, write_scans
 
 from corruption_injector.bags.reader import open_bag
+from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages.message import Stream
 from corruption_injector.scenario.loading import parse_scenario
@@ -135,7 +136,6 @@ def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
 
 WEIGHTED = """
 import numpy as np
-from corruption_injector.engine.ledger import read_ledger
 {load}
 
 def detect(points):

@@ -112,7 +112,7 @@ def test_faults_on_tf_and_the_radar_from_the_demos_page_reach_all_that_read_them
     ask("set", type="object_dropout", severity=5, topic="/radar/objects", settings={"fraction": "1"})
     peer.until(lambda: [each["hits"] > 0 for each in status()["faults"][-2:]] == [True, True])
     consumers = {each["input"]: set(each["consumers"]) for each in status()["topics"]}
-    assert consumers["/tf_static"] == {"/stereo", "/health", "/fusion"}
+    assert consumers["/tf_static"] == {"/lidar", "/stereo", "/health", "/fusion"}
     assert consumers["/radar/objects"] == {"/health", "/fusion", "/monitor"}
     assert [each["text"] for each in status()["problems"] if each["kind"] in ("bypass", "no_consumer")] == []
     peer.until(lambda: ask("state")["report"]["windows"][2]["ap"] == 0)
