@@ -17,10 +17,14 @@ INDEX_FILE = "bags.json"
 
 
 class Index(VersionedJson):
+    """The list of bags in a folder that `convert` wrote."""
+
     bags: list[str]
 
 
-class Recording(Protocol):
+class FrameSource(Protocol):
+    """A drive or scene that gives its messages frame by frame, to be written as a bag."""
+
     @property
     def name(self) -> str: ...
 
@@ -38,14 +42,14 @@ class Recording(Protocol):
 
 
 def messages_of(
-    recording: Recording, jobs: int | None = None, progress: Progress = no_progress
+    recording: FrameSource, jobs: int | None = None, progress: Progress = no_progress
 ) -> Iterator[Message]:
     for messages in progress(ordered_map(recording.frame, range(len(recording)), jobs), len(recording)):
         yield from sorted(messages, key=lambda message: message.time)
 
 
 def write_recording(
-    recording: Recording,
+    recording: FrameSource,
     target: Destination | Path,
     inputs: Sequence[Path] = (),
     jobs: int | None = None,
@@ -57,7 +61,7 @@ def write_recording(
 
 
 def write_several(
-    recordings: Iterable[Recording],
+    recordings: Iterable[FrameSource],
     target: Destination,
     inputs: Sequence[Path],
     jobs: int | None,

@@ -1,8 +1,9 @@
 """The engine that every driver runs."""
 
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
@@ -31,13 +32,23 @@ class _Channel:
 
 
 class Engine:
-    """Applies a scenario to messages, and keeps the ledger. It calls nothing back: a driver takes each step.
+    """The core of the injector, which applies a scenario to messages and keeps the ledger.
 
-    The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`.
-    The last three may run on a worker thread for each topic. All else belongs to the driver's own thread.
+    It calls nothing back: a driver takes each step.
+
+    The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`. The last
+    three may run on a worker thread for each topic. All else belongs to the driver's own thread.
     """
 
-    def __init__(self, scenario: Scenario, rig: Rig | None = None, first_sequence: int = 0) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        rig: Rig | None = None,
+        first_sequence: int = 0,
+        release_time: Callable[[int, int], int | None] = operator.add,
+    ) -> None:
+        """`release_time` gives a delay's end from its start and length, or None if the clock jumps back."""
+        self._release_time = release_time
         self.rig = rig or Rig()
         self.tally = Tally()
         self.timeline = Timeline()
@@ -144,9 +155,11 @@ class Engine:
             if not self._delayed.has_room_for(message.data):
                 self.shed(job, f"delayed messages fill the limit of {self._delayed.max_bytes >> 20} MiB")
                 return []
-            record = self._record(job, result, result.outcome)
+            release = self._release_time(job.message.time, message.time - job.message.time)
+            message = message if release is None else message.at(release)
+            record = self._record(job, replace(result, message=message), result.outcome)
             waiting = Waiting(message.time, record.sequence, message, result.copies, record)
-            if job.clock_jumps != self.timeline.jumps:
+            if release is None or job.clock_jumps != self.timeline.jumps:
                 self._amend(record, "dropped", "the clock jumped back")
             elif self._is_orphaned(waiting):
                 self._amend(record, "dropped", "its faults were cleared")
@@ -200,7 +213,7 @@ class Engine:
             for waiting in self._delayed.take_where(self._is_orphaned):
                 self._amend(waiting.record, "dropped", "its faults were cleared")
 
-    def standings(self) -> list[FaultProgress]:
+    def fault_progress(self) -> list[FaultProgress]:
         with self._lock:
             ages = [self._planner.age(spec, self.timeline.elapsed) / SECOND for spec in self.scenario.faults]
             return [
@@ -209,7 +222,7 @@ class Engine:
             ]
 
     def never_applied(self) -> list[FaultProgress]:
-        return [standing for standing in self.standings() if standing.never_applied]
+        return [progress for progress in self.fault_progress() if progress.never_applied]
 
     def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> Job | None:
         static.mark_sent(steps, self.timeline.elapsed)

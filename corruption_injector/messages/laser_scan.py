@@ -72,6 +72,8 @@ class LaserScan:
         ranges, limit = self._wire.ranges, self._wire.range_max
         if not limit > 0:  # many drivers leave the limits at zero
             return np.inf
+        if self._no_return == np.inf:  # the driver follows REP 117, where range_max itself is a return
+            return float(np.nextafter(np.float32(limit), np.float32(np.inf)))
         farthest = ranges.max(initial=0, where=ranges <= limit)
         is_constant = farthest > NEAR_LIMIT * limit and np.count_nonzero(ranges == farthest) >= LEAST_REPEATS
         return float(farthest if is_constant else limit)

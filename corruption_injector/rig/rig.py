@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import InputError
+from ..errors import InputError, suggest
 from ..geometry.lens import Lens
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
-from ..geometry.transform import IDENTITY, Transform
+from ..geometry.transform import IDENTITY, Floats, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of
@@ -27,7 +27,9 @@ from .tf_trees import TfTrees, namespace_of
 
 
 class Rig:
-    """Describes each sensor from the best evidence: the rig file, what the data states, its values, its name.
+    """The keeper of tf and CameraInfo, which says what each topic's sensor is.
+
+    Describes each sensor from the best evidence: the rig file, what the data states, its values, its name.
 
     Feed it tf, CameraInfo and the sensors' messages. It belongs to one thread; a `Sensor` may be shared.
     """
@@ -67,6 +69,20 @@ class Rig:
         self.stated = self.stated.with_facts(topic, **facts)
         if heard := self._heard.get(topic):
             heard.forget()
+
+    def state_base_frame(self, frame: str) -> None:
+        """Take the robot's body frame as if the rig file stated it."""
+        self.stated = self.stated.model_copy(update={"base_frame": frame})
+        for heard in self._heard.values():
+            heard.forget()
+
+    def check_base_frame(self) -> None:
+        """Raise UnknownFactError if tf has come, and lacks the stated base_frame."""
+        if base := self.stated.base_frame:
+            known = {name for each in self.streams if each.is_tf for name in self.tf(each.topic, "").frames}
+            if known and not any(f"/{name}".endswith(f"/{base}") for name in known):
+                hint = suggest(base, known).rstrip(".")
+                raise UnknownFactError(f"the rig file has the base_frame '{base}', which tf lacks. {hint}")
 
     def feed(self, message: Message) -> None:
         """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
@@ -200,9 +216,9 @@ class Rig:
         same_frame = self._infos_in(heard.latest.frame_id or "", image_topic)
         return same_frame[0] if len(same_frame) == 1 else beside
 
-    def camera_info(self, image_topic: str) -> CameraInfo | None:
-        """Return an image topic's latest CameraInfo, as it was sent."""
-        return self._infos.nearest(self.camera_info_topic(image_topic), None)
+    def camera_info(self, image_topic: str, stamp: int | None = None) -> CameraInfo | None:
+        """Return an image topic's CameraInfo as it was sent: the nearest to `stamp`, or the latest."""
+        return self._infos.nearest(self.camera_info_topic(image_topic), stamp)
 
     def lens(self, image_topic: str, stamp: int | None = None, *, once_rectified: bool = False) -> Lens:
         """Return an image topic's lens, for points in its frame. Its `for_image` fits it to the image."""
@@ -286,7 +302,7 @@ class Rig:
 
     def _unplaced(self, heard: Heard, message: Message) -> Sensor:
         kind, entry = self.kind_fact(message.stream), self.stated.entry(message.topic)
-        return heard.unplaced(message, kind, entry, self._binning(message))
+        return heard.unplaced(message, kind, entry, self._binning(message), self.stated.base_frame)
 
     def _describe(self, heard: Heard, message: Message, stamp: int | None, slack: int) -> Sensor:
         sensor = self._unplaced(heard, message)
@@ -298,6 +314,7 @@ class Rig:
         try:
             if self._awaited_tf:
                 raise UnknownFactError(f"no message has come on {min(self._awaited_tf)}")
+            self.check_base_frame()
             placement = self._placement(heard, message)
             sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
         except (UnknownFactError, NoTransformError) as error:
@@ -309,10 +326,10 @@ class Rig:
     def _placement(self, heard: Heard, message: Message) -> Placement:
         frame, kind = message.frame_id or "", self.kind(message.stream)
 
-        def place(sample: Message) -> Placement:
+        def place(sample: Message, near: Floats | None) -> Placement:
             tree, entry = self.tf(message.topic, frame), self.stated.entry(message.topic)
             others = self._sensor_frames(message, kind, tree), self.camera_frames()
-            return Placement(sample, kind, entry, tree, self.stated.base_frame, *others)
+            return Placement(sample, kind, entry, tree, self.stated.base_frame, *others, near)
 
         return heard.placement(message, (kind, frame, self._trees.revision), place)
 
