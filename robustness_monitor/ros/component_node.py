@@ -24,7 +24,7 @@ from ..stack.calibration_topics import calibration_topics
 SEARCH_PERIOD = 0.5
 
 
-class Role(ABC):
+class NodeRole(ABC):
     """What one kind of component asks of its node: its name, its topics, and what to tell the user."""
 
     name: str
@@ -63,7 +63,7 @@ class Role(ABC):
 class ComponentNode(PolledNode):
     """Feeds a component from its topics, with the tf and CameraInfo that go with them, and publishes for it."""
 
-    def __init__(self, context: Context, role: Role, *, wait: bool) -> None:
+    def __init__(self, context: Context, role: NodeRole, *, wait: bool) -> None:
         super().__init__(role.name, context=context)
         self.inputs = Inputs(self, is_patient=wait)
         # Each topic that has had a publisher, so that a node does not go back to clean tf if the injector dies.

@@ -7,13 +7,13 @@ from corruption_injector.ros.qos import depth_for
 from corruption_injector.ros.runtime import message_class
 
 from ..detectors.base import Detector
-from .component_node import ComponentNode, Role
+from .component_node import ComponentNode, NodeRole
 
 # Short, so that a detector which falls behind skips frames instead of answering ever later.
 SENSOR_DEPTH = 3
 
 
-class DetectorRole(Role):
+class DetectorRole(NodeRole):
     """Reads a detector's sensors, and says why it gives no answer."""
 
     component: Detector

@@ -21,12 +21,12 @@ from ..fusion.fuser import precompile
 from ..fusion.loop import FUSED, MARKERS, WEIGHTS, FusionLoop
 from ..fusion.settings import check_source_type
 from ..fusion.weights import FusionReport
-from .component_node import ComponentNode, Role
+from .component_node import ComponentNode, NodeRole
 
 SHORTEST_WAIT = 0.001
 
 
-class FusionRole(Role):
+class FusionRole(NodeRole):
     """Reads fusion's sources, wakes it at each deadline, and says which source it leaves out."""
 
     name = "fusion"

@@ -17,7 +17,7 @@ from corruption_injector.ros.runtime import message_class
 from ..health.content import precompile_kernels
 from ..health.health_report import HealthReport, SensorHealth
 from ..health.watchdog import REPORT_PERIOD, REPORTS, Health
-from .component_node import ComponentNode, Role
+from .component_node import ComponentNode, NodeRole
 
 DIAGNOSTICS_PERIOD, DEPTH = 1.0, 10
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
@@ -25,7 +25,7 @@ STALL = 0.2
 _LEVELS = {"ok": DiagnosticStatus.OK, "learning": DiagnosticStatus.WARN, "alarm": DiagnosticStatus.ERROR}
 
 
-class HealthRole(Role):
+class HealthRole(NodeRole):
     """Finds the sensors to watch, and repeats each report on /diagnostics."""
 
     name = "health"

@@ -20,7 +20,7 @@ from .description import ObjectSource, built_in_detectors, describe_stack, outpu
 SECTIONS = {"detector": ("lidar", DETECTIONS_TOPIC), "stereo": ("stereo", output_topic("stereo"))}
 
 
-class Section(BaseModel):
+class PresetSection(BaseModel):
     """What a preset says of one detector node."""
 
     detector: str | None = None
@@ -28,13 +28,13 @@ class Section(BaseModel):
     output: str | None = None
 
 
-class Replay(BaseModel):
+class ReplayRequest(BaseModel):
     """What the launch was given."""
 
     bag: Path
     rig: Path | None = None
     topics: list[str]  # those that the preset gives the injector
-    sections: dict[str, Section] = {}
+    sections: dict[str, PresetSection] = {}
 
 
 class ReplayPlan(BaseModel):
@@ -44,7 +44,7 @@ class ReplayPlan(BaseModel):
     stack: Deployment
 
 
-def plan_replay(replay: Replay) -> ReplayPlan:
+def plan_replay(replay: ReplayRequest) -> ReplayPlan:
     rig_text = rig_file_content(replay.rig)
     with open_bag(replay.bag) as bag:
         rig = read_rig(bag, parse_rig_file(rig_text))
@@ -54,13 +54,13 @@ def plan_replay(replay: Replay) -> ReplayPlan:
     return ReplayPlan(recorded=recorded, stack=deploy(stack, replay.rig))
 
 
-def _detectors(replay: Replay, rig: Rig) -> list[ObjectSource]:
+def _detectors(replay: ReplayRequest, rig: Rig) -> list[ObjectSource]:
     """Each reads what its section names, or else what suits it among the preset's topics, if any does."""
     recorded = {each.topic for each in rig.streams}
     found = {each.name: each.topics for each in built_in_detectors(rig, replay.topics)}
     detectors = []
     for node, (name, output) in SECTIONS.items():
-        section = replay.sections.get(node, Section())
+        section = replay.sections.get(node, PresetSection())
         sensors = tuple(map(without_copy_prefix, section.topics)) or found.get(name, ())
         if sensors and recorded.issuperset(sensors):
             topic, detector = absolute_topic(section.output or output), section.detector or name
@@ -72,6 +72,6 @@ def _detectors(replay: Replay, rig: Rig) -> list[ObjectSource]:
 
 if __name__ == "__main__":
     try:
-        sys.stdout.write(plan_replay(Replay.model_validate_json(sys.argv[1])).model_dump_json())
+        sys.stdout.write(plan_replay(ReplayRequest.model_validate_json(sys.argv[1])).model_dump_json())
     except InputError as error:
         sys.exit(str(error))

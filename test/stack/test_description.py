@@ -9,7 +9,7 @@ from robustness_monitor.stack.assembly import Assembly
 from robustness_monitor.stack.calibration_topics import calibration_topics
 from robustness_monitor.stack.commands import deploy
 from robustness_monitor.stack.description import Stack, built_in_detectors, describe_stack, detector_source
-from robustness_monitor.stack.replay import Replay, plan_replay
+from robustness_monitor.stack.replay import ReplayRequest, plan_replay
 
 
 def rig_of(*streams, text=""):
@@ -38,13 +38,13 @@ def test_a_radars_cloud_gets_no_lidar_detector():
 
 def test_a_replay_of_a_laser_scan_runs_health_alone(tmp_path):
     bag = write_bag(tmp_path / "bag", [(LASER, SECOND, laser_bytes([1.0, 2.0]))])
-    nodes = plan_replay(Replay(bag=bag, topics=["/scan", "/absent"])).stack.nodes
+    nodes = plan_replay(ReplayRequest(bag=bag, topics=["/scan", "/absent"])).stack.nodes
     assert [(each.name, each.reads) for each in nodes] == [("health", ["/faulted/scan"])]
 
 
 def test_a_replay_and_a_sweep_find_the_same_stack(drive_bag):
     topics = [LIDAR.topic, CAMERA.topic, "/camera/right/image_raw"]
-    deployment = plan_replay(Replay(bag=drive_bag, topics=topics)).stack
+    deployment = plan_replay(ReplayRequest(bag=drive_bag, topics=topics)).stack
     assert [each.name for each in deployment.nodes] == ["detector", "stereo", "health", "fusion"]
     assert deployment.radars == {"/radar/objects": "/faulted/radar/objects"}
 
