@@ -9,6 +9,8 @@ LONGEST_STEP = 100 * MILLISECOND
 
 
 class FineClock:
+    """An estimate of sim time between two readings of /clock."""
+
     def __init__(self) -> None:
         self._ticks: deque[tuple[int, int]] = deque(maxlen=TICKS_REMEMBERED)  # system time, and the reading
 

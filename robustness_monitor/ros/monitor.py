@@ -36,6 +36,8 @@ SILENT_AFTER = 2.0
 
 
 class MonitorNode(PolledNode):
+    """The node that scores live detections, and publishes its reports."""
+
     def __init__(
         self,
         context: Context,

@@ -12,6 +12,8 @@ ASK_PERIOD = 1.0
 
 
 class ScenarioWatch:
+    """Follows the scenario of the injector that publishes a ledger."""
+
     def __init__(self, node: PolledNode, ledger_topic: str, on_scenario: Callable[[str], None]) -> None:
         injector = ledger_topic.rpartition("/")[0] or "/injector"
         self._client = node.create_client(GetParameters, f"{injector}/get_parameters")

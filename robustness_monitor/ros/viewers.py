@@ -23,6 +23,8 @@ ANSWER_SECONDS = 3.0
 
 
 class Viewers:
+    """What the monitor node does for those who watch it, in RViz or on the dashboard."""
+
     def __init__(self, node: PolledNode, monitor: Monitor, ledger: Input) -> None:
         self.board: Board | None = None
         self._node, self._monitor, self._ledger = node, monitor, ledger
