@@ -8,5 +8,4 @@ detector:
 monitor:
   ros__parameters:
     labels: /labels
-    sensors: [/carla/ego_vehicle/lidar]
     classes: [car]

@@ -15,7 +15,6 @@ detector:
 monitor:
   ros__parameters:
     labels: /labels
-    sensors: [/lidar/points]
     classes: [car]
     max_range: 50.0
     # Scans come at 20 Hz but labels at 2 Hz, so the window is longer and a frame's stamps must be closer.

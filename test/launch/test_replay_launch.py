@@ -50,7 +50,9 @@ class TestResults(unittest.TestCase):
         assert [info.returncode for info in proc_info] == [0] * (6 + has_stereo)
         assert [record.outcome for record in read_ledger(ledger)] == ["applied"] * FRAMES
         text = printed(proc_output)
-        rows = [line.split() for line in text.splitlines() if line.split()[:1] == ["fog"] and "%" in line]
-        # The LiDAR detector, the radar and fusion, and stereo if there is one.
-        assert [row[1:3] for row in rows] == [[str(FRAMES), "100%"]] * (3 + has_stereo), text
+        rows = [words[:3] for line in text.splitlines() if (words := line.split())[:1] in (["fog"], ["clean"])]
+        # The LiDAR detector, stereo if there is one, the radar and fusion. The fog is on the LiDAR alone.
+        conditions = ["fog", *["clean"] * (1 + has_stereo), "fog"]
+        scored = [row for row in rows if row[-1].endswith("%")]
+        assert scored == [[name, str(FRAMES), "100%"] for name in conditions], text
         assert "has no parameter" not in text
