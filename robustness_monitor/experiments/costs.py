@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..scoring.robustness import Pair, summarise_pairs
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from .breaking import breaking_point
 from .plan import SweepPlan
 from .results import DetectorResult, FaultResult, Point

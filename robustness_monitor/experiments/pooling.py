@@ -10,7 +10,7 @@ from corruption_injector.scenario.schedule import Schedule
 from ..monitor.monitor_report import AnswerRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.same_frames import ConditionScores, Place, beside_clean, is_touched, log_of, scored_answers
-from ..stack.perception import Producer
+from ..stack.description import Producer
 from .cell import Cell
 from .results import CellName, Point
 
