@@ -153,7 +153,7 @@ def _applies(bag: Bag, rig: Rig, name: str, message: Message, content: object) -
     if is_cloud and rig.sensor_of(message).unknown.keys() & params.uses:
         return False
     if (needs := params.needs(form)).anchor and not is_cloud:
-        return rig.first_lidar(message.topic) is not None and any(each.stream.is_tf for each in bag.topics)
+        return bool(rig.lidars(message.topic)) and any(each.stream.is_tf for each in bag.topics)
     if not isinstance(content, Points) or content.intensity is not None or needs:
         return True
     # Only a trial shows which can do without intensity.

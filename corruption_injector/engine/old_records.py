@@ -1,6 +1,6 @@
 """Migrates a ledger record that has no `sensor`: says what its run took the sensor to be.
 
-That was a sensor at its frame's origin, a pinhole camera with CameraInfo's P, and +inf for an empty beam.
+That was a sensor at its frame's origin, an upright pinhole with CameraInfo's P, and +inf for an empty beam.
 """
 
 import math
@@ -29,13 +29,14 @@ def with_assumed_place(params: dict[str, Any], content: Content | None, topic: s
     """Return an obstacle's parameters with the frame and the height that it had."""
     if "fixed_in" not in params:
         return params
-    lidar = rig.first_lidar(topic)
+    lidar = next(iter(rig.lidars(topic)), None)
     z = -LIDAR_HEIGHT if params["z"] is None and content is not PlanarPoints else params["z"]
     return {**params, "frame": params["frame"] or (lidar and rig.frame_of(lidar)) or None, "z": z}
 
 
 def with_assumed_lens(job: Job, rig: Rig) -> Job:
     def pinhole(step: PlannedFault) -> PlannedFault:
+        step = replace(step, side_inputs=replace(step.side_inputs, quarter_turns=0))
         info = rig.camera_info(job.message.topic, job.message.stamp) if step.side_inputs.lens else None
         if info is None or info.best_projection is None:
             return step

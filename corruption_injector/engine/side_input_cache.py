@@ -1,5 +1,6 @@
 """Gathers what a message's faults need: its sensor, and the boxes, lens and anchor of its time."""
 
+import math
 from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import replace
@@ -84,6 +85,8 @@ class SideInputCache:
     ) -> SideInputs:
         if needs.mounts:
             return SideInputs(mounts=self._rig.camera_mounts(message.topic))
+        if needs.upright:
+            return SideInputs(quarter_turns=self._quarter_turns(message, slack))
         if message.stamp is None or message.frame_id is None:
             raise InputError("the message has no readable header")
         return replace(
@@ -94,6 +97,13 @@ class SideInputCache:
             if needs.anchor
             else step.side_inputs.anchorage,
         )
+
+    def _quarter_turns(self, image: Message, slack: int) -> int:
+        camera = self._rig.sensor_of(image, slack)
+        if not slack:  # it may yet be placed. If it never is, it is taken to be upright
+            camera.require("origin")
+        right, down, _ = camera.up
+        return round(math.atan2(right, -down) / (math.pi / 2)) % 4 if math.hypot(right, down) > 0.5 else 0
 
     def _objects(self, needs: Needs, message: Message, sensor: Sensor, slack: int) -> Objects:
         stamp, frame = message.stamp or 0, message.frame_id or ""
@@ -119,7 +129,7 @@ class SideInputCache:
         self, anchor: Anchor, episode: str, message: Message, sensor: Sensor, slack: int
     ) -> Anchorage:
         stamp, frame = message.stamp or 0, message.frame_id or ""
-        tree, lidar_topic = self._rig.tf(message.topic, frame), self._rig.first_lidar(message.topic)
+        tree, lidar_topic = self._rig.tf(message.topic, frame), self._leading_lidar(message.topic)
         key = episode, lidar_topic or ""
         if anchor.fixed_in is None or key not in self._placements:
             lidar = None
@@ -131,15 +141,14 @@ class SideInputCache:
             else:
                 assert lidar is not None
                 lidar.require("origin", "forward")
-                placed_in, mount = lidar.frame, lidar.mount
+                placed_in, mount = lidar.frame, lidar.ahead
+                ground = ground if lidar.height is None else -lidar.height
             if anchor.fixed_in is None:
-                if lidar is sensor and anchor.frame is None:
+                if lidar is sensor and anchor.frame is None and mount is sensor.mount:
                     return Anchorage(IDENTITY, ground)
                 return Anchorage(
                     sensor.level.inverse() @ tree.lookup(frame, placed_in, stamp, slack) @ mount, ground
                 )
-            if lidar and anchor.frame is None and ground is None and lidar.height is not None:
-                ground = -lidar.height  # for the other sensors, which share the placement
             self._placements[key] = Anchorage(
                 tree.lookup(anchor.fixed_in, placed_in, stamp, slack) @ mount, ground
             )
@@ -149,6 +158,12 @@ class SideInputCache:
         return Anchorage(
             sensor.level.inverse() @ tree.lookup(frame, anchor.fixed_in, stamp, slack) @ placement, ground
         )
+
+    def _leading_lidar(self, topic: str) -> str | None:
+        """The first that faces the front, or else the first."""
+        if len(lidars := self._rig.lidars(topic)) < 2:
+            return next(iter(lidars), None)
+        return min(lidars, key=lambda each: not self._rig.sensor(each, slack=0).faces_front)
 
     def _lidar(self, topic: str | None, message: Message, sensor: Sensor, slack: int) -> Sensor:
         if topic is None:

@@ -34,10 +34,11 @@ class Needs:
     camera: bool = False
     anchor: Anchor | None = None
     mounts: bool = False
+    upright: bool = False  # which side of the image is up
     max_wait: float = 0.2
 
     def __bool__(self) -> bool:
-        return bool(self.boxes or self.camera or self.anchor or self.mounts)
+        return bool(self.boxes or self.camera or self.anchor or self.mounts or self.upright)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class SideInputs:
     lens: Lens | None = None
     anchorage: Anchorage | None = None
     mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
+    quarter_turns: int = 0  # clockwise, from the top of the image to where up is
     missing: str | None = None  # why the needs were not met
 
     def boxes(self) -> Objects:

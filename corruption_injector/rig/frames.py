@@ -1,11 +1,11 @@
 """The roles of tf frames: the world, the robot's body, and sensors' own."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ..geometry.tf_tree import TfTree
+from ..geometry.tf_tree import NoTransformError, TfTree
 from ..geometry.transform import Floats
 
 BASE_FRAME = "base_link"
@@ -28,36 +28,76 @@ def is_named_optical(frame: str) -> bool:
 
 
 def is_world(tree: TfTree, frame: str) -> bool:
-    """Whether a frame stands still while the robot moves: by its name, or as the root of a moving edge."""
+    """Whether a frame stands still while the robot moves: by its name, or as it is fixed to the tree's root."""
     frame = frame.lstrip("/")
     if _WORLD_NAME.search(frame):
         return True
-    if tree.root(frame) != frame or is_named_body(frame) or is_named_lidar(frame):
+    fixed_to = tree.lineage(frame, only_static=True)
+    root = tree.root(frame)
+    if (fixed_to[-1] != root and not any(map(_WORLD_NAME.search, fixed_to))) or any(
+        map(_is_on_robot, fixed_to)
+    ):
         return False
-    return any(tree.root(child) == frame and not tree.is_rigid(child, frame) for child in tree.children)
+    related = [child for child in tree.children if tree.root(child) == root]
+    if frame != root and any(
+        _is_on_robot(child) and frame in tree.lineage(child, only_static=True) for child in related
+    ):
+        return False
+    return any(not tree.is_rigid(child, frame) for child in related)
 
 
-def body_frame(tree: TfTree, frame: str, stated: str | None = None) -> str:
+def body_frame(
+    tree: TfTree, frame: str, stated: str | None = None, clues: Sequence[Collection[str]] = ()
+) -> str:
     """Return the frame of the robot that `frame` belongs to, whose x is forward and whose z is up.
 
-    For a world frame that is the one robot in it. With nothing better, it is the top of the static mounts.
+    With no better name, it is the top of the static mounts. For a world frame, see `_robot_in`.
     """
     lineage = tree.lineage(frame)
+    if is_world(tree, lineage[0]):
+        return _robot_in(tree, lineage[0], stated, clues)
     related = sorted(other for other in tree.frames if tree.root(other) == lineage[-1])
-    if stated and (named := [other for other in related if f"/{other}".endswith(f"/{stated}")]):
-        return _closest(tree, lineage, named)
-    if named := [other for other in related if is_named_body(other)]:
+    as_stated = [other for other in related if stated and f"/{other}".endswith(f"/{stated}")]
+    for named in filter(None, (as_stated, list(filter(is_named_body, related)))):
         closest = _closest(tree, lineage, named)
         # Another robot's body shares nothing with this frame but the world.
-        if is_world(tree, lineage[0]) or not is_world(tree, _meeting(tree, lineage, closest)):
+        if not is_world(tree, _meeting(tree, lineage, closest)):
             return closest
-    if is_world(tree, lineage[0]):
-        moving = {tree.static_root(other) for other in related if not is_world(tree, other)} - {lineage[-1]}
-        # The robot carries its sensors, so the most frames hang from it.
-        sizes = {root: sum(tree.static_root(other) == root for other in related) for root in sorted(moving)}
-        return max(sizes, key=sizes.__getitem__, default=lineage[0])
     named_world = next((index for index, other in enumerate(lineage) if _WORLD_NAME.search(other)), None)
     return lineage[named_world - 1] if named_world else tree.static_root(frame)
+
+
+def robots_in(tree: TfTree, world: str, stated: str | None = None) -> dict[str, set[str]]:
+    """Return the body of each robot or vehicle in a world frame, with all its frames."""
+    robots: dict[str, set[str]] = {}
+    for other in sorted(tree.frames):
+        if tree.root(other) == tree.root(world) and not is_world(tree, other):
+            robots.setdefault(body_frame(tree, other, stated), set()).add(other)
+    return robots
+
+
+def _robot_in(tree: TfTree, world: str, stated: str | None, clues: Sequence[Collection[str]]) -> str:
+    """The stated one, else the one that carries a set of `clues` frames, else the only one with parts."""
+    robots = robots_in(tree, world, stated)
+    if stated in robots:
+        return stated
+    left = list(robots)
+    for is_likely in (
+        lambda body: bool(stated) and body.endswith(f"/{stated}"),
+        *(lambda body, clue=clue: not robots[body].isdisjoint(clue) for clue in clues),
+        lambda body: any(map(is_named_lidar, robots[body])),
+        lambda body: any(not is_named_body(each) for each in robots[body] - {body}),
+        lambda body: body in (BASE_FRAME, GROUND_FRAME),
+    ):
+        left = list(filter(is_likely, left)) or left
+    if len(left) > 1:
+        choice = f"{left[0]} and {left[1]} both move in it; add `base_frame: NAME` to a --rig file"
+        raise NoTransformError(f"no transform from '{world}' to one robot ({choice})")
+    return left[0] if left else world
+
+
+def _is_on_robot(frame: str) -> bool:
+    return is_named_body(frame) or is_named_lidar(frame)
 
 
 def ground_frame(tree: TfTree, body: str) -> str | None:

@@ -11,13 +11,13 @@ from ..geometry.transform import Floats, Transform
 from ..kernels import kernel, kernel_input
 from ..messages.cdr import Header
 from ..messages.points import Points
-from .frames import body_frame, is_named_body, is_named_lidar, is_world
+from .frames import body_frame, is_named_body, is_named_lidar, is_world, robots_in
 from .origin import BeamRuns
 from .sensor import UnknownFactError, rig_file_advice
 
 # How far an estimate may lie from a frame and still be that frame. Deskewing smears it along the road.
 NEAR_ANY_FRAME, NEAR_SENSOR_FRAME, ELSEWHERE = 0.4, 1.5, 2.0
-SAME_PLACE = 0.2
+SAME_PLACE, ROBOT_SIZE = 0.2, 10.0
 ARRAY_SAMPLES, ARRAY_OFF_CENTRE, ARRAY_OUT_OF_REACH = 256, 5.0, 100.0
 _NO_OFFSET = (0.0, 0.0, 0.0)
 
@@ -97,10 +97,13 @@ def _nearest(poses: dict[str, Transform], origin: Floats, reach: float) -> str |
 
 
 def _at_estimate(frame: str, origin: Floats, poses: dict[str, Transform], tree: TfTree) -> Location:
-    why, body = "where its beams start", body_frame(tree, frame)
+    why = "where its beams start"
     if not is_world(tree, frame):
         return Location(frame, why, tuple(origin.round(2).tolist()), has_frames_axes=False)
-    if body in poses and np.linalg.norm(on_body := poses[body].inverse().apply(origin)) < 10:
+    if body := _nearest(
+        {name: poses[name] for name in poses.keys() & robots_in(tree, frame)}, origin, ROBOT_SIZE
+    ):
+        on_body = poses[body].inverse().apply(origin)
         return Location(body, why, tuple(on_body.round(2).tolist()), has_frames_axes=False)
     if np.linalg.norm(origin) < NEAR_ANY_FRAME:
         return Location(frame, "its messages' frame", is_lasting=False)

@@ -54,7 +54,8 @@ class Placement:
         location = self.location
         to_message = self._lookup(self._header.frame_id, location.frame, stamp, slack)
         # An old attitude is good enough once waiting is over. An old position is not.
-        attitude = self._attitude(stamp, math.inf if slack else 0)
+        robots = self._attitude(stamp, math.inf if slack else 0)
+        attitude = robots if self.entry.forward else self._facing_its_view(robots)
         mount = _transform(attitude.rotation, location.offset)
         own = _transform(np.eye(3), location.offset) if self._has_frames_axes(attitude) else mount
         unknown = {}
@@ -72,6 +73,7 @@ class Placement:
             pose=to_message @ own,
             level=level,
             mount=mount,
+            ahead=mount if attitude is robots else _transform(robots.rotation, location.offset),
             height=height.value,
             why={**sensor.why, **why, "height": height.why},
             unknown=unknown,
@@ -163,6 +165,9 @@ class Placement:
             attitude = attitude._replace(up=np.array(entry.up), why_up=STATED)
         if entry.forward:
             return attitude._replace(forward=np.array(entry.forward), why_forward=STATED)
+        return attitude
+
+    def _facing_its_view(self, attitude: Attitude) -> Attitude:
         if self.is_optical or self._content is Picture:
             return attitude.facing(Z if self.is_optical else X, "the camera's axis")
         if attitude.forward[0] < 0.5 and (middle := self._middle_of_view(attitude.forward)) is not None:

@@ -41,6 +41,7 @@ class Rig:
         self._heard: dict[str, Heard] = {}
         self._guessed_kinds: dict[Stream, Fact] = {}
         self._truths: set[str] = set()
+        self._bodies: dict[tuple[object, ...], str] = {}
         self._mounts: dict[str, tuple[object, frozenset[str]]] = {}
         self._awaited_tf: set[str] = set()
 
@@ -161,15 +162,13 @@ class Rig:
         """Return the topic that stands for this one's sensor: of an image's several transports, the raw one."""
         return base if (base := base_image_topic(topic)) in self._streams else topic
 
-    def first_lidar(self, topic: str) -> str | None:
-        """Return the first LiDAR heard on the robot of `topic`, or else its first depth camera's cloud."""
+    def lidars(self, topic: str) -> list[str]:
+        """Return the LiDARs on the robot of `topic` in the order heard, or else its depth cameras' clouds."""
         robot = self._robot(topic)
         own = [each.first.stream for name, each in self._heard.items() if self._robot(name) == robot]
-        ranging = [stream for stream in own if content_of(stream) is not Picture]
-        found = (
-            stream.topic for kind in (Kind.LIDAR, Kind.DEPTH) for stream in ranging if self.kind(stream) is kind
-        )
-        return next(found, None)
+        ranging = {stream.topic: self.kind(stream) for stream in own if content_of(stream) is not Picture}
+        found = ([name for name in ranging if ranging[name] is kind] for kind in (Kind.LIDAR, Kind.DEPTH))
+        return next(filter(None, found), [])
 
     def tf(self, topic: str = "", frame: str | None = None) -> TfTree:
         """Return the tf tree of the robot that publishes `topic`. Ask again for each use, as it may change."""
@@ -182,8 +181,21 @@ class Rig:
         return self.tf(topic, source).lookup(target, source, stamp)
 
     def body_frame(self, frame: str, topic: str = "") -> str:
-        """Return the frame of the robot that `frame` is on, such as base_link."""
-        return frames.body_frame(self.tf(topic, frame), frame, self.stated.base_frame)
+        """Return the frame of the robot that `frame` is on, such as base_link.
+
+        Of several robots in a world frame, it is the one that the topic is named after, or that has the data.
+        """
+        tree = self.tf(topic, frame)
+        key = frame, topic, self._trees.revision, len(self._heard), self.stated.base_frame
+        if key not in self._bodies:
+            prefix = without_copy_prefix(topic).split("/")[1:2]
+            named = {each for each in tree.frames if each.split("/")[:-1][:1] == prefix} if prefix else set()
+            kinds = {name: self.kind(heard.latest.stream) for name, heard in self._heard.items()}
+            detected = {self.frame_of(name).lstrip("/") for name in kinds if kinds[name] is Kind.DETECTIONS}
+            sensed = {self.frame_of(name).lstrip("/") for name in kinds if kinds[name].is_sensor}
+            body = frames.body_frame(tree, frame, self.stated.base_frame, (detected, named, sensed))
+            self._bodies = {old: each for old, each in self._bodies.items() if old[2:] == key[2:]} | {key: body}
+        return self._bodies[key]
 
     def is_world(self, frame: str, topic: str = "") -> bool:
         """Whether a frame stands still while the robot moves, as map and odom do."""

@@ -57,6 +57,7 @@ class Sensor:
     pose: Transform = IDENTITY  # from the sensor's own axes to the message's frame
     level: Transform = IDENTITY  # from the level frame to the message's frame
     mount: Transform = IDENTITY  # from the level frame to `frame`
+    ahead: Transform = IDENTITY  # as `mount`, but with the robot's forward even if the sensor faces elsewhere
     height: float | None = None  # above the ground, in metres
     intensity_max: float | None = None
     no_return: float | None = None  # NaN, infinity, zero, or the range that an empty beam reads
@@ -78,6 +79,11 @@ class Sensor:
     @property
     def forward(self) -> Floats:
         return self.level.rotation[:, 0]
+
+    @property
+    def faces_front(self) -> bool:
+        """Whether its forward is the robot's, give or take 45 degrees."""
+        return bool(self.mount.rotation[:, 0] @ self.ahead.rotation[:, 0] > 0.7)
 
     @property
     def conventions(self) -> Conventions:

@@ -8,8 +8,9 @@ from ...messages.picture import Picture, Pixels
 from ...messages.points import Points
 from ..context import Context
 from ..lidar.noise import scatter_some
-from ..params import Params, graded, setting
+from ..params import Content, Params, graded, setting
 from ..registry import ANY_LIDAR, fault
+from ..side_inputs import Needs
 from .painting import paint
 
 GLOW_REACH = 3.8  # in standard deviations; beyond it a glow changes no value
@@ -32,6 +33,9 @@ class StrongSunlight(Params):
         False, about="Image: a new sun each frame, as in the benchmark, instead of each episode"
     )
 
+    def needs(self, content: Content) -> Needs:
+        return Needs(upright=content is Picture)
+
 
 @fault("strong_sunlight", StrongSunlight, on=ANY_LIDAR)
 def lidar_sunlight(points: Points, params: StrongSunlight, context: Context) -> Points:
@@ -43,7 +47,10 @@ def camera_sunlight(picture: Picture, params: StrongSunlight, context: Context) 
     # Not keyed by topic, so that both cameras of a stereo pair see the sun in the same place.
     rng = context.episode_rng("sun", context.header.stamp if params.redraw else None)
     size = np.array(picture.size)
-    sun = rng.uniform((0.25, 0.30), (0.75, 0.45)) * size
+    across, down = rng.uniform((0.25, 0.30), (0.75, 0.45))
+    for _ in range(context.side_inputs.quarter_turns):
+        across, down = 1 - down, across
+    sun = np.array([across, down]) * size
     ghost = size / 2 + (sun - size / 2) * rng.uniform(-1.5, 1.5)
     ghost_size, ghost_opacity = (
         1 + rng.random() * max(size[1] / 15 - 1, 0),

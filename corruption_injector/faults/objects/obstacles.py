@@ -24,6 +24,7 @@ from ...messages.points import Indices, PlanarPoints, Points
 from ...messages.topic_names import META_SUFFIX
 from ...render.raycast import reaches
 from ...render.solids import Shape
+from ...rig.attitude import LEVEL_ENOUGH
 from ..camera.painting import SUBPIXEL_BITS, face_patch
 from ..context import Context
 from ..params import Content, Params, Seconds, Word, graded, setting
@@ -65,7 +66,7 @@ class Ghost(Params):
         unit="m",
         ge=-1e7,
         le=1e7,
-        about="Of its base. Unset: on the ground; a LaserScan always meets it",
+        about="Of its base. Unset: on the ground; a level LaserScan always meets it",
     )
     yaw: float = setting(0.0, unit="deg", ge=-360, le=360, about="Its heading")
     frame: str | None = setting(
@@ -103,8 +104,12 @@ class Ghost(Params):
         to_sensor, ground = context.side_inputs.anchored()
         base = ground if self.z is None else self.z
         centre = np.array([self.x, self.y, 0 if base is None else base + size[2] / 2])
-        if is_planar and self.z is None and abs(rise := to_sensor.rotation[2, 2]) > 0.5:
-            centre[2] -= to_sensor.apply(centre)[2] / rise  # level with the scanner
+        if is_planar and self.z is None:
+            normal = context.sensor.level.rotation.T @ context.sensor.pose.rotation[:, 2]  # of the scan's plane
+            # A level scanner would pass over a low obstacle. A tilted one meets it where it stands.
+            is_lifted = ground is None or abs(normal[2]) > LEVEL_ENOUGH
+            if is_lifted and abs(rise := normal @ to_sensor.rotation[:, 2]) > 0.5:
+                centre[2] -= normal @ to_sensor.apply(centre) / rise
         pose = to_sensor @ Transform.from_yaw(np.radians(self.yaw), centre)
         context.draw.update(centre=context.sensor.level.apply(pose.translation).tolist(), size=size.tolist())
         return PlacedObstacle(pose, size)

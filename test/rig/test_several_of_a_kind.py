@@ -1,0 +1,89 @@
+"""Rigs with more than one robot or scanner, and mounts that face away from the front."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from disguises import pixels_of
+from samples import SECOND, STORE, header, laser_bytes, to_bytes
+from scenes import cloud, image, mounts, on
+from scipy.spatial.transform import Rotation
+
+from corruption_injector.datasets.standard_rig import tf_message
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
+from corruption_injector.geometry.tf_tree import NoTransformError
+from corruption_injector.geometry.transform import Transform
+from corruption_injector.messages import types
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import RigFile
+
+HERE = Transform.identity()
+
+
+def rig_of(bodies, *messages, **stated):
+    rig = Rig(RigFile(**stated))
+    for message in (tf_message(SECOND, [("map", body, HERE) for body in bodies]), *messages):
+        rig.feed(message)
+    return rig
+
+
+@pytest.mark.parametrize("ego", ["base_link", "r2/base_link", "chassis"])
+def test_the_robot_in_the_map_is_the_one_that_carries_the_sensors(ego):
+    parts = mounts((ego, "top", HERE), ("a/base_link", "a/top", HERE))
+    assert rig_of(["a/base_link", ego], parts, cloud([(5, 0, 0)], "top")).body_frame("map") == ego
+
+
+def test_two_robots_that_nothing_tells_apart_need_the_rig_file():
+    bodies = ["r1/base_link", "r2/base_link"]
+    with pytest.raises(NoTransformError, match="base_frame"):
+        rig_of(bodies).body_frame("map", "/labels")
+    assert rig_of(bodies).body_frame("map", "/r2/labels") == "r2/base_link"
+    assert rig_of(bodies, base_frame="r2/base_link").body_frame("map") == "r2/base_link"
+    assert rig_of(["a/base_link", "base_link"], base_frame="base_link").body_frame("map") == "base_link"
+
+
+def test_a_frame_that_is_fixed_in_the_map_is_a_world_frame_unless_it_is_a_parked_robots():
+    rig = rig_of(["base_link"], mounts(("map", "site", HERE), ("map", "dock", HERE), ("dock", "laser", HERE)))
+    assert [rig.is_world(frame) for frame in ("site", "dock", "laser", "base_link")] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
+def scan(frame, time=SECOND):
+    sent = STORE.deserialize_cdr(laser_bytes(np.full(181, 20)), types.LASER_SCAN)
+    return on(f"/{frame}", types.LASER_SCAN, to_bytes(replace(sent, header=header(SECOND, frame))), time)
+
+
+def ranges(data):
+    return STORE.deserialize_cdr(data, types.LASER_SCAN).ranges
+
+
+@pytest.mark.parametrize("rear_lead", [-1000, 1000])
+def test_an_obstacle_stands_ahead_of_the_robot_whichever_scanner_comes_first(bench, rear_lead):
+    front, rear = Transform.from_yaw(0, (0.4, 0, 0.2)), Transform.from_yaw(np.pi, (-0.4, 0, 0.2))
+    links = mounts(("base_link", "front", front), ("base_link", "rear", rear))
+    sent = bench([links, scan("front"), scan("rear", SECOND - rear_lead)]).faulted(
+        "{type: ghost_obstacle, params: {x: 2}}"
+    )
+    assert (ranges(sent["/front"])[90], ranges(sent["/rear"]).min()) == pytest.approx((1.5, 20), abs=0.05)
+
+
+def test_a_tilted_scanner_meets_an_obstacle_that_stands_on_the_floor(bench):
+    tilted = Transform.from_rotation(Rotation.from_euler("y", 20, degrees=True), (0, 0, 1.5))
+    rigged = bench([mounts(("base_link", "laser", tilted)), scan("laser")])
+    hit = ranges(rigged.faulted("{type: ghost_obstacle, params: {x: 3}}")["/laser"])[90]
+    assert hit == pytest.approx(2.5 / np.cos(np.radians(20)), abs=0.05)
+
+
+@pytest.mark.parametrize("roll", [0, 90, 180, 270])
+def test_the_sun_is_above_the_horizon_however_the_camera_is_rolled(bench, roll):
+    mount = Transform.from_rotation(Rotation.from_euler("x", roll, degrees=True)) @ BODY_FROM_OPTICAL
+    rigged = bench(
+        [mounts(("base_link", "optical", mount)), image("/cam/image", np.zeros((200, 200, 3), np.uint8))]
+    )
+    sent = rigged.faulted("{type: strong_sunlight, params: {sun_size: 3, ghost: 0}}")["/cam/image"]
+    down, across = np.argwhere(pixels_of(sent)[..., 0] == 255).mean(axis=0) - 100
+    assert 9 < mount.apply(np.array([across, down, 0]))[2] < 41
