@@ -17,7 +17,7 @@ from corruption_injector.ros.status import Status
 from corruption_injector.scenario.schedule import Schedule
 
 from ..pictures.board import NEVER, Board, Dated
-from ..pictures.sensor_cache import Pair
+from ..pictures.sensor_cache import SensorPair
 
 STATUS_PERIOD, IDLE_PERIOD = 0.5, 0.1
 
@@ -122,7 +122,7 @@ class Controls:
             self._problem = str(error)
             return
         self._status, self._problem = Dated.now(status), None
-        pairs = (Pair(each.input, each.output, each.type or "") for each in status.topics)
+        pairs = (SensorPair(each.input, each.output, each.type or "") for each in status.topics)
         self._board.pairs = [pair for pair in pairs if pair.kind]
 
 

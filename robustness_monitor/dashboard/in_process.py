@@ -12,7 +12,7 @@ from corruption_injector.runtime.component import Component
 
 from ..monitor.monitor import Monitor
 from ..pictures.board import Board
-from ..pictures.sensor_cache import Pair
+from ..pictures.sensor_cache import SensorPair
 from ..topics import HEALTH_TOPIC
 from .address import Address
 from .controls import Client
@@ -27,7 +27,7 @@ class OfflineFeed(Component):
     def __init__(self, monitor: Monitor, sensors: dict[str, str]) -> None:
         """`sensors` has the type of each topic that goes through the engine."""
         self.board, self._monitor = Board(monitor), monitor
-        pairs = (Pair(topic, default_output(topic), msgtype) for topic, msgtype in sensors.items())
+        pairs = (SensorPair(topic, default_output(topic), msgtype) for topic, msgtype in sensors.items())
         self.board.pairs = [pair for pair in pairs if pair.kind]
         self._wanted: set[str] = set()
         self._began = time.monotonic()

@@ -23,7 +23,7 @@ class Memory:
             self.known[key], self._room = message, self._room - size
 
 
-class RecallingDecoder(Decoder):
+class CachingDecoder(Decoder):
     """A decoder that caches the messages which a recording's cells share."""
 
     def __init__(self, settings: MonitorSettings, memory: Memory, *, is_clean: bool) -> None:

@@ -11,7 +11,7 @@ from corruption_injector.runtime.component import Component
 from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
-from .decode_cache import Memory, RecallingDecoder
+from .decode_cache import CachingDecoder, Memory
 
 # Between two scans, scoring finds the CPU's caches cold, and takes twice as long as in a batch.
 BATCH = 500
@@ -26,7 +26,7 @@ class Scorer(Component):
     ) -> None:
         self.frames: list[FrameRecord] = []
         self._monitors = [
-            Monitor(each, self._keep, RecallingDecoder(each, _MEMORY, is_clean=is_clean), rig())
+            Monitor(each, self._keep, CachingDecoder(each, _MEMORY, is_clean=is_clean), rig())
             for each in settings
         ]
         self._topics = {topic for each in settings for topic in each.sources()}

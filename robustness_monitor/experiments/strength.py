@@ -32,5 +32,5 @@ def in_units(spec: FaultSpec, severity: float) -> str:
 
 
 def _sets_a_strength(kind: type[Params], name: str, value: object) -> bool:
-    """As fog's visibility does. It would no longer be true of the scaled strengths."""
+    """Whether this parameter determines a strength, as `visibility_m` does for fog."""
     return isinstance(value, float) and kind.implied_by({name: value}) != kind.implied_by({name: 2 * value})

@@ -42,34 +42,34 @@ class FrameAligner:
         self.frame_id = self.labels.header.frame_id
         self._level: Transform | None = None
         if self.labels.boxes is not None:
-            self._choose_stage(settings)
+            self._choose_axes(settings)
             self.labels = self._around_ego(self.placed(self.labels))
         self.view = self._view()
         self._is_wanted = self.labels.sightings.points != 0
         if not settings.labels:
             self._is_wanted &= self.labels.sightings.scores >= settings.rules.min_score
 
-    def placed(self, listing: ObjectMessage, stamp: int | None = None) -> ObjectMessage:
-        """By tf at the listing's own stamp, or at this one."""
-        source, stamp = listing.header.frame_id, stamp or listing.header.stamp
-        if listing.boxes is not None and self.labels.boxes is None:
+    def placed(self, objects: ObjectMessage, stamp: int | None = None) -> ObjectMessage:
+        """Return the objects in the common axes, by tf at their own stamp or at this one."""
+        source, stamp = objects.header.frame_id, stamp or objects.header.stamp
+        if objects.boxes is not None and self.labels.boxes is None:
             raise LeftOutError("their labels are in an image, and their detections are not")
         is_in_place = source == self.frame_id and self._level is None
-        if listing.boxes is None or is_in_place or not len(listing.boxes):
-            return listing
-        moved = listing.moved(self._levelled(self.frame.lookup(self.frame_id, source, stamp)), self.frame_id)
+        if objects.boxes is None or is_in_place or not len(objects.boxes):
+            return objects
+        moved = objects.moved(self._levelled(self.frame.lookup(self.frame_id, source, stamp)), self.frame_id)
         assert moved.boxes is not None
         boxes = upright(moved.boxes, UP)
         return moved if boxes is moved.boxes else replace(moved, boxes=boxes)
 
     def to(self, target: str, stamp: int | None = None) -> Transform:
-        """Return the transform from the stage to a tf frame, by default at the labels' stamp."""
+        """Return the transform from the common axes to a tf frame, by default at the labels' stamp."""
         transform = self.frame.lookup(target, self.frame_id, stamp or self.frame.labels.header.stamp)
         return transform if self._level is None else transform @ self._level.inverse()
 
     @property
     def to_own_frame(self) -> Transform:
-        """From the stage to the tf frame that it stands in."""
+        """From the common axes to the tf frame at whose origin they are."""
         return IDENTITY if self._level is None else self._level.inverse()
 
     def truth_for(self, detections: ObjectMessage) -> Truth:
@@ -95,7 +95,7 @@ class FrameAligner:
             return True
         return bool(np.linalg.norm(place - camera_centre(self.view.projection)) < SAME_CAMERA)
 
-    def _choose_stage(self, settings: MonitorSettings) -> None:
+    def _choose_axes(self, settings: MonitorSettings) -> None:
         frame, rig, own = self.frame, self.frame.rig, self.frame_id
         chosen = settings.frame or (frame.scan.header.frame_id if frame.scan else own)
         try:

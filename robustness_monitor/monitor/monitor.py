@@ -115,7 +115,7 @@ class Monitor(Component):
 
     def _score_frame(self, frame: PairedFrame) -> None:
         outcomes: dict[str, Scored | str] = {}
-        stage, faults = None, list[tuple[str, ...]]()
+        aligner, faults = None, list[tuple[str, ...]]()
         for topic, board in self._boards.items():
             blame = frame.blames[topic]
             board.is_known = blame.unknown is None
@@ -128,8 +128,8 @@ class Monitor(Component):
                     raise LeftOutError(f"their condition is unknown, as {blame.unknown}")
                 if blame.trouble:
                     raise LeftOutError(blame.trouble)
-                stage = stage or FrameAligner(frame, self.settings)
-                scored = outcomes[topic] = self._score(stage, topic)
+                aligner = aligner or FrameAligner(frame, self.settings)
+                scored = outcomes[topic] = self._score(aligner, topic)
             except (LeftOutError, NoTransformError, DecodeError) as cause:
                 outcomes[topic] = str(cause)
                 board.left_out[str(cause)] += 1
@@ -140,31 +140,31 @@ class Monitor(Component):
         if self._keep:
             self._keep(_record(frame, outcomes, self._boards))
         if self.watch:
-            self.watch(judge(frame, stage, outcomes, self.settings))
+            self.watch(judge(frame, aligner, outcomes, self.settings))
 
-    def _score(self, stage: FrameAligner, topic: str) -> Scored:
-        answer = stage.frame.answers[topic]
-        settings, placed = self.settings, stage.placed(answer.listing)
-        self.pairing.reasons.compare(topic, stage.labels, placed, answer.listing.header.frame_id)
-        matches, log = self._match(stage, placed)
+    def _score(self, aligner: FrameAligner, topic: str) -> Scored:
+        answer = aligner.frame.answers[topic]
+        settings, placed = self.settings, aligner.placed(answer.objects)
+        self.pairing.reasons.compare(topic, aligner.labels, placed, answer.objects.header.frame_id)
+        matches, log = self._match(aligner, placed)
         streaming, clean, official = log, None, None
-        if answer.newest is not answer.listing:
+        if answer.newest is not answer.objects:
             # Its consumer takes it for the present, so it is not moved with the ego.
-            _, streaming = self._match(stage, stage.placed(answer.newest, stage.labels.header.stamp))
-        if settings.labels and settings.clean and stage.frame.answers[settings.clean].delivery == "answered":
-            _, clean = self._match(stage, stage.placed(stage.frame.answers[settings.clean].listing))
+            _, streaming = self._match(aligner, aligner.placed(answer.newest, aligner.labels.header.stamp))
+        if settings.labels and settings.clean and aligner.frame.answers[settings.clean].delivery == "answered":
+            _, clean = self._match(aligner, aligner.placed(aligner.frame.answers[settings.clean].objects))
         if settings.protocol:
             try:
-                official = protocols.evaluate(settings.protocol, stage, placed)
+                official = protocols.evaluate(settings.protocol, aligner, placed)
             except LeftOutError as cause:
                 self._unofficial[str(cause)] += 1
-        is_synchronised = stage.frame.is_synchronised
+        is_synchronised = aligner.frame.is_synchronised
         return Scored(
             answer.delivery, answer.latency, is_synchronised, matches, log, streaming, clean, official
         )
 
-    def _match(self, stage: FrameAligner, placed: ObjectMessage) -> tuple[dict[str, Matches], MatchLog]:
-        matches, log = match_frame(stage.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
+    def _match(self, aligner: FrameAligner, placed: ObjectMessage) -> tuple[dict[str, Matches], MatchLog]:
+        matches, log = match_frame(aligner.truth_for(placed), placed.sightings, self.settings.rules), MatchLog()
         log.add(matches, self.settings.rules.min_score)
         return matches, log
 

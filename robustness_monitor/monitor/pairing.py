@@ -55,7 +55,7 @@ class LostTfError(NoTransformError):
 class Answer(NamedTuple):
     """One detector's output for a frame, and how it was delivered."""
 
-    listing: ObjectMessage  # empty unless it was answered
+    objects: ObjectMessage  # empty unless it was answered
     delivery: Delivery
     latency: int | None
     newest: ObjectMessage  # what a consumer had in hand at the frame's own moment
@@ -87,7 +87,7 @@ class PairedFrame:
 
 
 class _Heard(NamedTuple):
-    listing: ObjectMessage
+    objects: ObjectMessage
     age: int  # on arrival, since its stamp
     moment: int  # its arrival in schedule time, as finely as it is known
 
@@ -162,8 +162,8 @@ class Pairing:
             self._rig_feed.add(message, self.timeline.jumps)
             return None
         match self._decoder.decode(topic, message.msgtype, message.data):
-            case ObjectMessage() as listing:
-                self._add_objects(topic, listing, lag)
+            case ObjectMessage() as objects:
+                self._add_objects(topic, objects, lag)
             case Annotations() as notes:
                 inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
                 inbox.add(Arrival(now, notes.meta.stamp, notes))
@@ -223,13 +223,13 @@ class Pairing:
             else:
                 self.abandoned["the run ended before their deadline"] += 1
 
-    def _add_objects(self, topic: str, listing: ObjectMessage, lag: int) -> None:
-        now, stamp = self.timeline.elapsed, listing.header.stamp
-        heard = _Heard(listing, (self.timeline.clock or 0) + lag - stamp, now + lag)
-        self.reasons.hear(topic, listing)
+    def _add_objects(self, topic: str, objects: ObjectMessage, lag: int) -> None:
+        now, stamp = self.timeline.elapsed, objects.header.stamp
+        heard = _Heard(objects, (self.timeline.clock or 0) + lag - stamp, now + lag)
+        self.reasons.hear(topic, objects)
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
-            self._last_answers[topic] = listing
+            self._last_answers[topic] = objects
         if topic == self._settings.reference:
             if len(self._frames) >= MAX_ARRIVALS:
                 self._frames.popleft()
@@ -250,7 +250,7 @@ class Pairing:
         for topic in self._answers:
             answers[topic], blames[topic] = self._trace(topic, slot, frame.value.labels, occasion)
         self._last_stamp, lost = frame.stamp, bisect_left(self.lost_tf, frame.stamp - TF_GAP)
-        labels = self._with_meta(settings.reference, frame.value.labels.listing, slot)
+        labels = self._with_meta(settings.reference, frame.value.labels.objects, slot)
         scan = next((arrival.value for arrival in self._scans.belonging_to(slot)), None)
         trouble = None
         if settings.labels in self._metas and labels.meta is None:
@@ -283,7 +283,7 @@ class Pairing:
 
     def _trace(self, topic: str, slot: Slot, labels: _Heard, occasion: Occasion) -> tuple[Answer, Blame]:
         """Return a detector's answer, and the faults on the sensors' messages that it was made from."""
-        frame_id = self._last_answers.get(topic, labels.listing).header.frame_id
+        frame_id = self._last_answers.get(topic, labels.objects).header.frame_id
         is_scored = topic in self._settings.detections
         blame = self.attribution.blame(occasion, topic, frame_id) if is_scored else Blame()
         if not self._answers[topic].belonging_to(slot):
@@ -291,7 +291,7 @@ class Pairing:
         answer = self._answer(topic, slot, labels, blame)
         if answer.delivery == "answered":
             self.reasons.count_answer(topic)
-            if (stamp := answer.listing.header.stamp) == occasion.stamp:
+            if (stamp := answer.objects.header.stamp) == occasion.stamp:
                 self._in_step.add(topic)
             elif is_scored and blame.withheld is None:
                 blame = self.attribution.blame(occasion._replace(stamp=stamp), topic, frame_id)
@@ -342,22 +342,22 @@ class Pairing:
         # On another clock, a stamp says nothing of when the frame was taken, so the labels' arrival stands in.
         skew = labels.age if abs(labels.age) > SAME_CLOCK else 0
         taken = labels.moment - labels.age + skew
-        nothing = self._last_answers.get(topic, labels.listing).emptied(slot.stamp)
+        nothing = self._last_answers.get(topic, labels.objects).emptied(slot.stamp)
         in_hand = (each.value for each in reversed(inbox) if taken - deadline <= each.value.moment <= taken)
-        newest = next((heard.listing for heard in in_hand), nothing)
+        newest = next((heard.objects for heard in in_hand), nothing)
         if answer := inbox.take(slot, deadline):
-            listing = self._with_meta(topic, answer.value.listing, slot._replace(stamp=answer.stamp))
-            newest = listing if newest is answer.value.listing else newest
-            return Answer(listing, "answered", answer.value.age - skew, newest)
+            objects = self._with_meta(topic, answer.value.objects, slot._replace(stamp=answer.stamp))
+            newest = objects if newest is answer.value.objects else newest
+            return Answer(objects, "answered", answer.value.age - skew, newest)
         late = inbox.take(slot, math.inf)
         delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
 
-    def _with_meta(self, topic: str, listing: ObjectMessage, slot: Slot) -> ObjectMessage:
+    def _with_meta(self, topic: str, objects: ObjectMessage, slot: Slot) -> ObjectMessage:
         for notes in self._metas[topic].belonging_to(slot) if topic in self._metas else ():
-            if len(notes.value.meta.objects) == len(listing.sightings):
-                return listing.annotated(notes.value)
-        return listing
+            if len(notes.value.meta.objects) == len(objects.sightings):
+                return objects.annotated(notes.value)
+        return objects
 
     def _move_early_frames(self, before: int, after: int) -> None:
         """Labels can be heard just before the clock jump that starts their pass."""

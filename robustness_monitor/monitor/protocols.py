@@ -19,21 +19,21 @@ from .pairing import LostTfError
 Official = KittiEvaluation | NuScenesEvaluation | WaymoEvaluation
 
 
-def evaluate(protocol: str, stage: FrameAligner, detections: ObjectMessage) -> Official:
-    """An evaluation of this one frame, to be pooled. `detections` are placed on the stage."""
+def evaluate(protocol: str, aligner: FrameAligner, detections: ObjectMessage) -> Official:
+    """An evaluation of this one frame, to be pooled. `detections` are in the aligner's axes."""
     evaluation: Official
     if protocol == "kitti":
         evaluation = KittiEvaluation()
-        evaluation.add(*_for_kitti(stage, detections))
+        evaluation.add(*_for_kitti(aligner, detections))
         return evaluation
-    if detections.boxes is None or stage.labels.boxes is None:
+    if detections.boxes is None or aligner.labels.boxes is None:
         raise LeftOutError(f"{protocol} scores only 3D boxes")
-    if stage.view is not None:
-        detections = detections.select(stage.view.covers(detections.boxes.centers))
+    if aligner.view is not None:
+        detections = detections.select(aligner.view.covers(detections.boxes.centers))
     if not np.all((detections.sightings.scores >= 0) & (detections.sightings.scores <= 1)):
         raise LeftOutError(f"{protocol} needs scores from 0 to 1")
-    from_ego = _to_ego(stage, along_map=protocol == "nuscenes")
-    labels, found = (each.moved(from_ego, "") for each in (stage.labels, detections))
+    from_ego = _to_ego(aligner, along_map=protocol == "nuscenes")
+    labels, found = (each.moved(from_ego, "") for each in (aligner.labels, detections))
     if protocol == "waymo":
         evaluation = WaymoEvaluation()
         evaluation.add(labels.sightings, found.sightings)
@@ -44,21 +44,21 @@ def evaluate(protocol: str, stage: FrameAligner, detections: ObjectMessage) -> O
         labels.meta and labels.meta.objects,
     )
     is_nuscenes = bool(entries and entries[0].category)
-    classes = None if is_nuscenes else KITTI_CLASSES if stage.view else tuple(RANGES)
+    classes = None if is_nuscenes else KITTI_CLASSES if aligner.view else tuple(RANGES)
     evaluation = NuScenesEvaluation(classes, has_all_errors=False)
     evaluation.add(*(outside_racks(each.sightings, racks) for each in (labels, found)))
     return evaluation
 
 
-def _to_ego(stage: FrameAligner, *, along_map: bool) -> Transform:
+def _to_ego(aligner: FrameAligner, *, along_map: bool) -> Transform:
     """The benchmarks measure from the vehicle, and nuScenes along the map's axes. Both need tf."""
-    frame, transform, stamp = stage.frame, Transform.identity(), stage.labels.header.stamp
-    body = frame.rig.body_frame(stage.frame_id, frame.topic)
+    frame, transform, stamp = aligner.frame, Transform.identity(), aligner.labels.header.stamp
+    body = frame.rig.body_frame(aligner.frame_id, frame.topic)
     try:
-        if body != stage.frame_id:
-            transform = frame.rig.level_frame(body, stamp, frame.topic).inverse() @ stage.to(body)
+        if body != aligner.frame_id:
+            transform = frame.rig.level_frame(body, stamp, frame.topic).inverse() @ aligner.to(body)
         if along_map and frame.rig.is_world(world := frame.rig.tf(frame.topic, body).root(body), frame.topic):
-            turn = stage.to(world).rotation @ transform.rotation.T
+            turn = aligner.to(world).rotation @ transform.rotation.T
             transform = Transform(turn, np.zeros(3)) @ transform
     except LostTfError as error:
         raise LeftOutError(str(error)) from error
@@ -67,14 +67,14 @@ def _to_ego(stage: FrameAligner, *, along_map: bool) -> Transform:
     return transform
 
 
-def _for_kitti(stage: FrameAligner, detections: ObjectMessage) -> tuple[ObjectTable, ObjectTable]:
+def _for_kitti(aligner: FrameAligner, detections: ObjectMessage) -> tuple[ObjectTable, ObjectTable]:
     """KITTI's boxes stand upright in the camera's axes, and a detection's image box is its projection."""
-    view, labels = stage.view, stage.labels
+    view, labels = aligner.view, aligner.labels
     if view is None:
         raise LeftOutError("kitti needs the view, image boxes, occlusion and truncation in the labels' meta")
     to_camera = BODY_FROM_OPTICAL @ _camera_pose(view.projection).inverse()
     if detections.boxes is None:
-        if not stage.is_labelled_camera(detections.header.frame_id):
+        if not aligner.is_labelled_camera(detections.header.frame_id):
             raise LeftOutError(f"'{detections.header.frame_id}' is not the camera that KITTI labels")
         found = detections.sightings
     else:

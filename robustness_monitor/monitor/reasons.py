@@ -33,13 +33,13 @@ class Reasons:
         self._frames: dict[str, tuple[str, str]] = {}
         self._matched: set[str] = set()
 
-    def hear(self, topic: str, listing: ObjectMessage) -> None:
-        sightings = listing.sightings
+    def hear(self, topic: str, objects: ObjectMessage) -> None:
+        sightings = objects.sightings
         if len(self.classes[topic]) < MAX_CLASSES:
             self.classes[topic].update(sightings.classes.tolist())
         if len(sightings) and not (self._sized.get(topic) and self._confident.get(topic)):
             edges = sightings.image_boxes
-            sizes = edges[:, 2:] - edges[:, :2] if listing.boxes is None else listing.boxes.sizes
+            sizes = edges[:, 2:] - edges[:, :2] if objects.boxes is None else objects.boxes.sizes
             self._sized[topic] = self._sized.get(topic) or bool((sizes > 0).all(axis=1).any())
             is_confident = bool((sightings.scores >= self._settings.rules.min_score).any())
             self._confident[topic] = self._confident.get(topic) or is_confident
@@ -52,7 +52,7 @@ class Reasons:
         self._offsets[topic] = offset
 
     def compare(self, topic: str, labels: ObjectMessage, placed: ObjectMessage, frame: str) -> None:
-        """Take one frame's boxes on a common stage. `frame` is the one that the detections came in."""
+        """Take one frame's boxes in common axes. `frame` is the one that the detections came in."""
         if topic in self._matched or labels.boxes is None or placed.boxes is None:
             return
         if _any_near(labels.sightings, placed.sightings, self._settings.rules.match_distance):

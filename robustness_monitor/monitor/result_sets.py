@@ -114,10 +114,10 @@ class ScoringTask:
                 try:
                     if trouble := frame.blames[topic].trouble:
                         raise LeftOutError(trouble)
-                    stage = FrameAligner(frame, self.topics)
-                    placed = stage.placed(answer.listing)
-                    reasons.compare(topic, stage.labels, placed, answer.listing.header.frame_id)
-                    yield (index, position), protocols.evaluate(self.protocol, stage, placed)
+                    aligner = FrameAligner(frame, self.topics)
+                    placed = aligner.placed(answer.objects)
+                    reasons.compare(topic, aligner.labels, placed, answer.objects.header.frame_id)
+                    yield (index, position), protocols.evaluate(self.protocol, aligner, placed)
                 except (LeftOutError, NoTransformError) as cause:
                     left_out[str(cause)] += 1
                 else:

@@ -57,29 +57,29 @@ class ScoredFrame(NamedTuple):
 
 def judge(
     frame: PairedFrame,
-    stage: FrameAligner | None,
+    aligner: FrameAligner | None,
     outcomes: Mapping[str, Scored | str],
     settings: MonitorSettings,
 ) -> ScoredFrame:
     left_out = {topic: cause for topic, cause in outcomes.items() if isinstance(cause, str)}
-    if stage is None:
+    if aligner is None:
         return ScoredFrame(frame, frame.labels.header, None, {}, left_out)
     judgements = {}
     for topic in (each for each in settings.answers if each not in left_out):
         with suppress(LeftOutError, NoTransformError):  # only the clean detections are still untried
-            placed, scored = stage.placed(frame.answers[topic].listing), outcomes.get(topic)
+            placed, scored = aligner.placed(frame.answers[topic].objects), outcomes.get(topic)
             if isinstance(scored, Scored):
                 matches = scored.matches
             else:
-                matches = match_frame(stage.truth_for(placed), placed.sightings, settings.rules)
-            judgements[topic] = _judgement(stage.labels, placed, matches, settings.rules.min_score)
+                matches = match_frame(aligner.truth_for(placed), placed.sightings, settings.rules)
+            judgements[topic] = _judgement(aligner.labels, placed, matches, settings.rules.min_score)
     return ScoredFrame(
         frame,
-        Header(frame.labels.header.stamp, stage.frame_id),
-        stage.labels,
+        Header(frame.labels.header.stamp, aligner.frame_id),
+        aligner.labels,
         judgements,
         left_out,
-        stage.to_own_frame,
+        aligner.to_own_frame,
     )
 
 
@@ -97,5 +97,5 @@ def _judgement(
     return Judgement(placed.select(is_confident), marks[is_confident], label_marks)
 
 
-def _layer(name: str, listing: ObjectMessage, colour: tuple[float, float, float]) -> list[Layer]:
-    return [] if listing.boxes is None else [Layer(name, listing.boxes, colour)]
+def _layer(name: str, objects: ObjectMessage, colour: tuple[float, float, float]) -> list[Layer]:
+    return [] if objects.boxes is None else [Layer(name, objects.boxes, colour)]

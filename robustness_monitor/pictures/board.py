@@ -19,7 +19,7 @@ from ..monitor.monitor import Monitor
 from ..monitor.monitor_report import Report
 from ..monitor.scored_frame import ScoredFrame
 from ..topics import HEALTH_TOPIC, WEIGHTS_TOPIC
-from .sensor_cache import Pair, SensorCache, Shots, facing_forward
+from .sensor_cache import SensorCache, SensorPair, Shots, facing_forward
 
 MAX_SAMPLES = 7200  # an hour of reports
 WATCHED_FOR = 3.0  # seconds after a browser's last request
@@ -56,7 +56,7 @@ class Sample(NamedTuple):
 class Moment(NamedTuple):
     """A scored frame with its sensor messages, ready to be drawn."""
 
-    verdict: ScoredFrame | None
+    scored: ScoredFrame | None
     shots: dict[str, Shots]  # by clean topic
     turn: Transform = Transform.identity()  # from the boxes' frame to the view from above
 
@@ -74,14 +74,14 @@ class Board:
             SensorCache(monitor.settings.deadline, monitor.pairing.rig),
         )
         # Written by the monitor's side.
-        self.report = self.moment = self._verdict = self._heard = NEVER
+        self.report = self.moment = self._scored = self._heard = NEVER
         self.scenario = ""
         self._samples: deque[Sample] = deque(maxlen=MAX_SAMPLES)
         self._bulletins = dict.fromkeys(_BULLETINS, NEVER)
         # Written by the page's side.
-        self.pairs: list[Pair] = []
+        self.pairs: list[SensorPair] = []
         self.visit = NEVER
-        self._asked: dict[Pair, Dated] = {}
+        self._asked: dict[SensorPair, Dated] = {}
 
     @property
     def is_watched(self) -> bool:
@@ -95,7 +95,7 @@ class Board:
         if not self.is_watched:
             self.moment = NEVER
             return {}
-        if self._verdict.age > UNLABELLED_AFTER and self._heard.at > self.moment.at:
+        if self._scored.age > UNLABELLED_AFTER and self._heard.at > self.moment.at:
             shots = {pair.clean: self._shelves.shots(pair, None, now) for pair in shown}
             self.moment = Dated(Moment(None, shots), self._heard.at)
         return {**topics, WEIGHTS_TOPIC: types.STRING}
@@ -107,9 +107,9 @@ class Board:
             self._heard = Dated.now(topic)
             self._shelves.add(topic, msgtype, data, self._pairing.timeline.elapsed)
 
-    def see(self, verdict: ScoredFrame) -> None:
-        shots = {pair.clean: self._shelves.shots(pair, verdict, verdict.frame.time) for pair in self._shown()}
-        self.moment, self._verdict = Dated.now(Moment(verdict, shots, facing_forward(verdict))), Dated.now(None)
+    def see(self, scored: ScoredFrame) -> None:
+        shots = {pair.clean: self._shelves.shots(pair, scored, scored.frame.time) for pair in self._shown()}
+        self.moment, self._scored = Dated.now(Moment(scored, shots, facing_forward(scored))), Dated.now(None)
 
     def add_report(self, report: Report) -> None:
         """A score is drawn at the time of its newest frame, so that it lines up with the episodes."""
@@ -135,5 +135,5 @@ class Board:
         except DecodeError as error:
             return {"topic": topic, "problem": f"The last message on {topic} was unreadable: {error}."}
 
-    def _shown(self) -> list[Pair]:
+    def _shown(self) -> list[SensorPair]:
         return [pair for pair, last in self._asked.items() if last.age < WATCHED_FOR]

@@ -31,26 +31,26 @@ _FOOTPRINT = FACES[-1]
 
 def draw(moment: Moment, settings: MonitorSettings, detector: str, scan: str, camera: str) -> dict[str, Any]:
     """Outlines are in metres from above, and in shares of the width and height in a camera."""
-    verdict, reach = moment.verdict, min(MARGIN * settings.rules.max_range, LONGEST_REACH)
+    scored, reach = moment.scored, min(MARGIN * settings.rules.max_range, LONGEST_REACH)
     from_above = _scans(moment, moment.shots[scan], reach) if scan in moment.shots else {}
     lens = _Lens(moment.shots[camera]) if camera in moment.shots else None
-    drawn: dict[str, Any] = {"reach": reach, "is_scored": verdict is not None}
+    drawn: dict[str, Any] = {"reach": reach, "is_scored": scored is not None}
     for side, topic in (("clean", settings.clean), ("faulted", detector)):
         boxes = []
-        if verdict and verdict.labels:
-            own, chosen = verdict.judgements.get(topic or ""), verdict.judgements.get(detector)
-            marks = np.full(len(verdict.labels.sightings), "label")
+        if scored and scored.labels:
+            own, chosen = scored.judgements.get(topic or ""), scored.judgements.get(detector)
+            marks = np.full(len(scored.labels.sightings), "label")
             if judgement := own or chosen:
                 marks = np.where(
                     judgement.label_marks == "unscored", "unscored", judgement.label_marks if own else marks
                 )
-            boxes = _boxes(verdict.labels, marks, moment.turn, lens)
+            boxes = _boxes(scored.labels, marks, moment.turn, lens)
             boxes += _boxes(own.detections, own.detection_marks, moment.turn, lens) if own else []
         drawn[side] = {"boxes": boxes, "scan": from_above.get(side), "camera": lens and lens.views[side]}
-    if verdict:
-        drawn["faults"] = verdict.frame.blames[detector].faults
-        drawn["left_out"] = verdict.left_out.get(detector)
-        drawn["delivery"] = verdict.frame.answers[detector].delivery
+    if scored:
+        drawn["faults"] = scored.frame.blames[detector].faults
+        drawn["left_out"] = scored.left_out.get(detector)
+        drawn["delivery"] = scored.frame.answers[detector].delivery
     return drawn
 
 
@@ -79,7 +79,7 @@ def _boxes(objects: ObjectMessage, marks: Marks, turn: Transform, lens: "_Lens |
 def _opened(shot: Shot) -> tuple[Any, dict[str, Any]]:
     view = {"topic": shot.topic, "note": shot.note, "is_old": shot.is_old, "image": None}
     try:
-        return shot.packet and decode(shot.packet)[0], view
+        return shot.message and decode(shot.message)[0], view
     except InputError as error:
         return None, {**view, "note": f"It cannot be shown: {error}."}
 
@@ -92,7 +92,7 @@ def _scans(moment: Moment, shots: Shots, reach: float) -> dict[str, dict[str, An
         views[side] = view
         if not isinstance(points, Points):
             continue
-        if moment.verdict and shots.from_boxes is None:
+        if moment.scored and shots.from_boxes is None:
             view["note"] = "tf does not connect it to the labels, so the boxes may not line up."
         x, y, z = matrix[:, :3] @ points.xyz.T + matrix[:, 3:]
         ground = ground or ground_below(np.column_stack([each[:: len(z) // SAMPLES + 1] for each in (x, y, z)]))
@@ -125,8 +125,8 @@ class _Lens:
         for side, shot in (("clean", shots.clean), ("faulted", shots.faulted)):
             picture, view = _opened(shot)
             self.views[side] = view
-            if shot.packet and picture:
-                self._size, self._frame_id = picture.size, shot.packet.frame_id
+            if shot.message and picture:
+                self._size, self._frame_id = picture.size, shot.message.frame_id
                 if shots.lens and shots.from_boxes:
                     self._lens = shots.lens.for_image(picture.size).for_points_in(shots.from_boxes)
                 view.update(image=_data_url(_thumbnail(picture), "jpeg"), is_calibrated=self._lens is not None)

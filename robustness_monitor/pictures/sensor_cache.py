@@ -24,7 +24,7 @@ SILENT_AFTER = 2 * SECOND
 MAX_MESSAGES, MAX_BYTES = 200, 200_000_000  # of one topic
 
 
-class Pair(NamedTuple):
+class SensorPair(NamedTuple):
     """One sensor, before and after the injector."""
 
     clean: str
@@ -48,7 +48,7 @@ class Shot(NamedTuple):
     """The scan or image that is shown for one topic in a frame."""
 
     topic: str
-    packet: Message | None
+    message: Message | None
     note: str | None = None
     is_old: bool = False  # it is not this frame's
 
@@ -66,7 +66,7 @@ class Shots(NamedTuple):
 class _Kept(NamedTuple):
     time: int
     stamp: int
-    packet: Message
+    message: Message
 
 
 class SensorCache:
@@ -80,10 +80,10 @@ class SensorCache:
         self._kept: dict[str, deque[_Kept]] = {}
 
     def add(self, topic: str, msgtype: str, data: bytes, time: int) -> None:
-        packet, shelf = Message(Stream(topic, msgtype, True), 0, data), self._kept.setdefault(topic, deque())
+        message, shelf = Message(Stream(topic, msgtype, True), 0, data), self._kept.setdefault(topic, deque())
         if msgtype == types.CAMERA_INFO and without_copy_prefix(topic) == topic:
-            self._rig.feed(packet)
-        shelf.append(_Kept(time, packet.stamp or 0, packet))
+            self._rig.feed(message)
+        shelf.append(_Kept(time, message.stamp or 0, message))
         while len(shelf) > max(1, min(MAX_MESSAGES, MAX_BYTES // (len(data) + 1))):
             shelf.popleft()
 
@@ -94,38 +94,38 @@ class SensorCache:
             while len(shelf) > 1 and shelf[1].time < since:
                 shelf.popleft()
 
-    def shots(self, pair: Pair, verdict: ScoredFrame | None, now: int) -> Shots:
+    def shots(self, pair: SensorPair, scored: ScoredFrame | None, now: int) -> Shots:
         """Without a scored frame, the newest."""
-        if verdict is None:
+        if scored is None:
             clean, faulted = (self._newest(topic, now) for topic in pair[:2])
         else:
-            clean, faulted = self._of_frame(pair, verdict.header.stamp, verdict.frame.time)
+            clean, faulted = self._of_frame(pair, scored.header.stamp, scored.frame.time)
         if pair.clean == pair.faulted:
             clean = Shot(pair.clean, None, "The clean topic is in the sensors' own DDS domain.")
-        packet, lens, level = clean.packet or faulted.packet, None, Transform.identity()
+        message, lens, level = clean.message or faulted.message, None, Transform.identity()
         with suppress(InputError):
-            if packet and pair.kind == "camera":
-                lens = self._rig.lens(pair.clean, packet.stamp)
-            elif packet:
-                level = from_above(self._rig, packet.frame_id or "", packet.stamp or 0, pair.clean)
-        return Shots(clean, faulted, _placement(verdict, packet), lens, level)
+            if message and pair.kind == "camera":
+                lens = self._rig.lens(pair.clean, message.stamp)
+            elif message:
+                level = from_above(self._rig, message.frame_id or "", message.stamp or 0, pair.clean)
+        return Shots(clean, faulted, _placement(scored, message), lens, level)
 
     def _newest(self, topic: str, now: int) -> Shot:
         if not (shelf := self._kept.get(topic)):
             return Shot(topic, None, "Nothing has arrived yet.")
         if (age := now - shelf[-1].time) > SILENT_AFTER:
-            return Shot(topic, shelf[-1].packet, f"Nothing for {age // SECOND} s.", True)
-        return Shot(topic, shelf[-1].packet)
+            return Shot(topic, shelf[-1].message, f"Nothing for {age // SECOND} s.", True)
+        return Shot(topic, shelf[-1].message)
 
-    def _of_frame(self, pair: Pair, stamp: int, time: int) -> tuple[Shot, Shot]:
+    def _of_frame(self, pair: SensorPair, stamp: int, time: int) -> tuple[Shot, Shot]:
         """A delay counts from the clean message, as both wait alike in a busy monitor."""
         clean = self._nearest(pair.clean, stamp, time, SAME_FRAME)
         faulted = self._nearest(pair.faulted, clean.stamp if clean else stamp, time, 0 if clean else SAME_FRAME)
         delay = faulted.time - clean.time if clean and faulted else 0
         note = f"Came {delay // MILLISECOND} ms after the clean one." if delay > self._deadline else None
         return (
-            Shot(pair.clean, clean.packet) if clean else self._last_before(pair.clean, time),
-            Shot(pair.faulted, faulted.packet, note) if faulted else self._last_before(pair.faulted, time),
+            Shot(pair.clean, clean.message) if clean else self._last_before(pair.clean, time),
+            Shot(pair.faulted, faulted.message, note) if faulted else self._last_before(pair.faulted, time),
         )
 
     def _nearest(self, topic: str, stamp: int, time: int, tolerance: int) -> _Kept | None:
@@ -135,24 +135,22 @@ class SensorCache:
     def _last_before(self, topic: str, time: int) -> Shot:
         if before := [each for each in self._kept.get(topic, ()) if each.time <= time + SAME_FRAME]:
             return Shot(
-                topic, before[-1].packet, "None has this frame's stamp. Showing the last that came.", True
+                topic, before[-1].message, "None has this frame's stamp. Showing the last that came.", True
             )
         return Shot(topic, None, "Nothing has arrived for this frame.")
 
 
-def facing_forward(verdict: ScoredFrame) -> Transform:
+def facing_forward(scored: ScoredFrame) -> Transform:
     """Turns the boxes' frame so that the vehicle drives along x. A LiDAR may be mounted any way round."""
-    frame, (stamp, frame_id) = verdict.frame, (verdict.header.stamp, verdict.header.frame_id)
+    frame, (stamp, frame_id) = scored.frame, (scored.header.stamp, scored.header.frame_id)
     with suppress(InputError):
-        return from_above(frame.rig, frame_id, stamp, frame.topic) @ verdict.to_header
+        return from_above(frame.rig, frame_id, stamp, frame.topic) @ scored.to_header
     return Transform.identity()
 
 
-def _placement(verdict: ScoredFrame | None, packet: Message | None) -> Transform | None:
-    if verdict and packet:
+def _placement(scored: ScoredFrame | None, message: Message | None) -> Transform | None:
+    if scored and message:
         with suppress(NoTransformError):
-            header = verdict.header
-            return (
-                verdict.frame.lookup(packet.frame_id or "", header.frame_id, header.stamp) @ verdict.to_header
-            )
+            header = scored.header
+            return scored.frame.lookup(message.frame_id or "", header.frame_id, header.stamp) @ scored.to_header
     return None

@@ -29,7 +29,7 @@ from ..monitor.scored_frame import ScoredFrame
 from ..monitor.settings import MonitorSettings
 from ..pictures.board import Moment
 from ..pictures.drawing import draw
-from ..pictures.sensor_cache import Pair, SensorCache, facing_forward
+from ..pictures.sensor_cache import SensorCache, SensorPair, facing_forward
 from ..stack.description import BUILT_IN, FUSION, Producer
 from ..stack.trial import Trial
 from .findings import WorstFrame
@@ -124,7 +124,7 @@ class _Painter(Component):
         self._sensors, self._wanted = sensors, wanted
         self._infos = set(map(rig.camera_info_topic, sensors))
         self._cache = SensorCache(self._settings.deadline, self._pairing.rig)
-        self._pairs: dict[str, Pair] = {}
+        self._pairs: dict[str, SensorPair] = {}
         self._scored: list[ScoredFrame] = []
         for monitor in monitors:
             monitor.watch = self._scored.append
@@ -137,7 +137,7 @@ class _Painter(Component):
         topic, msgtype = message.topic, message.msgtype
         self._cache.add(topic, msgtype, message.data, self._pairing.timeline.elapsed)
         if topic in self._sensors:
-            self._pairs[topic] = Pair(topic, default_output(topic), msgtype)
+            self._pairs[topic] = SensorPair(topic, default_output(topic), msgtype)
         return []
 
     def advance(self, now: int) -> list[Message]:
@@ -155,18 +155,18 @@ class _Painter(Component):
 
 
 def _side(
-    verdict: ScoredFrame,
+    scored: ScoredFrame,
     settings: MonitorSettings,
     producer: Producer,
     shelves: SensorCache,
-    pairs: Collection[Pair],
+    pairs: Collection[SensorPair],
 ) -> Side:
     """The detector's own scan and camera, or else another detector's."""
     order = {topic: place for place, topic in enumerate(producer.sensors)}
     ranked = sorted(pairs, key=lambda pair: (order.get(pair.clean, len(order)), pair.clean))
     scan, camera = (next((pair for pair in ranked if pair.kind == kind), None) for kind in ("scan", "camera"))
-    shots = {pair.clean: shelves.shots(pair, verdict, verdict.frame.time) for pair in (scan, camera) if pair}
+    shots = {pair.clean: shelves.shots(pair, scored, scored.frame.time) for pair in (scan, camera) if pair}
     names = (pair.clean if pair else "" for pair in (scan, camera))
-    drawn = draw(Moment(verdict, shots, facing_forward(verdict)), settings, producer.topic, *names)
-    found = np.count_nonzero(verdict.judgements[producer.topic].label_marks == "found")
+    drawn = draw(Moment(scored, shots, facing_forward(scored)), settings, producer.topic, *names)
+    found = np.count_nonzero(scored.judgements[producer.topic].label_marks == "found")
     return {**drawn["faulted"], "reach": drawn["reach"], "found": found}

@@ -53,11 +53,11 @@ class Viewers:
         if self.board:
             self._subscribe(self.board)
 
-    def _see(self, verdict: ScoredFrame) -> None:
+    def _see(self, scored: ScoredFrame) -> None:
         if self._markers and self._wants_markers:
-            self._markers.publish(verdict.markers())
+            self._markers.publish(scored.markers())
         if self.board and self.board.is_watched:
-            self.board.see(verdict)
+            self.board.see(scored)
 
     def _subscribe(self, board: Board) -> None:
         """Not through `Inputs`, which never lets go of a topic and takes its silence for trouble."""

@@ -31,11 +31,11 @@ from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.pictures import board as boards
 from robustness_monitor.pictures.board import Board, Dated
 from robustness_monitor.pictures.drawing import SCAN_PIXELS, draw
-from robustness_monitor.pictures.sensor_cache import MAX_MESSAGES, Pair, SensorCache
+from robustness_monitor.pictures.sensor_cache import MAX_MESSAGES, SensorCache, SensorPair
 from robustness_monitor.topics import HEALTH_TOPIC
 
 TOKEN = "a-token-of-some-length"
-SCAN, LENS = (Pair(each.topic, f"/faulted{each.topic}", each.msgtype) for each in (LIDAR, CAMERA))
+SCAN, LENS = (SensorPair(each.topic, f"/faulted{each.topic}", each.msgtype) for each in (LIDAR, CAMERA))
 NO_INJECTOR = "There is no injector."
 
 
@@ -219,7 +219,7 @@ def test_the_boxes_and_the_markers_agree_with_the_score():
     assert (run.recall, run.precision) == pytest.approx((1 / 3, 1 / 2), abs=1e-3)
 
     places = {}
-    for marker in cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers[1:]:
+    for marker in cdr.deserialize(board.moment.value.scored.markers(), MARKER_ARRAY).markers[1:]:
         places.setdefault(marker.ns.removeprefix(f"{DETECTIONS[0]} "), []).append(marker.pose.position.x)
     shown = [places[name] for name in ("labels", "detections", "phantoms", "misses")]
     assert shown == [[10, 20, 30, 60], [10.5, 5], [0], [20, 30]]
@@ -259,7 +259,7 @@ def test_boxes_in_an_image_are_drawn_there_alone():
     label, found = drawn(monitor, board)["faulted"]["boxes"]
     assert (label["mark"], found["mark"], found["above"]) == ("found", "true", [])
     assert found["seen"] == [[[0.2, 0.3], [0.3, 0.3], [0.3, 0.7], [0.2, 0.7]]]
-    assert len(cdr.deserialize(board.moment.value.verdict.markers(), MARKER_ARRAY).markers) == 1
+    assert len(cdr.deserialize(board.moment.value.scored.markers(), MARKER_ARRAY).markers) == 1
 
 
 def test_an_empty_scan_and_no_answer_are_drawn_as_misses_in_the_dark():
@@ -298,8 +298,8 @@ def test_a_dropped_or_late_scan_does_not_pass_for_a_timely_one(arrivals, shown, 
         for stamp, arrival in times.items():
             data = scan_bytes(np.ones((1, 4), np.float32), stamp * PERIOD)
             shelves.add(topic, SCAN.msgtype, data, (arrival - 10) * PERIOD)
-    shot = shelves.shots(SCAN, board.moment.value.verdict, 0).faulted
-    assert (shot.packet.stamp, words in (shot.note or ""), shot.is_old) == (shown * PERIOD, True, is_old)
+    shot = shelves.shots(SCAN, board.moment.value.scored, 0).faulted
+    assert (shot.message.stamp, words in (shot.note or ""), shot.is_old) == (shown * PERIOD, True, is_old)
     assert bool(shot.note) == bool(words)
 
 

@@ -23,7 +23,7 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.experiments import cell, fingerprints, workers
 from robustness_monitor.experiments.breaking import breaking_point
-from robustness_monitor.experiments.decode_cache import LEAST_BYTES_EACH, Memory, RecallingDecoder
+from robustness_monitor.experiments.decode_cache import LEAST_BYTES_EACH, CachingDecoder, Memory
 from robustness_monitor.experiments.gate import Requirement, judge, read_requirements
 from robustness_monitor.experiments.results import Point, read_sweep
 from robustness_monitor.experiments.strength import at_severity, in_units
@@ -332,7 +332,7 @@ def test_what_is_remembered_is_bounded_and_is_what_decoding_would_give():
     memory = Memory(2 * max(len(car(SECOND)), LEAST_BYTES_EACH))
 
     def decode(now, topic=LABELS, *, is_clean=False, **settings):
-        return RecallingDecoder(MonitorSettings(**settings), memory, is_clean=is_clean).decode(*topic, car(now))
+        return CachingDecoder(MonitorSettings(**settings), memory, is_clean=is_clean).decode(*topic, car(now))
 
     assert decode(SECOND, DETECTIONS) is not decode(SECOND, DETECTIONS)
     first, renamed = decode(SECOND), decode(SECOND, class_map={"car": "van"})
