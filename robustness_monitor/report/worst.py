@@ -4,14 +4,16 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import camera_info_topic
+from corruption_injector.rig.rig_file import parse_rig_file
 from corruption_injector.scenario.loading import load_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE, Scenario
 
 from ..experiments.claim import CELLS
-from ..experiments.plan import Setup
+from ..experiments.plan import Setup, stated_rig
 from ..stack.description import Producer
 from .findings import Key, WorstFrame
 from .sweep_source import SweepSource
@@ -70,8 +72,13 @@ def _commands(source: SweepSource, frame: WorstFrame) -> Iterator[str]:
     """The last prints the frame's record."""
     setup, producer = source.result.plan.setup, source.points[frame.detector, "", 0][0].producer
     scenario = cell_scenario(source, frame)
+    rig = _rig_text(setup)
+    with_rig = ' --rig "$rig"' if rig else ""
+    if rig:  # the file may have changed or gone, and a fixed name could replace one of the user's
+        yield "rig=$(mktemp)"
+        yield f'{shlex.join(["printf", "%s", rig])} > "$rig"'
     if any(each.name == producer.name for each in setup.detectors) and setup.labels:
-        yield from _by_hand(source, frame, producer)
+        yield from (command + with_rig for command in _by_hand(source, frame, producer))
         records = "run/frames.jsonl"
     else:
         # Only a sweep gives fusion the health of the clean run, and a detector its own clean output as labels.
@@ -79,14 +86,23 @@ def _commands(source: SweepSource, frame: WorstFrame) -> Iterator[str]:
             update={"faults": [each for each in source.result.faults if each.id == frame.fault]}
         )
         text = shlex.join(["printf", "%s", own.model_dump_json(exclude_defaults=True)])
-        yield f"{text} |\n{_sweep(frame, setup)}"
+        yield f"{text} |\n{_sweep(frame, setup)}{with_rig}"
         records = "again/cells/*-seed*/frames.jsonl"
     yield f"grep '\"stamp\":{frame.stamp},' {records}"
 
 
+def _rig_text(setup: Setup) -> str:
+    """Return the sweep's rig file. Labels under another name are added, so that `corrupt` spares them."""
+    if setup.labels in (None, LABELS_TOPIC):
+        return setup.rig
+    return stated_rig(setup.rig, setup.labels).model_dump_json(exclude_none=True)
+
+
 def _by_hand(source: SweepSource, frame: WorstFrame, producer: Producer) -> Iterator[str]:
     setup, scenario = source.result.plan.setup, path_text(source.folder / CELLS / frame.cell / SCENARIO_FILE)
-    cameras = [camera_info_topic(producer.sensors[0])] if producer.msgtype == types.DETECTIONS_2D else []
+    sensor = producer.sensors[0]
+    info = parse_rig_file(setup.rig).entry(sensor).camera_info or camera_info_topic(sensor)
+    cameras = [info] if producer.msgtype == types.DETECTIONS_2D else []
     yield _command("corrupt", frame.recording, "faulted", "--scenario", scenario)
     yield _command(
         "detect", "faulted", "detected", "--detector", producer.name, *_each("--topic", producer.sensors)

@@ -3,12 +3,17 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
+from disguises import Renamed
+from samples import write_bag
 
+from corruption_injector.bags.reader import open_bag
 from corruption_injector.datasets.convert import write_recording
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.cli import run
@@ -346,3 +351,31 @@ def test_a_folder_with_no_result_is_refused(cli, tmp_path):
     assert "has saved no result yet" in cli("report", tmp_path).err
     (tmp_path / "sweep.json").write_text('{"version": 2}')
     assert "Upgrade" in cli("report", tmp_path).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labels", ["/labels", "/truth"])
+def test_pictures_and_commands_use_the_sweeps_rig_when_its_file_is_gone(swept, cli, tmp_path, labels):
+    """The rig turns the LiDAR's front round, so that the other half of the cars is lost."""
+    with open_bag(swept.parent / "bag") as bag:
+        names = Renamed({"/labels": labels, "/labels/meta": f"{labels}/meta"})
+        write_bag(tmp_path / "bag", names.on(bag.messages(bag.topics)))
+    rig, faults, out = tmp_path / "rig.yaml", tmp_path / "faults.yaml", tmp_path / "sweep"
+    rig.write_text("# it's 100% $HOME\nsensors:\n  /lidar/points: {forward: -x, no_return: nan}\n")
+    faults.write_text("faults: [{type: fov_lost}, {type: outage, topic: /radar/objects}]")
+    options = "--detector=lidar", "--severity=5", "--refine=0", "--jobs=1", f"--labels={labels}"
+    cli("sweep", tmp_path / "bag", "--out", out, "--scenario", faults, "--rig", rig, *options).ok()
+    rig.unlink()
+    cli("report", out).ok()
+    frames = findings(out)["worst_frames"]
+    assert [each["no_picture"] for each in frames] == [None, None]
+    assert all('--rig "$rig"' in each["command"] for each in frames)
+
+    (frame,) = (each for each in frames if each["fault"] == "fov_lost")
+    script = frame["command"].replace("sensor-faults ", f"{shlex.quote(sys.executable)} -m robustness_monitor ")
+    script = f"export TMPDIR=$PWD; {script}"
+    done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    again = FrameRecord.from_json(done.stdout.splitlines()[-1])
+    stored = next(each for each in read_frames(out / "cells" / frame["cell"]) if each.stamp == frame["stamp"])
+    assert any(each in stored.detectors.values() for each in again.detectors.values())
