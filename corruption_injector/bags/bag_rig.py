@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from ..durations import SECOND
-from ..errors import InputError, suggest
+from ..errors import InputError
 from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
 from ..rig.sensor import UnknownFactError
-from ..rig.tf_trees import namespace_of
 from .reader import Bag
 
 TF_LOOK_AHEAD, MOST_TF_MESSAGES = SECOND, 500
@@ -35,15 +34,8 @@ def read_rig(
 
 def _check_tf_names(rig: Rig) -> None:
     """A misspelt base_frame or tf topic would else be passed over, and the sensors placed without it."""
-    tf_topics = [stream.topic for stream in rig.streams if stream.is_tf]
-    for stream in rig.streams if tf_topics else ():
-        stated = rig.stated.entry(stream.topic).tf
-        if stated and namespace_of(stated) not in map(namespace_of, tf_topics):
-            raise InputError(
-                f"The rig file names the tf topic '{stated}', and there is none. {suggest(stated, tf_topics)}"
-            )
     try:
-        rig.check_base_frame()
+        rig.check_tf_names(stream.topic for stream in rig.streams)
     except UnknownFactError as error:
         raise InputError(f"The rig cannot be used: {error}") from error
 

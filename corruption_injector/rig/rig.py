@@ -84,6 +84,15 @@ class Rig:
                 hint = suggest(base, known).rstrip(".")
                 raise UnknownFactError(f"the rig file has the base_frame '{base}', which tf lacks. {hint}")
 
+    def check_tf_names(self, topics: Iterable[str]) -> None:
+        """Raise UnknownFactError if there is tf, and it lacks the base_frame or these topics' stated `tf`."""
+        for stated in filter(None, (self.stated.entry(topic).tf for topic in topics)):
+            tf_topics = [stream.topic for stream in self.streams if stream.is_tf]
+            if tf_topics and namespace_of(stated) not in map(namespace_of, tf_topics):
+                hint = suggest(stated, tf_topics).rstrip(".")
+                raise UnknownFactError(f"the rig file names the tf topic '{stated}', and there is none. {hint}")
+        self.check_base_frame()
+
     def feed(self, message: Message) -> None:
         """Take a message of any type. A damaged one is ignored, and whoever needed it will say so."""
         stream = message.stream
@@ -314,7 +323,7 @@ class Rig:
         try:
             if self._awaited_tf:
                 raise UnknownFactError(f"no message has come on {min(self._awaited_tf)}")
-            self.check_base_frame()
+            self.check_tf_names([message.topic])
             placement = self._placement(heard, message)
             sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
         except (UnknownFactError, NoTransformError) as error:

@@ -15,6 +15,7 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
 from corruption_injector.messages.topic_names import CLEAN_PREFIX, without_copy_prefix
 from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import UnknownFactError
 from corruption_injector.runtime.component import Component
 from corruption_injector.timeline import Timeline
 
@@ -148,7 +149,7 @@ class FusionLoop(Component):
         stamp = stamp if any(standing.trust for standing in fusion.standings) else None
         report = report_of(fusion, stamp, self.settings.rule, self._names, absences)
         outputs = [Message(WEIGHTS, clock, report.encode())]
-        if stamp is not None:  # else an empty list would claim a clear road
+        if stamp is not None and self._fits_tf():  # else an empty list would claim a clear road
             objects = _as_objects(fusion, Header(stamp, self._placer.frame or "")).transformed(
                 self._placer.level
             )
@@ -159,6 +160,8 @@ class FusionLoop(Component):
 
     def _readings(self, stamp: int | None, clock: int) -> tuple[list[Reading | None], dict[str, str]]:
         """And why each source that has none is absent."""
+        if not self._fits_tf():
+            return [None] * len(self._names), dict.fromkeys(self._names, "unplaced")
         sources = range(len(self._names))
         arrivals = [None if stamp is None else self._pacer.message_for(each, stamp, clock) for each in sources]
         self._placer.choose_frame([arrival.value for arrival in arrivals if arrival])
@@ -173,6 +176,16 @@ class FusionLoop(Component):
             except UnplacedError as error:
                 absences[name], self.problems[name] = "unplaced", f"'{name}' was left out: {error}."
         return readings, absences
+
+    def _fits_tf(self) -> bool:
+        """Whether tf has all that the rig file names. That can change while tf is still arriving."""
+        sensors = (topic for each in self.settings.sensors.values() for topic in each)
+        try:
+            self.rig.check_tf_names([*self.settings.sources.values(), *sensors])
+        except UnknownFactError as error:
+            self.problems["rig file"] = f"Nothing is fused for now: {error}"
+            return False
+        return True
 
     def _reliabilities(self) -> Floats:
         """A source is as reliable as the worst of its sensors and its own topic. Stale news is no news."""

@@ -12,6 +12,7 @@ from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import IDENTITY, Transform
 from corruption_injector.messages.cloud_points import read_points
 from corruption_injector.rig.level import upright
+from corruption_injector.rig.sensor import UnknownFactError
 
 from ..scoring.matching import LabelledView, Mask, Truth
 from ..scoring.object_table import ObjectTable
@@ -38,6 +39,10 @@ class FrameAligner:
     def __init__(self, frame: PairedFrame, settings: MonitorSettings) -> None:
         if frame.trouble:
             raise LeftOutError(frame.trouble)
+        try:
+            frame.rig.check_tf_names([frame.topic, *frame.answers, *(each.topic for each in frame.rig.streams)])
+        except UnknownFactError as error:
+            raise LeftOutError(str(error)) from error
         self.frame, self.labels = frame, frame.labels
         self.frame_id = self.labels.header.frame_id
         self._level: Transform | None = None

@@ -17,6 +17,8 @@ from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.transforms import Edge, Transforms
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import parse_rig_file
 from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.simulator import sensors
 from corruption_injector.simulator.drive import SyntheticDrive
@@ -140,3 +142,14 @@ def test_an_own_function_sees_the_same_shades_under_its_points(form):
     for messages in (left, through_lens(list(in_frame(left, "base_link")), form)):
         answers(OwnDetector("own", detect), messages)
     assert np.nanmedian(np.abs(shades[0] - shades[1])) <= 2  # resampling blurs the edges themselves
+
+
+@pytest.mark.parametrize("name", ["lidar", "stereo"])
+@pytest.mark.parametrize(
+    "text",
+    ["base_frame: base_lnik", f"sensors: {{{CAMERA.topic}: {{tf: /r/tf}}, {LIDAR.topic}: {{tf: /r/tf}}}}"],
+)
+def test_a_name_in_the_rig_file_that_tf_lacks_gives_no_answer_and_the_cause(name, text):
+    detector = make_detector(name, Rig(parse_rig_file(text)))
+    assert answers(detector, street()) == []
+    assert "the rig file" in detector.blocked_reason

@@ -20,6 +20,8 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
 from corruption_injector.messages.transforms import Transforms
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import parse_rig_file
 from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.simulator.sensors import HEIGHT, INTRINSICS, LIDAR_MOUNT, WIDTH
 from robustness_monitor.fusion.loop import FUSED, FusionLoop
@@ -105,3 +107,17 @@ def test_image_boxes_count_alike_through_any_lens(form):
     assert (plain.scores > (0.8, 0.7)).all()
     np.testing.assert_allclose(other.scores, plain.scores, atol=0.01)
     np.testing.assert_allclose(other.boxes.centers, plain.boxes.centers, atol=0.02)
+
+
+@pytest.mark.parametrize("text", ["base_frame: chassis", "sensors: {/a: {tf: /r2/tf}}"])
+def test_nothing_is_fused_until_tf_has_what_the_rig_file_names(text):
+    loop = FusionLoop(FusionSettings({"a": "/a", "b": "/b"}), Rig(parse_rig_file(text)))
+    later = tf_message(START + SECOND, [("base_link", "chassis", IDENTITY)], static=True)
+    later = later._replace(stream=Stream.of(f"{'/r2' * ('r2' in text)}/tf_static", types.TF_MESSAGE))
+    first, second = (
+        [source("/a", "base_link", 1, stamp), source("/b", "base_link", 2, stamp)]
+        for stamp in (START, START + SECOND)
+    )
+    outputs = run(as_recorded([mounts(), *first, later, *second]), loop)
+    assert [each.stamp for each in outputs if each.stream == FUSED] == [START + SECOND]
+    assert "the rig file" in loop.problems["rig file"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from monitoring import DETECTIONS, LABELS, PERIOD
+from monitoring import DETECTIONS, LABELS, PERIOD, car, feed, finished, only
 from samples import SECOND, write_bag
 from scipy.spatial.transform import Rotation
 
@@ -18,6 +18,10 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.message import Stream
 from corruption_injector.messages.objects import ImageObjects, Objects
 from corruption_injector.messages.transforms import Edge, Transforms
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.rig_file import parse_rig_file
+from robustness_monitor.monitor.monitor import Monitor
+from robustness_monitor.monitor.settings import MonitorSettings
 
 LIDAR_MOUNT = Transform.from_yaw(0, (1.5, 0, 1.8))
 TURNS = {
@@ -106,3 +110,21 @@ def test_a_perfect_2d_detector_gets_full_marks_through_any_lens(cli, tmp_path, b
     ]
     run = cli("monitor", write_bag(tmp_path / "bag", messages), "--json").json()["detectors"][0]["run"]
     assert (run["labels"], run["ap"], run["displacement"] < 1) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "late_tf", "cause"),
+    [
+        ("base_frame: chassis", "/tf_static", "base_frame 'chassis'"),
+        ("sensors: {/labels: {tf: /r2/tf}}", "/r2/tf_static", "tf topic '/r2/tf'"),
+    ],
+)
+def test_no_frame_is_scored_until_tf_has_what_the_rig_file_names(text, late_tf, cause):
+    monitor = Monitor(MonitorSettings(), rig=Rig(parse_rig_file(text)))
+    for now, topic, child in ((SECOND, "/tf_static", "lidar"), (9 * SECOND, late_tf, "chassis")):
+        edges = Transforms((Edge.of(Header(0, "base_link"), child, IDENTITY),))
+        feed(monitor, (topic, types.TF_MESSAGE), edges.encode(), now)
+        for stream in (LABELS, DETECTIONS):
+            feed(monitor, stream, car(now), now)
+    detector = only(finished(monitor))
+    assert (detector.run.frames, [cause in each for each in detector.left_out]) == (1, [True])
