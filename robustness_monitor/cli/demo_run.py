@@ -21,10 +21,11 @@ from corruption_injector.simulator.drive import SyntheticDrive
 
 from ..dashboard.address import Address
 from ..monitor.monitor import Monitor
-from ..monitor.monitor_report import Report
-from ..monitor.run_folder import check_run_folder, create_run
+from ..monitor.monitor_report import FrameRecord, Report
+from ..monitor.run_folder import check_run_folder, create_run, read_frames, read_summary, write_summary
 from ..ros.live_demo import prepare_ros, run_live
-from ..stack.demo_script import DemoPlan, plan_demo, play_offline
+from ..stack.demo_costs import add_costs
+from ..stack.demo_script import DemoPlan, plan_demo, play_clean, play_offline
 from .demo_tables import print_summary
 from .monitor import TOKEN_VARIABLE
 from .tables import live_table
@@ -58,7 +59,10 @@ def run_demo(
             with closing(reports), live_table() as show:
                 for report in reports:
                     show(report)
-        _summarise(report, plan, results)
+            note("Playing the same drive with no faults, to compare with.")
+            with progress_bar("Playing") as progress:
+                clean = play_clean(bag, plan, progress)
+        _summarise(plan, results, clean)
 
 
 def _generate_drive(path: Path, seconds: float) -> Path:
@@ -119,11 +123,14 @@ def _show_page(url: str) -> bool:
     return True
 
 
-def _summarise(report: Report, plan: DemoPlan, results: Path) -> None:
+def _summarise(plan: DemoPlan, results: Path, clean: list[FrameRecord]) -> None:
+    summary, faulted = read_summary(results), list(read_frames(results))
+    add_costs(summary, faulted, clean)
+    write_summary(results, summary)
     tally = Tally()
     for record in read_ledger(results / LEDGER_FILE):
         tally.add(record)
-    print_summary(report, plan, tally)
+    print_summary(summary, plan, tally, faulted, clean)
     for spec in plan.scenario.faults:
         if not tally.has_applied(spec.id):
             warn(f"'{spec.id}' never applied. Try more --seconds.")

@@ -65,7 +65,11 @@ class RunWriter:
             self._about["seed"] = parse_scenario(text).seed
 
     def update(self, report: Report) -> None:
-        replace_text(self.path / SUMMARY_FILE, Summary(**dict(report), **self._about).model_dump_json() + "\n")
+        write_summary(self.path, Summary(**dict(report), **self._about))
+
+
+def write_summary(path: Path, summary: Summary) -> None:
+    replace_text(path / SUMMARY_FILE, summary.model_dump_json() + "\n")
 
 
 def check_run_folder(path: Path, *, force: bool, recordings: Sequence[Path] = ()) -> None:

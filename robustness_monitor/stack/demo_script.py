@@ -11,8 +11,10 @@ from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.reader import Bag
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND, to_nanoseconds
+from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
+from corruption_injector.progress import Progress, no_progress
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import parse_rig_file, rig_file_content
 from corruption_injector.rig.sensor import Kind
@@ -22,7 +24,7 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..detectors.sensors import DetectorInput
 from ..monitor.monitor import Monitor
-from ..monitor.monitor_report import Report
+from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
 from .assembly import Assembly
 from .bag_source import bag_source
@@ -40,6 +42,8 @@ from .trial import Trial
 HALF_FRAME = 0.05
 LONGEST_WARM_UP = 2.0
 REPORT_PERIOD = SECOND // 2
+# A longer demo compares its later passes with earlier clean ones, so that it ends without a long wait.
+LONGEST_CLEAN_RUN = 30.0
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,11 @@ def play_offline(
     yield monitor.report()
 
 
-def play_clean(bag: Bag, plan: DemoPlan, monitor: Monitor) -> Report:
-    """Return the final report of the same drive through the same stack, with no faults."""
-    return deque(play_offline(bag, replace(plan, scenario=Scenario(faults=[])), monitor), maxlen=1)[0]
+def play_clean(bag: Bag, plan: DemoPlan, progress: Progress = no_progress) -> list[FrameRecord]:
+    """Return the scored frames of the same drive through the same stack, with no faults."""
+    seconds = min(plan.seconds, max(LONGEST_CLEAN_RUN, (bag.end - bag.start) / SECOND + 1))
+    records: list[FrameRecord | Record] = []
+    monitor = Monitor(plan.settings, records.append, rig=plan.clean_rig(bag))
+    reports = play_offline(bag, replace(plan, scenario=Scenario(faults=[]), seconds=seconds), monitor)
+    deque(progress(reports, to_nanoseconds(seconds) // REPORT_PERIOD + 1), maxlen=0)
+    return [each for each in records if isinstance(each, FrameRecord)]

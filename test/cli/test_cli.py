@@ -156,6 +156,13 @@ def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
     }
     for fault in ("fog", "stuck_frame", "drop", "delay"):
         assert ap[fault] + 0.3 < min(ap["clean"], ap[f"after {fault}"]), fault
+    lidar, stereo, radar, _ = json.loads((tmp_path / "run/summary.json").read_text())["detectors"]
+    costs = {each["name"]: each["run"]["against_clean"] for each in lidar["conditions"]}
+    assert (costs["clean"]["difference"], costs["after drop"]["difference"], costs["delay"]["rce"]) == (0, 0, 1)
+    assert (list(stereo["robustness"]["faults"]), radar["robustness"]) == (["fog"], None)
+    assert [each["run"]["against_clean"]["difference"] for each in radar["conditions"]] == [0]
+    (row,) = (line for line in result.stdout.splitlines() if line.split()[:1] == ["delay"])
+    assert (f"{costs['delay']['clean']:.2f} → 0.00" in row, row.count("not reached")) == (True, 2)
 
 
 def keys_of(model):

@@ -83,13 +83,15 @@ def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_pa
     assert "Running live" in demo.err
     assert "never applied" not in demo.err
     assert "AP per fault" in demo.out
-    lidar, stereo, _, fusion = read_summary(tmp_path / "run").detectors
+    lidar, stereo, radar, fusion = read_summary(tmp_path / "run").detectors
     runs, fused = ({entry.name: entry.run for entry in each.conditions} for each in (lidar, fusion))
     assert runs.keys() >= {"clean", "fog", "stuck_frame", "drop", "delay", "after delay"}
     assert runs["fog"].recall < 0.5 < runs["clean"].recall
     assert runs["delay"].recall == 0 < runs["after delay"].recall
     assert min(stereo.run.ap, fused["delay"].ap) > 0
     assert lidar.episodes[0].time_to_notice is not None
+    assert runs["delay"].against_clean.faulted == 0 < 0.8 < runs["delay"].against_clean.clean
+    assert (radar.robustness, len(radar.unreached), demo.out.count("not reached")) == (None, 4, 7)
 
 
 @pytest.mark.slow
