@@ -53,7 +53,7 @@ class Attribution:
 
     def __init__(self, settings: MonitorSettings, rig: Rig) -> None:
         self.topics: set[str] = set()
-        self._touched: defaultdict[str, set[str]] = defaultdict(set)  # each fault's topics
+        self._touched: defaultdict[str, dict[str, Record]] = defaultdict(dict)  # each fault's last, by topic
         self._settings, self._earlier_gaps, self._recordings = settings, 0, 0
         self.completeness = Completeness()
         self.restart(rig)
@@ -87,7 +87,7 @@ class Attribution:
             if each.was_in_force
         )
         for hit in hits:
-            self._touched[hit.fault].add(topic)
+            self._touched[hit.fault][topic] = record
         passage = Passage(made, record.input_stamp or record.received, record.loop, record, hits)
         if record.latched:
             self._latched[topic].append(passage)
@@ -111,7 +111,11 @@ class Attribution:
         """Return the faults that have touched only topics which a detector is known not to read."""
         if (inputs := self.lineage.inputs(detections)) is None:
             return []
-        return [fault for fault, topics in self._touched.items() if inputs.isdisjoint(topics)]
+        return [
+            fault
+            for fault, last in self._touched.items()
+            if all(self.lineage.is_spared(detections, last[topic]) for topic in inputs & last.keys())
+        ]
 
     def knows(self, topic: str) -> bool:
         """Whether a topic is known to exist, faulted or not."""
@@ -137,6 +141,9 @@ class Attribution:
                 passages += found[:1] if found and found[0].record else ()
                 if not found and self._is_on_another_clock(topic, occasion):
                     unknown = unknown or f"{topic} was faulted, and has no stamp near theirs"
+        passages = [
+            each for each in passages if not (each.record and self.lineage.is_spared(detections, each.record))
+        ]
         if not passages:
             return Blame(unknown=unknown)
         passages.sort(key=lambda each: -each.record.sequence if each.record else 0)

@@ -2,13 +2,20 @@
 
 from collections.abc import Collection
 
+from corruption_injector.engine.ledger import Record
 from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import TF_TOPICS, base_image_topic, without_copy_prefix
+from corruption_injector.messages.topic_names import (
+    TF_TOPICS,
+    absolute_topic,
+    base_image_topic,
+    without_copy_prefix,
+)
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind
 
-from .provenance import Provenance
+from .mounts import moves
+from .provenance import Mount, Provenance
 from .settings import MonitorSettings
 
 
@@ -23,6 +30,7 @@ class Lineage:
         self.keeps_stamps: set[str] = set()  # detections that are known to carry a sensor's stamps
         self._settings, self._rig = settings, rig
         self._inputs: dict[str, frozenset[str]] = {}
+        self._mounts: dict[str, Mount | None] = {}
         radars = (
             each for each in rig.streams if each.msgtype in types.OBJECT_TYPES and rig.kind(each) is Kind.RADAR
         )
@@ -36,6 +44,15 @@ class Lineage:
             self.keeps_stamps.add(topic)
         if not self._settings.sensors:
             self._set(topic, provenance.inputs)
+            self._mounts[topic] = provenance.mount
+
+    def is_spared(self, topic: str, record: Record) -> bool:
+        """Whether a record is of tf that a detector reads only for its sensor's mount, and left that alone."""
+        mount = self._mounts.get(topic)
+        if not (mount and absolute_topic(record.topic).endswith(TF_TOPICS)):
+            return False
+        has_tf = any(each.is_tf and self._rig.has_heard(each.topic) for each in self._rig.streams)
+        return has_tf and not moves(record, mount, self._rig)
 
     def inputs(self, topic: str) -> frozenset[str] | None:
         """Return the topics whose faults reach a detector's score, or None if they are not known."""

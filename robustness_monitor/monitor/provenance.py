@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from pydantic import BaseModel
+
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.seal import read_seal
@@ -16,11 +18,20 @@ from corruption_injector.rig.sensor import Kind
 INPUTS_SUFFIX = "/inputs"
 
 
+class Mount(BaseModel):
+    """The tf frames that place a sensor."""
+
+    sensor: str
+    frame: str  # the one that it is fixed in
+    sent_in: str  # that of its messages
+
+
 class Provenance(VersionedJson):
     """Every topic that can change a detector's output, by the names that the injector takes them in."""
 
     inputs: tuple[str, ...]
     keeps_stamps: bool = True  # each output has the stamp of a sensor's message
+    mount: Mount | None = None  # if given, a fault on a tf input counts only where it moves this
 
 
 def record_provenance(out: BagWriter, bag: Bag, output: str, inputs: Iterable[str]) -> None:

@@ -94,6 +94,11 @@ class ComponentNode(PolledNode):
             source = Input(topic, partial(self._receive, topic), on_connect=on_connect, **options)
             self._followed[topic] = self.inputs.add(source)
 
+    @property
+    def followed(self) -> list[str]:
+        """The topics that feed the component, after remapping."""
+        return [self.resolve_topic_name(topic) for topic in self._followed]
+
     def advance(self) -> None:
         """Publish what has become due by the node's clock."""
         if (clock := self._now()) is not None:

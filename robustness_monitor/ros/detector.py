@@ -1,12 +1,17 @@
 """What a detector asks of its node."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from corruption_injector.messages import types
-from corruption_injector.ros.qos import depth_for
+from corruption_injector.messages.message import Message
+from corruption_injector.messages.topic_names import FAULTED_PREFIX, without_copy_prefix
+from corruption_injector.ros.qos import LATCHED, depth_for
 from corruption_injector.ros.runtime import message_class
 
 from ..detectors.base import Detector
+from ..monitor.mounts import mount_of
+from ..monitor.provenance import INPUTS_SUFFIX, Provenance
 from .component_node import ComponentNode, NodeRole
 
 # Short, so that a detector which falls behind skips frames instead of answering ever later.
@@ -26,6 +31,8 @@ class DetectorRole(NodeRole):
         self._sensors = dict(zip(topics, detector.sensors, strict=True))
         for msgtype in (detector.output_type, *[types.TF_MESSAGE] * detector.needs_calibration):
             message_class(msgtype)  # these may need generating, which must not happen mid-run
+        self._provenance: Any = None
+        self._stated: Provenance | None = None
         detector.precompile()
         detector.start(topics)
 
@@ -34,6 +41,11 @@ class DetectorRole(NodeRole):
         publisher = node.advertise(stream, self._output, depth_for(stream.msgtype))
         for topic, sensor in self._sensors.items():
             node.follow(topic, sensor.check, qos={"depth": SENSOR_DEPTH})
+        # Behind another node, only the graph shows what the scans were made from.
+        is_direct = all(topic.startswith(f"{FAULTED_PREFIX}/") for topic in node.followed)
+        if is_direct and self.component.reads_only_its_mount:
+            topic = publisher.topic_name + INPUTS_SUFFIX
+            self._provenance = node.create_publisher(message_class(types.STRING), topic, LATCHED.profile(1))
         node.get_logger().info(f"Detecting on {' and '.join(self._sensors)}, to {publisher.topic_name}")
 
     def calibrated_inputs(self) -> Mapping[str, str]:
@@ -41,6 +53,17 @@ class DetectorRole(NodeRole):
 
     def on_static_tf(self, topic: str) -> None:
         self.rig.await_static_tf(topic)
+
+    def on_output(self, node: ComponentNode, message: Message) -> None:
+        """Tell the monitor that tf is read only for the LiDAR's mount, which the graph does not show."""
+        if self._provenance:
+            inputs, mount = (
+                map(without_copy_prefix, node.followed),
+                mount_of(next(iter(self._sensors)), self.rig),
+            )
+            if (provenance := Provenance(inputs=tuple(inputs), mount=mount)) != self._stated:
+                self._stated = provenance
+                self._provenance.publish(provenance.encode())
 
     def warn(self, node: ComponentNode) -> None:
         if reason := self.component.blocked_reason:

@@ -31,14 +31,14 @@ def upstream_inputs(node: PolledNode, detections: str, ledger: str) -> set[str] 
 
 
 def _walk_upstream(node: PolledNode, detections: str, ledger: str) -> set[str] | None:
-    injectors, inputs, has_sensor = _publishers(node, ledger), set(), False
-    seen, waiting = set[_Name](), _publishers(node, detections)
+    injectors, inputs, has_sensor = publishers_of(node, ledger), set(), False
+    seen, waiting = set[_Name](), publishers_of(node, detections)
     if waiting and waiting <= injectors and _is_relay(node, waiting):
         return set()
     while waiting:
         seen.add(name := waiting.pop())
         for topic, msgtypes in _subscriptions(node, name):
-            publishers, is_sensor = _publishers(node, topic), msgtypes[0] in SENSOR_TYPES
+            publishers, is_sensor = publishers_of(node, topic), msgtypes[0] in SENSOR_TYPES
             has_sensor |= is_sensor
             if topic.startswith(f"{FAULTED_PREFIX}/"):
                 inputs.add(topic.removeprefix(FAULTED_PREFIX))
@@ -59,7 +59,7 @@ def _is_relay(node: PolledNode, names: set[_Name]) -> bool:
     return any(_subscriptions(node, name) for name in names)
 
 
-def _publishers(node: PolledNode, topic: str) -> set[_Name]:
+def publishers_of(node: PolledNode, topic: str) -> set[_Name]:
     return {(each.node_name, each.node_namespace) for each in node.get_publishers_info_by_topic(topic)}
 
 

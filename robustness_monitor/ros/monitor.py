@@ -20,12 +20,12 @@ from corruption_injector.ros.runtime import message_class
 
 from ..monitor.monitor import Monitor, warm_up
 from ..monitor.monitor_report import Report
-from ..monitor.provenance import Provenance
+from ..monitor.provenance import INPUTS_SUFFIX, Provenance
 from ..monitor.run_folder import RunWriter
 from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
-from .graph_lineage import is_injector_about, upstream_inputs
+from .graph_lineage import is_injector_about, publishers_of, upstream_inputs
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 from .viewers import Viewers
@@ -64,6 +64,7 @@ class MonitorNode(PolledNode):
             self._inputs.ask_for(topic, types.CAMERA_INFO)
         self._streams: dict[str, Stream] = {}
         self._graph_inputs: dict[str, set[str]] = {}
+        self._stating: dict[str, set[tuple[str, str]]] = {}  # the nodes that have stated each topic's inputs
         self._lasting: dict[str, str] = {}  # warnings, by what they are about
         self._probe = None
         if settings.sync:
@@ -116,6 +117,8 @@ class MonitorNode(PolledNode):
             self
         )
         for topic in settings.detections:
+            if self._is_stated(topic):
+                continue
             if (inputs := upstream_inputs(self, self.resolve_topic_name(topic), settings.ledger)) is not None:
                 # A node that is leaving has fewer subscriptions than its last answers came from.
                 known = self._graph_inputs[topic] = inputs | self._graph_inputs.get(topic, set())
@@ -127,6 +130,13 @@ class MonitorNode(PolledNode):
                 role = Role.TF if msgtype == types.TF_MESSAGE else Role.CAMERA_INFO
                 self._sources[topic] = MonitorInput(role, (msgtype,), False)
                 self._by_topic[topic] = self._inputs.add(self._input(topic))
+
+    def _is_stated(self, topic: str) -> bool:
+        """Whether all that publish these detections have said what they read, which outranks the graph."""
+        stating, said = self._stating.setdefault(topic, set()), topic + INPUTS_SUFFIX
+        stating |= publishers_of(self, self.resolve_topic_name(said))
+        is_heard = self._by_topic[said].heard_at is not None
+        return is_heard and publishers_of(self, self.resolve_topic_name(topic)) <= stating
 
     def _input(self, topic: str) -> Input:
         source = self._sources[topic]

@@ -21,8 +21,8 @@ from ..fusion.weights import FusionReport
 from ..health.health_report import HealthReport
 from ..health.history import HealthHistory
 from ..health.watchdog import Health, HealthSettings
+from ..monitor.mounts import moves_mount
 from .bag_copy import adding_outputs, feed_static_tf, rig_of_topics
-from .mounts import moves_mount
 
 
 def detect_bag(

@@ -17,9 +17,9 @@ from corruption_injector.runtime.component import Component
 from corruption_injector.runtime.injector import Injector
 from corruption_injector.scenario.model import Scenario
 
+from ..monitor.mounts import moves_mount
 from ..monitor.provenance import INPUTS_SUFFIX, Provenance
 from .assembly import Assembly
-from .mounts import moves_mount
 
 _TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
 _WATERMARKS = Stream.of(watermark_topic(LEDGER_STREAM.topic), types.STRING)

@@ -79,3 +79,30 @@ def test_a_killed_run_without_labels_opens_with_its_scenario_ledger_and_frames(p
     assert "type: drop" in (run / "scenario.yaml").read_text()
     assert len(list(read_frames(run))) >= only(summary).run.frames
     assert next(read_ledger(run / "ledger.jsonl")).topic == LIDAR.topic
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("frame", "is_reached"), [("radar", False), ("lidar", True)])
+def test_a_tf_fault_counts_against_the_lidar_detector_only_on_its_mount(
+    peer, start, drive_bag, tmp_path, frame, is_reached
+):
+    (tmp_path / "s.yaml").write_text(f"faults: [{{type: spatial_misalignment, params: {{frame: {frame}}}}}]")
+    metrics, relayed = (
+        peer.listen("/monitor/metrics", types.STRING),
+        (f"--topic={LIDAR.topic}", "--topic=/tf_static"),
+    )
+    start("inject", *relayed, "--scenario", tmp_path / "s.yaml", "--use-sim-time", "--wait")
+    start("detect", "--wait")
+    start("monitor", "--use-sim-time", "--wait")
+    awaited = [f"--wait-for={topic}" for topic in (LIDAR.topic, f"/faulted{LIDAR.topic}", DETECTIONS[0])]
+    with open_bag(drive_bag) as bag:
+        light = bag.messages(map(bag.find, (LIDAR.topic, "/labels", "/labels/meta", "/tf", "/tf_static")))
+        start("play", write_bag(tmp_path / "bag", light), "--loop", "--min-rate=0.25", *awaited)
+
+    def detector():
+        return only(Report.decode(metrics[-1]))
+
+    peer.until(lambda: metrics and peer.node.count_subscribers(f"{DETECTIONS[0]}/inputs"))
+    peer.until(lambda: detector().run and detector().run.frames > 20)
+    peer.until(lambda: "spatial_misalignment" in (detector().current, *detector().unreached))
+    assert (detector().current == "spatial_misalignment", not detector().unreached) == (is_reached, is_reached)

@@ -6,15 +6,30 @@ from corruption_injector.engine.ledger import Record
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import UnknownFactError
 
+from .provenance import Mount
+
+
+def mount_of(sensor: str, rig: Rig) -> Mount | None:
+    """Return the frames that place a sensor, or None before its first message."""
+    try:
+        sent_in = rig.frame_of(sensor).lstrip("/")
+        return Mount(sensor=sensor, frame=rig.sensor(sensor).frame or sent_in, sent_in=sent_in)
+    except UnknownFactError:
+        return None
+
 
 def moves_mount(record: Record, sensor: str, rig: Rig) -> bool:
     """Whether a record of a tf topic changed, delayed or dropped a transform that places this sensor."""
+    return (mount := mount_of(sensor, rig)) is not None and moves(record, mount, rig)
+
+
+def moves(record: Record, placed: Mount, rig: Rig) -> bool:
+    """As `moves_mount`, for a rig that has tf but need not have heard the sensor."""
+    sensor, own, sent_in = placed.sensor, placed.frame, placed.sent_in
     try:
-        tree, sent_in = rig.tf(sensor), rig.frame_of(sensor).lstrip("/")
-        own = rig.sensor(sensor).frame or sent_in
-    except UnknownFactError:  # no message came, so there is nothing to place
-        return False
-    body = rig.body_frame(own, sensor)
+        tree, body = rig.tf(sensor, sent_in), rig.body_frame(own, sensor)
+    except UnknownFactError:  # whose tf places it is not known, so any may
+        return True
     if rig.is_world(sent_in, sensor):
         mount = set(tree.lineage(own))
     else:
