@@ -114,17 +114,16 @@ def _comparison(report: Report, detector: DetectorReport) -> Table:
         )
         for condition in detector.conditions:
             run = condition.run
-            table.add_row(
-                Text(condition.name), *map(str, (run.labels, run.lost, run.phantoms)), number(run.displacement)
-            )
+            figures = (*map(str, (run.labels, run.lost, run.phantoms)), number(run.displacement))
+            table.add_row(Text(condition.name), *("----" if condition.no_cost else figures))
         return table
     table = figure_table(
         "AP on the same frames", "condition", "clean", "faulted", "change", "95% interval", "RCE"
     )
     for condition in detector.conditions:
         if paired := condition.run.against_clean:
-            figures = map(number, (paired.clean, paired.faulted, paired.difference))
-            table.add_row(Text(condition.name), *figures, interval_text(paired), number(paired.rce, ".0%"))
+            aps = map(number, (paired.clean, paired.faulted, paired.difference))
+            table.add_row(Text(condition.name), *aps, interval_text(paired), number(paired.rce, ".0%"))
     return table
 
 
@@ -160,6 +159,8 @@ def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> 
         )
     if cost := detector.robustness:
         say(f"AP_cor {cost.ap_cor:.2f}, RCE {number(cost.rce, '.0%')}, mRR {number(cost.mrr, '.0%')}.")
+    elif detector.no_cost:
+        say("AP_cor, RCE and mRR are withheld: too few frames have a clean partner.")
     elif any(each.phase == "faulted" for each in detector.conditions) and not run.against_clean:
         say("No cost is given, as that needs the same frames clean. Use --clean, or a sweep.")
     if report.protocol and run.protocol is not None:

@@ -65,6 +65,7 @@ class Attribution:
         self._histories: defaultdict[str, TopicHistory] = defaultdict(TopicHistory)
         self._latched: defaultdict[str, deque[Passage]] = defaultdict(lambda: deque(maxlen=MAX_ARRIVALS))
         self._loop, self._loop_ends = 0, dict[int, int]()
+        self._restamped: deque[tuple[int, int]] = deque(maxlen=MAX_ARRIVALS)
 
     @property
     def gaps(self) -> int:
@@ -80,6 +81,8 @@ class Attribution:
         self.topics.add(topic := absolute_topic(record.topic))
         if record.amends is not None:
             return
+        if record.output_stamp and record.input_stamp and record.output_stamp != record.input_stamp:
+            self._restamped.append((record.output_stamp, record.input_stamp))
         run = self._recordings, self.completeness.restarts
         hits = tuple(
             Hit(each.id, each.type, each.severity, (each.id, run, each.origin, each.episode), topic)
@@ -123,6 +126,15 @@ class Attribution:
 
     def is_sensors_stamp(self, stamp: int) -> bool:
         return any(stamp in self._histories[topic] for topic in self.lineage.sensor_frames)
+
+    def sensor_stamps(self, detections: str) -> list[list[int]]:
+        """Return the recent clean stamps of each sensor that a detector is known to read."""
+        sensors = self.lineage.sensor_frames.keys() & (self.lineage.inputs(detections) or ())
+        return [self._histories[topic].stamps for topic in sorted(sensors)]
+
+    def stamps_before_faults(self, stamp: int) -> list[int]:
+        """Return the stamps of the recent messages that a fault gave this one."""
+        return [before for after, before in self._restamped if after == stamp]
 
     def doubt(self, occasion: Occasion, detections: str) -> str | None:
         """Return why the ledger may still lack a record that is about a detector's frame."""

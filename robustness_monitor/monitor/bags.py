@@ -16,16 +16,17 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.progress import Progress, no_progress
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
-from corruption_injector.rig.sensor import Kind
 from corruption_injector.runtime.component import Component
 from corruption_injector.runtime.loop import as_recorded, run
 
 from ..topics import DETECTIONS_TOPIC
+from .cadence import clean_stamps
 from .monitor import Monitor
 from .monitor_report import Report
 from .pairing import Pairing
 from .provenance import Provenance, read_provenance
 from .settings import MonitorSettings, Role
+from .stale_lists import refuse_stale
 
 REPORT_PERIOD = 30 * SECOND
 STAMPS_COMPARED = 3
@@ -42,13 +43,8 @@ class Recording:
 
     def check(self) -> None:
         """Refuse detections that were made before the faults, as they would seem to have survived them."""
-        for name in self.ledger.earlier.intersection(self._settings.detections) - self.ledger.topics:
-            if self.rig.kind(self.bag.find(name).stream) is not Kind.RADAR:
-                raise InputError(
-                    f"{name} was recorded before the faults were put into '{self.bag.path}', "
-                    "so it shows none of them. Run the detector on the corrupted bag, and score that output: "
-                    "sensor-faults detect BAG OUT --output TOPIC"
-                )
+        for name in filter(self.bag.get, self._settings.detections):
+            refuse_stale(self.bag, self.ledger, self.rig, name, self._settings.sensors, is_scored=True)
 
     def inform(self, pairing: Pairing) -> None:
         lineage, pairing.lost_tf = pairing.attribution.lineage, self.truth.lost_tf
@@ -60,6 +56,10 @@ class Recording:
                 provenance = Provenance(inputs=(), keeps_stamps=False)
             if provenance:
                 lineage.state(name, provenance)
+            labels = self._settings.labels and self.bag.get(self._settings.labels)
+            if labels and name in lineage.keeps_stamps and name in self._settings.detections:
+                sensors = self._sensors_of(name, lineage.inputs(name))
+                pairing.sensor_stamps[name] = clean_stamps(self.bag, self.ledger, sensors, labels)
 
     def topics(self) -> set[Topic]:
         """Return those that the monitor reads, less what `inform` has told it."""
@@ -68,6 +68,14 @@ class Recording:
         return {each for each, name in read.items() if roles.get(name) is not Role.PROVENANCE} | {
             *self.truth.copies
         }
+
+    def _sensors_of(self, name: str, inputs: frozenset[str] | None) -> list[Topic]:
+        """Return those that it reads, or else those in whose frame it is, or else all."""
+        sensors = [each for each in self.bag.topics if each.msgtype in SENSOR_TYPES]
+        if inputs is not None:
+            return [each for each in sensors if each.name in inputs]
+        first = self.bag.first(self.bag.find(name))
+        return [each for each in sensors if first and self.rig.frame_of(each.name) == first.frame_id] or sensors
 
     def _keeps_stamps(self, name: str) -> bool:
         """Whether its first messages all have the stamps of a LiDAR's or a camera's."""

@@ -47,6 +47,7 @@ class Monitor(Component):
         self.pairing = Pairing(settings, self._score_frame, decoder, rig)
         self._sources = settings.sources()
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
+        self.pairing.on_unpaired = lambda topic, time, blame: self._boards[topic].add_unpaired(time, blame)
         self._condition = Key("clean", ())
         self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
         self._is_finished = False

@@ -15,6 +15,12 @@ from ..scoring.robustness import Difference, Pair, Robustness, summarise_pairs
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
 UNKNOWN = "unknown"
+MOST_UNPAIRED = 0.1  # the share of a condition's frames that a cost may leave out
+
+
+def is_nearly_all(paired: int, unpaired: int) -> bool:
+    """Whether the frames that have a clean partner can stand for them all."""
+    return unpaired <= round(MOST_UNPAIRED * (paired + unpaired))
 
 
 class Latency(BaseModel):
@@ -54,6 +60,7 @@ class Condition(BaseModel):
     faults: tuple[str, ...]  # in force, or for "recovered", the last that were
     run: Details
     window: Figures | None
+    no_cost: str | None = None  # why its cost is withheld
 
     def paired(self, *, is_labelled: bool) -> Pair | None:
         """Return its AP beside that of the same frames clean, if they were heard."""
@@ -101,6 +108,8 @@ class DetectorReport(BaseModel):
     current: str | None = None  # the name of its latest frame's condition
     unreached: list[str] = []  # faults that touched only topics which it does not read
     clean_window_ap: float | None = None  # of `--clean`, on the frames of `window`
+    unpaired: dict[str, int] = {}  # frames that `--clean` did not answer, by condition
+    no_cost: str | None = None  # why `robustness` is withheld
 
 
 class SyncReport(BaseModel):
@@ -143,6 +152,13 @@ class Report(VersionedJson):
             counts = {each.topic: each.left_out[cause] for each in self.detectors if cause in each.left_out}
             where = f" on {', '.join(counts)}" if len(counts) < len(self.detectors) else ""
             caveats.append(f"{counted(max(counts.values()), 'frames', 'were')} not scored{where}: {cause}.")
+        for each in self.detectors:
+            if each.unpaired:
+                parts = ", ".join(f"{count} under {name}" for name, count in each.unpaired.items())
+                frames = counted(sum(each.unpaired.values()), "frames")
+                caveats.append(f"{frames} of {each.topic} had no clean partner: {parts}.")
+            causes = dict.fromkeys(filter(None, (*(own.no_cost for own in each.conditions), each.no_cost)))
+            caveats += [f"No cost is given, as {cause}." for cause in causes]
         return caveats
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -24,7 +24,9 @@ from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
+from .answers import LONGEST_WAIT, Answers, Heard
 from .attribution import Attribution, Blame, Occasion
+from .cadence import BETWEEN, STAMPS_SAMPLED, nearest_beat
 from .decoding import Decoder
 from .episodes import HeardAlarm
 from .monitor_report import Delivery
@@ -45,6 +47,7 @@ PATIENCE = 3 * SECOND
 # Detections that stand in for labels may come this long after their sensor's records.
 LEDGER_MEMORY = 30 * SECOND
 TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far to either side
+OVERDUE = f"their labels or clean detections came over {LONGEST_WAIT // SECOND} s after the answers"
 MAX_SCANS, MAX_ALARMS = 64, 200
 
 
@@ -86,14 +89,8 @@ class PairedFrame:
             raise NoTransformError(str(error)) from error
 
 
-class _Heard(NamedTuple):
-    objects: ObjectMessage
-    age: int  # on arrival, since its stamp
-    moment: int  # its arrival in schedule time, as finely as it is known
-
-
 class _Waiting(NamedTuple):
-    labels: _Heard
+    labels: Heard
     lap: int  # how often the clock had jumped back
     is_repeat: bool  # a loop so short that the same stamp was still waiting
 
@@ -128,20 +125,21 @@ class Pairing:
         self._frames: deque[Arrival[_Waiting]] = deque()
         self._last_answers: dict[str, ObjectMessage] = {}
         self._scene: str | None = None
+        # Without labels, it gets the topic, time and faults of each answer that has no clean partner.
+        self.on_unpaired: Callable[[str, int, Blame], None] | None = None
         self._start_afresh(rig)
 
     def _start_afresh(self, rig: Rig) -> None:
         settings, self.rig = self._settings, rig
         self.lost_tf: Sequence[int] = ()  # the stamps, in order, at which the true tf is not to be had
+        self.sensor_stamps: dict[str, list[list[int]]] = {}  # of a bag's clean sensors, by who reads them
         self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
         self._last_stamp: int | None = None
         self._in_step: set[str] = set()  # detections that have had the very stamp of a frame
         self._tidied = self.timeline.elapsed
         self._rig_feed = RigFeed(self.rig, self.timeline.jumps)
         self.alarms: deque[HeardAlarm] = deque(maxlen=MAX_ALARMS)
-        self._answers: dict[str, Inbox[_Heard]] = {
-            topic: Inbox(settings.tolerance) for topic in settings.answers
-        }
+        self._answers = {topic: Answers(settings.tolerance) for topic in settings.answers}
         self._metas: dict[str, Inbox[Annotations]] = {}
         self._scans: Inbox[Cloud] = Inbox(settings.tolerance, MAX_SCANS)
         self._synchronised: Inbox[None] = Inbox(settings.tolerance + settings.slop // 2)
@@ -209,9 +207,8 @@ class Pairing:
             }
         inboxes: tuple[Inbox[Any], ...] = (*self._metas.values(), self._scans, self._synchronised)
         for inbox in inboxes:
-            inbox.forget_before(oldest)
-        for answers in self._answers.values():
-            answers.forget_before(oldest - SAME_CLOCK)
+            inbox.forget_before(oldest - (0 if inbox is self._scans else LONGEST_WAIT))
+        self._forget_answers(self.settled - max(LONGEST_WAIT, self._settings.deadline + SAME_CLOCK))
 
     def finish(self, *, is_complete: bool) -> None:
         """Hand on the frames that still wait. In a run that was cut off, some never had their full time."""
@@ -222,10 +219,22 @@ class Pairing:
                 self._on_frame(self._gather(frame))
             else:
                 self.abandoned["the run ended before their deadline"] += 1
+        self._forget_answers(self.timeline.elapsed + 1 if is_complete else self._due)
+
+    def _forget_answers(self, before: int) -> None:
+        for topic, answers in self._answers.items():
+            for each in answers.forget_before(before):
+                if each.is_taken or self._settings.labels or not self.on_unpaired:
+                    continue
+                stamps = self.attribution.stamps_before_faults(each.stamp) or [each.stamp]
+                if not any(answers.has_frame(each, stamp) for stamp in stamps):
+                    occasion = Occasion(stamps[-1], each.time, each.time)
+                    blame = self.attribution.blame(occasion, topic, each.value.objects.header.frame_id)
+                    self.on_unpaired(topic, each.time, blame)
 
     def _add_objects(self, topic: str, objects: ObjectMessage, lag: int) -> None:
         now, stamp = self.timeline.elapsed, objects.header.stamp
-        heard = _Heard(objects, (self.timeline.clock or 0) + lag - stamp, now + lag)
+        heard = Heard(objects, (self.timeline.clock or 0) + lag - stamp, now + lag, self.timeline.jumps)
         self.reasons.hear(topic, objects)
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
@@ -234,6 +243,8 @@ class Pairing:
             if len(self._frames) >= MAX_ARRIVALS:
                 self._frames.popleft()
                 self.abandoned["the clock stood still"] += 1
+            for answers in self._answers.values():
+                answers.hear_frame(now, stamp, heard)
             is_repeat = any(other.stamp == stamp for other in self._frames)
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat)))
 
@@ -249,8 +260,11 @@ class Pairing:
         answers, blames = {}, {}
         for topic in self._answers:
             answers[topic], blames[topic] = self._trace(topic, slot, frame.value.labels, occasion)
+        # What else belongs to the frame is as far ahead of late labels as their answers are.
+        lead = frame.value.labels.age if slot.opens == frame.time - settings.deadline else 0
+        early = slot._replace(opens=slot.opens - (lead if settings.deadline < lead <= LONGEST_WAIT else 0))
         self._last_stamp, lost = frame.stamp, bisect_left(self.lost_tf, frame.stamp - TF_GAP)
-        labels = self._with_meta(settings.reference, frame.value.labels.objects, slot)
+        labels = self._with_meta(settings.reference, frame.value.labels.objects, early)
         scan = next((arrival.value for arrival in self._scans.belonging_to(slot)), None)
         trouble = None
         if settings.labels in self._metas and labels.meta is None:
@@ -266,7 +280,7 @@ class Pairing:
             scan,
             self.rig,
             settings.reference,
-            self._synchronised.take(slot, math.inf) is not None if settings.sync else None,
+            self._synchronised.take(early, math.inf) is not None if settings.sync else None,
             trouble,
             lost < len(self.lost_tf) and self.lost_tf[lost] <= frame.stamp + TF_GAP,
         )
@@ -281,14 +295,28 @@ class Pairing:
             return Occasion(frame.stamp, taken, frame.time)
         return Occasion(frame.stamp, taken, frame.time, (before + taken) / 2, (taken + after) / 2)
 
-    def _trace(self, topic: str, slot: Slot, labels: _Heard, occasion: Occasion) -> tuple[Answer, Blame]:
+    def _trace(self, topic: str, slot: Slot, labels: Heard, occasion: Occasion) -> tuple[Answer, Blame]:
         """Return a detector's answer, and the faults on the sensors' messages that it was made from."""
         frame_id = self._last_answers.get(topic, labels.objects).header.frame_id
         is_scored = topic in self._settings.detections
         blame = self.attribution.blame(occasion, topic, frame_id) if is_scored else Blame()
-        if not self._answers[topic].belonging_to(slot):
+        inbox, beat = (
+            self._answers[topic],
+            self._beat(topic if is_scored else self._settings.detections[0], slot),
+        )
+        if beat and not beat[1]:
+            nothing = labels.objects.emptied(slot.stamp)
+            return Answer(nothing, "lost", None, nothing), blame._replace(trouble=BETWEEN)
+        if beat:
+            slot = slot._replace(stamp=beat[0])
+        if blame.withheld is None and not inbox.belonging_to(slot):
+            slot = inbox.opened_early(slot, labels)
+        if not inbox.belonging_to(slot):
             slot = slot._replace(stamp=blame.withheld or self._sensors_stamp(topic, slot))
+            slot = inbox.opened_early(slot, labels) if blame.withheld is None else slot
         answer = self._answer(topic, slot, labels, blame)
+        if answer.delivery != "answered" and inbox.has_given_up(slot, labels):
+            return answer, blame._replace(trouble=OVERDUE)
         if answer.delivery == "answered":
             self.reasons.count_answer(topic)
             if (stamp := answer.objects.header.stamp) == occasion.stamp:
@@ -296,8 +324,26 @@ class Pairing:
             elif is_scored and blame.withheld is None:
                 blame = self.attribution.blame(occasion._replace(stamp=stamp), topic, frame_id)
         elif answer.delivery == "lost":
+            self.reasons.count_lost(topic)
             self._look_for_strays(topic, slot)
         return answer, blame
+
+    def _beat(self, topic: str, slot: Slot) -> tuple[int, bool] | None:
+        """If labels outpace a detector's sensor: its nearest stamp, and whether this frame is that one's."""
+        if not (self._settings.labels and topic in self.attribution.lineage.keeps_stamps):
+            return None
+        sensors = self.sensor_stamps.get(topic)
+        labels = [
+            self._last_stamp or slot.stamp,
+            *(each.stamp for each in islice(self._frames, STAMPS_SAMPLED)),
+        ]
+        last = self._last_answers.get(topic)
+        return nearest_beat(
+            slot.stamp,
+            labels,
+            self.attribution.sensor_stamps(topic) if sensors is None else sensors,
+            last.header.stamp if last else None,
+        )
 
     def _sensors_stamp(self, topic: str, slot: Slot) -> int:
         """Return the stamp of the frame's message of a sensor that is not triggered with the labels.
@@ -337,19 +383,23 @@ class Pairing:
             frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
         )
 
-    def _answer(self, topic: str, slot: Slot, labels: _Heard, blame: Blame) -> Answer:
+    def _answer(self, topic: str, slot: Slot, labels: Heard, blame: Blame) -> Answer:
         inbox, deadline = self._answers[topic], self._settings.deadline
         # On another clock, a stamp says nothing of when the frame was taken, so the labels' arrival stands in.
         skew = labels.age if abs(labels.age) > SAME_CLOCK else 0
+        is_early = slot.opens < slot.time - deadline
+        answer = inbox.claim(slot, deadline, labels.objects.header.stamp)
+        if is_early and answer and 0 <= answer.value.age <= SAME_CLOCK:
+            skew = 0  # the answer shows that the clock is ours, and that the labels are only late
         taken = labels.moment - labels.age + skew
         nothing = self._last_answers.get(topic, labels.objects).emptied(slot.stamp)
         in_hand = (each.value for each in reversed(inbox) if taken - deadline <= each.value.moment <= taken)
         newest = next((heard.objects for heard in in_hand), nothing)
-        if answer := inbox.take(slot, deadline):
+        if answer:
             objects = self._with_meta(topic, answer.value.objects, slot._replace(stamp=answer.stamp))
             newest = objects if newest is answer.value.objects else newest
-            return Answer(objects, "answered", answer.value.age - skew, newest)
-        late = inbox.take(slot, math.inf)
+            return Answer(objects, "answered", None if is_early and skew else answer.value.age - skew, newest)
+        late = inbox.claim(slot, math.inf, labels.objects.header.stamp)
         delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
 

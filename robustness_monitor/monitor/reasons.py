@@ -1,15 +1,16 @@
 """Why detections that did come match nothing."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from corruption_injector.counting import counted
-from corruption_injector.durations import MILLISECOND
+from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.errors import suggest
 
 from ..scoring.object_table import ObjectTable
+from .cadence import FASTER, STAMPS_SAMPLED, period_of
 from .object_message import ObjectMessage
 from .settings import MonitorSettings
 
@@ -26,6 +27,8 @@ class Reasons:
         self._settings = settings
         self._answered: Counter[str] = Counter()
         self._mistimed: Counter[str] = Counter()  # frames that were lost while detections came beside them
+        self._lost: Counter[str] = Counter()
+        self._stamps: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=STAMPS_SAMPLED))
         self._offsets: dict[str, int] = {}
         self._sized: dict[str, bool] = {}  # whether any box has had a size
         self._confident: dict[str, bool] = {}
@@ -35,6 +38,7 @@ class Reasons:
 
     def hear(self, topic: str, objects: ObjectMessage) -> None:
         sightings = objects.sightings
+        self._stamps[topic].append(objects.header.stamp)
         if len(self.classes[topic]) < MAX_CLASSES:
             self.classes[topic].update(sightings.classes.tolist())
         if len(sightings) and not (self._sized.get(topic) and self._confident.get(topic)):
@@ -46,6 +50,9 @@ class Reasons:
 
     def count_answer(self, topic: str) -> None:
         self._answered[topic] += 1
+
+    def count_lost(self, topic: str) -> None:
+        self._lost[topic] += 1
 
     def count_mistimed(self, topic: str, offset: int) -> None:
         self._mistimed[topic] += 1
@@ -77,6 +84,14 @@ class Reasons:
                 yield f"No score on {topic} has reached --min-score ({least:g}), so its recall is 0."
 
     def of_messages(self) -> Iterator[str]:
+        reference = self._settings.reference
+        for topic, count in self._lost.items():
+            step, period = period_of(self._stamps[reference]), period_of(self._stamps[topic])
+            if step and period and step < FASTER * period and count > (1 - FASTER) * self._answered[topic] > 0:
+                yield (
+                    f"{reference} comes at {SECOND / step:.3g} Hz and {topic} at {SECOND / period:.3g} Hz, "
+                    "so the frames in between count as misses. If its sensor is that slow, label at its rate."
+                )
         for topic, count in self._mistimed.items():
             if count > self._answered[topic]:
                 offset = self._offsets[topic] / MILLISECOND

@@ -128,7 +128,8 @@ def read_summary(path: Path) -> Summary:
     """Return a run's summary, less any cost that release 0.1.0 took against another stretch of road."""
     summary = Summary.from_file(path / SUMMARY_FILE, "run's summary")
     for detector in summary.detectors:
-        detector.robustness = robustness_of(detector.conditions, is_labelled=summary.reference == "labels")
+        if not detector.no_cost:
+            detector.robustness = robustness_of(detector.conditions, is_labelled=summary.reference == "labels")
         for episode in () if summary.settings.get("clean") else detector.episodes:
             episode.time_to_degrade = episode.time_to_recover = None
     return summary

@@ -5,13 +5,24 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..scoring.precision_recall import MatchLog
+from .attribution import Blame
 from .episodes import Episodes, HeardAlarm, Quality
-from .monitor_report import UNKNOWN, Condition, DetectorReport, Figures, Phase, robustness_of
+from .monitor_report import (
+    UNKNOWN,
+    Condition,
+    Details,
+    DetectorReport,
+    Episode,
+    Figures,
+    Phase,
+    is_nearly_all,
+    robustness_of,
+)
 from .pairing import PairedFrame
 from .settings import MonitorSettings
 from .totals import DetailedTotals, Scored, Totals
 
-MAX_SCENES = 200
+MAX_SCENES, MAX_CHANGES = 200, 1000
 OTHER_SCENES = "others"
 _PERFECT = Quality(1, 1)  # the clean detections, against themselves
 
@@ -43,18 +54,38 @@ class Scoreboard:
         self._scenes: dict[str, Totals] = {}
         self._last_scene = ""
         self._recent: deque[tuple[int, Key, Scored]] = deque()
+        self._unpaired: Counter[Key] = Counter()  # frames that the clean detector did not answer
+        self._changes: deque[tuple[int, Key]] = deque(maxlen=MAX_CHANGES)  # when each condition began
 
     def add(self, frame: PairedFrame, scored: Scored, alarms: Collection[HeardAlarm]) -> None:
         if (key := self.condition) not in self._conditions:
             self._conditions[key] = DetailedTotals()
         self._run.add(scored)
         self._conditions[key].add(scored)
+        if self._settings.labels and self._settings.clean and not scored.clean:
+            self._unpaired[key] += 1
+        if not self._changes or self._changes[-1][1] != key:
+            self._changes.append((frame.time, key))
         if frame.scene:
             self._scene(frame.scene).add(scored)
         clean = _quality(scored.clean) if scored.clean else None if self._settings.labels else _PERFECT
         self._episodes.add(frame.time, frame.blames[self._topic].hits, _quality(scored.log), clean, alarms)
         self._recent.append((frame.time, key, scored))
         self.age(frame.time)
+
+    def add_unpaired(self, time: int, blame: Blame) -> None:
+        """Count an answer that is no frame, as there are no labels and it has no clean partner."""
+        if blame.unknown:
+            self.left_out[
+                f"they have no clean partner, and their condition is unknown, as {blame.unknown}"
+            ] += 1
+            self.unknown[blame.unknown] += 1
+            return
+        earlier = (each for each in self._changes if each[0] <= time)
+        _, before = max(earlier, key=lambda each: each[0], default=(0, Key("clean", ())))
+        self._unpaired[key := before.followed_by(blame.faults)] += 1
+        if key != before:
+            self._changes.append((time, key))
 
     def age(self, now: int) -> None:
         while self._recent and self._recent[0][0] <= now - self._settings.window:
@@ -65,27 +96,63 @@ class Scoreboard:
 
     def report(self, abandoned: Counter[str], unreached: Collection[str], *, is_final: bool) -> DetectorReport:
         """Conditions are in the order in which they first came."""
+        causes = {key: cause for key in self._unpaired if (cause := self._why_no_cost(key))}
+        no_cost = next((cause for key, cause in causes.items() if key.phase == "faulted"), None)
         conditions = [
             Condition(
-                name=key.name, **key._asdict(), run=totals.details(is_final=is_final), window=self._window(key)
+                name=key.name,
+                **key._asdict(),
+                run=self._details(totals, self._unpaired[key], is_final),
+                window=self._window(key),
+                no_cost=causes.get(key),
             )
             for key, totals in self._conditions.items()
         ]
         met = {fault for key in self._conditions for fault in key.faults}
         return DetectorReport(
             topic=self._topic,
-            run=self._run.details(is_final=is_final) if self._run.frames else None,
+            run=self._details(self._run, self._unpaired.total(), is_final) if self._run.frames else None,
             window=self._window(),
             conditions=conditions,
             scenes={name: totals.figures() for name, totals in self._scenes.items()},
-            episodes=self._episodes.report(),
-            robustness=robustness_of(conditions, is_labelled=bool(self._settings.labels)),
+            episodes=[self._vouched(each, causes) for each in self._episodes.report()],
+            robustness=None if no_cost else robustness_of(conditions, is_labelled=bool(self._settings.labels)),
             left_out=self.left_out + abandoned,
             unknown=self.unknown,
             current=UNKNOWN if not self.is_known else self.condition.name if self._recent else None,
             unreached=[fault for fault in unreached if fault not in met],
             clean_window_ap=self._clean_window_ap(),
+            unpaired={key.name: count for key, count in self._unpaired.items()},
+            no_cost=no_cost,
         )
+
+    def _why_no_cost(self, key: Key) -> str | None:
+        totals, unpaired = self._conditions.get(key), self._unpaired[key]
+        paired = 0 if totals is None else totals.paired_frames if self._settings.labels else totals.frames
+        if is_nearly_all(paired, unpaired):
+            return None
+        return (
+            f"{self._settings.clean} answered only {paired} of the {paired + unpaired} frames under {key.name}"
+        )
+
+    def _details(self, totals: DetailedTotals, unpaired: int, is_final: bool) -> Details:
+        """Without labels, accuracy is itself a cost."""
+        details = totals.details(is_final=is_final)
+        if self._settings.labels or is_nearly_all(totals.frames, unpaired):
+            return details
+        withheld = dict.fromkeys(("ap", "streaming_ap", "precision", "recall", "calibration"))
+        return details.model_copy(update={**withheld, "classes": {}, "ranges": {}})
+
+    def _vouched(self, episode: Episode, unpaired: Collection[Key]) -> Episode:
+        """Return an episode without the times that rest on too few clean frames."""
+        phases = {key.phase for key in unpaired if episode.fault in key.faults}
+        if phases:
+            episode.time_to_recover = None
+        if "faulted" in phases:
+            episode.time_to_degrade = None
+            if not self._settings.labels:  # its first and last frames may be among those that are missing
+                episode.end = episode.time_to_notice = None
+        return episode
 
     def _scene(self, name: str) -> Totals:
         name = name if name in self._scenes or len(self._scenes) < MAX_SCENES else OTHER_SCENES

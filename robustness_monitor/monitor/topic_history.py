@@ -39,6 +39,11 @@ class TopicHistory:
         self._stamps: list[int] = []
         self._by_stamp: dict[int, list[Passage]] = {}
 
+    @property
+    def stamps(self) -> list[int]:
+        """In order, and each once."""
+        return self._stamps
+
     def __contains__(self, stamp: int) -> bool:
         return stamp in self._by_stamp
 

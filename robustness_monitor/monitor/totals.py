@@ -13,7 +13,7 @@ from ..scoring.calibration import CalibrationLog
 from ..scoring.matching import Matches
 from ..scoring.precision_recall import MatchLog
 from ..scoring.robustness import Blocks, Difference
-from .monitor_report import Delivery, Details, Figures, Latency
+from .monitor_report import Delivery, Details, Figures, Latency, is_nearly_all
 from .protocols import Official
 
 # The rows that a class keeps. With more detections than that, neighbours by score are merged.
@@ -90,6 +90,7 @@ class DetailedTotals(Totals):
 
     def __init__(self) -> None:
         super().__init__()
+        self.paired_frames = 0
         self._paired = MatchLog(ROWS), MatchLog(ROWS)  # clean and faulted, of the frames that have both
         self._calibration: CalibrationLog | None = CalibrationLog()
         self._uncalibrated: list[Matches] = []  # a batch costs little more than one frame
@@ -105,6 +106,7 @@ class DetailedTotals(Totals):
         if len(self._uncalibrated) >= CALIBRATION_BATCH:
             self._calibration, self._uncalibrated = self._calibration_so_far(), []
         if frame.clean:
+            self.paired_frames += 1
             for whole, blocks, log in zip(self._paired, self._blocks, (frame.clean, frame.log), strict=True):
                 whole.absorb(log)
                 blocks.add(log)
@@ -137,7 +139,11 @@ class DetailedTotals(Totals):
 
     def _difference(self, *, with_interval: bool) -> Difference | None:
         clean, faulted = (log.ap() for log in self._paired)
-        if clean is None or faulted is None:
+        if (
+            clean is None
+            or faulted is None
+            or not is_nearly_all(self.paired_frames, self.frames - self.paired_frames)
+        ):
             return None
         before, after = (blocks.resampled(MatchLog.ap) if with_interval else None for blocks in self._blocks)
         return Difference.of(clean, faulted, None if before is None or after is None else after - before)

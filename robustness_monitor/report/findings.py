@@ -69,6 +69,7 @@ class DetectorSummary(BaseModel):
     mrr: float | None = None
     clean_ap: float | None = None  # the same mean as `ap_cor`, of the same frames clean
     unreached: list[str] = []  # of a run
+    no_cost: str | None = None  # why the costs of a run are withheld
     faults: dict[str, FaultSummary] = {}  # of a sweep
     episodes: list[Episode] = []  # of a run
 

@@ -28,6 +28,7 @@ class RunSource:
                 detector=detector.topic,
                 fault=each.name,
                 is_faulted=each.phase == "faulted",
+                cause=each.no_cost,
                 against_clean=each.run.against_clean,
                 **_cost(each, is_labelled=self._summary.reference == "labels"),
                 curves={name: own.curve for name, own in each.run.classes.items() if own.curve},
@@ -86,6 +87,7 @@ class RunSource:
                     name=each.topic,
                     episodes=each.episodes,
                     unreached=each.unreached,
+                    no_cost=each.no_cost,
                     clean=each.robustness.clean
                     if each.robustness
                     else next((own.run.ap for own in each.conditions if own.phase == "clean"), None),

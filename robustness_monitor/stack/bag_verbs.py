@@ -22,6 +22,7 @@ from ..health.health_report import HealthReport
 from ..health.history import HealthHistory
 from ..health.watchdog import Health, HealthSettings
 from ..monitor.mounts import moves_mount
+from ..monitor.stale_lists import refuse_stale
 from .bag_copy import adding_outputs, feed_static_tf, rig_of_topics
 
 
@@ -80,6 +81,9 @@ def fuse_bag(
     """Copy a bag, adding what fusion would have published, at the times when it would have."""
     _check_fusion_inputs(bag, settings)
     loop, tally = FusionLoop(settings, rig_of_topics(bag, stated), draws_markers=True), FusionTally()
+    ledger = RecordedLedger(bag)
+    for name in settings.sources.values():
+        refuse_stale(bag, ledger, loop.rig, name, is_scored=False)
     feed_static_tf(bag, loop.rig, loop.wants)
     inputs = [each.name for each in bag.topics if loop.wants(each.stream)]
     inputs += [name for each in settings.sensors.values() for name in each]

@@ -154,6 +154,25 @@ def test_detections_from_before_the_faults_are_refused_and_not_played(cli, tmp_p
         assert [each.name for each in stale_detections(bag, RecordedLedger(bag))] == [DETECTIONS[0]]
 
 
+@pytest.mark.parametrize("is_scan_faulted", [True, False])
+def test_a_fault_on_older_detections_does_not_hide_one_on_their_sensor(cli, tmp_path, is_scan_faulted):
+    bag, faults = tmp_path / "c", [f"--fault=delay:1@{DETECTIONS[0]}", *["--fault=fog"] * is_scan_faulted]
+    cli("corrupt", detected(scans(tmp_path / "a"), tmp_path / "b"), bag, *faults).ok()
+    for command in (("monitor", bag), ("score", "--protocol=waymo", "--detections", bag)):
+        if is_scan_faulted:
+            assert "before the faults" in " ".join(cli(*command).err.split())
+        else:
+            cli(*command).ok()
+
+
+def test_detections_from_before_the_faults_are_not_fused(cli, tmp_path):
+    cli("corrupt", detected(scans(tmp_path / "a"), tmp_path / "b"), tmp_path / "c", "--fault=fog").ok()
+    cli("detect", tmp_path / "c", tmp_path / "d", "--output=/new").ok()
+    fused = cli("fuse", tmp_path / "d", tmp_path / "e", "--source=new=/new", f"--source=old={DETECTIONS[0]}")
+    assert f"{DETECTIONS[0]} was recorded before the faults" in " ".join(fused.err.split())
+    assert not (tmp_path / "e").exists()
+
+
 def test_detections_stamped_at_publication_are_pointed_out(cli, tmp_path):
     bag = detected(scans(tmp_path / "a"), tmp_path / "b", late=60 * MS, restamp=60 * MS)
     report = cli("monitor", bag, "--json").json()

@@ -81,10 +81,20 @@ def test_a_hard_stretch_of_road_is_no_cost_of_a_fault(capsys):
     assert paired.clean_window_ap == paired.window.ap < 0.5
 
 
-def test_frames_that_the_clean_detector_did_not_answer_are_on_neither_side():
-    half = only(on_a_road_that_gets_harder(range(1, 31), clean=CLEAN[0]))
-    assert (half.robustness.rce, half.clean_window_ap) == (0, None)
-    assert only(on_a_road_that_gets_harder(range(1, 21), clean=CLEAN[0])).robustness is None
+@pytest.mark.parametrize("labels", [LABELS[0], None])
+@pytest.mark.parametrize("last", [20, 30])
+def test_a_clean_copy_that_stops_gives_no_cost_and_the_cause(labels, last):
+    report = on_a_road_that_gets_harder(range(1, last + 1), clean=CLEAN[0], labels=labels)
+    detector, cause = only(report), f"/clean answered only {last - 20} of the 20 frames under fog"
+    assert (detector.robustness, detector.unpaired, detector.no_cost) == (None, {"fog": 40 - last}, cause)
+    assert not any(each.paired(is_labelled=bool(labels)) for each in detector.conditions[1:])
+    assert f"No cost is given, as {cause}." in report.caveats()
+
+
+@pytest.mark.parametrize("labels", [LABELS[0], None])
+def test_a_few_frames_without_a_clean_partner_are_counted_and_on_neither_side(labels):
+    detector = only(on_a_road_that_gets_harder(set(range(1, 41)) - {24, 33}, clean=CLEAN[0], labels=labels))
+    assert (detector.robustness.rce, detector.unpaired, detector.no_cost) == (0, {"fog": 2}, None)
 
 
 def test_a_fault_that_does_not_reach_a_detector_is_said_to_be_untested(capsys):
