@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
+from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import META_SUFFIX
@@ -23,6 +24,8 @@ def refuse_stale(
     provenance = read_provenance(bag, name)
     for each in (name, *(provenance.inputs if provenance and name not in ledger.earlier else ())):
         if each not in ledger.earlier or rig.kind(bag.find(each).stream) is Kind.RADAR:
+            continue
+        if each == LABELS_TOPIC and not (is_scored and each == name):  # the truth is made from no sensor
             continue
         missed = _faulted_inputs(bag, ledger, each, sensors if each == name else ())
         if missed or (is_scored and each == name and each not in ledger.topics):

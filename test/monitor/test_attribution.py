@@ -167,7 +167,7 @@ def test_a_fault_on_older_detections_does_not_hide_one_on_their_sensor(cli, tmp_
 
 def test_detections_from_before_the_faults_are_not_fused(cli, tmp_path):
     cli("corrupt", detected(scans(tmp_path / "a"), tmp_path / "b"), tmp_path / "c", "--fault=fog").ok()
-    cli("detect", tmp_path / "c", tmp_path / "d", "--output=/new").ok()
+    cli("detect", tmp_path / "c", tmp_path / "d", "--topic=/lidar/points", "--output=/new").ok()
     fused = cli("fuse", tmp_path / "d", tmp_path / "e", "--source=new=/new", f"--source=old={DETECTIONS[0]}")
     assert f"{DETECTIONS[0]} was recorded before the faults" in " ".join(fused.err.split())
     assert not (tmp_path / "e").exists()

@@ -74,7 +74,10 @@ def test_version_1_opens_whole_even_when_cut_short(cli, tmp_path):
     gained = {"unknown": {}, "current": None, "unreached": [], "clean_window_ap": None}
     cost = {"ap_cor": 1, "rce": 0, "mrr": 1, "mce": None}  # of its frames in fog, against the same clean
     gained["robustness"] = {**cost, "clean": 1, "faults": {"fog": cost}}
+    gained |= {"unpaired": {}, "no_cost": None}
     stored["detectors"] = [each | gained for each in stored["detectors"]]
+    for condition in stored["detectors"][0]["conditions"]:
+        condition["no_cost"] = None
     assert cli("monitor", run, "--json").json() == stored
     lines = (run / "frames.jsonl").read_text().splitlines()
     assert [frame.model_dump(mode="json", exclude_unset=True) for frame in read_frames(run)] == list(
