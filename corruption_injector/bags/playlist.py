@@ -28,8 +28,8 @@ def playable_topics(bag: Bag) -> list[Topic]:
 
 
 def stale_detections(bag: Bag, ledger: RecordedLedger) -> list[Topic]:
-    """Return the detections that were made before the bag's faults, and that no fault touched."""
-    names = ledger.earlier - ledger.topics
+    """Return the detections that were made before the bag's faults, unless only object lists got any."""
+    names = ledger.earlier if ledger.faulted_sensors else ledger.earlier - ledger.topics
     if not (
         lists := [each for each in bag.topics if each.name in names and each.msgtype in types.OBJECT_TYPES]
     ):

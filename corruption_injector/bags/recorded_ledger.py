@@ -11,7 +11,7 @@ from ..engine.ledger import Record
 from ..engine.watermark import WATERMARK_PERIOD, Watermarker, watermark_topic
 from ..messages import types
 from ..messages.message import Message, Stream
-from ..messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, LEDGER_TOPIC, absolute_topic
+from ..messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, LEDGER_TOPIC, META_SUFFIX, absolute_topic
 from .reader import Bag
 from .seal import read_seal
 
@@ -57,6 +57,12 @@ class RecordedLedger:
     def earlier(self) -> set[str]:
         """The object lists that were made before the faults, and so show none but their own."""
         return {name for name in self._seal.earlier if not name.startswith(f"{CLEAN_PREFIX}/")}
+
+    @property
+    def faulted_sensors(self) -> set[str]:
+        """The faulted topics that a detector may have read: all but the object lists."""
+        lists = {each.name for each in self._bag.topics if each.msgtype in types.OBJECT_TYPES}
+        return {name for name in self.topics if name.removesuffix(META_SUFFIX) not in lists}
 
     def records(self) -> Iterator[Record]:
         return (Record.decode(line.data) for line in self._lines)

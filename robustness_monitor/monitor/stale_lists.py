@@ -6,8 +6,6 @@ from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
-from corruption_injector.messages import types
-from corruption_injector.messages.topic_names import META_SUFFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind
 
@@ -43,5 +41,4 @@ def _faulted_inputs(bag: Bag, ledger: RecordedLedger, name: str, sensors: Collec
     provenance = read_provenance(bag, name)
     if inputs := sensors or (provenance and provenance.inputs):
         return ledger.topics.intersection(inputs) - {name}
-    lists = {each.name for each in bag.topics if each.msgtype in types.OBJECT_TYPES}
-    return {each for each in ledger.topics if each.removesuffix(META_SUFFIX) not in lists}
+    return ledger.faulted_sensors

@@ -163,6 +163,8 @@ def test_a_fault_on_older_detections_does_not_hide_one_on_their_sensor(cli, tmp_
             assert "before the faults" in " ".join(cli(*command).err.split())
         else:
             cli(*command).ok()
+    with open_bag(bag) as opened:
+        assert len(stale_detections(opened, RecordedLedger(opened))) == is_scan_faulted
 
 
 def test_detections_from_before_the_faults_are_not_fused(cli, tmp_path):
