@@ -332,7 +332,7 @@ def test_any_number_of_threads_gives_the_same_bag(cli, drive_bag, tmp_path):
             out for each in bag.messages() for out in engine.process(each.stream, each.data, each.time)
         ]
     expected = sorted((out.stream.topic, out.time, out.data) for out in one_by_one + engine.drain())
-    assert sorted(row for row in read_bag(tmp_path / "5") if row[0] != "/injector/ledger") == expected
+    assert sorted(row for row in read_bag(tmp_path / "5") if not row[0].startswith("/injector/")) == expected
     sequence = [record.sequence for record in read_ledger(tmp_path / "5/ledger.jsonl")]
     assert sequence == list(range(len(sequence)))
 
