@@ -25,7 +25,8 @@ test: $(VENV)/.installed
 # The slowest tests, a sweep on a Dask cluster, and the dashboard in a browser, which needs `chromium`.
 test-extras: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --editable '.[cluster]' playwright
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest --ignore test/extras -m slow
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup \
+		--ignore test/extras -m slow
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest test/extras
 
 lint: $(VENV)/.installed

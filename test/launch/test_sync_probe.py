@@ -11,6 +11,7 @@ from monitoring import DETECTIONS, LABELS, car
 from peer import PATIENCE
 from samples import LIDAR, MS, SECOND, cloud_bytes, image_bytes, write_bag
 
+from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
 from robustness_monitor.cli import run
@@ -24,13 +25,20 @@ def test_a_stamp_offset_ends_the_pairs_and_shows_under_its_own_condition():
         folder, messages = Path(name), []
         for now in range(SECOND, 3 * SECOND, 100 * MS):
             messages += [(LIDAR, now, cloud_bytes(stamp=now)), (CAMERA, now, image_bytes(stamp=now))]
-            messages += [(Stream.of(*topic), now, car(now)) for topic in (LABELS, DETECTIONS)]
+            messages.append((Stream.of(*LABELS), now, car(now)))
         fault = f"type: stamp_offset, topic: {CAMERA.topic}, start: 1.45s, params: {{offset: 50ms}}"
         (folder / "s.yaml").write_text(f"faults: [{{{fault}}}]")
         write_bag(folder / "clean", messages)
-        assert run(["corrupt", f"{name}/clean", f"{name}/bag", f"--scenario={name}/s.yaml"]) == 0
+        assert run(["corrupt", f"{name}/clean", f"{name}/faulted", f"--scenario={name}/s.yaml"]) == 0
+        with open_bag(folder / "faulted") as bag:
+            faulted = list(bag.messages())
+        found = [
+            (Stream.of(*DETECTIONS), now, data) for stream, now, data in faulted if stream.topic == LABELS[0]
+        ]
+        write_bag(folder / "bag", sorted([*faulted, *found], key=lambda message: message[1]))
 
         options = [f"--sync={LIDAR.topic},{CAMERA.topic}", "--use-sim-time", "--wait", f"--out={name}/run"]
+        options += [f"--sensor={LIDAR.topic}", f"--sensor={CAMERA.topic}"]
         topics = LIDAR.topic, CAMERA.topic, LABELS[0], DETECTIONS[0], "/injector/ledger"
         with subprocess.Popen([*COMMAND, "monitor", *options]) as monitor:
             try:
