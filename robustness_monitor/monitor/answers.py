@@ -12,7 +12,7 @@ from .object_message import ObjectMessage
 LONGEST_WAIT = 3 * SECOND
 
 
-class Heard(NamedTuple):
+class HeardAnswer(NamedTuple):
     """An object list, and when it came."""
 
     objects: ObjectMessage
@@ -26,24 +26,24 @@ class Heard(NamedTuple):
         return max(self.lap - (self.age < 0), 0)
 
 
-class Answers(Inbox[Heard]):
+class Answers(Inbox[HeardAnswer]):
     """The inbox of one detector's answers."""
 
     def __init__(self, tolerance: int) -> None:
         super().__init__(tolerance)
-        self._claims: deque[tuple[Arrival[Heard], int]] = deque(maxlen=100)  # each with its frame's stamp
+        self._claims: deque[tuple[Arrival[HeardAnswer], int]] = deque(maxlen=100)  # each with its frame's stamp
         self._frames: deque[tuple[int, int, int]] = deque(maxlen=MAX_ARRIVALS)  # time, stamp and pass
         self._is_looping = False  # stamps go back, and no jump of the clock tells the passes apart
         self._first: int | None = None  # the stamp of the first answer that was given up
-        self._given_up: Arrival[Heard] | None = None  # the last that was forgotten, if it had no frame
+        self._given_up: Arrival[HeardAnswer] | None = None  # the last that was forgotten, if it had no frame
 
-    def hear_frame(self, time: int, stamp: int, labels: Heard) -> None:
+    def hear_frame(self, time: int, stamp: int, labels: HeardAnswer) -> None:
         if self._frames:
             _, last, lap = self._frames[-1]
             self._is_looping |= stamp < last and lap == labels.own_lap
         self._frames.append((time, stamp, labels.own_lap))
 
-    def claim(self, slot: Slot, deadline: float, frame: int) -> Arrival[Heard] | None:
+    def claim(self, slot: Slot, deadline: float, frame: int) -> Arrival[HeardAnswer] | None:
         """Take the best answer for the frame with this stamp. A copy of another frame's answer is none."""
         for arrival in self.belonging_to(slot):
             if arrival.is_taken or arrival.time - slot.time > deadline:
@@ -57,7 +57,7 @@ class Answers(Inbox[Heard]):
                 return arrival
         return None
 
-    def opened_early(self, slot: Slot, labels: Heard) -> Slot:
+    def opened_early(self, slot: Slot, labels: HeardAnswer) -> Slot:
         """Return the slot, opened for an answer of the same pass that came before it."""
         early = self.belonging_to(slot._replace(opens=slot.time - LONGEST_WAIT, closes=slot.opens))
         for arrival in early:
@@ -65,7 +65,7 @@ class Answers(Inbox[Heard]):
                 return slot._replace(opens=arrival.time)
         return slot
 
-    def has_given_up(self, slot: Slot, labels: Heard) -> bool:
+    def has_given_up(self, slot: Slot, labels: HeardAnswer) -> bool:
         """Whether a frame comes so late that its answer, if it had one, has waited too long."""
         overdue = (each for each in reversed(self) if each.time < slot.time - LONGEST_WAIT)
         last = next(overdue, self._given_up)
@@ -74,7 +74,7 @@ class Answers(Inbox[Heard]):
         first = self._arrivals[0].stamp if self._first is None else self._first
         return first - self._tolerance <= slot.stamp <= last.stamp + self._tolerance
 
-    def has_frame(self, arrival: Arrival[Heard], stamp: int) -> bool:
+    def has_frame(self, arrival: Arrival[HeardAnswer], stamp: int) -> bool:
         """Whether an answer's frame was heard. `stamp` is the one that it had before any fault."""
         return arrival.is_taken or any(
             abs(own - stamp) <= self._tolerance
@@ -82,13 +82,13 @@ class Answers(Inbox[Heard]):
             for time, own, lap in reversed(self._frames)
         )
 
-    def forget_before(self, time: int) -> list[Arrival[Heard]]:
+    def forget_before(self, time: int) -> list[Arrival[HeardAnswer]]:
         if forgotten := super().forget_before(time):
             self._given_up = forgotten[-1]
             self._first = min(forgotten[0].stamp, self._first or forgotten[0].stamp)
         return forgotten
 
-    def _is_new(self, arrival: Arrival[Heard], slot: Slot) -> bool:
+    def _is_new(self, arrival: Arrival[HeardAnswer], slot: Slot) -> bool:
         """Whether it cannot be a late answer, or a copy of one, to the last frame with this stamp."""
         before = (
             time

@@ -24,7 +24,7 @@ from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
-from .answers import LONGEST_WAIT, Answers, Heard
+from .answers import LONGEST_WAIT, Answers, HeardAnswer
 from .attribution import Attribution, Blame, Occasion
 from .cadence import BETWEEN, STAMPS_SAMPLED, nearest_beat
 from .decoding import Decoder
@@ -90,7 +90,7 @@ class PairedFrame:
 
 
 class _Waiting(NamedTuple):
-    labels: Heard
+    labels: HeardAnswer
     lap: int  # how often the clock had jumped back
     is_repeat: bool  # a loop so short that the same stamp was still waiting
 
@@ -234,7 +234,7 @@ class Pairing:
 
     def _add_objects(self, topic: str, objects: ObjectMessage, lag: int) -> None:
         now, stamp = self.timeline.elapsed, objects.header.stamp
-        heard = Heard(objects, (self.timeline.clock or 0) + lag - stamp, now + lag, self.timeline.jumps)
+        heard = HeardAnswer(objects, (self.timeline.clock or 0) + lag - stamp, now + lag, self.timeline.jumps)
         self.reasons.hear(topic, objects)
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
@@ -295,7 +295,7 @@ class Pairing:
             return Occasion(frame.stamp, taken, frame.time)
         return Occasion(frame.stamp, taken, frame.time, (before + taken) / 2, (taken + after) / 2)
 
-    def _trace(self, topic: str, slot: Slot, labels: Heard, occasion: Occasion) -> tuple[Answer, Blame]:
+    def _trace(self, topic: str, slot: Slot, labels: HeardAnswer, occasion: Occasion) -> tuple[Answer, Blame]:
         """Return a detector's answer, and the faults on the sensors' messages that it was made from."""
         frame_id = self._last_answers.get(topic, labels.objects).header.frame_id
         is_scored = topic in self._settings.detections
@@ -383,7 +383,7 @@ class Pairing:
             frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
         )
 
-    def _answer(self, topic: str, slot: Slot, labels: Heard, blame: Blame) -> Answer:
+    def _answer(self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame) -> Answer:
         inbox, deadline = self._answers[topic], self._settings.deadline
         # On another clock, a stamp says nothing of when the frame was taken, so the labels' arrival stands in.
         skew = labels.age if abs(labels.age) > SAME_CLOCK else 0

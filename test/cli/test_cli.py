@@ -143,6 +143,7 @@ def test_the_docs_describe_every_fault_as_the_registry_does():
     ] == []
 
 
+@pytest.mark.slow
 def test_without_rclpy_the_demo_says_so_and_runs_offline(drive_bag, tmp_path):
     without_rclpy = "import sys; sys.modules['rclpy'] = None; from robustness_monitor.cli import main; main()"
     arguments = ["demo", "--bag", drive_bag, "--seconds", "7.2", "--out", tmp_path / "run"]

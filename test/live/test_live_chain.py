@@ -77,6 +77,7 @@ def test_the_score_on_real_kitti_falls_under_a_fault_and_recovers(peer, start, k
     assert stuck.ap < 0.5 < 0.9 < min(clean.ap, recovered.ap)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_over_dds_and_every_fault_arrives(start, drive_bag, tmp_path):
     demo = start("demo", "--bag", drive_bag, "--seconds", 5.4, "--out", tmp_path / "run")
     assert demo.wait() == 0

@@ -112,6 +112,7 @@ def test_schedules_and_delays_follow_sim_time_through_pauses_and_loops(peer, sta
     assert "the clock jumped back" in list(read_ledger(tmp_path / "ledger"))[-1].reason
 
 
+@pytest.mark.slow
 def test_a_live_run_with_changes_by_hand_is_rebuilt_from_its_ledger(peer, start, client, cli, tmp_path):
     frames = range(SECOND, 5 * SECOND, 100 * MS)
     clean = write_bag(

@@ -14,6 +14,7 @@ def bag(tmp_path):
     return write_bag(tmp_path / "bag", [(LIDAR, at, cloud_bytes(random_points(seed=at), at)) for at in FRAMES])
 
 
+@pytest.mark.slow
 def test_another_subscriber_does_not_stand_in_for_the_named_node(peer, start, bag):
     scans = peer.listen(LIDAR.topic, LIDAR.msgtype)
     player = start("play", bag, f"--wait-for={LIDAR.topic}@detector", "--wait-for=/detector/detections@/peer")
