@@ -134,7 +134,7 @@ def test_a_fault_set_from_the_page_shows_as_a_band_and_a_fall_and_clearing_it_as
     # A late browser, on a phone, gets the history. A name stays text.
     page.close()
     peer.until(lambda: not reads_scans())
-    client().set(f"drop:1@{CAMERA}", id=HOSTILE)
+    client().set("drop:1", id=HOSTILE)  # on the LiDAR too, as a band shows only what reaches the detector
     page = visit(url)
     page.set_viewport_size({"width": 360, "height": 740})
     expect(page.locator(".episode").first).to_contain_text("fog")
