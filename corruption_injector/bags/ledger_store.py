@@ -3,7 +3,7 @@
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from ..engine.ledger import LEDGER_FILE, Record, read_ledger
 from ..errors import InputError
 from ..messages import types
 from ..messages.topic_names import LEDGER_TOPIC, absolute_topic
+from ..scratch_database import scratch_database
 from .reader import open_bag
 
 _GAPS_NAMED = 5
@@ -109,13 +110,8 @@ class LedgerStore:
 
 @contextmanager
 def open_ledger(path: Path) -> Iterator[LedgerStore]:
-    with closing(sqlite3.connect("")) as scratch:  # an empty name means a temporary file
-        try:
-            yield LedgerStore(scratch, path)
-        except sqlite3.OperationalError as error:
-            raise InputError(
-                f"Cannot index the ledger in the temporary folder: {error}. Set TMPDIR."
-            ) from error
+    with scratch_database("the ledger") as scratch:
+        yield LedgerStore(scratch, path)
 
 
 def _ends_in_a_torn_line(path: Path) -> bool:

@@ -2,13 +2,14 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from ...errors import InputError
+from ...scratch_database import scratch_database
 from ...validation import explain_error
 from . import rows
 from .json_stream import items
@@ -107,10 +108,5 @@ class Tables:
 
 @contextmanager
 def open_tables(folder: Path) -> Iterator[Tables]:
-    with closing(sqlite3.connect("")) as scratch:  # an empty name means a temporary file
-        try:
-            yield Tables(folder, scratch)
-        except sqlite3.OperationalError as error:
-            raise InputError(
-                f"Cannot index the tables in the temporary folder: {error}. Set TMPDIR."
-            ) from error
+    with scratch_database("the tables") as scratch:
+        yield Tables(folder, scratch)
