@@ -19,6 +19,14 @@ class RosUnavailableError(InputError):
     """The error for live work without rclpy or a message package that it needs."""
 
 
+class StackError(InputError):
+    """The error for a user's stack or program that did not start, died or hangs. `log` has what it printed."""
+
+    def __init__(self, cause: str, log: str = "") -> None:
+        super().__init__(cause)
+        self.log = log
+
+
 class FaultNotDeliveredError(AssertionError):
     """The error for a fault that was set and never reached a subscriber."""
 

@@ -104,6 +104,11 @@ def private_domain(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     raise RosUnavailableError("Every DDS domain id that could be used is busy.")
 
 
+def ports_of(domain: int) -> range:
+    """Return the UDP ports that the RTPS standard gives a domain."""
+    return range(7400 + 250 * domain, 7400 + 250 * (domain + 1))
+
+
 def _has_fast_dds_settings(environment: Mapping[str, str], folder: Path) -> bool:
     """Whether the user has chosen profiles or transports, which our profile would cancel."""
     given = dict(environment)
@@ -148,7 +153,7 @@ def _fast_dds_profile(is_local: bool) -> Path:
 
 def _is_quiet(domain: int) -> bool:
     """Whether the ports that the domain's first few participants would hold are free."""
-    first_port = 7400 + 250 * domain
+    first_port = ports_of(domain)[0]
     try:
         for port in (first_port, *range(first_port + 10, first_port + 30)):
             with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
@@ -163,7 +168,7 @@ def _claim(domain: int) -> Iterator[bool]:
     """Keeps two runs that start together from picking the same domain."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as token:
         try:
-            token.bind(("127.0.0.1", 7400 + 250 * domain + 249))
+            token.bind(("127.0.0.1", ports_of(domain)[-1]))
         except OSError:
             yield False
         else:

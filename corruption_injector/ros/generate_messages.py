@@ -42,8 +42,12 @@ def is_generated(package: str) -> bool:
     return _prefix(package).exists()
 
 
-def load_generated(package: str) -> None:
-    """Make `package` importable in this process."""
+def is_in_cache(package: str, file: str) -> bool:
+    return Path(file).is_relative_to(_prefix(package))
+
+
+def generated(package: str) -> Path:
+    """Return the prefix that `package` is installed in, having built it if need be."""
     prefix = _prefix(package)
     if not prefix.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -51,6 +55,12 @@ def load_generated(package: str) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)  # several nodes may start at once
             if not prefix.exists():
                 _build(package, prefix)
+    return prefix
+
+
+def load_generated(package: str) -> None:
+    """Make `package` importable in this process."""
+    prefix = generated(package)
     try:
         for kind in _LIBRARY_KINDS:
             ctypes.CDLL(str(prefix / "lib" / f"lib{package}__rosidl_{kind}.so"))

@@ -68,6 +68,14 @@ class Delivery(NamedTuple):
         }
         return [wish for wish, is_unmet in wishes.items() if is_unmet]
 
+    def meeting(self, wishes: Sequence["Delivery"]) -> "Delivery":
+        """Return this offer, with the promises about time that these subscribers ask for."""
+        return self._replace(
+            deadline=min(filter(None, (each.deadline for each in (self, *wishes))), default=0),
+            lease=min(filter(None, (each.lease for each in (self, *wishes))), default=0),
+            is_asserted=any(each.is_asserted for each in (self, *wishes)),
+        )
+
     def __str__(self) -> str:
         return ("reliable" if self.is_reliable else "best effort") + (", latched" if self.is_latched else "")
 

@@ -3,6 +3,8 @@
 import importlib
 import os
 import sys
+from collections.abc import Mapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from ..errors import RosUnavailableError
 from ..messages.message import Stream
 from .dds import large_message_settings, whole_graph_settings
 from .definitions import installed_definition
-from .generate_messages import PACKAGES, is_generated, load_generated
+from .generate_messages import PACKAGES, generated, is_generated, is_in_cache, load_generated
 from .shared_memory import reclaim_segments
 
 
@@ -58,6 +60,20 @@ def needs_generating(msgtype: str) -> bool:
     return _is_ours_to_generate(package) and not is_generated(package)
 
 
+def generated_messages_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables with which a user's own node finds the packages that the ROS wheels lack."""
+    prefixes = list(map(generated, _generated_packages()))
+    folders = {
+        "PYTHONPATH": [folder for prefix in prefixes for folder in prefix.glob("lib/python*/site-packages")],
+        "LD_LIBRARY_PATH": [prefix / "lib" for prefix in prefixes],
+    }
+    return {
+        name: os.pathsep.join(filter(None, [environment.get(name), *map(str, own)]))
+        for name, own in folders.items()
+        if own
+    }
+
+
 def stream_for(topic: str, msgtype: str) -> Stream:
     """For any installed type, since its class tells whether it starts with a header."""
     field_types = message_class(msgtype).get_fields_and_field_types().values()
@@ -68,6 +84,13 @@ def stream_for(topic: str, msgtype: str) -> Stream:
 
 def _is_ours_to_generate(package: str) -> bool:
     return package in PACKAGES and find_spec(package) is None and _uses_wheels()
+
+
+@cache
+def _generated_packages() -> list[str]:
+    """Return those that the wheels lack, even once they have been loaded."""
+    specs = {package: find_spec(package) for package in PACKAGES} if _uses_wheels() else {}
+    return [name for name, spec in specs.items() if not spec or is_in_cache(name, spec.origin or "")]
 
 
 def _uses_wheels() -> bool:

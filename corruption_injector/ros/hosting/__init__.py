@@ -1,0 +1,1 @@
+"""Runs a user's stack on a private domain, and plays messages into it."""

@@ -1,0 +1,1 @@
+"""Replay in which the clock waits for the nodes that listen."""
