@@ -12,6 +12,7 @@ from corruption_injector.cli.terminal import progress_bar, warn
 from corruption_injector.errors import InputError
 
 from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_class_map
+from .score_trajectory import options_for, print_trajectory, score_poses, trajectory_options
 
 if TYPE_CHECKING:
     from ..scoring.driving import DrivingResult
@@ -19,13 +20,15 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option(
-    "--protocol", type=click.Choice([*BOX_PROTOCOLS, "fail2drive"], case_sensitive=False), required=True
+    "--protocol",
+    type=click.Choice([*BOX_PROTOCOLS, "fail2drive", "trajectory"], case_sensitive=False),
+    required=True,
 )
 @click.option(
     "--labels",
     type=PATH,
     multiple=True,
-    help="A KITTI label folder or tracking file, nuScenes, or a bag (default: that of the detections). "
+    help="A KITTI label folder or tracking file, nuScenes, a pose file, or a bag (default: the detections'). "
     "For fail2drive, clean drives to compare with.",
 )
 @click.option(
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
     type=PATH,
     multiple=True,
     required=True,
-    help="KITTI result files, a nuScenes result file, a bag, or a folder of drives. "
+    help="KITTI result files, a nuScenes result file, a pose file, a bag, or a folder of drives. "
     "Repeat both to pool sequences.",
 )
 @click.option("--split", type=PATH, metavar="FILE", help="KITTI: score only the frames that it lists.")
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
 )
 @click.option("--baseline", type=PATH, metavar="DIR", help="With --robustness: another detector's, for mCE.")
 @class_option("With --robustness: the class to compare by.")
+@trajectory_options
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one line of JSON.")
 def score(
     protocol: str, labels: tuple[Path, ...], detections: tuple[Path, ...], as_json: bool, **given: Any
@@ -57,14 +61,19 @@ def score(
     from .score_tables import print_result
 
     notes: list[str] = []
-    if protocol != "fail2drive":
-        result: Any = _score_boxes(protocol, labels, detections, notes, **given)
+    given = options_for(protocol, given)
+    if protocol == "trajectory":
+        result: Any = score_poses(labels, detections, notes, **given)
+    elif protocol != "fail2drive":
+        result = _score_boxes(protocol, labels, detections, notes, **given)
     elif any(given.values()):
         raise InputError("fail2drive takes only --detections, --labels and --json.")
     else:
         result = _score_drives(labels, detections, notes)
     if as_json:
         click.echo(json.dumps(result) if isinstance(result, dict) else result.model_dump_json())
+    elif protocol == "trajectory":
+        print_trajectory(result)
     else:
         print_result(result)
     for note in dict.fromkeys(notes):

@@ -1,0 +1,158 @@
+"""Pairs the poses of two trajectories in time, and says how much of one the other covers."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.geometry.transform import Floats
+
+from .pose_errors import Indices, between, positions, rms, travelled, turns
+
+Stamps = NDArray[np.int64]
+PairedBy = Literal["nearest", "interpolation", "order"]
+
+MAX_DIFF = 10 * MILLISECOND
+MAX_INTERPOLATED = 250 * MILLISECOND  # braking at 3 m/s² strays 2 cm from a straight line in this time
+_MOST_PAIRED = 0.9
+_MAX_SLIP = 0.01  # metres moved between partners' stamps
+_HOLE_PERIODS, _LEAST_HOLE, _LONGEST_PERIOD = 1.5, 100 * MILLISECOND, SECOND
+
+
+class UnpairedError(Exception):
+    """The cause for which two trajectories cannot be compared at all."""
+
+
+class TimedPoses(NamedTuple):
+    """Finite poses, with stamps that rise."""
+
+    stamps: Stamps
+    poses: Floats
+
+    @classmethod
+    def sorting(cls, stamps: Stamps, poses: Floats) -> "TimedPoses":
+        """Put poses in order. Of those under one stamp, the last holds."""
+        unique, from_end = np.unique(stamps[::-1], return_index=True)
+        return cls(unique, poses[::-1][from_end])
+
+    @property
+    def period(self) -> float:
+        return float(np.median(np.diff(self.stamps))) if len(self.stamps) > 1 else 0.0
+
+    def at(self, stamps: Stamps) -> Floats:
+        """Return the poses at these times, interpolated, and held beyond either end."""
+        before, after = self.around(stamps)
+        gaps = np.maximum(self.stamps[after] - self.stamps[before], 1)
+        shares = ((stamps - self.stamps[before]) / gaps).clip(0, 1)[:, None]
+        poses, later = self.poses[before], self.poses[after]
+        if len(poses):
+            turn = Rotation.from_rotvec(turns(between(poses, later)) * shares).as_matrix()
+            poses[:, :3, :3] = poses[:, :3, :3] @ turn
+            poses[:, :3, 3] += (positions(later) - positions(poses)) * shares
+        return poses
+
+    def around(self, stamps: Stamps) -> tuple[Indices, Indices]:
+        """Return the poses before and after each time. They are one pose at its own stamp, or past an end."""
+        before = np.searchsorted(self.stamps, stamps, side="right") - 1
+        return before.clip(0), np.searchsorted(self.stamps, stamps).clip(max=len(self.stamps) - 1)
+
+    def nearest(self, stamps: Stamps) -> tuple[Indices, Stamps]:
+        """Return the pose nearest to each time, and how far off it is."""
+        before, after = self.around(stamps)
+        chosen = np.where(stamps - self.stamps[before] <= self.stamps[after] - stamps, before, after)
+        return chosen, np.abs(self.stamps[chosen] - stamps)
+
+    def brackets(self, stamps: Stamps, longest_gap: float) -> NDArray[np.bool_]:
+        """Whether each time lies between poses that are at most this far apart."""
+        early, late = (self.stamps[each] for each in self.around(stamps))
+        return np.asarray((early <= stamps) & (stamps <= late) & (late - early <= longest_gap))
+
+
+class PosePairs(NamedTuple):
+    """The poses of a reference and of an estimate at the same moments."""
+
+    reference: Floats
+    estimate: Floats
+    paired_by: PairedBy
+
+
+def pair_in_time(reference: TimedPoses, estimate: TimedPoses, max_diff: int | None) -> PosePairs:
+    """Pair by the nearest stamp. With no `max_diff`, interpolate where that would miss or misplace poses."""
+    pairs = _nearest(reference, estimate, MAX_DIFF if max_diff is None else max_diff)
+    if max_diff is None:
+        pairs = _interpolated(reference, estimate, len(pairs.reference)) or pairs
+    if not len(pairs.reference) or _is_stretched(reference, estimate, pairs):
+        raise UnpairedError(
+            f"the stamps do not match: the reference runs {_span(reference)}, and the estimate "
+            f"{_span(estimate)}. Are both in seconds, on one clock? --time-offset shifts the estimate's"
+        )
+    return pairs
+
+
+def time_covered(reference: TimedPoses, estimate: TimedPoses) -> float:
+    """Return the share of the reference's time in which the estimate has poses. Holes count for neither."""
+    if min(len(reference.stamps), len(estimate.stamps)) < 2:
+        return 0.0
+    # Capped, as an estimate with a pose at each end and none between would else have no hole.
+    hole = _hole(max(reference.period, min(estimate.period, _LONGEST_PERIOD)))
+    gaps, own_gaps = np.diff(estimate.stamps), np.diff(reference.stamps)
+    so_far, start = np.append(0, np.where(gaps <= hole, gaps, 0).cumsum()), reference.stamps[0]
+    covered = np.diff(np.interp(reference.stamps - start, estimate.stamps - start, so_far))
+    is_counted = own_gaps <= _hole(reference.period)
+    return min(float(covered[is_counted].sum() / own_gaps[is_counted].sum()), 1.0)
+
+
+def _hole(period: float) -> float:
+    return max(_HOLE_PERIODS * period, _LEAST_HOLE)
+
+
+def _nearest(reference: TimedPoses, estimate: TimedPoses, max_diff: int) -> PosePairs:
+    fewer, more = sorted((estimate, reference), key=lambda each: len(each.stamps))
+    partners, offsets = more.nearest(fewer.stamps)
+    own, other = fewer.poses[offsets <= max_diff], more.poses[partners[offsets <= max_diff]]
+    return PosePairs(other, own, "nearest") if fewer is estimate else PosePairs(own, other, "nearest")
+
+
+def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: int) -> PosePairs | None:
+    """The faster trajectory at the slower one's stamps, or None if the nearest stamps will do."""
+    fast, slow = sorted((reference, estimate), key=lambda each: each.period)
+    partners, offsets = fast.nearest(slow.stamps)
+    is_near = offsets <= MAX_DIFF
+    is_paired = is_near | fast.brackets(slow.stamps, MAX_INTERPOLATED)
+    is_due = is_paired | fast.brackets(slow.stamps, _hole(fast.period))
+    if 2 * is_paired.sum() < is_due.sum():
+        raise UnpairedError(
+            f"only {is_paired.sum()} of {is_due.sum()} poses have a partner within {MAX_DIFF / SECOND:g} s, "
+            f"and poses {fast.period / SECOND:.3g} s apart are too few to interpolate. "
+            "Are both stamped in seconds? --max-diff pairs stamps that are further apart"
+        )
+    if not is_paired.any():
+        return None
+    own, other = slow.poses[is_paired], fast.poses[partners[is_paired]]
+    exact = np.where(
+        fast.brackets(slow.stamps[is_paired], MAX_INTERPOLATED)[:, None, None],
+        fast.at(slow.stamps[is_paired]),
+        other,
+    )
+    # At one rate, stamps a little apart mark the same frame. At two, the robot has moved between them.
+    slips = fast.period < _MOST_PAIRED * slow.period and rms(positions(exact) - positions(other)) > _MAX_SLIP
+    repeats = _MOST_PAIRED * nearest_pairs > is_near.sum()
+    if is_near.sum() >= _MOST_PAIRED * is_paired.sum() and not (slips or repeats):
+        return None
+    return (
+        PosePairs(exact, own, "interpolation") if slow is estimate else PosePairs(own, exact, "interpolation")
+    )
+
+
+def _is_stretched(reference: TimedPoses, estimate: TimedPoses, pairs: PosePairs) -> bool:
+    """Whether both go the same distance in very different times, as when one counts frames or milliseconds."""
+    brief, long = sorted(int(each.stamps[-1] - each.stamps[0]) for each in (reference, estimate))
+    short, far = sorted(travelled(each.poses)[-1] for each in (reference, estimate))
+    less, more = sorted(travelled(poses)[-1] for poses in (pairs.reference, pairs.estimate))
+    return bool(long > 3 * brief and far < 1.2 * short and more > 3 * less)
+
+
+def _span(timed: TimedPoses) -> str:
+    return f"from {timed.stamps[0] / SECOND:.3f} to {timed.stamps[-1] / SECOND:.3f} s"
