@@ -26,6 +26,7 @@ from .errors import InputError, StackError
 LOG_FILE, _STATUS_FILE = "stack.log", "status"
 LINES_SHOWN, LONGEST_LINE, MOST_LOG_BYTES = 8, 300, 1 << 20
 GRACE, LOOK_PERIOD = 1.0, 0.01
+IDLE_SHARE = 0.015  # of a core
 _MARK = "SENSOR_FAULTS_TRIAL"
 _SHELL_WORDS = {"&&", "||", "|", "&", ";", ">", ">>", "<", "2>", "2>&1"}
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -90,16 +91,27 @@ class Keeper:
         marked = {**environment, "PATH": search_path(environment), _MARK: str(self.folder)}
         self._tell(json.dumps([list(command), marked, cwd and str(cwd)]))
 
-    def wait(self, seconds: float | None) -> int | None:
-        """Return the command's exit status, or None if it still runs after so many seconds."""
-        started = time.monotonic()
+    def wait(self, seconds: float | None, idle: float | None = None) -> int | None:
+        """Return the command's exit status. None if it runs for `seconds`, or does no work for `idle`."""
+        started = worked = looked = time.monotonic()
+        cpu = 0.0
         while (status := read_status(self.folder)) is None:
             if self._process.poll() is not None:
                 raise self.failure("The process that kept the command was killed.")
-            if seconds is not None and time.monotonic() - started > seconds:
+            if (now := time.monotonic()) > looked + 1:
+                looked, before, cpu = now, cpu, self._cpu_seconds()
+                worked = now if abs(cpu - before) > IDLE_SHARE else worked
+            if (seconds and now - started > seconds) or (idle and now - worked > idle):
                 return None
             time.sleep(LOOK_PERIOD)
         return status
+
+    def stop(self) -> None:
+        """End the command's processes and wait for that, so that none still writes to what it left."""
+        self.stop_soon()
+        give_up = time.monotonic() + 12 * GRACE
+        while self._processes() and time.monotonic() < give_up:
+            time.sleep(LOOK_PERIOD)
 
     def stop_soon(self) -> None:
         """End the command's processes, and keep the folder for now."""
@@ -126,6 +138,19 @@ class Keeper:
                     with suppress(psutil.Error):
                         process.kill()
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _processes(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return list(psutil.Process(self.pid).children(recursive=True))
+        return []
+
+    def _cpu_seconds(self) -> float:
+        """Log lines count as work too, as a container's client only passes them on."""
+        total = float((self.folder / LOG_FILE).stat().st_size)
+        for process in self._processes():
+            with suppress(psutil.Error):
+                total += sum(process.cpu_times()[:4])
+        return total
 
     def _tell(self, line: str) -> None:
         assert self._process.stdin

@@ -1,5 +1,6 @@
 """Reads anyone's bag as ROS 2 messages: ROS 1, sqlite3 or MCAP, whole or not."""
 
+from copy import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -70,6 +71,12 @@ class Bag:
                 elif data.startswith(ZSTD_MAGIC):  # no CDR message starts so, and metadata may be missing
                     data = bytes(unpacked(self.path, "zstd", data))
                 yield Message(owners[channel], time, data)
+
+    def without(self, names: Collection[str]) -> "Bag":
+        """Return the same open bag, less some topics."""
+        rest = copy(self)
+        rest.topics = [topic for topic in self.topics if topic.name not in names]
+        return rest
 
     def first(self, topic: Topic) -> Message | None:
         return next(self.messages([topic]), None)

@@ -90,6 +90,22 @@ def decode_fields(message: Message) -> Decoded:
     return Decoded(fields, lambda after: bytes(store.serialize_cdr(after, message.msgtype, little_endian=True)))
 
 
+def read_fields(message: Message) -> Any:
+    """Decode a message of any type into an object with its fields, whose arrays are read-only."""
+    return cdr.deserialize(message.data, message.msgtype, _store(message.stream))
+
+
+def without_padding(message: Message) -> Message:
+    """Return a message with zeros between its fields, where DDS leaves whatever its buffer held."""
+    try:
+        store = _store(message.stream)
+    except UnsupportedContentError:
+        return message
+    with message.naming_errors():
+        fields = cdr.deserialize(message.data, message.msgtype, store)
+    return message.with_data(bytes(store.serialize_cdr(fields, message.msgtype, little_endian=True)))
+
+
 def codec(msgtype: str, content: type) -> Callable[[FieldReader], FieldReader]:
     """Register `read(fields)`, so that the faults on `content` work on a message type of your own.
 

@@ -56,7 +56,7 @@ class OwnDetector(Detector):
     def detect(self, frame: Sequence[Message], slack: int) -> bytes:
         arguments = self._arguments(frame, slack)
         header = Header(frame[0].stamp or 0, frame[0].frame_id or "")
-        with _blaming(f"the detector '{self._name}' raised"):
+        with blaming(f"the detector '{self._name}' raised"):
             result = self._function(**arguments)
         try:
             boxes, classes, scores = _checked(result, BOX_COLUMNS[self.output_type])
@@ -93,16 +93,16 @@ class OwnDetector(Detector):
         return arguments
 
 
-def import_callable(reference: str) -> Callable[..., Any]:
+def import_callable(reference: str, what: str = "detector") -> Callable[..., Any]:
     """From `module:callable`. A class is made once, with no arguments, so that it can load a model."""
     module, _, path = reference.rpartition(":")
     if module.endswith(".py") or not all(word.isidentifier() for word in f"{module}.{path}".split(".")):
         raise InputError(
-            f"'{reference}' is not MODULE:CALLABLE. For detect() in ./my_detector.py, write my_detector:detect"
+            f"'{reference}' is not MODULE:CALLABLE. For run() in ./my_{what}.py, write my_{what}:run"
         )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    with _blaming(f"Cannot load the detector '{reference}':"):
+    with blaming(f"Cannot load the {what} '{reference}':"):
         try:
             found: Any = import_module(module)
         except ModuleNotFoundError as error:
@@ -128,7 +128,7 @@ class _Unloadable(Exception):
 
 
 @contextmanager
-def _blaming(opening: str) -> Iterator[None]:
+def blaming(opening: str) -> Iterator[None]:
     """Whatever the user's code raises becomes one line that says where."""
     try:
         yield

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from .metrics.part import NEVER
+from .plan import Limit
 from .results import BreakingPoint, Point
 
 
@@ -11,28 +13,57 @@ def breaking_point(clean: Point, points: Sequence[Point], threshold: float | Non
     A fault that changed nothing broke nothing. One that failed to run may have, and so may unknown frames.
     `clean` and `threshold` are of the whole recordings, and stand in where no point has frames of its own.
     """
-    ranked = [
-        point for point in sorted(points, key=lambda point: point.severity) if point.status != "unapplied"
-    ]
+    ranked = _ranked(points)
     whole = clean.model_copy(update={"clean_ap": clean.ap, "threshold": threshold})
     first = next((point for point in ranked if point.threshold is not None), whole)
-    threshold = first.threshold
     if not (ranked and _can_break(first)):
-        return BreakingPoint(kind="unknown", threshold=threshold)
+        return BreakingPoint(kind="unknown", threshold=first.threshold)
+    return _first_crossing([(each, _holds(each), each.threshold) for each in ranked], first.threshold)
+
+
+def breaking_point_of(limit: Limit, points: Sequence[Point]) -> BreakingPoint:
+    """Return where a metric first passes a limit."""
+    checks = [(each, *_holds_limit(limit, each)) for each in _ranked(points)]
+    threshold = None if limit.is_share else limit.value
+    return _first_crossing(checks, threshold) if checks else BreakingPoint(kind="unknown", threshold=threshold)
+
+
+def _ranked(points: Sequence[Point]) -> list[Point]:
+    return [point for point in sorted(points, key=lambda point: point.severity) if point.status != "unapplied"]
+
+
+def _first_crossing(checks: Sequence[tuple[Point, bool | None, float | None]], threshold: float | None) -> BreakingPoint:
+    """Each point comes with whether it holds, if that is known, and with its own threshold."""
     holds_at = 0.0
-    for index, point in enumerate(ranked):
-        if (holds := _holds(point)) is None:
+    for index, (point, holds, own) in enumerate(checks):
+        if holds is None:
             return BreakingPoint(kind="unknown", threshold=threshold, holds_at=holds_at)
         if not holds:
             return BreakingPoint(
-                kind="not_monotone" if any(map(_holds, ranked[index:])) else "found",
-                threshold=point.threshold,
+                kind="not_monotone" if any(later for _, later, _ in checks[index:]) else "found",
+                threshold=own,
                 holds_at=holds_at,
                 breaks_at=point.severity,
                 strength=point.strength,
             )
-        holds_at, threshold = point.severity, point.threshold
+        holds_at, threshold = point.severity, own
     return BreakingPoint(kind="none", threshold=threshold, holds_at=holds_at)
+
+
+def _holds_limit(limit: Limit, point: Point) -> tuple[bool | None, float | None]:
+    value, clean = point.metrics.get(limit.metric), point.clean_metrics.get(limit.metric)
+    if limit.is_share and not clean:
+        return None, None
+    threshold = limit.value * clean if limit.is_share and clean else limit.value
+
+    def is_within(figure: float) -> bool:
+        return figure >= threshold if limit.is_least else figure <= threshold
+
+    if value is None:
+        return False if point.withheld.get(limit.metric) == NEVER else None, threshold
+    if clean is not None and not is_within(clean):
+        return None, threshold
+    return False if not is_within(value) else None if point.unknown else True, threshold
 
 
 def _can_break(point: Point) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ..scoring.robustness import Pair, summarise_pairs
 from ..stack.description import Producer
-from .breaking import breaking_point
+from .breaking import breaking_point, breaking_point_of
+from .metrics.part import Meaning
 from .plan import SweepPlan
 from .results import DetectorResult, FaultResult, Point
 
@@ -26,17 +27,20 @@ def fault_result(plan: SweepPlan, clean: Point, tried: Sequence[Point]) -> Fault
         ap_cor=cost.ap_cor if cost else None,
         rce=cost.rce if cost else None,
         breaking_point=breaking_point(clean, tried, None if clean.ap is None else plan.threshold.ap(clean.ap)),
+        breaking_points={each.metric: breaking_point_of(each, tried) for each in plan.limits},
     )
 
 
-def detector_result(producer: Producer, clean: Point, faults: dict[str, FaultResult]) -> DetectorResult:
+def detector_result(producer: Producer, clean: Point, faults: dict[str, FaultResult], metrics: dict[str, Meaning]) -> DetectorResult:
     """Return the means over the faults that reach a detector."""
     pairs = {name: own for name, result in faults.items() if (own := _pairs(result.points))}
     is_whole = all(_is_whole(result.points) for result in faults.values())
     cost = summarise_pairs(pairs) if pairs and is_whole else None
     figures = {name: getattr(cost, name, None) for name in ("ap_cor", "rce", "mrr")}
+    for result in faults.values():
+        result.breaking_points = {name: each for name, each in result.breaking_points.items() if name in metrics}
     return DetectorResult(
-        producer=producer, clean=clean, faults=faults, clean_ap=cost.clean if cost else None, **figures
+        producer=producer, clean=clean, faults=faults, metrics=metrics, clean_ap=cost.clean if cost else None, **figures
     )
 
 

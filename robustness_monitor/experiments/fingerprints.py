@@ -153,3 +153,10 @@ def _version(package: str) -> str:
         return version(package)
     except PackageNotFoundError:
         return ""
+
+
+def of_command(words: Iterable[str], folder: Path) -> str:
+    """The code and settings that a command names, as in `node.py` or `params:=fast.yaml`."""
+    named = (folder / word.rpartition("=")[2] for word in words if "\0" not in word)
+    kinds = _CODE_AND_WEIGHTS | _SETTINGS - {".json"} | {".sh", ".xml", ".launch"}  # JSON may be its output
+    return of_text(*(of_path(path) for path in named if path.suffix in kinds))

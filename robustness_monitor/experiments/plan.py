@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ from corruption_injector.rig.rig_file import RigFile, parse_rig_file
 
 from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
+from .metrics.part import Better
 
 
 class SweptBag(BaseModel):
@@ -25,8 +26,45 @@ class SweptBag(BaseModel):
     extent: tuple[int, int, int]  # its messages and first and last times, which a worker can check cheaply
 
 
+class Command(BaseModel):
+    """The user's command that a sweep tests: one that starts ROS 2 nodes, or one that reads a bag."""
+
+    kind: Literal["stack", "batch"]
+    words: tuple[str, ...]
+    folder: Path  # where it is run
+    rate: float | None = None  # None: in lock-step
+    timeout: float | None = None
+    version: str = ""  # the user's word for all that it loads
+    files: str = ""  # a checksum of the code and settings that it names
+
+
+class Measures(BaseModel):
+    """What is measured of a system, beside the AP of the detectors that run in this process."""
+
+    detections: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    alarms: dict[str, str] = {}  # by topic, a part of the names of the statuses that count
+    trajectory: str | None = None  # a topic, perhaps with a tf edge
+    trajectory_file: str | None = None  # in a batch program's folder
+    truth: str | None = None  # a topic, or the checksum of `truth_file`
+    truth_file: Path | None = None
+    functions: tuple[str, ...] = ()
+    protocol: str | None = None
+
+    @property
+    def trajectory_topic(self) -> str | None:
+        if self.trajectory_file:
+            return f"/{self.trajectory_file}"
+        return self.trajectory and self.trajectory.partition("@")[0]
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        named = (*self.detections, self.trajectory_topic, *self.outputs, *self.alarms)
+        return tuple(dict.fromkeys(filter(None, named)))
+
+
 class Setup(BaseModel):
-    """The detectors and scoring settings that all cells of a sweep share."""
+    """The system and the scoring settings that all cells of a sweep share."""
 
     detectors: list[DetectorChoice]
     fuses: bool
@@ -36,12 +74,17 @@ class Setup(BaseModel):
     class_map: dict[str, str]
     max_range: float
     rig: str = ""  # the text of the rig file, so that it reaches remote workers and names the cells
+    command: Command | None = None  # None: the detectors run in this process
+    measures: Measures = Measures()
+
+    @property
+    def own_code(self) -> list[str]:
+        """The detectors and metric functions, which a worker loads."""
+        return [*(each.name for each in self.detectors), *self.measures.functions]
 
     def fingerprint(self) -> str:
         """Of the code that it stands for, as this machine has it."""
-        return fingerprints.of_text(
-            fingerprints.of_product(), *(fingerprints.of_detector(each.name) for each in self.detectors)
-        )
+        return fingerprints.of_text(fingerprints.of_product(), *map(fingerprints.of_detector, self.own_code))
 
 
 class Threshold(BaseModel):
@@ -54,6 +97,19 @@ class Threshold(BaseModel):
         return self.value * clean if self.is_share else self.value
 
 
+class Limit(BaseModel):
+    """The figure past which a metric counts as broken: absolute, or a share of the clean one."""
+
+    metric: str
+    is_least: bool
+    value: float
+    is_share: bool = False
+
+    def __str__(self) -> str:
+        value = f"{100 * self.value:g}% of the clean figure" if self.is_share else f"{self.value:g}"
+        return f"{self.metric} {'below' if self.is_least else 'above'} {value}"
+
+
 class SweepPlan(BaseModel):
     """The recordings, setup, severities and seeds of a sweep."""
 
@@ -64,6 +120,8 @@ class SweepPlan(BaseModel):
     seeds: list[int]
     threshold: Threshold
     refinements: int
+    limits: list[Limit] = []  # of other metrics than AP
+    better: dict[str, Better] = {}  # which way the user's own metrics should go
 
 
 class SweepInputs(NamedTuple):
@@ -85,9 +143,12 @@ def stated_rig(text: str, labels: str | None) -> RigFile:
 
 
 def survey(
-    paths: Sequence[Path], detectors: Sequence[DetectorChoice], labels: str | None, rig: str, notes: list[str]
+    paths: Sequence[Path], detectors: Sequence[DetectorChoice] | None, labels: str | None, rig: str, notes: list[str]
 ) -> SweepInputs:
-    """The recordings, and the detectors and labels that suit them all, where none were named."""
+    """The recordings, and the detectors and labels that suit them all, where none were named.
+
+    `detectors` is None if a command is tested.
+    """
     is_labelled, recordings, suited, radars = [], [], [], []
     for path in paths:
         with open_bag(path) as bag:
@@ -104,8 +165,11 @@ def survey(
         raise InputError(
             f"'{paths[is_labelled.index(False)]}' has no {LABELS_TOPIC}, and others have. Sweep it apart."
         )
-    if not is_labelled[0]:
-        notes.append(f"There is no {LABELS_TOPIC}, so each detector is scored against its own clean output.")
+    if len({each.fingerprint for each in recordings}) < len(recordings):
+        raise InputError("A recording is given twice, which would count its frames double.")
+    labels = (labels or LABELS_TOPIC) if is_labelled[0] else None
+    if detectors is None:
+        return SweepInputs(recordings, [], labels, can_fuse=False)
     first, *others = suited
     if not (chosen := list(detectors) or [each for each in first if all(each in other for other in others)]):
         raise InputError(
@@ -113,7 +177,4 @@ def survey(
         )
     if len({output_topic(each.name) for each in chosen}) < len(chosen):
         raise InputError("A detector is given twice. Sweep each of its topics apart.")
-    if len({each.fingerprint for each in recordings}) < len(recordings):
-        raise InputError("A recording is given twice, which would count its frames double.")
-    can_fuse = len(chosen) + min(radars) > 1
-    return SweepInputs(recordings, chosen, (labels or LABELS_TOPIC) if is_labelled[0] else None, can_fuse)
+    return SweepInputs(recordings, chosen, labels, can_fuse=len(chosen) + min(radars) > 1)

@@ -1,5 +1,7 @@
 """From the cells on disk to a point's figures."""
 
+from statistics import fmean
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +13,19 @@ from ..monitor.monitor_report import AnswerRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.same_frames import ConditionScores, Place, beside_clean, is_touched, log_of, scored_answers
 from ..stack.description import Producer
-from .cell import Cell
-from .results import CellName, Point
+from .metrics.part import NEVER, OF_DETECTORS, Figure, Meaning
+from .metrics.pools import CellPair, PartReader, Pool, Sample
+from .outcome import Cell
+from .plan import SweepPlan
+from .results import CellName, DetectorResult, Point
 
 CELLS_KEPT = 64
 BETWEEN_FRAMES = "it touched no message that a frame was made from"
+_OF_ANSWERS: dict[str, Figure] = {
+    "ap": lambda answers: log_of(answers).ap(),
+    "recall": lambda answers: log_of(answers).accuracy().recall,
+    "availability": lambda answers: fmean(each.delivery == "answered" for each in answers) if answers else None,
+}
 
 
 class _Scores(NamedTuple):
@@ -34,8 +44,9 @@ def is_scheduled(fault: Schedule) -> bool:
 class Pooler:
     """A reader of stored cells. It scores the frames that a fault touched, and the same frames clean."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, classes: Sequence[str] = ()) -> None:
+        self._folder, self._parts = folder, PartReader(folder, classes)
+        self._meanings: defaultdict[str, dict[str, Meaning]] = defaultdict(dict)
         self._clean_scores: dict[str, dict[str, _Scores]] = {}
         self._caveats: dict[str, list[str]] = {}
         self._faulted_scores = lru_cache(CELLS_KEPT)(self._read)
@@ -44,6 +55,27 @@ class Pooler:
         if name not in self._caveats:
             self._caveats[name] = read_summary(self._folder / name).caveats()
         return self._caveats[name]
+
+    def meanings(self, producer: Producer, plan: SweepPlan) -> dict[str, Meaning]:
+        """Return the metrics that a producer's points have had so far."""
+        known = dict(OF_DETECTORS) if producer.is_detector else {}
+        if not plan.setup.watches:
+            known.pop("time_to_notice", None)
+        for name, meaning in self._meanings[producer.topic].items():
+            known[name] = meaning.model_copy(update={"better": meaning.better or plan.better.get(name)})
+        return known
+
+    def pool(self, detector: DetectorResult, metric: str, point: Point, fault: Schedule | None) -> Pool:
+        """Return the values that one of a point's figures is pooled from."""
+        topic, is_partial = detector.producer.topic, fault is not None and is_scheduled(fault)
+        if not (detector.producer.is_detector and metric in _OF_ANSWERS):
+            return self._parts.pools(topic, metric, _paired(point.cells, detector.clean.cells), is_partial=is_partial)[0]
+        samples = []
+        for name in point.cells:
+            own = self._faulted_scores(name.folder)[topic]
+            places = own.touched if is_partial else own.answers
+            samples += [Sample(name.recording, place[0], own.answers[place]) for place in places]
+        return Pool(samples, _OF_ANSWERS[metric])
 
     def point(
         self,
@@ -61,27 +93,45 @@ class Pooler:
             return Point(severity=severity, status="pending")
         if not (done := [(name, cell) for name, cell in known if cell.status == "done"]):
             return Point(severity=severity, status="unapplied", cause=known[0][1].cause)
-        if not (
-            reached := [name for name, cell in done if not severity or set(cell.touched) & set(producer.inputs)]
-        ):
+        if not (reached := [name for name, cell in done if not severity or _is_reached(producer, cell)]):
             return Point(severity=severity, status="unreached")
-        return self.measure(producer.topic, severity, reached, clean, fault)
+        return self.measure(producer, severity, reached, clean, fault)
 
     def measure(
         self,
-        topic: str,
+        producer: Producer,
         severity: float,
         cells: Sequence[CellName],
         clean: Sequence[CellName],
         fault: Schedule | None,
     ) -> Point:
         """Return the figures of cells that ran. A fault that is always on has all of their frames."""
-        is_partial = fault is not None and is_scheduled(fault)
+        is_partial, topic = fault is not None and is_scheduled(fault), producer.topic
+        point = Point(severity=severity, status="done", cells=list(cells))
+        if producer.is_detector:
+            point = self._scores(topic, severity, cells, clean, is_partial=is_partial)
+        pairs = _paired(point.cells, clean)
+        for name, meaning in self._parts.meanings(topic, pairs).items():
+            self._meanings[topic][name] = meaning
+            if not (meaning.is_of_clean and fault):
+                own, before = self._parts.pools(topic, name, pairs, is_partial=is_partial)
+                point.metrics[name], point.clean_metrics[name] = own.value, before.value
+                if point.metrics[name] is None:
+                    point.withheld[name] = own.withheld or "the protocol does not give it for these detections"
+                if own.samples and own.samples[0].at is not None and not producer.is_detector:
+                    point.frames = max(point.frames or 0, len(own.samples))
+        if not producer.is_detector:
+            point.availability, point.time_to_notice = map(point.metrics.get, ("availability", "time_to_notice"))
+        return point
+
+    def _scores(
+        self, topic: str, severity: float, cells: Sequence[CellName], clean: Sequence[CellName], *, is_partial: bool
+    ) -> Point:
         pairs: list[tuple[AnswerRecord, AnswerRecord | None]] = []
         counted, unknown, times = [], 0, []
         for name in cells:
             twins = self._clean(clean[name.recording].folder, topic)
-            own = self._faulted_scores(name.folder)[topic] if severity else twins
+            own = twins if name in clean else self._faulted_scores(name.folder)[topic]
             if is_partial and not (own.was_touched or own.unknown):
                 continue
             places = own.touched if is_partial else own.answers
@@ -92,8 +142,8 @@ class Pooler:
         if not counted:
             return Point(severity=severity, status="unapplied", cause=BETWEEN_FRAMES)
         answers, before = beside_clean(pairs)
-        accuracy, answered = log_of(answers).accuracy(), sum(each.delivery == "answered" for each in answers)
-        scores = ConditionScores(len(answers), accuracy.ap, log_of(before).ap())
+        accuracy, clean_accuracy = log_of(answers).accuracy(), log_of(before).accuracy()
+        scores, availability = ConditionScores(len(answers), accuracy.ap, clean_accuracy.ap), _OF_ANSWERS["availability"]
         return Point(
             severity=severity,
             status="done",
@@ -102,8 +152,10 @@ class Pooler:
             unknown=unknown,
             clean_ap=scores.clean,
             rce=scores.rce,
-            availability=answered / len(answers) if answers else None,
+            availability=availability(answers),
             time_to_notice=None if None in times else max(filter(None, times), default=0.0),
+            clean_metrics={"ap": scores.clean, "recall": clean_accuracy.recall, "availability": availability(before)},
+            withheld={"time_to_notice": NEVER} if severity and None in times else {},
             **accuracy.model_dump(include={"labels", "ap", "recall"}),
         )
 
@@ -127,3 +179,11 @@ class Pooler:
                 [episode.time_to_notice for episode in detector.episodes],
             )
         return scores
+
+
+def _is_reached(producer: Producer, cell: Cell) -> bool:
+    return producer.topic in cell.moved or not set(cell.touched).isdisjoint(producer.inputs)
+
+
+def _paired(cells: Sequence[CellName], clean: Sequence[CellName]) -> list[CellPair]:
+    return [CellPair(each.recording, each.folder, clean[each.recording].folder) for each in cells]

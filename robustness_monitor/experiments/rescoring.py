@@ -5,9 +5,9 @@ from pathlib import Path
 from corruption_injector.errors import InputError
 from corruption_injector.scenario.model import FaultSpec
 
-from . import gate
 from .claim import CELLS
 from .costs import detector_result, fault_result
+from .gate import requirements
 from .pooling import Pooler, is_scheduled
 from .results import DetectorResult, Point, SweepResult, read_sweep
 
@@ -33,13 +33,13 @@ def read_rescored(folder: Path) -> SweepResult:
                     points.append(point)
                 elif is_scheduled(specs[name]) or len(covered) < len(detector.clean.cells):
                     points.append(_measured(pooler, detector, specs[name], point))
-                    changed[detector.producer.name, gate.condition_name(name, point)] = points[-1]
+                    changed[detector.producer.name, requirements.condition_name(name, point)] = points[-1]
                 else:
                     points.append(point.model_copy(update={"clean_ap": detector.clean.ap}))
             faults[name] = fault_result(result.plan, detector.clean, points)
-        result.detectors[index] = detector_result(detector.producer, detector.clean, faults)
+        result.detectors[index] = detector_result(detector.producer, detector.clean, faults, detector.metrics)
     result.verdicts = [
-        gate.judged_again(each, now) if (now := changed.get((each.detector, each.condition))) else each
+        requirements.judged_again(each, now) if (now := changed.get((each.detector, each.condition))) else each
         for each in result.verdicts
     ]
     result.warnings += [RESCORED] * bool(changed)
@@ -48,7 +48,7 @@ def read_rescored(folder: Path) -> SweepResult:
 
 def _measured(pooler: Pooler, detector: DetectorResult, spec: FaultSpec, point: Point) -> Point:
     try:
-        now = pooler.measure(detector.producer.topic, point.severity, point.cells, detector.clean.cells, spec)
+        now = pooler.measure(detector.producer, point.severity, point.cells, detector.clean.cells, spec)
     except (InputError, OSError):
         cause = "its cells are needed to find the frames that the fault touched, and cannot be read"
         now = Point(severity=point.severity, status="failed", cause=cause)

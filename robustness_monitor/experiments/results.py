@@ -1,19 +1,24 @@
 """What a sweep found: the content of sweep.json."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from corruption_injector.messages.versioned import VersionedJson
 from corruption_injector.scenario.model import FaultSpec
 
 from ..stack.description import Producer
 from .claim import RESULT_FILE
+from .metrics.part import OF_DETECTORS, Meaning
 from .plan import SweepPlan
 
 # unreached: it changed only what this detector does not read. unapplied: it changed nothing at all.
 Status = Literal["done", "failed", "unreached", "unapplied", "pending"]
+# changed: beyond noise, and it is not known which way is better. unmeasured: the figure is gone.
+Verdict = Literal["worse", "changed", "unmeasured", "noise", "better", "same"]
+Figures = dict[str, float | None]  # by metric
 
 
 class CellName(BaseModel):
@@ -45,12 +50,25 @@ class Point(BaseModel):
     recall: float | None = None
     availability: float | None = None
     time_to_notice: float | None = None  # the longest. None: health missed it at least once, or was not run
+    metrics: Figures = {}
+    clean_metrics: Figures = {}  # of the same frames
+    withheld: dict[str, str] = {}  # why a metric is None
+    repeats: list[Figures] = []  # its metrics in further runs of the same cells
+
+    @model_validator(mode="after")
+    def _with_monitors_figures(self) -> "Point":
+        if self.status == "done" and self.labels is not None:
+            own = {name: getattr(self, name) for name in OF_DETECTORS}
+            if self.time_to_notice is None:
+                del own["time_to_notice"]
+            self.metrics = own | {name: value for name, value in self.metrics.items() if name not in own}
+        return self
 
 
 class BreakingPoint(BaseModel):
-    """The severity at which a detector's AP falls below the threshold.
+    """The severity at which a figure passes its threshold.
 
-    `not_monotone`: it breaks, and is above the threshold again at a higher severity.
+    `not_monotone`: it breaks, and holds again at a higher severity.
     """
 
     kind: Literal["found", "none", "not_monotone", "unknown"]
@@ -67,7 +85,8 @@ class FaultResult(BaseModel):
     refinements: list[Point]
     ap_cor: float | None
     rce: float | None
-    breaking_point: BreakingPoint
+    breaking_point: BreakingPoint  # by AP
+    breaking_points: dict[str, BreakingPoint] = {}  # by each of the plan's limits
 
 
 class DetectorResult(BaseModel):
@@ -81,6 +100,12 @@ class DetectorResult(BaseModel):
     rce: float | None
     mrr: float | None
     clean_ap: float | None = None  # the same mean as `ap_cor`, of the same frames clean
+    metrics: dict[str, Meaning] = OF_DETECTORS  # all that are measured of it
+
+    def planned_points(self) -> Iterator[tuple[str, Point]]:
+        """Yield the clean point, whose fault is empty, and each fault's at the plan's severities."""
+        yield "", self.clean
+        yield from ((name, point) for name, fault in self.faults.items() for point in fault.points)
 
 
 class RequirementResult(BaseModel):
@@ -91,6 +116,31 @@ class RequirementResult(BaseModel):
     condition: str
     passed: bool
     finding: str
+    id: str | None = None
+    text: str | None = None
+
+
+class MetricChange(BaseModel):
+    """One figure in an earlier sweep and in this one."""
+
+    detector: str
+    fault: str  # empty when clean
+    severity: float | None  # None: it is the mean over all faults
+    metric: str
+    earlier: float | None
+    now: float | None
+    outcome: Verdict
+    cause: str | None = None  # why it is unmeasured
+    size: float = Field(default=0, exclude=True)  # of the change: in a share, or relative to the earlier figure
+    is_suspect: bool = Field(default=False, exclude=True)  # further runs could change the outcome
+
+    @property
+    def is_regression(self) -> bool:
+        return self.outcome in ("worse", "changed", "unmeasured")
+
+    @property
+    def condition(self) -> str:
+        return f"{self.fault} {self.severity:g}" if self.severity else self.fault or "clean"
 
 
 class SweepResult(VersionedJson):
@@ -104,6 +154,7 @@ class SweepResult(VersionedJson):
     verdicts: list[RequirementResult]
     seconds: dict[str, float]  # summed over the cells: in faults, detectors, health and fusion, and in all
     warnings: list[str]
+    is_repeatable: bool | None = None  # whether the clean run gave the same again. None: it was not tried
 
 
 def read_sweep(folder: Path) -> SweepResult:

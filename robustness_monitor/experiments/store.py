@@ -1,5 +1,6 @@
 """A sweep's folder. Each cell is a run folder in it, under a name that changes with any of its inputs."""
 
+from corruption_injector.keeper import LOG_FILE
 import re
 import shutil
 from pathlib import Path
@@ -13,11 +14,12 @@ from corruption_injector.scenario.model import SCENARIO_FILE
 from ..monitor.report_files import is_report
 from ..monitor.run_folder import FRAMES_FILE, SUMMARY_FILE, create_run
 from . import fingerprints
-from .cell import Cell, Outcome, Task
 from .claim import CELLS
+from .metrics.pools import PARTS_FILE
+from .outcome import Cell, Outcome, Task
 
-CELL_FILE = "cell.json"
-_CELL_FILES = (CELL_FILE, FRAMES_FILE, LEDGER_FILE, SCENARIO_FILE, SUMMARY_FILE)
+CELL_FILE, ANSWERS_FILE = "cell.json", "answers.json"
+_CELL_FILES = (CELL_FILE, FRAMES_FILE, LEDGER_FILE, SCENARIO_FILE, SUMMARY_FILE, PARTS_FILE, ANSWERS_FILE, LOG_FILE)
 
 
 def clear_cells(folder: Path, *, force: bool) -> None:
@@ -46,7 +48,8 @@ def cell_name(task: Task) -> str:
     parts = [task.recording.fingerprint, task.setup.model_dump_json(), task.code, scenario.to_yaml()]
     key = fingerprints.of_text(*parts, *map(fingerprints.of_fault, scenario.faults))
     words = [f"{spec.id}-{spec.severity:g}-seed{scenario.seed}" for spec in scenario.faults] or ["clean"]
-    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', words[0]).lstrip('.')[-60:]}-{key[:16]}"
+    again = f"-again{task.repeat}" * bool(task.repeat)
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', words[0]).lstrip('.')[-60:]}{again}-{key[:16]}"
 
 
 def read_cell(path: Path) -> Cell | None:
@@ -69,4 +72,12 @@ def write_cell(path: Path, task: Task, outcome: Outcome) -> None:
                 run.update(outcome.report)
         else:
             (folder / SCENARIO_FILE).write_text(task.scenario.to_yaml(), encoding="utf-8")
+            if outcome.records:
+                lines = (each.model_dump_json() + "\n" for each in outcome.records)
+                (folder / LEDGER_FILE).write_text("".join(lines), encoding="utf-8")
+        for name, content in ((PARTS_FILE, outcome.parts), (ANSWERS_FILE, outcome.answers)):
+            if content:
+                (folder / name).write_text(content.model_dump_json() + "\n", encoding="utf-8")
+        if outcome.log:
+            (folder / LOG_FILE).write_text(outcome.log, encoding="utf-8")
         (folder / CELL_FILE).write_text(outcome.cell.model_dump_json() + "\n", encoding="utf-8")

@@ -1,5 +1,6 @@
 """Sets of faults by name."""
 
+from corruption_injector.rig.sensor import Kind
 from typing import Any, NamedTuple
 
 from corruption_injector.faults.registry import find_fault
@@ -22,11 +23,12 @@ ALL_SEVERITIES = (1.0, 2.0, 3.0, 4.0, 5.0)
 class Suite(NamedTuple):
     """A named set of faults and severities."""
 
-    faults: tuple[str, ...]
+    faults: tuple[str, ...] = ()
     severities: tuple[float, ...] = ALL_SEVERITIES
     is_published: bool = False  # the benchmarks draw anew for each frame
+    kinds: tuple[Kind, ...] = ()  # if given, it is every fault that applies to a bag's sensors of these kinds
 
-    def specs(self, lead_sensor: str) -> list[FaultSpec]:
+    def specs(self, lead_sensor: str | None) -> list[FaultSpec]:
         """A timing fault on every topic at once would leave them in step, so it hits only `lead_sensor`."""
         specs = []
         for name in self.faults:
@@ -42,6 +44,9 @@ class Suite(NamedTuple):
 SUITES = {
     "quick": Suite(("fog", "gaussian_noise_lidar", "sector_blockage", "darkness", "delay"), (1.0, 3.0, 5.0)),
     "timing": Suite(_TIMING),
+    "lidar": Suite(kinds=(Kind.LIDAR,)),
+    "camera": Suite(kinds=(Kind.CAMERA,)),
+    "all": Suite(kinds=tuple(kind for kind in Kind if kind.is_sensor)),
     "kitti-c": Suite(_KITTI_C, is_published=True),
     "nuscenes-c": Suite(
         (*_KITTI_C, "fov_lost", "motion_compensation", "temporal_misalignment"), is_published=True

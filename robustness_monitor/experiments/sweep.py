@@ -1,41 +1,36 @@
-"""The main path: the clean cells, the scan over severities, and the refinement of each breaking point."""
+"""The main path: the clean cells, then the trials that each strategy asks for, then the gate."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from corruption_injector.bags.bag_rig import read_rig
-from corruption_injector.bags.reader import open_bag
-from corruption_injector.bags.targets import left_clean_in
 from corruption_injector.errors import InputError
 from corruption_injector.files import replace_bytes, replace_text
+from corruption_injector.keeper import LOG_FILE
 from corruption_injector.progress import Progress
-from corruption_injector.scenario.model import FaultSpec, Scenario
-from corruption_injector.scenario.reach import unreachable
+from corruption_injector.scenario.model import Scenario
 
-from ..stack.description import Producer
-from . import gate
-from .breaking import next_severity
-from .cell import Cell, Task
+from .attempts import Attempt
+from .choosing import choose_faults
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
-from .costs import detector_result, fault_result
-from .plan import SweepPlan, stated_rig
-from .pooling import Pooler
-from .results import CellName, DetectorResult, FaultResult, Point, SweepResult
+from .gate import no_worse
+from .gate.comparable import check_comparable
+from .gate.requirements import Requirement, check_names, judge
+from .gate.verdicts import as_verdicts, junit
+from .outcome import Cell, Task
+from .plan import SweepPlan
+from .results import CellName, SweepResult
 from .store import cell_name, read_cell, write_cell
-from .strength import at_severity, in_units
-from .suites import SUITES
+from .strategies import CLEAN, Bisection, CleanAgain, Condition, Confirmation, Grid, Strategy
+from .strength import at_severity
+from .tallying import SweepTally
 from .workers import Workers
 
 SAVE_PERIOD = 5.0
-_PARTS = ("faults", "detectors", "health", "fusion", "all")
-
-Condition = tuple[str, float]  # a fault's id, and a severity
 
 
 class Sweep:
-    """A run of detectors over recordings under each fault and severity, which finds where they break."""
+    """A run of a system over recordings under each fault and severity, which finds where it breaks."""
 
     def __init__(
         self,
@@ -49,169 +44,124 @@ class Sweep:
         """`own` has the user's faults, beside the plan's suite."""
         self._plan, self._own, self._folder, self._workers = plan, own, folder, workers
         self._progress, self._note = progress, note
-        self._code, self._pooler = plan.setup.fingerprint(), Pooler(folder / CELLS)
-        self._faults: dict[str, FaultSpec] = {}
-        self._cells: dict[str, Cell | None] = {}  # by folder
-        self._clean: list[CellName] = []
-        self._unreachable: list[str] = []
-        self._conditions: dict[Condition, list[CellName]] = {}
-        self._points: dict[tuple[str, Condition], Point] = {}
-        self._producers: Sequence[Producer] = ()
+        self._code, self._attempt = plan.setup.fingerprint(), Attempt(folder, plan.setup)
+        self._tally = SweepTally(plan, folder)
 
-    def run(self, requirements: Sequence[gate.Requirement]) -> SweepResult:
+    def run(self, requirements: Sequence[Requirement], earlier: no_worse.StoredSweep | None = None) -> SweepResult:
         self._run_clean()
         self._choose_faults()
-        gate.check_names(
-            requirements, [each.name for each in self._producers], list(self._faults), self._plan.severities
-        )
-        self._run(self._faulted(product(self._faults, self._plan.severities)))
-        for _ in range(self._plan.refinements):
-            self._run(self._faulted(self._midpoints()))
-        result = self._result(is_finished=True)
-        result.verdicts = gate.judge(requirements, result)
+        check_names(requirements, self._tally.result())
+        if earlier:
+            check_comparable(self._tally.result(), earlier.result)
+        self._attempt.keep()
+        self._follow(Grid())
+        self._follow(Bisection())
+        if earlier:
+            self._follow(Confirmation(lambda so_far: self._suspects(so_far, earlier)))
+
+        result = self._tally.result(is_finished=True)
+        result.verdicts = judge(requirements, result)
+        if earlier:
+            result.verdicts += as_verdicts(no_worse.compare(self._stored(result), earlier))
         self._save(result)
-        if requirements:
-            replace_bytes(self._folder / JUNIT_FILE, gate.junit(result))
+        if requirements or earlier:
+            replace_bytes(self._folder / JUNIT_FILE, junit(result))
+        self._attempt.end()
         return result
 
     def _run_clean(self) -> None:
         """The faulted cells need what these learn."""
-        tasks = {}
-        for index, recording in enumerate(self._plan.recordings):
-            task = Task(recording, self._plan.setup, self._code, Scenario(faults=[]), None)
-            self._clean.append(CellName(folder=cell_name(task), recording=index, seed=None))
-            tasks[self._clean[-1].folder] = task
-        self._run(self._missing(tasks, "Clean"))
-        for name, task in tasks.items():
-            cell = self._cells[name]
-            assert cell
-            _check_clean(task, cell)
-            self._producers = self._producers or cell.producers
-            if [each.name for each in cell.producers] != [each.name for each in self._producers]:
-                raise InputError(
-                    f"'{task.recording.path}' has other radars than the first bag. Add --no-fusion."
-                )
+        self._run([CLEAN])
+        names = [[each.name for each in cell.producers] for cell in self._clean_cells()]
+        if odd := next((place for place, own in enumerate(names) if own != names[0]), None):
+            what = "gives other outputs than the first bag" if self._plan.setup.command else (
+                "has other radars than the first bag. Add --no-fusion"
+            )
+            raise InputError(f"'{self._plan.recordings[odd].path}' {what}.")
+        if not self._plan.setup.command:
+            return
+        self._follow(CleanAgain())
+        is_repeatable = bool(self._tally.result().is_repeatable)
+        for cell in self._clean_cells():
+            cell.is_repeatable = is_repeatable
+        if self._attempt.is_resumed and is_repeatable and not self._is_as_before():
+            self._note("The command no longer gives what it did before the sweep was stopped. Starting afresh.")
+            self._attempt.start_afresh()
+            self._tally = SweepTally(self._plan, self._folder)
+            self._run_clean()
+
+    def _is_as_before(self) -> bool:
+        """Run the clean recordings once more, as the code may have changed since the interruption."""
+        self._run([CLEAN._replace(repeat=2)], may_reuse=False)
+        return bool(self._tally.result().is_repeatable)
+
+    def _clean_cells(self) -> list[Cell]:
+        return [cell for name in self._tally.conditions[CLEAN] if (cell := self._tally.cells[name.folder])]
 
     def _choose_faults(self) -> None:
-        suite = SUITES[self._plan.suite].specs(self._producers[0].sensors[0]) if self._plan.suite else []
-        self._faults = {spec.id: spec for spec in (*suite, *self._own.faults)}
-        for spec in (each for each in suite if self._faults[each.id] is not each):
-            self._note(
-                f"Your '{spec.id}' takes the place of the suite's. To sweep both, give yours another id."
-            )
-        scenario, setup = Scenario(faults=list(self._faults.values())), self._plan.setup
-        for recording in self._plan.recordings:
-            with open_bag(recording.path) as bag:
-                if any(unreachable(topic.stream) for topic in bag.topics):
-                    rig = read_rig(bag, stated_rig(setup.rig, setup.labels))
-                    texts = left_clean_in(bag, scenario, rig)
-                    self._unreachable += [f"In {recording.path}: {text}" for text in texts]
+        sensors = (sensor for each in self._tally.producers for sensor in each.sensors)
+        self._tally.faults = choose_faults(self._plan, self._own, next(sensors, None))
+        for text in self._tally.faults.notes:
+            self._note(text)
 
-    def _faulted(self, conditions: Iterable[Condition]) -> dict[str, Task]:
-        """Their cells that are still to run."""
-        tasks = {}
-        for fault, severity in conditions:
-            spec, names = at_severity(self._faults[fault], severity), []
-            for clean in self._clean:
-                for seed in self._plan.seeds:
-                    scenario = self._own.model_copy(update={"seed": seed, "faults": [spec]})
-                    recording = self._plan.recordings[clean.recording]
-                    task = Task(recording, self._plan.setup, self._code, scenario, self._cells[clean.folder])
-                    names.append(CellName(folder=cell_name(task), recording=clean.recording, seed=seed))
-                    tasks[names[-1].folder] = task
-            self._conditions[fault, severity] = names
-        return self._missing(tasks, "Faulted")
+    def _follow(self, strategy: Strategy) -> None:
+        while new := [each for each in strategy.ask(self._tally.result()) if each not in self._tally.conditions]:
+            self._run(dict.fromkeys(new))
 
-    def _missing(self, tasks: dict[str, Task], kind: str) -> dict[str, Task]:
-        doubts = []
-        for name in tasks:
-            cell = read_cell(self._folder / CELLS / name)
-            self._cells[name] = cell if cell and cell.is_reusable else None
-            doubts += [cell.doubt] if cell and cell.doubt else []
-        for doubt in dict.fromkeys(doubts):
-            self._note(f"{kind} cells are not reused: {doubt}.")
-        missing = {name: task for name, task in tasks.items() if self._cells[name] is None}
-        if tasks:
-            done = f", and {len(tasks) - len(missing)} already done" * (len(missing) < len(tasks))
-            self._note(f"{kind} cells to run: {len(missing)}{done}.")
-        return missing
+    def _suspects(self, so_far: SweepResult, earlier: no_worse.StoredSweep) -> list[Condition]:
+        changes = no_worse.compare(self._stored(so_far), earlier)
+        return [Condition(each.fault, each.severity) for each in changes if each.is_suspect and each.severity is not None]
 
-    def _run(self, tasks: dict[str, Task]) -> None:
-        saved = self._save_so_far()
+    def _stored(self, result: SweepResult) -> no_worse.StoredSweep:
+        return no_worse.StoredSweep(self._folder, result, self._tally.pooler)
+
+    def _run(self, conditions: Iterable[Condition], *, may_reuse: bool = True) -> None:
+        tasks = {name: task for condition in conditions for name, task in self._tasks(condition).items()}
+        tasks, saved = self._missing(tasks, may_reuse=may_reuse), self._save_so_far()
         for name, outcome in self._progress(self._workers.run(tasks), len(tasks)):
+            outcome.cell.attempt = self._attempt.name
             write_cell(self._folder / CELLS / name, tasks[name], outcome)
-            self._cells[name] = outcome.cell
-            if tasks[name].clean is None:
-                _check_clean(tasks[name], outcome.cell)
+            self._tally.cells[name] = outcome.cell
+            if not tasks[name].scenario.faults and outcome.cell.status != "done":
+                log = f"\nIts log is {self._folder / CELLS / name / LOG_FILE}" * bool(outcome.log)
+                raise InputError(f"'{tasks[name].recording.path}' fails even without a fault. {outcome.cell.cause}{log}")
             if time.monotonic() - saved > SAVE_PERIOD:
                 saved = self._save_so_far()
 
+    def _tasks(self, condition: Condition) -> dict[str, Task]:
+        """Return a condition's cells: one for each recording and, under a fault, each seed."""
+        scenarios: dict[int | None, Scenario] = {None: Scenario(faults=[])}
+        if condition.fault:
+            spec = at_severity(self._tally.faults.specs[condition.fault], condition.severity)
+            scenarios = {seed: self._own.model_copy(update={"seed": seed, "faults": [spec]}) for seed in self._plan.seeds}
+        cleans, names, tasks = [] if condition == CLEAN else self._clean_cells(), [], {}
+        for index, recording in enumerate(self._plan.recordings):
+            for seed, scenario in scenarios.items():
+                task = Task(recording, self._plan.setup, self._code, scenario, cleans[index] if cleans else None, condition.repeat)
+                names.append(CellName(folder=cell_name(task), recording=index, seed=seed))
+                tasks[names[-1].folder] = task
+        self._tally.conditions[condition] = names
+        return tasks
+
+    def _missing(self, tasks: dict[str, Task], *, may_reuse: bool) -> dict[str, Task]:
+        first, doubts = next(iter(tasks.values())), []
+        kind = "Repeated" if first.repeat else "Faulted" if first.scenario.faults else "Clean"
+        for name in tasks:
+            cell = read_cell(self._folder / CELLS / name) if may_reuse else None
+            self._tally.cells[name] = cell if cell and cell.is_reusable(self._attempt.name) else None
+            doubts += [cell.doubt] if cell and cell.doubt and not self._attempt.name else []
+        for doubt in dict.fromkeys(doubts):
+            self._note(f"{kind} cells are not reused: {doubt}.")
+        missing = {name: task for name, task in tasks.items() if self._tally.cells[name] is None}
+        done = f", and {len(tasks) - len(missing)} already done" * (len(missing) < len(tasks))
+        self._note(f"{kind} cells to run: {len(missing)}{done}.")
+        return missing
+
     def _save_so_far(self) -> float:
-        """There is no result until the clean cells are done. Returns the time."""
-        if self._faults and all(self._cells[name.folder] for name in self._clean):
-            self._save(self._result(is_finished=False))
+        """There is no result until the clean cells are done and the faults are chosen. Returns the time."""
+        if self._tally.faults.specs:
+            self._save(self._tally.result())
         return time.monotonic()
-
-    def _midpoints(self) -> list[Condition]:
-        results = (
-            each for detector in self._result(is_finished=False).detectors for each in detector.faults.items()
-        )
-        wanted = ((fault, next_severity(result.breaking_point)) for fault, result in results)
-        return [
-            *dict.fromkeys(
-                (fault, level) for fault, level in wanted if level and (fault, level) not in self._conditions
-            )
-        ]
-
-    def _result(self, *, is_finished: bool) -> SweepResult:
-        cells = {name: cell for name, cell in self._cells.items() if cell}
-        return SweepResult(
-            finished=is_finished,
-            plan=self._plan,
-            faults=list(self._faults.values()),
-            detectors=list(map(self._detector, self._producers)),
-            failures={name: cell.cause or "" for name, cell in cells.items() if cell.status == "failed"},
-            verdicts=[],
-            seconds={part: sum(cell.seconds.get(part, 0) for cell in cells.values()) for part in _PARTS},
-            warnings=[*dict.fromkeys([*self._unreachable, *self._warnings()])],
-        )
-
-    def _warnings(self) -> Iterator[str]:
-        """A faulted cell's are given only where its recording does not have them when clean too."""
-        known = [self._pooler.caveats(name.folder) for name in self._clean]
-        for recording, caveats in zip(self._plan.recordings, known, strict=True):
-            yield from (f"In {recording.path}: {text}" for text in caveats)
-        for (fault, _), names in self._conditions.items():
-            for name in (
-                each for each in names if (cell := self._cells[each.folder]) and cell.status == "done"
-            ):
-                own = (text for text in self._pooler.caveats(name.folder) if text not in known[name.recording])
-                yield from (f"Under {fault}: {text}" for text in own)
-
-    def _detector(self, producer: Producer) -> DetectorResult:
-        clean = self._pooler.point(
-            producer, 0, [(name, self._cells[name.folder]) for name in self._clean], self._clean
-        )
-        faults = {fault: self._fault(producer, fault, clean) for fault in self._faults}
-        return detector_result(producer, clean, faults)
-
-    def _fault(self, producer: Producer, fault: str, clean: Point) -> FaultResult:
-        levels = sorted(severity for name, severity in self._conditions if name == fault)
-        tried = [self._point(producer, (fault, severity)) for severity in levels]
-        return fault_result(self._plan, clean, tried)
-
-    def _point(self, producer: Producer, condition: Condition) -> Point:
-        key, (fault, severity) = (producer.topic, condition), condition
-        if key not in self._points or self._points[key].status == "pending":
-            cells = [(name, self._cells[name.folder]) for name in self._conditions[condition]]
-            self._points[key] = self._pooler.point(producer, severity, cells, self._clean, self._faults[fault])
-            self._points[key].strength = in_units(self._faults[fault], severity)
-        return self._points[key]
 
     def _save(self, result: SweepResult) -> None:
         replace_text(self._folder / RESULT_FILE, result.model_dump_json(indent=1) + "\n")
-
-
-def _check_clean(task: Task, cell: Cell) -> None:
-    if cell.status != "done":
-        raise InputError(f"'{task.recording.path}' fails even without a fault. {cell.cause}")

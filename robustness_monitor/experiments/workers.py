@@ -27,7 +27,7 @@ from typing import TYPE_CHECKING
 from corruption_injector.errors import InputError
 
 if TYPE_CHECKING:
-    from .cell import Outcome, Task
+    from .outcome import Outcome, Task
 
 CONNECT_SECONDS = 10
 # Cells that wait on a cluster hold their inputs in its scheduler's memory.
@@ -74,7 +74,7 @@ class Workers:
         self._idle = [self._make_executor() for _ in range(self.slots)]
 
     def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
-        from .cell import failure
+        from .outcome import failure
 
         try:
             outcome = future.result()

@@ -44,6 +44,7 @@ class Monitor(Component):
         """`keep` gets each frame's record, and each of the ledger's. `rig` must hear no faulted message."""
         self.settings, self._keep = settings, keep
         self.watch: Callable[[ScoredFrame], None] | None = None  # set only while someone looks at the boxes
+        self.on_official: Callable[[str, protocols.Official | None], None] | None = None  # each scored frame's
         self.pairing = Pairing(settings, self._score_frame, decoder, rig)
         self._sources = settings.sources()
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
@@ -136,6 +137,8 @@ class Monitor(Component):
                 board.left_out[str(cause)] += 1
             else:
                 board.add(frame, scored, self.pairing.alarms)
+                if self.on_official:
+                    self.on_official(topic, scored.official)
         if faults:
             self._condition = self._condition.followed_by(tuple(sorted(set().union(*faults))))
         if self._keep:

@@ -62,7 +62,7 @@ class NuScenesEvaluation(Evaluation):
         Without `has_all_errors`, one that no detection allows, such as that of velocity, is left out.
         """
         super().__init__()
-        self._possible, self._has_all_errors = classes, has_all_errors
+        self.possible, self._has_all_errors = classes, has_all_errors
 
     def add(self, labels: ObjectTable, detections: ObjectTable) -> None:
         labels = labels[labels.points + np.nan_to_num(labels.radar_points) != 0]
@@ -74,8 +74,8 @@ class NuScenesEvaluation(Evaluation):
     def absorb(self, other: Evaluation) -> None:
         """A frame without labels cannot tell that it is from nuScenes."""
         super().absorb(other)
-        if isinstance(other, NuScenesEvaluation) and other._possible is None:
-            self._possible = None
+        if isinstance(other, NuScenesEvaluation) and other.possible is None:
+            self.possible = None
 
     def result(self) -> NuScenesResult:
         stated = sum((table.totals for table in self.tables.values()), np.zeros(1 + len(ERRORS)))[1:]
@@ -97,7 +97,7 @@ class NuScenesEvaluation(Evaluation):
         return Measure(f"{', '.join(names)} mAP" if classes else "mAP", lambda other: other._mean_ap(names))
 
     def _classes(self) -> list[str]:
-        return list(RANGES if self._possible is None else filter(self._label_count, self._possible))
+        return list(RANGES if self.possible is None else filter(self._label_count, self.possible))
 
     def _label_count(self, name: str) -> int:
         return int(self.tables[name].totals[0]) if name in self.tables else 0

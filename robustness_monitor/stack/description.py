@@ -37,13 +37,16 @@ class ObjectSource(BaseModel):
 
 
 class Producer(BaseModel):
-    """A topic of objects that is scored, and all that it is made from."""
+    """An output that is measured, and all that it is made from."""
 
     name: str
     topic: str
     msgtype: str
     sensors: tuple[str, ...]
     inputs: tuple[str, ...]  # the topics whose faults count against it
+    is_detector: bool = True  # its objects are scored
+    is_trajectory: bool = False
+    has_own_metrics: bool = False  # the user's are shown on its rows
 
 
 class Stack(BaseModel):

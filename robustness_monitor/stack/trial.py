@@ -20,6 +20,7 @@ from corruption_injector.scenario.model import Scenario
 from ..monitor.mounts import moves_mount
 from ..monitor.provenance import INPUTS_SUFFIX, Provenance
 from .assembly import Assembly
+from .outlet import OutsideStack
 
 _TRUTH = (types.TF_MESSAGE, types.CAMERA_INFO)
 _WATERMARKS = Stream.of(watermark_topic(LEDGER_STREAM.topic), types.STRING)
@@ -33,7 +34,7 @@ class Trial(Component):
     """
 
     def __init__(
-        self, scenario: Scenario, rig: Rig, stack: Assembly, monitor: Component, viewer: Component | None = None
+        self, scenario: Scenario, rig: Rig, stack: Assembly | OutsideStack, monitor: Component, viewer: Component | None = None
     ) -> None:
         """`rig` is the clean one. A `viewer` hears both sides of the injector, under their live names."""
         self.engine, self.stack = Engine(scenario, rig), stack

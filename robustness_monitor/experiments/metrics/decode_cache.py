@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from corruption_injector.messages.topic_names import META_SUFFIX
 
-from ..monitor.decoding import Decoded, Decoder
-from ..monitor.settings import MonitorSettings
+from ...monitor.decoding import Decoded, Decoder
+from ...monitor.settings import MonitorSettings
 
 # Decoded, they take about four times as much. A short message counts as longer, for the objects around it.
 MOST_BYTES, LEAST_BYTES_EACH = 16 << 20, 500

@@ -8,9 +8,9 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.component import Component
 
-from ..monitor.monitor import Monitor
-from ..monitor.monitor_report import FrameRecord, Report
-from ..monitor.settings import MonitorSettings
+from ...monitor.monitor import Monitor
+from ...monitor.monitor_report import FrameRecord, Report
+from ...monitor.settings import MonitorSettings
 from .decode_cache import CachingDecoder, Memory
 
 # Between two scans, scoring finds the CPU's caches cold, and takes twice as long as in a batch.
@@ -25,7 +25,7 @@ class Scorer(Component):
         self, settings: Sequence[MonitorSettings], rig: Callable[[], Rig] = Rig, *, is_clean: bool
     ) -> None:
         self.frames: list[FrameRecord] = []
-        self._monitors = [
+        self.monitors = [
             Monitor(each, self._keep, CachingDecoder(each, _MEMORY, is_clean=is_clean), rig())
             for each in settings
         ]
@@ -45,23 +45,23 @@ class Scorer(Component):
 
     def finish(self) -> list[Message]:
         self._catch_up()
-        for monitor in self._monitors:
+        for monitor in self.monitors:
             monitor.finish()
         return []
 
     def report(self, obstacles: Sequence[str]) -> Report:
         """One for all the detectors. Raises if any of them has nothing to be judged by."""
-        reports = [monitor.report(obstacles) for monitor in self._monitors]
+        reports = [monitor.report(obstacles) for monitor in self.monitors]
         detectors = [detector for report in reports for detector in report.detectors]
+        warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
         for each in detectors:
             if each.run is None or (self._is_clean and not each.run.availability):
-                causes = [*each.left_out, *obstacles, "it gave no answer"]
+                causes = [*each.left_out, *obstacles, *warnings, "it gave no answer"]
                 raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
-        warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
         return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})
 
     def _catch_up(self) -> None:
-        for monitor in self._monitors:
+        for monitor in self.monitors:
             for message in self._waiting:
                 if monitor.wants(message.stream):
                     monitor.advance(message.time)

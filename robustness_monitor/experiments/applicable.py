@@ -1,0 +1,98 @@
+"""The faults that apply to a recording's sensors, for the suites that take all of them."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+
+from pydantic import ValidationError
+
+from corruption_injector.bags.reader import Bag
+from corruption_injector.engine.engine import Engine
+from corruption_injector.engine.ledger import LEDGER_STREAM, Record
+from corruption_injector.errors import InputError
+from corruption_injector.faults.registry import all_faults
+from corruption_injector.messages import types
+from corruption_injector.messages.message import Message, Stream
+from corruption_injector.rig.rig import Rig
+from corruption_injector.rig.sensor import Kind
+from corruption_injector.runtime.injector import Injector
+from corruption_injector.runtime.loop import Source, run
+from corruption_injector.scenario.model import FaultSpec, Scenario
+
+from ..stack.bag_source import bag_source
+from .systems.system import UnappliedError, topics_to_read
+
+MESSAGES_TRIED = 2
+
+
+def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpec]:
+    """Yield a spec for each fault whose content these kinds of sensor have."""
+    streams = [each.stream for each in bag.topics if bag.count([each])]
+    sensors = [each for each in streams if rig.kind(each) in kinds]
+    for fault in all_faults():
+        try:
+            spec = FaultSpec(id=fault.name, type=fault.name)
+            hit = [each for each in streams if spec.targets(each, rig) and rig.kind(each) is not Kind.LABELS]
+        except (InputError, ValidationError):  # it has no defaults
+            continue
+        if Message in fault.handlers:  # on every sensor at once, a timing fault would leave them in step
+            own = [each for each in sensors if each in hit and rig.sensor_topic(each.topic) == each.topic]
+            yield from _one_each(spec, own)
+        elif Kind.LIDAR in kinds and Kind.CAMERA in kinds:
+            yield from [spec] * any(each in sensors or _is_calibration(each) for each in hit)
+        else:
+            yield from _on_these(spec, hit, sensors, streams, rig)
+
+
+def why_not(spec: FaultSpec, bag: Bag, rig: Rig) -> str | None:
+    """Try a fault on its first messages, and return what keeps it from applying, if anything."""
+    scenario = Scenario(faults=[spec])
+    targets = [each.stream for each in bag.topics if spec.targets(each.stream, rig) and bag.count([each])]
+    try:
+        topics = topics_to_read(bag, scenario, rig, targets, None)
+        if Message in spec.fault.handlers:
+            return None
+        source = _first_of(bag_source(bag, topics), [each for each in targets if not _is_calibration(each)])
+        published = run(source, Injector(Engine(scenario, deepcopy(rig))))
+        records = (Record.decode(each.data) for each in published if each.stream is LEDGER_STREAM)
+        return next((each.reason for each in records if each.is_trouble), None)
+    except (InputError, UnappliedError) as error:
+        return str(error)
+
+
+def _on_these(
+    spec: FaultSpec, hit: Sequence[Stream], sensors: Sequence[Stream], streams: Sequence[Stream], rig: Rig
+) -> Iterator[FaultSpec]:
+    """Weather meets all of a robot's LiDARs at once, so they share a spec wherever a glob can name them."""
+    is_camera = any(rig.kind(each) is Kind.CAMERA for each in sensors)
+    if hit and all(each in sensors or (is_camera and _is_calibration(each)) for each in hit):
+        yield spec
+        return
+    names = [each.topic for each in sensors if spec.model_copy(update={"topic": each.topic}).content_for(each)]
+    glob = f"{os.path.commonprefix(names)}*{os.path.commonprefix([name[::-1] for name in names])[::-1]}"
+    shared = spec.model_copy(update={"topic": glob})
+    matched = {each.topic for each in streams if shared.targets(each, rig) and rig.kind(each) is not Kind.LABELS}
+    if len(names) > 1 and matched == set(names):
+        yield shared
+    else:
+        yield from _one_each(spec, [each for each in sensors if each.topic in names])
+
+
+def _one_each(spec: FaultSpec, sensors: Sequence[Stream]) -> Iterator[FaultSpec]:
+    for stream in sensors:
+        name = f"{spec.id}@{stream.topic}" if len(sensors) > 1 else spec.id
+        yield spec.model_copy(update={"id": name, "topic": stream.topic})
+
+
+def _is_calibration(stream: Stream) -> bool:
+    return stream.is_tf or stream.msgtype == types.CAMERA_INFO
+
+
+def _first_of(source: Source, streams: Sequence[Stream]) -> Source:
+    seen = Counter[Stream]()
+    for tick in source:
+        yield tick
+        seen.update([tick.message.stream] if tick.message else [])
+        if all(seen[each] >= MESSAGES_TRIED for each in streams):
+            return

@@ -1,0 +1,63 @@
+"""Without labels, each sweep is scored against its own clean run, so a loss in that run needs a check of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from corruption_injector.messages.topic_names import CLEAN_PREFIX
+
+from ...scoring.object_table import NOTHING_SEEN, ObjectTable
+from ..claim import CELLS
+from ..metrics.change import partners
+from ..metrics.distances import read_objects, shared_objects
+from ..outcome import Cell
+from ..results import DetectorResult, MetricChange, SweepResult
+from ..store import read_cell
+from corruption_injector.messages.message import Message
+
+KEPT = "kept_objects"
+LEAST_LOSS = 0.02
+
+
+def lost_objects(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[MetricChange]:
+    """Yield, for each list of objects, the share of the earlier clean run's that this one still finds."""
+    before = {each.producer.name: each for each in earlier.detectors}
+    for detector in () if now.plan.setup.labels else now.detectors:
+        if not (detector.producer.is_detector and (old := before.get(detector.producer.name))):
+            continue
+        change = MetricChange(
+            detector=detector.producer.name, fault="", severity=0, metric=KEPT, earlier=1, now=None, outcome="unmeasured"
+        )
+        ours, theirs = _clean_outputs(folder, now, detector), _clean_outputs(earlier_folder, earlier, old)
+        if ours is None or theirs is None:
+            change.cause = "without labels, it takes both sweeps' clean cells, and one cannot be read"
+        elif (kept := _kept_share(theirs, ours)) is not None:
+            recalls = [each.get("recall") for side in (detector, old) for each in side.clean.repeats]
+            noise = 1 - min((each for each in recalls if each is not None), default=1)
+            change.now, change.size = kept, 1 - kept
+            change.outcome = "worse" if 1 - kept >= LEAST_LOSS + 2 * noise else "same" if kept == 1 else "noise"
+        else:
+            continue
+        yield change
+
+
+def _clean_outputs(folder: Path, result: SweepResult, detector: DetectorResult) -> dict[str, list[Message]] | None:
+    """By the recording's fingerprint."""
+    outputs, topic = defaultdict(list), CLEAN_PREFIX + detector.producer.topic
+    for name in detector.clean.cells:
+        cell: Cell | None = read_cell(folder / CELLS / name.folder)
+        if cell is None:
+            return None
+        own = (each.message() for each in cell.outputs if each.topic == topic)
+        outputs[result.plan.recordings[name.recording].fingerprint] += own
+    return outputs
+
+
+def _kept_share(earlier: dict[str, list[Message]], now: dict[str, list[Message]]) -> float | None:
+    count = kept = 0
+    for recording, messages in earlier.items():
+        for message, answer in zip(messages, partners(messages, now[recording]), strict=True):
+            found: ObjectTable = read_objects(answer) if answer else NOTHING_SEEN
+            count += len(wanted := read_objects(message))
+            kept += shared_objects(wanted, found)
+    return kept / count if count else None

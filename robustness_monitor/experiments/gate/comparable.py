@@ -1,0 +1,68 @@
+"""Whether two sweeps measure the same thing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from corruption_injector.errors import InputError
+from corruption_injector.rig.rig_file import parse_rig_file
+from corruption_injector.scenario.model import FaultSpec
+
+from ..claim import RESULT_FILE, read_failure
+from ..plan import SweepPlan
+from ..rescoring import read_rescored
+from ..results import SweepResult
+
+
+def basis(plan: SweepPlan) -> dict[str, Any]:
+    """Return what two sweeps must share for their figures to be comparable."""
+    setup = plan.setup
+    return {
+        "recordings": sorted(each.fingerprint[:12] for each in plan.recordings),
+        "seeds": plan.seeds,
+        **setup.model_dump(mode="json", include={"labels", "classes", "class_map", "max_range"}),
+        "the rig file": parse_rig_file(setup.rig).model_dump(mode="json", exclude_defaults=True),
+        "the truth": setup.measures.truth,
+        "the rate": (setup.command and setup.command.rate) or "lock-step",
+    }
+
+
+def fault_terms(faults: Sequence[FaultSpec]) -> dict[str, Any]:
+    """Return what they must agree on where both have it."""
+    return {
+        f"the fault {spec.id}": spec.model_dump(mode="json", exclude={"id", "severity"}, exclude_defaults=True)
+        for spec in faults
+    }
+
+
+def read_finished(folder: Path) -> SweepResult:
+    """Return a sweep that a gate can rest on."""
+    if not (folder / RESULT_FILE).is_file():
+        cause = read_failure(folder) if folder.is_dir() else None
+        why = f"Its last sweep failed: {cause}" if cause else "Name the --out of a sweep that has finished."
+        raise InputError(f"'{folder}' has no sweep to compare. {why}")
+    if not (result := read_rescored(folder)).finished:
+        raise InputError(f"The sweep in '{folder}' is unfinished, so it cannot be compared. Run it again to resume.")
+    return result
+
+
+def check_terms(plan: SweepPlan, faults: Sequence[FaultSpec], earlier: SweepResult) -> None:
+    now, before = basis(plan) | fault_terms(faults), basis(earlier.plan) | fault_terms(earlier.faults)
+    for name in (each for each in now if before.get(each, now[each]) != now[each]):
+        _refuse(f"They differ in {name}: {now[name]} now, and {before[name]} earlier.")
+    if not set(plan.severities) & set(earlier.plan.severities):
+        _refuse(f"They share no severity: {plan.severities} now, and {earlier.plan.severities} earlier.")
+
+
+def check_comparable(now: SweepResult, earlier: SweepResult) -> None:
+    check_terms(now.plan, now.faults, earlier)
+    for what, ours, theirs in (
+        ("output", *([each.producer.name for each in sweep.detectors] for sweep in (now, earlier))),
+        ("fault", *([each.id for each in sweep.faults] for sweep in (now, earlier))),
+    ):
+        if not set(ours) & set(theirs):
+            _refuse(f"They share no {what}: {', '.join(ours)} now, and {', '.join(theirs)} earlier.")
+
+
+def _refuse(cause: str) -> None:
+    raise InputError(f"The two sweeps cannot be compared. {cause}")

@@ -1,0 +1,242 @@
+"""Every figure of a sweep beside an earlier sweep's, and which of them are worse beyond noise."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from corruption_injector.counting import counted
+from corruption_injector.errors import InputError
+from corruption_injector.geometry.transform import Floats
+
+from ..claim import CELLS
+from ..metrics.part import Meaning
+from ..metrics.pools import Pool
+from ..pooling import Pooler
+from ..results import DetectorResult, MetricChange, Point, SweepResult, Verdict
+from . import noise
+from .clean_drift import lost_objects
+
+FALSE_ALARMS = 0.01  # the most that unchanged code should fail, over all comparisons together
+# What is too small to count, and what is too large to put down to a few unlucky frames.
+SMALL_PART, LARGE_SHARE, LARGE_PART = 0.01, 0.05, 0.2
+_FLOORS = {"m": 1e-3, "m/s": 1e-3, "rad/s": 1e-3, "deg": 0.01, "s": 1e-3}
+LEAST_POOLED = 3
+ALL_FAULTS = "all faults"
+
+
+class StoredSweep(NamedTuple):
+    """A sweep's result, and the reader of its cells."""
+
+    folder: Path
+    result: SweepResult
+    pooler: Pooler
+
+    @classmethod
+    def at(cls, folder: Path, result: SweepResult) -> "StoredSweep":
+        return cls(folder, result, Pooler(folder / CELLS, result.plan.setup.classes))
+
+
+class _Side(NamedTuple):
+    sweep: StoredSweep
+    detector: DetectorResult
+    fault: str
+    point: Point
+
+    def runs(self, metric: str, point: Point | None = None) -> list[float]:
+        point = point or self.point
+        return [value for each in (point.metrics, *point.repeats) if (value := each.get(metric)) is not None]
+
+    def pool(self, metric: str) -> Pool:
+        """Its recordings are named by content, as the two sweeps may list them in another order."""
+        result = self.sweep.result
+        spec = next((each for each in result.faults if each.id == self.fault), None)
+        ranks = np.argsort(np.argsort([each.fingerprint for each in result.plan.recordings])).tolist()
+        try:
+            pool = self.sweep.pooler.pool(self.detector, metric, self.point, spec)
+        except (InputError, OSError):  # only sweep.json was kept
+            return Pool([])
+        return pool._replace(samples=[each._replace(recording=ranks[each.recording]) for each in pool.samples])
+
+
+@dataclass
+class _Pair:
+    """One figure that both sweeps have."""
+
+    metric: str
+    meaning: Meaning
+    earlier: _Side
+    now: _Side
+
+    @cached_property
+    def values(self) -> tuple[float, float]:
+        """Without labels, only a clean run's repeats show its noise, so they are not averaged in."""
+        earlier, now = (each.runs(self.metric)[: None if each.fault else 1] for each in (self.earlier, self.now))
+        return fmean(earlier), fmean(now)
+
+    @property
+    def difference(self) -> float:
+        return self.values[1] - self.values[0]
+
+    @property
+    def scale(self) -> float:
+        floor = _FLOORS.get(self.meaning.unit, 1e-9) / SMALL_PART
+        return 1.0 if self.meaning.is_share else max(abs(self.values[0]), floor)
+
+    @cached_property
+    def left_out(self) -> Floats | None:
+        return noise.left_out_differences(self.earlier.pool(self.metric), self.now.pool(self.metric))
+
+    @property
+    def run_spread(self) -> noise.Spread | None:
+        """Its own repeats tell best. Failing those, the clean run's, which grow with the figure."""
+        sides = self.earlier, self.now
+        own = [each.runs(self.metric) for each in sides]
+        if not (spread := noise.of_one_run(*own)):
+            cleans = [each.runs(self.metric, each.detector.clean) for each in sides]
+            if not (spread := noise.of_one_run(*cleans)):
+                return None
+            size = max(abs(value) for each in cleans for value in each)
+            growth = max(self.scale / size, 1) if size and not self.meaning.is_share else 1
+            spread = spread._replace(error=spread.error * growth)
+        counts = [len(each) if self.now.fault else 1 for each in own]
+        return spread._replace(error=spread.error * math.sqrt(sum(1 / each for each in counts)))
+
+
+def compare(now: StoredSweep, earlier: StoredSweep) -> list[MetricChange]:
+    """Return how each figure that both have has changed, the worst first."""
+    changes, pairs = list[MetricChange](), list[_Pair]()
+    for metric, meaning, before, after in _figures(now, earlier):
+        old, new = before.point.metrics.get(metric), after.point.metrics.get(metric)
+        if cause := _doubt(metric, before.point, after.point):
+            changes.append(_change(metric, after, old, new, "unmeasured", cause))
+        elif old is not None and new is not None:
+            pairs.append(_Pair(metric, meaning, before, after))
+
+    groups = defaultdict(list)
+    for pair in pairs:
+        groups[pair.now.detector.producer.name, pair.metric].append(pair)
+    # A figure that has not moved at all cannot have moved by chance.
+    tests = sum(bool(each.difference) for each in pairs) + sum(any(each.difference for each in own) for own in groups.values())
+    level = FALSE_ALARMS / max(tests, 1)
+    for group in groups.values():
+        is_steady = _is_steady(group, now.result, earlier.result)
+        changes += (_single(pair, level, is_steady=is_steady) for pair in group)
+        changes += _pooled([each for each in group if each.now.fault], level)
+    changes += lost_objects(now.folder, now.result, earlier.folder, earlier.result)
+    return sorted(changes, key=lambda each: (not each.is_regression, each.outcome != "worse", -each.size))
+
+
+def _figures(now: StoredSweep, earlier: StoredSweep) -> Iterator[tuple[str, Meaning, _Side, _Side]]:
+    detectors = {each.producer.name: each for each in earlier.result.detectors}
+    for detector in now.result.detectors:
+        if not (before := detectors.get(detector.producer.name)):
+            continue
+        old = {(fault, each.severity): each for fault, each in before.planned_points()}
+        # One of the user's own that is no longer given is missed. Ours go only with their option.
+        meanings = {name: each for name, each in before.metrics.items() if each.is_own} | detector.metrics
+        for fault, point in detector.planned_points():
+            for metric, meaning in meanings.items() if (fault, point.severity) in old else ():
+                is_wanted = metric in before.metrics and (meaning.better or meaning.is_own)
+                if is_wanted and not (fault and meaning.is_of_clean):
+                    stated = meaning.better or (before.metrics[metric].better if meaning.is_own else None)
+                    yield (
+                        metric,
+                        meaning.model_copy(update={"better": stated}),
+                        _Side(earlier, before, fault, old[fault, point.severity]),
+                        _Side(now, detector, fault, point),
+                    )
+
+
+def _doubt(metric: str, before: Point, after: Point) -> str | None:
+    """Return why a figure that the earlier sweep had cannot be vouched for now."""
+    if before.metrics.get(metric) is None:
+        return None
+    if after.status != "done":
+        return f"{after.status}: {after.cause or 'the fault no longer reaches it'}"
+    if after.unknown > before.unknown:
+        return f"the condition of {counted(after.unknown, 'frames')} is unknown"
+    if after.metrics.get(metric) is None:
+        return after.withheld.get(metric, "it has no figure")
+    if before.labels is not None and (after.frames or 0) < 0.9 * (before.frames or 0):
+        return f"it was scored on {counted(after.frames or 0, 'frames')}, against {before.frames} earlier"
+    return None
+
+
+def _is_steady(group: Sequence[_Pair], *sweeps: SweepResult) -> bool:
+    """Whether the system gives the same each time. If that was never tried, noise would have gone both ways."""
+    if (known := {each.is_repeatable for each in sweeps} - {None}):
+        return False not in known
+    return not any(_loss(each.meaning, each.difference) <= -SMALL_PART * each.scale for each in group)
+
+
+def _loss(meaning: Meaning, difference: float) -> float:
+    """Where it is not known which way is better, any change may be a loss."""
+    return {"higher": -difference, "lower": difference, None: abs(difference)}[meaning.better]
+
+
+def _single(pair: _Pair, level: float, *, is_steady: bool) -> MetricChange:
+    size = abs(pair.difference) / pair.scale
+    change = _change(pair.metric, pair.now, *pair.values, "same", size=size)
+    if size < SMALL_PART * (1 - 1e-9):
+        return change
+    runs = pair.run_spread
+    chances = [runs.chance(pair.difference)] if runs else []
+    is_large = size >= (LARGE_SHARE if pair.meaning.is_share else LARGE_PART)
+    is_repeated = bool(pair.now.point.repeats)
+    if not (is_large and (is_steady or is_repeated)) and pair.left_out is not None:
+        chances.append(noise.over_frames(pair.left_out).chance(pair.difference))
+    change.outcome = _verdict(pair.meaning, pair.difference, max(chances, default=0), level)
+    is_open = is_large and not is_repeated and _loss(pair.meaning, pair.difference) > 0
+    change.is_suspect = change.is_regression or is_open
+    return change
+
+
+def _pooled(group: Sequence[_Pair], level: float) -> Iterator[MetricChange]:
+    """A small loss under every fault is no chance, though each alone might be."""
+    if len(group) < LEAST_POOLED:
+        return
+    scale = fmean(each.scale for each in group)
+    differences = np.array([each.difference for each in group])
+    if abs(mean := float(differences.mean())) < SMALL_PART * scale:
+        return
+    # Without labels, all conditions share the noise of the one clean run that they are compared with.
+    first = group[0]
+    shared = noise.of_one_run(*(each.runs(first.metric, each.detector.clean) for each in (first.earlier, first.now)))
+    error = math.hypot(differences.std(ddof=1) / math.sqrt(len(group)), shared.error / 2 if shared else 0)
+    chances = [noise.Spread(error, len(group) - 1).chance(mean)]
+    if chances[0] < level:
+        by_frames = [each.left_out for each in group if each.left_out is not None]
+        if rows := [each for each in by_frames if len(each) == max(map(len, by_frames))]:
+            chances.append(noise.over_frames(np.mean(rows, axis=0)).chance(mean))
+    earlier, now = (fmean(each.values[side] for each in group) for side in (0, 1))
+    change = _change(first.metric, first.now, earlier, now, _verdict(first.meaning, mean, max(chances), level))
+    yield change.model_copy(update={"fault": ALL_FAULTS, "severity": None, "size": abs(mean) / scale})
+
+
+def _verdict(meaning: Meaning, difference: float, chance: float, level: float) -> Verdict:
+    if meaning.better is None:
+        return "changed" if 2 * chance < level else "noise"
+    return "noise" if chance >= level else "worse" if _loss(meaning, difference) > 0 else "better"
+
+
+def _change(
+    metric: str, side: _Side, earlier: float | None, now: float | None, outcome: Verdict, cause: str | None = None, size: float = 0
+) -> MetricChange:
+    return MetricChange(
+        detector=side.detector.producer.name,
+        fault=side.fault,
+        severity=side.point.severity,
+        metric=metric,
+        earlier=earlier,
+        now=now,
+        outcome=outcome,
+        cause=cause,
+        size=size,
+    )

@@ -1,0 +1,57 @@
+"""A comparison's changes as checks, and all checks as JUnit XML."""
+
+import re
+from collections.abc import Iterable, Iterator
+from xml.etree import ElementTree
+
+from ..results import MetricChange, RequirementResult, SweepResult
+
+NO_WORSE = "no worse"
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def as_verdicts(changes: Iterable[MetricChange]) -> Iterator[RequirementResult]:
+    for each in changes:
+        yield RequirementResult(
+            requirement=f"{each.metric} {NO_WORSE}",
+            detector=each.detector,
+            condition=each.condition,
+            passed=not each.is_regression,
+            finding=_finding(each),
+        )
+
+
+def _finding(change: MetricChange) -> str:
+    if change.now is None or change.outcome == "unmeasured":
+        return f"{change.metric} was {change.earlier:.4g}, and cannot be compared now ({change.cause})"
+    advice = f" (if that is no loss, say so with --higher or --lower {change.metric})" * (change.outcome == "changed")
+    return f"{change.metric} went from {change.earlier:.4g} to {change.now:.4g}{advice}"
+
+
+def junit(result: SweepResult) -> bytes:
+    """A failed cell is an error, whether or not a requirement met it."""
+    failures = sum(not verdict.passed for verdict in result.verdicts)
+    counts = {
+        "tests": len(result.verdicts) + len(result.failures),
+        "failures": failures,
+        "errors": len(result.failures),
+    }
+    root = ElementTree.Element("testsuites")
+    suite = _element(
+        root, "testsuite", name="sensor_faults", **{key: str(count) for key, count in counts.items()}
+    )
+    for each in result.verdicts:
+        name = ": ".join(filter(None, (each.id, each.condition, each.requirement)))
+        case = _element(suite, "testcase", classname=each.detector, name=name)
+        if each.text:
+            _element(_element(case, "properties"), "property", name="text", value=each.text)
+        if not each.passed:
+            _element(case, "failure", message=each.finding)
+    for cell, cause in result.failures.items():
+        _element(_element(suite, "testcase", classname="cells", name=cell), "error", message=cause)
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _element(parent: ElementTree.Element, tag: str, **texts: str) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, {key: _NOT_IN_XML.sub("?", text) for key, text in texts.items()})

@@ -1,0 +1,1 @@
+"""What is measured of a trial. Each metric leaves parts, which are pooled over recordings and seeds."""

@@ -1,0 +1,67 @@
+"""What a metric is shown of a trial."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from corruption_injector.bags.reader import Bag
+from corruption_injector.engine.ledger import Record
+from corruption_injector.messages.message import Message
+from corruption_injector.messages.topic_names import absolute_topic
+
+from .part import Part
+
+Arrivals = Mapping[str, Sequence[tuple[int, int | None]]]  # by topic, each clean message's time and stamp
+
+
+class Exposure:
+    """When the system's inputs came, and which of them a fault touched."""
+
+    def __init__(self, arrivals: Arrivals, ledger: Iterable[Record], sensors: Sequence[str]) -> None:
+        self._times = {topic: [time for time, _ in each] for topic, each in arrivals.items()}
+        own = [each for topic in sensors for each in arrivals.get(topic, ())]
+        own = own or [each for all_of_one in arrivals.values() for each in all_of_one]
+        self._taken = {stamp: time for time, stamp in sorted(own, reverse=True, key=lambda each: each[0])}
+        self.first, self.last = (pick((time for time, _ in own), default=0) for pick in (min, max))
+        self._hit: defaultdict[str, set[int]] = defaultdict(set)
+        self._latched: defaultdict[str, list[tuple[int, bool]]] = defaultdict(list)
+        onsets: dict[tuple[str, int], int] = {}
+        for record in ledger:
+            topic, is_hit = absolute_topic(record.topic), any(each.was_in_force for each in record.faults)
+            if record.latched:
+                self._latched[topic].append((record.received, is_hit))
+            elif is_hit:
+                self._hit[topic].add(record.received)
+            for entry in (each for each in record.faults if each.was_in_force and not each.spared):
+                key = entry.id, entry.episode
+                onsets[key] = min(record.received, onsets.get(key, record.received))
+        self.onsets = sorted(onsets.values())  # of each episode's first message
+
+    def touches(self, output: Message) -> bool:
+        """Whether a fault was on the inputs that were newest when a clean output's data was taken."""
+        time = min(self._taken.get(output.stamp, output.time) if output.stamp else output.time, output.time)
+        for topic, hit in self._hit.items():
+            times = self._times.get(topic, ())
+            if (place := bisect_right(times, time)) and times[place - 1] in hit:
+                return True
+        states = ([is_hit for since, is_hit in each if since <= time] for each in self._latched.values())
+        return any(each[-1] for each in states if each)
+
+
+class Observation(NamedTuple):
+    """A finished trial, beside the clean one."""
+
+    outputs: Mapping[str, Sequence[Message]]  # by topic
+    clean: Mapping[str, Sequence[Message]]  # in the clean trial itself, the same
+    exposure: Exposure
+    bag: Bag  # the clean recording
+    folder: Path | None  # what a batch program left
+    is_faulted: bool
+
+
+class Metric(Protocol):
+    """A measure of one output. It gives parts by name."""
+
+    def measure(self, trial: Observation) -> dict[str, Part]: ...

@@ -1,0 +1,79 @@
+"""One metric's raw values in one cell, and how values become a figure."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from corruption_injector.messages.versioned import VersionedJson
+
+Better = Literal["higher", "lower"]
+Figure = Callable[[Sequence[Any]], float | None]
+
+_POOLINGS: dict[str, Figure] = {
+    "mean": fmean,
+    "rms": lambda values: math.sqrt(fmean(each * each for each in values)),
+    "max": max,
+    "min": min,
+    "sum": sum,
+}
+NEVER = "it was not noticed"  # why there is no time to notice, which is worse than any time
+
+
+class Meaning(BaseModel):
+    """How to read a metric's figures."""
+
+    unit: str = ""
+    better: Better | None = None  # None: not known
+    is_share: bool = False  # from 0 to 1
+    is_of_clean: bool = False  # only the clean run has it
+    is_own: bool = False  # the user's
+
+
+GOOD_SHARE, BAD_SHARE = Meaning(better="higher", is_share=True), Meaning(better="lower", is_share=True)
+
+
+def error_in(unit: str) -> Meaning:
+    return Meaning(unit=unit, better="lower")
+
+
+# What the monitor gives every list of objects. RCE rises when only the clean AP does, so it has no better side.
+OF_DETECTORS = {
+    **dict.fromkeys(("ap", "recall", "availability"), GOOD_SHARE),
+    "rce": Meaning(is_share=True),
+    "time_to_notice": error_in("s"),
+}
+
+
+class Part(BaseModel):
+    """A metric's values in one cell: one for each frame, or else some for the whole run."""
+
+    meaning: Meaning
+    pooling: str  # one of `_POOLINGS`, or a protocol's figure
+    values: list[Any] = []  # None for a frame that has none
+    frames: list[int] | None = None  # each value's stamp or time
+    touched: list[bool] = []  # whether the fault had reached each frame
+    withheld: str | None = None  # why the cell, and so any pool with it, has no figure
+
+    @classmethod
+    def of_run(cls, meaning: Meaning, pooling: str, value: float | None, cause: str = "it has no value") -> "Part":
+        if value is None or not math.isfinite(value):
+            return cls(meaning=meaning, pooling=pooling, withheld=cause if value is None else f"it is {value}")
+        return cls(meaning=meaning, pooling=pooling, values=[value])
+
+
+Parts = dict[str, dict[str, Part]]  # by topic and metric
+
+
+class StoredParts(VersionedJson):
+    """The content of a cell's parts.json."""
+
+    parts: Parts
+
+
+def plain_figure(pooling: str) -> Figure | None:
+    """Return the function that pools numbers, or None if the values are a protocol's."""
+    pool = _POOLINGS.get(pooling)
+    return pool and (lambda values: pool(values) if values else None)

@@ -1,0 +1,107 @@
+"""The cells of a running sweep, and the result that follows from those that are done."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..stack.description import Producer
+from .choosing import ChosenFaults
+from .claim import CELLS
+from .costs import detector_result, fault_result
+from .outcome import Cell
+from .plan import SweepPlan
+from .pooling import Pooler
+from .results import CellName, DetectorResult, Point, SweepResult
+from .strategies import CLEAN, Condition
+from .strength import in_units
+from .systems.system import UNREAD
+
+_PARTS = ("faults", "detectors", "health", "fusion", "all")
+NOT_REPEATABLE = (
+    "The system does not give the same output each time, so its figures vary from run to run. "
+    "The clean point's `repeats` in sweep.json show how much."
+)
+
+
+class SweepTally:
+    """The record of which cells each condition has, and of what became of them."""
+
+    def __init__(self, plan: SweepPlan, folder: Path) -> None:
+        self.pooler = Pooler(folder / CELLS, plan.setup.classes)
+        self.cells: dict[str, Cell | None] = {}  # by folder. None: it has not run yet
+        self.conditions: dict[Condition, list[CellName]] = {}
+        self.faults = ChosenFaults({}, set(), [], [])
+        self._plan, self._points = plan, dict[tuple[str, Condition], Point]()
+
+    @property
+    def producers(self) -> Sequence[Producer]:
+        first = self.cells[self.conditions[CLEAN][0].folder]
+        return first.producers if first else ()
+
+    def result(self, *, is_finished: bool = False) -> SweepResult:
+        cells = {name: cell for name, cell in self.cells.items() if cell}
+        detectors = list(map(self._detector, self.producers))
+        is_repeatable = self._is_repeatable(detectors)
+        warnings = [*self.faults.warnings, *self._warnings(), *[NOT_REPEATABLE] * (is_repeatable is False)]
+        return SweepResult(
+            finished=is_finished,
+            plan=self._plan,
+            faults=list(self.faults.specs.values()),
+            detectors=detectors,
+            failures={name: cell.cause or "" for name, cell in cells.items() if cell.status == "failed"},
+            verdicts=[],
+            seconds={part: sum(cell.seconds.get(part, 0) for cell in cells.values()) for part in _PARTS},
+            warnings=[*dict.fromkeys(warnings)],
+            is_repeatable=is_repeatable,
+        )
+
+    def _is_repeatable(self, detectors: Sequence[DetectorResult]) -> bool | None:
+        if not any(each.clean.repeats for each in detectors):
+            return None
+        runs = [names for condition, names in self.conditions.items() if not condition.fault]
+        digests = [[cell.digests for name in names if (cell := self.cells[name.folder])] for names in runs]
+        is_same_output = all(each == digests[0] for each in digests if len(each) == len(digests[0]))
+        return is_same_output and all(again == each.clean.metrics for each in detectors for again in each.clean.repeats)
+
+    def _warnings(self) -> Iterator[str]:
+        """A faulted cell's are given only where its recording does not have them when clean too."""
+        known = [self._caveats(name) for name in self.conditions[CLEAN]]
+        for recording, caveats in zip(self._plan.recordings, known, strict=True):
+            yield from (f"In {recording.path}: {text}" for text in caveats)
+        for condition, names in self.conditions.items():
+            for name in names if condition.fault else ():
+                own = (text for text in self._caveats(name) if text not in known[name.recording])
+                yield from (f"Under {condition.fault}: {text}" for text in own)
+
+    def _caveats(self, name: CellName) -> list[str]:
+        if not ((cell := self.cells[name.folder]) and cell.status == "done"):
+            return []
+        is_scored = any(each.is_detector for each in cell.producers)
+        return [*cell.notes, *(self.pooler.caveats(name.folder) if is_scored else ())]
+
+    def _detector(self, producer: Producer) -> DetectorResult:
+        clean, faults = self._repeated(producer, CLEAN), {}
+        for fault in self.faults.specs:
+            levels = sorted({each.severity for each in self.conditions if each.fault == fault})
+            tried = [self._repeated(producer, Condition(fault, severity)) for severity in levels]
+            faults[fault] = fault_result(self._plan, clean, tried)
+        return detector_result(producer, clean, faults, self.pooler.meanings(producer, self._plan))
+
+    def _repeated(self, producer: Producer, condition: Condition) -> Point:
+        repeats = []
+        while (again := condition._replace(repeat=len(repeats) + 1)) in self.conditions:
+            repeats.append(self._point(producer, again))
+        metrics = [each.metrics for each in repeats if each.status == "done"]
+        return self._point(producer, condition).model_copy(update={"repeats": metrics})
+
+    def _point(self, producer: Producer, condition: Condition) -> Point:
+        key, spec = (producer.topic, condition), self.faults.specs.get(condition.fault)
+        if key not in self._points or self._points[key].status == "pending":
+            cells = [(name, self.cells[name.folder]) for name in self.conditions[condition]]
+            point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
+            if point.cause == UNREAD and condition.fault in self.faults.unasked:
+                point = Point(severity=point.severity, status="unreached")
+            if not self._plan.setup.watches and producer.is_detector:
+                point.withheld.pop("time_to_notice", None)
+            point.strength = in_units(spec, condition.severity) if spec else ""
+            self._points[key] = point
+        return self._points[key]
