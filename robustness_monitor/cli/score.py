@@ -78,6 +78,8 @@ def score(
         print_result(result)
     for note in dict.fromkeys(notes):
         warn(note)
+    if protocol == "trajectory" and not result.statistics:  # no figure at all must not pass for success
+        click.get_current_context().exit(1)
 
 
 def _score_boxes(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from corruption_injector.bags.topic import Topic
     from corruption_injector.geometry.tf_tree import TfTree
 
-    from ..scoring.trajectory import RpeStep, Trajectory, TrajectoryScores
+    from ..scoring.trajectory import Alignment, RpeStep, Trajectory, TrajectoryScores
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "align": {
@@ -30,6 +30,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "along_reference": {"is_flag": True, "help": "Trajectory: measure a step's metres along the reference."},
     "max_diff": {"metavar": "TIME", "help": "Trajectory: pair stamps this near, and never interpolate."},
     "time_offset": {"metavar": "TIME", "help": "Trajectory: add this to the estimate's stamps."},
+    "partial": {"is_flag": True, "help": "Trajectory: score an estimate that stops early or has holes."},
     "frame": {"metavar": "FRAME", "help": "Trajectory: the robot's frame that the estimate follows."},
     "labels_frame": {"metavar": "FRAME", "help": "Trajectory: the frame that the reference follows."},
 }
@@ -76,8 +77,9 @@ def score_poses(
             raise InputError(f"'{detections[0]}' has no stamps for --time-offset to shift.")
         estimate = replace(estimate, stamps=estimate.stamps + _offset(given["time_offset"]))
     tf = _tf(sources, reference, estimate, given["rig_path"])
+    align: Alignment = given["align"] or "rigid"
     scores = score_trajectory(
-        reference, estimate, align=given["align"] or "rigid", step=step, max_diff=max_diff, tf=tf
+        reference, estimate, align=align, step=step, max_diff=max_diff, tf=tf, partial=given["partial"]
     )
     for cause in dict.fromkeys(scores.withheld.values()):
         names = ", ".join(name for name, each in scores.withheld.items() if each == cause)

@@ -12,9 +12,16 @@ from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView
 
 # The labelled view is camera 2's, and a bag has camera 0 only if it has the grey images.
-# KITTI's own car is known by its lens and its baseline, and there camera 0 is 6 cm to the right.
-_KITTI_FOCAL_LENGTHS, _KITTI_BASELINES = (705, 723), (0.52, 0.55)
-_KITTI_LEFT_FROM_REFERENCE = Transform(np.eye(3), np.array([0.06, -0.001, 0.004]))
+# KITTI's car was calibrated on five days. Each has its own focal length, which gives the last column of its P2.
+_KITTI_OFFSETS = {
+    721.5377: (44.85728, 0.2163791, 0.002745884),
+    707.0493: (45.75831, -0.3454157, 0.004981016),
+    718.3351: (44.50382, -0.5951107, 0.002616315),
+    707.0912: (46.88783, 0.1178601, 0.006203223),
+    718.8560: (45.38225, -0.1130887, 0.003779761),
+}
+_KITTI_BASELINES = (0.52, 0.55)  # metres
+_SAME_LENS = 0.01  # pixels
 _SAME_PLACE = 0.001  # metres
 
 
@@ -35,16 +42,19 @@ def reference_camera(view: CameraView | None, labels: Header, tf: TfTree) -> Tra
         return left
     projection = np.array(view.projection)
     lens, axes = rq(projection[:, :3])
-    left = Transform(axes.T * np.sign(np.diag(lens)), camera_centre(projection))
+    signs = np.sign(np.diag(lens))
+    lens, left = lens * signs, Transform(axes.T * signs, camera_centre(projection))
     baseline = None if right is None else float(np.linalg.norm(right.translation - left.translation))
-    has_kitti_lens = _KITTI_FOCAL_LENGTHS[0] < abs(lens[0, 0] / lens[2, 2]) < _KITTI_FOCAL_LENGTHS[1]
-    if has_kitti_lens and (baseline is None or _KITTI_BASELINES[0] < baseline < _KITTI_BASELINES[1]):
-        return left @ _KITTI_LEFT_FROM_REFERENCE
-    if baseline is None or baseline < _SAME_PLACE:
+    offset = next(
+        (each for focal, each in _KITTI_OFFSETS.items() if abs(lens[0, 0] - focal) < _SAME_LENS), None
+    )
+    if offset and (baseline is None or _KITTI_BASELINES[0] < baseline < _KITTI_BASELINES[1]):
+        return left @ Transform(np.eye(3), np.linalg.solve(lens, offset))
+    if not offset and (baseline is None or baseline < _SAME_PLACE):  # a rig with one camera
         return left
     raise InputError(
-        "KITTI results are in the axes of camera 0, and the bag does not say where that is: it has several "
-        f"cameras, they are not those of KITTI's car, and tf has no '{camera_frame('left_grey')}'. "
+        "KITTI results are in the axes of camera 0, and the bag does not say where that is: "
+        f"its cameras are not those of KITTI's car, and tf has no '{camera_frame('left_grey')}'. "
         "Have the program write its detections to a bag."
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import Bag
+from corruption_injector.counting import counted
 from corruption_injector.datasets.kitti.labels import OBJECT_COLUMNS
 from corruption_injector.datasets.kitti.text import read_rows
 from corruption_injector.errors import InputError
@@ -52,9 +53,9 @@ def is_kitti_results(folder: Path) -> bool:
 
 
 def results_as_messages(folder: Path, bag: Bag, labels_topic: str | None, topic: str) -> list[Message]:
-    """Return a Detection3DArray for each of the bag's frames that has results, in the frame of its labels.
+    """Return a Detection3DArray for each of the bag's labelled frames, under the header of its labels.
 
-    A tracking file answers every frame. Rows without scores count as certain, and logits become 0 to 1.
+    `bag` is the clean one. Rows without scores count as certain, and logits become 0 to 1.
     """
     if (files := _result_files(folder)) is None:
         raise InputError(f"'{folder}' has no KITTI results: files named like 000001.txt, or a tracking file.")
@@ -67,7 +68,6 @@ def results_as_messages(folder: Path, bag: Bag, labels_topic: str | None, topic:
     return [
         Message(stream, frame.time, _objects(found.get(number, NOTHING_SEEN), frame).encode())
         for number, frame in frames.items()
-        if files.is_tracking or number in found
     ]
 
 
@@ -166,13 +166,19 @@ def _named_frames(bag: Bag, labels_topic: str) -> Iterator[tuple[str, _Frame]]:
 
 
 def _check_names(folder: Path, found: Collection[int], wanted: Collection[int], *, is_tracking: bool) -> None:
-    """Results for more than the bag's frames are fine. Those numbered by their place in it are not."""
-    strays, unanswered = sorted(set(found) - set(wanted)), sorted(set(wanted) - set(found))
-    is_renumbered = len(strays) == len(found) or max(found) <= len(wanted)
-    if strays and unanswered and (is_renumbered or not is_tracking):
+    """A program that counts the scans it gets is out of step after a lost one, so no frame may be missing.
+
+    Only a tracking file may skip frames, as it has no way to list an empty one.
+    """
+    strays = sorted(set(found) - set(wanted))
+    missing = [] if is_tracking else sorted(set(wanted) - set(found))
+    causes = [f"frame {strays[0]} is not in the bag"] if strays else []
+    causes += [f"frame {missing[0]} has no file"] if missing else []
+    if causes:
         raise InputError(
-            f"The frames in '{folder}' are not the bag's: it has results for frame {strays[0]}, which the bag "
-            f"lacks, and none for frame {unanswered[0]}. Number them by source_frame in the labels' meta."
+            f"'{folder}' has results for {counted(len(found), 'frames')} and the bag has {len(wanted)}: "
+            f"{', and '.join(causes)}. Number them by source_frame in the labels' meta"
+            + ("." if is_tracking else ", and write an empty file for a frame without results.")
         )
 
 

@@ -83,13 +83,13 @@ def steps_of_frames(count: int, frames: int, *, all_pairs: bool) -> Steps:
 
 
 def steps_of_metres(path: Floats, metres: float, *, all_pairs: bool) -> Steps:
-    """Return steps along a `travelled` path: end to end from the first mark, or the nearest from each pose."""
+    """Return steps along a `travelled` path: end to end from the first pose, or the nearest from each pose."""
     beyond = np.maximum(np.searchsorted(path, path + metres), np.arange(len(path)) + 1)
     if not all_pairs:
         marks = [0]
         while beyond[marks[-1]] < len(path):
             marks.append(beyond[marks[-1]])
-        return np.array(marks[1:-1], np.intp), np.array(marks[2:], np.intp)
+        return np.array(marks[:-1], np.intp), np.array(marks[1:], np.intp)
     # Of the poses of a standstill, the first ends the step.
     candidates = np.searchsorted(path, path[np.minimum([beyond - 1, beyond], len(path) - 1)])
     misses = np.abs(path[candidates] - path - metres)

@@ -12,7 +12,7 @@ from .pose_errors import between, fit_vectors, positions, rms, turns
 _STRIDES = (1, 10, 100)  # in frames: noise hides a mount in short steps, and drift in long ones
 _MOST_STEPS = 2000
 _LEAST_TURN, _LEAST_TURNING = math.radians(5), math.radians(1)
-_LEAST_LEVER, _LEAST_ERROR = 0.05, 1e-4  # metres
+_LEAST_LEVER, _MOST_LEVER, _LEAST_ERROR = 0.05, 5.0, 1e-4  # metres
 
 
 class MountSigns(NamedTuple):
@@ -33,10 +33,14 @@ def mount_signs(reference: Floats, estimate: Floats) -> MountSigns:
     return MountSigns(is_turned, is_shifted)
 
 
+def _bent(true: Floats, found: Floats) -> float:
+    """By how much the steps' angles differ. A heading that drifts changes them, and no mount does."""
+    return rms(np.linalg.norm(turns(true), axis=1) - np.linalg.norm(turns(found), axis=1))
+
+
 def _is_turned(true: Floats, found: Floats) -> bool:
     true_turns, found_turns = turns(true), turns(found)
-    # A heading that drifts bends each step too, but it also changes how far the step turns.
-    bent = rms(np.linalg.norm(true_turns, axis=1) - np.linalg.norm(found_turns, axis=1))
+    bent = _bent(true, found)
     if _explaining_turn(positions(true), positions(found)) > max(_LEAST_TURN, 2 * bent):
         return True
     return (
@@ -58,7 +62,7 @@ def _is_shifted(true: Floats, found: Floats) -> bool:
     fit = fit_vectors(positions(true), positions(found))
     error = rms(positions(true) - fit.scale * positions(found) @ fit.rotation.T)
     swings = (true[:, :3, :3] - np.eye(3)).reshape(-1, 3)
-    if error < _LEAST_ERROR or rms(turns(true)) < _LEAST_TURNING:
+    if error < _LEAST_ERROR or rms(turns(true)) < max(_LEAST_TURNING, 4 * _bent(true, found)):
         return False
     for _ in range(10):  # the turn and the lever, each with the other held
         rest = fit.scale * positions(found) @ fit.rotation.T - positions(true)
@@ -66,4 +70,4 @@ def _is_shifted(true: Floats, found: Floats) -> bool:
         moved = positions(true) + (swings @ lever).reshape(-1, 3)
         fit = fit_vectors(moved, positions(found))
     left = rms(moved - fit.scale * positions(found) @ fit.rotation.T)
-    return bool(2 * left < error and np.linalg.norm(lever) > _LEAST_LEVER)
+    return bool(2 * left < error and _LEAST_LEVER < np.linalg.norm(lever) < _MOST_LEVER)

@@ -18,7 +18,7 @@ MAX_DIFF = 10 * MILLISECOND
 MAX_INTERPOLATED = 250 * MILLISECOND  # braking at 3 m/s² strays 2 cm from a straight line in this time
 _MOST_PAIRED = 0.9
 _MAX_SLIP = 0.01  # metres moved between partners' stamps
-_HOLE_PERIODS, _LEAST_HOLE, _LONGEST_PERIOD = 1.5, 100 * MILLISECOND, SECOND
+_HOLE_PERIODS, _LEAST_HOLE, _LONGEST_PERIOD = 2.5, 100 * MILLISECOND, SECOND
 
 
 class UnpairedError(Exception):
@@ -70,6 +70,13 @@ class TimedPoses(NamedTuple):
         return np.asarray((early <= stamps) & (stamps <= late) & (late - early <= longest_gap))
 
 
+class Coverage(NamedTuple):
+    """How much of a reference an estimate answers, as shares of the reference's time."""
+
+    covered: float
+    after_end: float  # what is left when the estimate stops
+
+
 class PosePairs(NamedTuple):
     """The poses of a reference and of an estimate at the same moments."""
 
@@ -91,17 +98,19 @@ def pair_in_time(reference: TimedPoses, estimate: TimedPoses, max_diff: int | No
     return pairs
 
 
-def time_covered(reference: TimedPoses, estimate: TimedPoses) -> float:
-    """Return the share of the reference's time in which the estimate has poses. Holes count for neither."""
+def time_covered(reference: TimedPoses, estimate: TimedPoses) -> Coverage:
+    """Return when the estimate has poses. The reference's own holes are not counted."""
     if min(len(reference.stamps), len(estimate.stamps)) < 2:
-        return 0.0
+        return Coverage(0.0, 0.0)
     # Capped, as an estimate with a pose at each end and none between would else have no hole.
-    hole = _hole(max(reference.period, min(estimate.period, _LONGEST_PERIOD)))
+    hole = _hole(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
     gaps, own_gaps = np.diff(estimate.stamps), np.diff(reference.stamps)
     so_far, start = np.append(0, np.where(gaps <= hole, gaps, 0).cumsum()), reference.stamps[0]
     covered = np.diff(np.interp(reference.stamps - start, estimate.stamps - start, so_far))
     is_counted = own_gaps <= _hole(reference.period)
-    return min(float(covered[is_counted].sum() / own_gaps[is_counted].sum()), 1.0)
+    left = (reference.stamps[1:] - estimate.stamps[-1]).clip(0, own_gaps)[is_counted].sum()
+    whole = own_gaps[is_counted].sum()
+    return Coverage(min(float(covered[is_counted].sum() / whole), 1.0), float(left / whole * (left > hole)))
 
 
 def _hole(period: float) -> float:
@@ -110,9 +119,15 @@ def _hole(period: float) -> float:
 
 def _nearest(reference: TimedPoses, estimate: TimedPoses, max_diff: int) -> PosePairs:
     fewer, more = sorted((estimate, reference), key=lambda each: len(each.stamps))
-    partners, offsets = more.nearest(fewer.stamps)
-    own, other = fewer.poses[offsets <= max_diff], more.poses[partners[offsets <= max_diff]]
+    partners, _ = more.nearest(fewer.stamps)
+    # Published figures come from stamps held as floats, whose rounding decides a pair that is just at the limit.
+    is_near = np.abs(_seconds(more.stamps[partners]) - _seconds(fewer.stamps)) <= max_diff / SECOND
+    own, other = fewer.poses[is_near], more.poses[partners[is_near]]
     return PosePairs(other, own, "nearest") if fewer is estimate else PosePairs(own, other, "nearest")
+
+
+def _seconds(stamps: Stamps) -> Floats:
+    return np.asarray(stamps // SECOND + stamps % SECOND / SECOND)
 
 
 def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: int) -> PosePairs | None:
@@ -120,7 +135,8 @@ def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: in
     fast, slow = sorted((reference, estimate), key=lambda each: each.period)
     partners, offsets = fast.nearest(slow.stamps)
     is_near = offsets <= MAX_DIFF
-    is_paired = is_near | fast.brackets(slow.stamps, MAX_INTERPOLATED)
+    is_between = fast.brackets(slow.stamps, MAX_INTERPOLATED)
+    is_paired = is_near | is_between
     is_due = is_paired | fast.brackets(slow.stamps, _hole(fast.period))
     if 2 * is_paired.sum() < is_due.sum():
         raise UnpairedError(
@@ -128,14 +144,10 @@ def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: in
             f"and poses {fast.period / SECOND:.3g} s apart are too few to interpolate. "
             "Are both stamped in seconds? --max-diff pairs stamps that are further apart"
         )
-    if not is_paired.any():
+    if 2 * is_between.sum() <= is_paired.sum():
         return None
-    own, other = slow.poses[is_paired], fast.poses[partners[is_paired]]
-    exact = np.where(
-        fast.brackets(slow.stamps[is_paired], MAX_INTERPOLATED)[:, None, None],
-        fast.at(slow.stamps[is_paired]),
-        other,
-    )
+    own, other = slow.poses[is_between], fast.poses[partners[is_between]]
+    exact = fast.at(slow.stamps[is_between])
     # At one rate, stamps a little apart mark the same frame. At two, the robot has moved between them.
     slips = fast.period < _MOST_PAIRED * slow.period and rms(positions(exact) - positions(other)) > _MAX_SLIP
     repeats = _MOST_PAIRED * nearest_pairs > is_near.sum()

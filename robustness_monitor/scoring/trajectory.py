@@ -15,13 +15,25 @@ from corruption_injector.messages.versioned import VersionedJson
 from . import pose_errors
 from .pose_errors import DRIFT_LENGTHS, between, centred, positions, rms, step_errors, travelled
 from .pose_mounts import mount_signs
-from .pose_pairs import PairedBy, PosePairs, Stamps, TimedPoses, UnpairedError, pair_in_time, time_covered
+from .pose_pairs import (
+    Coverage,
+    PairedBy,
+    PosePairs,
+    Stamps,
+    TimedPoses,
+    UnpairedError,
+    pair_in_time,
+    time_covered,
+)
 
 Alignment = Literal["none", "origin", "rigid", "scale"]
 
 FIGURES = ("ate", "ate_angle", "rpe", "rpe_angle", "drift", "drift_angle")
 _OF_ORIENTATIONS = FIGURES[1:]
 _LEAST_PAIRS = 3
+# Errors are measured only where there are poses, so an estimate would gain by leaving out its worst.
+# A slow start is usual, so the end is held to more than the whole.
+_LEAST_COVERAGE, _MOST_AFTER_END = 0.8, 0.05
 _FARTHEST = 1e12  # metres. An estimate that has diverged further would overflow
 _NAME_FRAMES = "Name their frames with --frame and --labels-frame: two that a bag's static tf ties, or one"
 
@@ -101,9 +113,7 @@ class TrajectoryScores(VersionedJson):
     paired_by: PairedBy | None = None
     coverage: float = 0.0  # the share of the reference's time that the estimate has poses for
     lost_poses: int = 0  # the estimate's that are NaN or have no fix
-    statistics: dict[str, ErrorStatistics] = Field(
-        default_factory=dict
-    )  # of the ATE and RPE figures, by their names
+    statistics: dict[str, ErrorStatistics] = Field(default_factory=dict)  # of ATE and RPE, by name
     segments: int = 0
     drift_by_length: dict[int, SegmentDrift] = Field(default_factory=dict)
 
@@ -126,15 +136,19 @@ def score_trajectory(
     step: RpeStep | None = None,
     max_diff: int | None = None,
     tf: TfTree | None = None,
+    partial: bool = False,
 ) -> TrajectoryScores:
     """Return an estimate's errors. A figure that would be wrong is withheld, with its cause.
 
     `max_diff`, in nanoseconds, pairs by the nearest stamp alone. `tf` ties the two trajectories' frames.
+    `partial` scores an estimate that stops early or has large holes, on the part that it covers.
     """
     scores = TrajectoryScores(lost_poses=int((~estimate.is_usable).sum()))
     reference, estimate = _in_common_frames(reference, estimate, tf or TfTree())
     try:
-        pairs = _pair(reference, estimate, max_diff, scores)
+        pairs, coverage = _pair(reference, estimate, max_diff, scores)
+        if not partial:
+            _check_coverage(coverage)
     except UnpairedError as error:
         scores.withhold(FIGURES, str(error))
         return scores
@@ -178,23 +192,40 @@ def _in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -
 
 def _pair(
     reference: Trajectory, estimate: Trajectory, max_diff: int | None, scores: TrajectoryScores
-) -> PosePairs:
+) -> tuple[PosePairs, Coverage]:
     for name, each in (("reference", reference), ("estimate", estimate)):
         if not each.is_usable.any():
             raise UnpairedError(f"the {name} has no poses" + " but NaNs, or with no fix" * bool(len(each)))
     if reference.stamps is None or estimate.stamps is None:
-        pairs = _pair_in_order(reference, estimate, scores)
+        pairs, coverage = _pair_in_order(reference, estimate, scores)
     else:
         timed = _timed(reference, "reference"), _timed(estimate, "estimate")
         pairs = pair_in_time(*timed, max_diff)
-        scores.coverage = time_covered(*timed)
+        coverage = time_covered(*timed)
+        # Single lost poses leave no hole in time.
+        is_due = (timed[0].stamps[0] <= estimate.stamps) & (estimate.stamps <= timed[0].stamps[-1])
+        if is_due.any():
+            coverage = coverage._replace(covered=min(coverage.covered, estimate.is_usable[is_due].mean()))
+    scores.coverage = float(coverage.covered)
     scores.pairs, scores.paired_by = len(pairs.reference), pairs.paired_by
     if scores.pairs < _LEAST_PAIRS:
         raise UnpairedError(f"{_LEAST_PAIRS} poses must have a partner, and the count is {scores.pairs}")
-    return pairs
+    return pairs, coverage
 
 
-def _pair_in_order(reference: Trajectory, estimate: Trajectory, scores: TrajectoryScores) -> PosePairs:
+def _check_coverage(coverage: Coverage) -> None:
+    advice = "and its errors in the rest are unknown. --partial scores the part that it has"
+    if coverage.after_end > _MOST_AFTER_END:
+        raise UnpairedError(
+            f"the estimate stops with {coverage.after_end:.1%} of the reference to go, {advice}"
+        )
+    if coverage.covered < _LEAST_COVERAGE:
+        raise UnpairedError(f"the estimate covers only {coverage.covered:.1%} of the reference, {advice}")
+
+
+def _pair_in_order(
+    reference: Trajectory, estimate: Trajectory, scores: TrajectoryScores
+) -> tuple[PosePairs, Coverage]:
     if len(reference) != len(estimate):
         scores.coverage = min(int(estimate.is_usable.sum()) / len(reference), 1.0)
         raise UnpairedError(
@@ -206,8 +237,9 @@ def _pair_in_order(reference: Trajectory, estimate: Trajectory, scores: Trajecto
         for each in (reference, estimate)
     )
     is_paired = reference.is_usable & estimate.is_usable
-    scores.coverage = float(is_paired.sum() / reference.is_usable.sum())
-    return PosePairs(reference.poses[is_paired], estimate.poses[is_paired], "order")
+    answered = is_paired[reference.is_usable]
+    coverage = Coverage(answered.mean(), answered[::-1].argmax() / len(answered))
+    return PosePairs(reference.poses[is_paired], estimate.poses[is_paired], "order"), coverage
 
 
 def _timed(trajectory: Trajectory, name: str) -> TimedPoses:
@@ -245,7 +277,7 @@ def _check_frames(
     is_oriented = not (reference.positions_only or estimate.positions_only)
     if reference.frame and estimate.frame and reference.frame != estimate.frame:
         cause = f"the reference follows '{reference.frame}' and the estimate '{estimate.frame}'. {_NAME_FRAMES}"
-        scores.withhold(of_axes if is_oriented else FIGURES, cause)
+        scores.withhold(FIGURES, cause)
     for name, each, own, other in (
         ("reference", reference, pairs.reference, pairs.estimate),
         ("estimate", estimate, pairs.estimate, pairs.reference),
