@@ -120,7 +120,7 @@ def _hole(period: float) -> float:
 def _nearest(reference: TimedPoses, estimate: TimedPoses, max_diff: int) -> PosePairs:
     fewer, more = sorted((estimate, reference), key=lambda each: len(each.stamps))
     partners, _ = more.nearest(fewer.stamps)
-    # Published figures come from stamps held as floats, whose rounding decides a pair that is just at the limit.
+    # Published figures come from stamps as floats, whose rounding decides a pair that is just at the limit.
     is_near = np.abs(_seconds(more.stamps[partners]) - _seconds(fewer.stamps)) <= max_diff / SECOND
     own, other = fewer.poses[is_near], more.poses[partners[is_near]]
     return PosePairs(other, own, "nearest") if fewer is estimate else PosePairs(own, other, "nearest")

@@ -132,3 +132,18 @@ def test_a_real_detector_gets_the_devkits_figures(cli, tmp_path):
     for name in golden:
         for metric in ("bev", "3d"):
             assert figures[name][metric]["R40"] == pytest.approx(golden[name][metric]["R40"], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_monitor_scores_a_real_drives_labels_as_perfect(cli, kitti_bag, tmp_path):
+    bag, rows = kitti_bag("long"), shared("data/kitti_long/training/label_02/0003.txt").read_text()
+    found = [
+        (each.stream, each.time, each.data) for each in answers(folder_of(tmp_path, {"0003.txt": rows}), bag)
+    ]
+    with open_bag(bag) as opened:
+        rest = [(each.stream, each.time, each.data) for each in opened.messages()]
+    both = write_bag(tmp_path / "both", sorted([*rest, *found], key=lambda each: each[1]))
+    assert len(found) == 144
+    run = cli("monitor", both, "--json").json()["detectors"][0]["run"]
+    assert (run["frames"], run["ap"], run["phantoms"]) == (144, 1, 0)
+    assert run["displacement"] < 1e-6

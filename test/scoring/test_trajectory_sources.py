@@ -104,9 +104,9 @@ def test_the_last_path_holds():
 def test_a_tf_chain_ends_when_one_of_its_edges_does():
     correction = replace(SHORT, poses=np.tile(pose(3, 4, 0, 1), (30, 1, 1)))
     messages = [
+        message("/tf_static", made.tf(0, pose(1), "base_link", "lidar")),
         *published("/tf", made.tf, SHORT),
         *published("/tf", made.tf, part(correction, np.s_[:21:2]), parent="map", child="odom"),
-        message("/tf_static", made.tf(0, pose(1), "base_link", "lidar")),
     ]
     assert_same(trajectory_of(messages, ("odom", "base_link")), SHORT)
     found = trajectory_of(messages, ("map", "lidar"))

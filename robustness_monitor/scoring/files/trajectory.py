@@ -90,13 +90,14 @@ def trajectory_of(messages: Iterable[Message], edge: FramePair | None = None) ->
         by_edge[sample.edge].append(sample)
     if edge is None and len(by_edge) == 1 and not first.stream.is_tf:
         return _from_samples(*by_edge.values())
+    topic = first.topic.removesuffix("_static") if first.stream.is_static_tf else first.topic
     moving = sorted(each for each, samples in by_edge.items() if not samples[0].is_static)
-    names = ", ".join(f"{first.topic}@{parent}:{child}" for parent, child in moving)
+    names = ", ".join(f"{topic}@{parent}:{child}" for parent, child in moving)
     if edge is None and not all(child for _, child in by_edge):
         raise InputError(f"{first.topic} has poses in several frames: {', '.join(p for p, _ in by_edge)}.")
     if edge is None:
-        raise InputError(f"Name the edge of {first.topic} to follow. These move: {names or 'none'}.")
-    return _along_tf(by_edge, (edge[0].lstrip("/"), edge[1].lstrip("/")), first.topic)
+        raise InputError(f"Name the edge of {topic} to follow. These move: {names or 'none'}.")
+    return _along_tf(by_edge, (edge[0].lstrip("/"), edge[1].lstrip("/")), topic)
 
 
 def _decoded(message: Message) -> Any:
