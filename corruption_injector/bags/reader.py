@@ -1,8 +1,8 @@
 """Reads anyone's bag as ROS 2 messages: ROS 1, sqlite3 or MCAP, whole or not."""
 
-from copy import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
 

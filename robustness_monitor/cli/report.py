@@ -4,6 +4,9 @@ import click
 
 from corruption_injector.cli.options import PATH
 from corruption_injector.cli.terminal import progress_bar, say, warn
+from corruption_injector.errors import InputError
+
+from .sweep import REQUIREMENT_FAILED, comparison_options
 
 
 @click.command()
@@ -17,25 +20,53 @@ from corruption_injector.cli.terminal import progress_bar, say, warn
     help="For the pictures, also import and run the detectors named in DIR that are not built in.",
 )
 @click.option("--force", is_flag=True, help="Replace an earlier report at --out.")
+@comparison_options
 def report(
-    folder: Path, earlier: Path | None, out: Path | None, no_pictures: bool, run_detectors: bool, force: bool
-) -> None:
+    folder: Path,
+    earlier: Path | None,
+    out: Path | None,
+    no_pictures: bool,
+    run_detectors: bool,
+    force: bool,
+    baseline: Path | None,
+    higher: tuple[str, ...],
+    lower: tuple[str, ...],
+) -> int:
     """Write a sweep or a run up as one HTML file, with CSV and JSON beside it.
 
     Given an earlier one too, it shows what got worse.
     """
+    from ..experiments.gate.comparable import check_comparable, read_finished, uncompared
+    from ..experiments.gate.verdicts import NO_WORSE, as_verdicts
     from ..report import files, wording
     from ..report.pictures import add_pictures
     from ..report.regressions import compare
     from ..report.sources import open_source
     from ..report.sweep_source import SweepSource
     from ..report.worst import worst_frames
+    from .sweep_plan import stated_directions
+    from .sweep_tables import print_verdicts
 
+    if baseline and earlier and baseline.resolve() != earlier.resolve():
+        raise InputError("Name the earlier sweep once: as EARLIER_DIR, or with --no-worse-than.")
+    if baseline and baseline.resolve() == folder.resolve():
+        raise InputError("--no-worse-than names the sweep itself, so it could never fail.")
+    gated = (read_finished(folder), read_finished(earlier := baseline)) if baseline else None
+    if gated:
+        check_comparable(*gated)
     source, earlier_source = open_source(folder), earlier and open_source(earlier)
     path = files.check_outputs(out, [folder, *filter(None, [earlier])], force=force)
+    if isinstance(source, SweepSource):
+        source.state_directions(stated_directions(higher, lower))
     findings = source.findings()
     if earlier_source:
         findings.comparison = compare(source, findings, earlier_source)
+    checks = list(as_verdicts(findings.comparison.metrics)) if gated and findings.comparison else []
+    if gated:
+        findings.verdicts = [
+            each for each in findings.verdicts if not each.requirement.endswith(NO_WORSE)
+        ] + checks
+        findings.cautions = [*dict.fromkeys([*findings.cautions, *uncompared(*gated)])]
     if isinstance(source, SweepSource):
         findings.worst_frames = worst_frames(source)
         if not no_pictures:
@@ -50,5 +81,10 @@ def report(
     if findings.comparison:
         for text in findings.comparison.mismatches:
             warn(f"The two are not comparable. {text}")
-        say(wording.comparison_text(findings.comparison))
+        if findings.comparison.changes or not findings.comparison.metrics:
+            say(wording.comparison_text(findings.comparison))
+        if findings.comparison.metrics:
+            say(wording.metrics_text(findings.comparison.metrics))
+    print_verdicts(checks)
     say(f"Wrote {path}, with {path.stem}.csv and {path.stem}.json beside it.")
+    return REQUIREMENT_FAILED if gated and (findings.failures or not all(each.passed for each in checks)) else 0

@@ -1,14 +1,26 @@
 """A sweep's result, for a terminal."""
 
 import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.text import Text
 
 from corruption_injector.cli.terminal import out, say, warn
+from corruption_injector.keeper import LOG_FILE
 
 from ..experiments.breaking import describe
-from ..experiments.results import DetectorResult, FaultResult, Point, SweepResult
+from ..experiments.claim import CELLS
+from ..experiments.gate.verdicts import NO_WORSE
+from ..experiments.metrics.part import NEVER, figure_text
+from ..experiments.results import (
+    DetectorResult,
+    FaultResult,
+    Point,
+    RequirementResult,
+    SweepResult,
+    shown_metrics,
+)
 from .figures import figure_table, number
 
 LINES_SHOWN = 20
@@ -17,7 +29,10 @@ _WITHOUT_FIGURE = {"failed": "failed", "unapplied": "n/a", "unreached": "n/a", "
 
 def print_sweep(result: SweepResult, folder: Path) -> None:
     for detector in result.detectors:
-        _print_detector(detector, result)
+        if detector.producer.is_detector:
+            _print_detector(detector, result)
+        for metric in shown_metrics(detector, result.plan):
+            _print_metric(detector, metric, result)
     points = (
         (fault, point)
         for each in result.detectors
@@ -26,13 +41,61 @@ def print_sweep(result: SweepResult, folder: Path) -> None:
     )
     unapplied = {f"{fault}: {point.cause}.": None for fault, point in points if point.status == "unapplied"}
     _warn_some([*result.warnings, *unapplied])
-    _warn_some([f"The cell {name} failed: {cause}" for name, cause in result.failures.items()])
-    if result.verdicts:
-        missed = [each for each in result.verdicts if not each.passed]
-        for each in missed[:LINES_SHOWN]:
-            say(f"FAILED {each.detector} under {each.condition}: {each.finding}, against {each.requirement}.")
-        say(f"{len(result.verdicts) - len(missed)} of {len(result.verdicts)} checks passed.")
+    _warn_some([*dict.fromkeys(_withheld(result))])
+    _warn_some(list(_failures(result, folder)))
+    print_verdicts(result.verdicts)
     say(f"For the whole picture: sensor-faults report {shlex.quote(str(folder))}")
+
+
+def print_verdicts(verdicts: Sequence[RequirementResult]) -> None:
+    missed = [each for each in verdicts if not each.passed]
+    for each in missed[:LINES_SHOWN]:
+        where = f"under {each.condition}" if each.condition != "clean" else "when clean"
+        against = "" if each.requirement.endswith(NO_WORSE) else f", against {each.requirement}"
+        say(f"FAILED {each.id + ': ' if each.id else ''}{each.detector} {where}: {each.finding}{against}.")
+    if verdicts:
+        say(f"{len(verdicts) - len(missed)} of {len(verdicts)} checks passed.")
+
+
+def _failures(result: SweepResult, folder: Path) -> Iterator[str]:
+    for name, cause in result.failures.items():
+        log = folder / CELLS / name / LOG_FILE
+        yield f"The cell {name} failed: {cause}" + f"\nIts log is {log}" * log.exists()
+
+
+def _withheld(result: SweepResult) -> Iterator[str]:
+    for detector in result.detectors:
+        for fault, point in detector.planned_points():
+            for metric, cause in point.withheld.items() if fault else ():
+                if cause != NEVER and metric in shown_metrics(detector, result.plan):
+                    where = f"under {fault}" * (detector.clean.withheld.get(metric) != cause)
+                    yield f"No {metric} of {detector.producer.name} {where}".rstrip() + f": {cause}."
+
+
+def _print_metric(detector: DetectorResult, metric: str, result: SweepResult) -> None:
+    meaning, clean = detector.metrics[metric], detector.clean.metrics.get(metric)
+    title = f"{detector.producer.name}: {metric}" + f" in {meaning.unit}" * bool(meaning.unit)
+    if meaning.is_of_clean:
+        say(f"{title} when clean: {figure_text(clean, meaning)}\n")
+        return
+    title += " by severity" + ("" if clean is None else f", from {figure_text(clean, meaning)} when clean")
+    table = figure_table(title, "fault", *(f"{severity:g}" for severity in result.plan.severities))
+    table.columns[0].no_wrap, table.min_width = True, len(title)
+    if has_limit := any(each.metric == metric for each in result.plan.limits):
+        table.add_column("breaks at", overflow="fold")
+    for name, fault in detector.faults.items():
+        if any(point.status not in ("unreached", "unapplied") for point in fault.points):
+            cells = [
+                _WITHOUT_FIGURE.get(each.status)
+                or figure_text(each.metrics.get(metric), meaning, each.withheld.get(metric))
+                for each in fault.points
+            ]
+            breaks = [describe(fault.breaking_points[metric])] if has_limit else []
+            table.add_row(*map(Text, (name, *cells, *breaks)))
+    if table.row_count:
+        out.print(table)
+    else:
+        say(f"No fault reached {detector.producer.name}, so it has no {metric} to show.\n")
 
 
 def _print_detector(detector: DetectorResult, result: SweepResult) -> None:

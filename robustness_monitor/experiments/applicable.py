@@ -70,9 +70,12 @@ def _on_these(
         yield spec
         return
     names = [each.topic for each in sensors if spec.model_copy(update={"topic": each.topic}).content_for(each)]
-    glob = f"{os.path.commonprefix(names)}*{os.path.commonprefix([name[::-1] for name in names])[::-1]}"
+    start, end = (os.path.commonprefix([name[::way] for name in names])[::way] for way in (1, -1))  # noqa: RUF071
+    glob = f"{start}*{end}"
     shared = spec.model_copy(update={"topic": glob})
-    matched = {each.topic for each in streams if shared.targets(each, rig) and rig.kind(each) is not Kind.LABELS}
+    matched = {
+        each.topic for each in streams if shared.targets(each, rig) and rig.kind(each) is not Kind.LABELS
+    }
     if len(names) > 1 and matched == set(names):
         yield shared
     else:

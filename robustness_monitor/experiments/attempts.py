@@ -11,7 +11,7 @@ _UNFINISHED_FILE = ".unfinished"
 
 
 class Attempt:
-    """The name of one run of a sweep, which lasts over interruptions. It is empty where any cell may be reused."""
+    """The name of one run of a sweep, which lasts over interruptions. Empty where any cell may be reused."""
 
     def __init__(self, folder: Path, setup: Setup) -> None:
         self._path = folder / _UNFINISHED_FILE

@@ -32,7 +32,9 @@ def _ranked(points: Sequence[Point]) -> list[Point]:
     return [point for point in sorted(points, key=lambda point: point.severity) if point.status != "unapplied"]
 
 
-def _first_crossing(checks: Sequence[tuple[Point, bool | None, float | None]], threshold: float | None) -> BreakingPoint:
+def _first_crossing(
+    checks: Sequence[tuple[Point, bool | None, float | None]], threshold: float | None
+) -> BreakingPoint:
     """Each point comes with whether it holds, if that is known, and with its own threshold."""
     holds_at = 0.0
     for index, (point, holds, own) in enumerate(checks):

@@ -28,10 +28,8 @@ class ChosenFaults(NamedTuple):
 
 def choose_faults(plan: SweepPlan, own: Scenario, lead_sensor: str | None) -> ChosenFaults:
     suite, notes = SUITES[plan.suite] if plan.suite else None, list[str]()
-    if suite and suite.kinds:
-        listed = _applicable(plan, notes)
-    else:
-        listed = suite.specs(lead_sensor) if suite else []
+    listed = suite.specs(lead_sensor) if suite else []
+    listed += _applicable(plan, notes) if suite and suite.kinds else []
     specs = {spec.id: spec for spec in (*listed, *own.faults)}
     for spec in (each for each in listed if specs[each.id] is not each):
         notes.append(f"Your '{spec.id}' takes the place of the suite's. To sweep both, give yours another id.")
@@ -54,7 +52,9 @@ def _applicable(plan: SweepPlan, notes: list[str]) -> list[FaultSpec]:
                     specs.append(spec)
     notes += [f"The suite leaves out {', '.join(names)}: {cause}." for cause, names in causes.items()]
     if not specs:
-        raise InputError(f"No fault of the suite '{plan.suite}' applies. `sensor-faults info` shows a bag's sensors.")
+        raise InputError(
+            f"No fault of the suite '{plan.suite}' applies. `sensor-faults info` shows a bag's sensors."
+        )
     return specs
 
 

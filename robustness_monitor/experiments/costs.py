@@ -31,16 +31,25 @@ def fault_result(plan: SweepPlan, clean: Point, tried: Sequence[Point]) -> Fault
     )
 
 
-def detector_result(producer: Producer, clean: Point, faults: dict[str, FaultResult], metrics: dict[str, Meaning]) -> DetectorResult:
+def detector_result(
+    producer: Producer, clean: Point, faults: dict[str, FaultResult], metrics: dict[str, Meaning]
+) -> DetectorResult:
     """Return the means over the faults that reach a detector."""
     pairs = {name: own for name, result in faults.items() if (own := _pairs(result.points))}
     is_whole = all(_is_whole(result.points) for result in faults.values())
     cost = summarise_pairs(pairs) if pairs and is_whole else None
     figures = {name: getattr(cost, name, None) for name in ("ap_cor", "rce", "mrr")}
     for result in faults.values():
-        result.breaking_points = {name: each for name, each in result.breaking_points.items() if name in metrics}
+        result.breaking_points = {
+            name: each for name, each in result.breaking_points.items() if name in metrics
+        }
     return DetectorResult(
-        producer=producer, clean=clean, faults=faults, metrics=metrics, clean_ap=cost.clean if cost else None, **figures
+        producer=producer,
+        clean=clean,
+        faults=faults,
+        metrics=metrics,
+        clean_ap=cost.clean if cost else None,
+        **figures,
     )
 
 

@@ -160,3 +160,7 @@ def of_command(words: Iterable[str], folder: Path) -> str:
     named = (folder / word.rpartition("=")[2] for word in words if "\0" not in word)
     kinds = _CODE_AND_WEIGHTS | _SETTINGS - {".json"} | {".sh", ".xml", ".launch"}  # JSON may be its output
     return of_text(*(of_path(path) for path in named if path.suffix in kinds))
+
+
+def of_content(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

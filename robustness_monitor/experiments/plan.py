@@ -143,7 +143,11 @@ def stated_rig(text: str, labels: str | None) -> RigFile:
 
 
 def survey(
-    paths: Sequence[Path], detectors: Sequence[DetectorChoice] | None, labels: str | None, rig: str, notes: list[str]
+    paths: Sequence[Path],
+    detectors: Sequence[DetectorChoice] | None,
+    labels: str | None,
+    rig: str,
+    notes: list[str],
 ) -> SweepInputs:
     """The recordings, and the detectors and labels that suit them all, where none were named.
 

@@ -1,10 +1,10 @@
 """From the cells on disk to a point's figures."""
 
-from statistics import fmean
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from corruption_injector.scenario.schedule import Schedule
@@ -62,14 +62,18 @@ class Pooler:
         if not plan.setup.watches:
             known.pop("time_to_notice", None)
         for name, meaning in self._meanings[producer.topic].items():
-            known[name] = meaning.model_copy(update={"better": meaning.better or plan.better.get(name)})
+            known[name] = meaning.model_copy(
+                update={"better": plan.better.get(name) if meaning.is_own else meaning.better}
+            )
         return known
 
     def pool(self, detector: DetectorResult, metric: str, point: Point, fault: Schedule | None) -> Pool:
         """Return the values that one of a point's figures is pooled from."""
         topic, is_partial = detector.producer.topic, fault is not None and is_scheduled(fault)
         if not (detector.producer.is_detector and metric in _OF_ANSWERS):
-            return self._parts.pools(topic, metric, _paired(point.cells, detector.clean.cells), is_partial=is_partial)[0]
+            return self._parts.pools(
+                topic, metric, _paired(point.cells, detector.clean.cells), is_partial=is_partial
+            )[0]
         samples = []
         for name in point.cells:
             own = self._faulted_scores(name.folder)[topic]
@@ -121,11 +125,19 @@ class Pooler:
                 if own.samples and own.samples[0].at is not None and not producer.is_detector:
                     point.frames = max(point.frames or 0, len(own.samples))
         if not producer.is_detector:
-            point.availability, point.time_to_notice = map(point.metrics.get, ("availability", "time_to_notice"))
+            point.availability, point.time_to_notice = map(
+                point.metrics.get, ("availability", "time_to_notice")
+            )
         return point
 
     def _scores(
-        self, topic: str, severity: float, cells: Sequence[CellName], clean: Sequence[CellName], *, is_partial: bool
+        self,
+        topic: str,
+        severity: float,
+        cells: Sequence[CellName],
+        clean: Sequence[CellName],
+        *,
+        is_partial: bool,
     ) -> Point:
         pairs: list[tuple[AnswerRecord, AnswerRecord | None]] = []
         counted, unknown, times = [], 0, []
@@ -143,7 +155,10 @@ class Pooler:
             return Point(severity=severity, status="unapplied", cause=BETWEEN_FRAMES)
         answers, before = beside_clean(pairs)
         accuracy, clean_accuracy = log_of(answers).accuracy(), log_of(before).accuracy()
-        scores, availability = ConditionScores(len(answers), accuracy.ap, clean_accuracy.ap), _OF_ANSWERS["availability"]
+        scores, availability = (
+            ConditionScores(len(answers), accuracy.ap, clean_accuracy.ap),
+            _OF_ANSWERS["availability"],
+        )
         return Point(
             severity=severity,
             status="done",
@@ -154,7 +169,11 @@ class Pooler:
             rce=scores.rce,
             availability=availability(answers),
             time_to_notice=None if None in times else max(filter(None, times), default=0.0),
-            clean_metrics={"ap": scores.clean, "recall": clean_accuracy.recall, "availability": availability(before)},
+            clean_metrics={
+                "ap": scores.clean,
+                "recall": clean_accuracy.recall,
+                "availability": availability(before),
+            },
             withheld={"time_to_notice": NEVER} if severity and None in times else {},
             **accuracy.model_dump(include={"labels", "ap", "recall"}),
         )

@@ -159,3 +159,10 @@ class SweepResult(VersionedJson):
 
 def read_sweep(folder: Path) -> SweepResult:
     return SweepResult.from_file(folder / RESULT_FILE, "sweep's result")
+
+
+def shown_metrics(detector: DetectorResult, plan: SweepPlan) -> list[str]:
+    """Return the metrics that get a table of their own. The monitor's are in the table of AP."""
+    limited = {each.metric for each in plan.limits}
+    is_detector = detector.producer.is_detector
+    return [name for name in detector.metrics if name in limited or not (is_detector and name in OF_DETECTORS)]

@@ -1,6 +1,5 @@
 """A sweep's folder. Each cell is a run folder in it, under a name that changes with any of its inputs."""
 
-from corruption_injector.keeper import LOG_FILE
 import re
 import shutil
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from corruption_injector.engine.ledger import LEDGER_FILE
 from corruption_injector.errors import InputError
 from corruption_injector.files import PARTIAL_PREFIX, staged_folder
+from corruption_injector.keeper import LOG_FILE
 from corruption_injector.ownership import not_ours, starts_like
 from corruption_injector.scenario.model import SCENARIO_FILE
 
@@ -19,7 +19,16 @@ from .metrics.pools import PARTS_FILE
 from .outcome import Cell, Outcome, Task
 
 CELL_FILE, ANSWERS_FILE = "cell.json", "answers.json"
-_CELL_FILES = (CELL_FILE, FRAMES_FILE, LEDGER_FILE, SCENARIO_FILE, SUMMARY_FILE, PARTS_FILE, ANSWERS_FILE, LOG_FILE)
+_CELL_FILES = (
+    CELL_FILE,
+    FRAMES_FILE,
+    LEDGER_FILE,
+    SCENARIO_FILE,
+    SUMMARY_FILE,
+    PARTS_FILE,
+    ANSWERS_FILE,
+    LOG_FILE,
+)
 
 
 def clear_cells(folder: Path, *, force: bool) -> None:

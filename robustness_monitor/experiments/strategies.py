@@ -33,7 +33,9 @@ class Grid:
     """Every fault at every severity."""
 
     def ask(self, so_far: SweepResult) -> Iterable[Condition]:
-        return (Condition(spec.id, severity) for spec, severity in product(so_far.faults, so_far.plan.severities))
+        return (
+            Condition(spec.id, severity) for spec, severity in product(so_far.faults, so_far.plan.severities)
+        )
 
 
 class Bisection:
@@ -51,7 +53,7 @@ class Bisection:
 
 
 class CleanAgain:
-    """The clean run once more, to see whether a command repeats itself. If not, often enough to know its noise."""
+    """The clean run once more, and if a command does not repeat itself, often enough to know its noise."""
 
     def ask(self, so_far: SweepResult) -> Iterable[Condition]:
         count = MOST_REPEATS if so_far.is_repeatable is False else 1

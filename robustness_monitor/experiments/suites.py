@@ -1,9 +1,9 @@
 """Sets of faults by name."""
 
-from corruption_injector.rig.sensor import Kind
 from typing import Any, NamedTuple
 
 from corruption_injector.faults.registry import find_fault
+from corruption_injector.rig.sensor import Kind
 from corruption_injector.scenario.model import FaultSpec
 
 _KITTI_C = (

@@ -14,7 +14,7 @@ from .attempts import Attempt
 from .choosing import choose_faults
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
 from .gate import no_worse
-from .gate.comparable import check_comparable
+from .gate.comparable import check_comparable, uncompared
 from .gate.requirements import Requirement, check_names, judge
 from .gate.verdicts import as_verdicts, junit
 from .outcome import Cell, Task
@@ -47,7 +47,9 @@ class Sweep:
         self._code, self._attempt = plan.setup.fingerprint(), Attempt(folder, plan.setup)
         self._tally = SweepTally(plan, folder)
 
-    def run(self, requirements: Sequence[Requirement], earlier: no_worse.StoredSweep | None = None) -> SweepResult:
+    def run(
+        self, requirements: Sequence[Requirement], earlier: no_worse.StoredSweep | None = None
+    ) -> SweepResult:
         self._run_clean()
         self._choose_faults()
         check_names(requirements, self._tally.result())
@@ -63,6 +65,7 @@ class Sweep:
         result.verdicts = judge(requirements, result)
         if earlier:
             result.verdicts += as_verdicts(no_worse.compare(self._stored(result), earlier))
+            result.warnings += uncompared(result, earlier.result)
         self._save(result)
         if requirements or earlier:
             replace_bytes(self._folder / JUNIT_FILE, junit(result))
@@ -74,8 +77,10 @@ class Sweep:
         self._run([CLEAN])
         names = [[each.name for each in cell.producers] for cell in self._clean_cells()]
         if odd := next((place for place, own in enumerate(names) if own != names[0]), None):
-            what = "gives other outputs than the first bag" if self._plan.setup.command else (
-                "has other radars than the first bag. Add --no-fusion"
+            what = (
+                "gives other outputs than the first bag"
+                if self._plan.setup.command
+                else ("has other radars than the first bag. Add --no-fusion")
             )
             raise InputError(f"'{self._plan.recordings[odd].path}' {what}.")
         if not self._plan.setup.command:
@@ -105,12 +110,18 @@ class Sweep:
             self._note(text)
 
     def _follow(self, strategy: Strategy) -> None:
-        while new := [each for each in strategy.ask(self._tally.result()) if each not in self._tally.conditions]:
+        while new := [
+            each for each in strategy.ask(self._tally.result()) if each not in self._tally.conditions
+        ]:
             self._run(dict.fromkeys(new))
 
     def _suspects(self, so_far: SweepResult, earlier: no_worse.StoredSweep) -> list[Condition]:
         changes = no_worse.compare(self._stored(so_far), earlier)
-        return [Condition(each.fault, each.severity) for each in changes if each.is_suspect and each.severity is not None]
+        return [
+            Condition(each.fault, each.severity)
+            for each in changes
+            if each.is_suspect and each.severity is not None
+        ]
 
     def _stored(self, result: SweepResult) -> no_worse.StoredSweep:
         return no_worse.StoredSweep(self._folder, result, self._tally.pooler)
@@ -124,7 +135,9 @@ class Sweep:
             self._tally.cells[name] = outcome.cell
             if not tasks[name].scenario.faults and outcome.cell.status != "done":
                 log = f"\nIts log is {self._folder / CELLS / name / LOG_FILE}" * bool(outcome.log)
-                raise InputError(f"'{tasks[name].recording.path}' fails even without a fault. {outcome.cell.cause}{log}")
+                raise InputError(
+                    f"'{tasks[name].recording.path}' fails even without a fault. {outcome.cell.cause}{log}"
+                )
             if time.monotonic() - saved > SAVE_PERIOD:
                 saved = self._save_so_far()
 
@@ -133,11 +146,20 @@ class Sweep:
         scenarios: dict[int | None, Scenario] = {None: Scenario(faults=[])}
         if condition.fault:
             spec = at_severity(self._tally.faults.specs[condition.fault], condition.severity)
-            scenarios = {seed: self._own.model_copy(update={"seed": seed, "faults": [spec]}) for seed in self._plan.seeds}
+            scenarios = {
+                seed: self._own.model_copy(update={"seed": seed, "faults": [spec]}) for seed in self._plan.seeds
+            }
         cleans, names, tasks = [] if condition == CLEAN else self._clean_cells(), [], {}
         for index, recording in enumerate(self._plan.recordings):
             for seed, scenario in scenarios.items():
-                task = Task(recording, self._plan.setup, self._code, scenario, cleans[index] if cleans else None, condition.repeat)
+                task = Task(
+                    recording,
+                    self._plan.setup,
+                    self._code,
+                    scenario,
+                    cleans[index] if cleans else None,
+                    condition.repeat,
+                )
                 names.append(CellName(folder=cell_name(task), recording=index, seed=seed))
                 tasks[names[-1].folder] = task
         self._tally.conditions[condition] = names

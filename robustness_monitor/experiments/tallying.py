@@ -60,7 +60,9 @@ class SweepTally:
         runs = [names for condition, names in self.conditions.items() if not condition.fault]
         digests = [[cell.digests for name in names if (cell := self.cells[name.folder])] for names in runs]
         is_same_output = all(each == digests[0] for each in digests if len(each) == len(digests[0]))
-        return is_same_output and all(again == each.clean.metrics for each in detectors for again in each.clean.repeats)
+        return is_same_output and all(
+            again == each.clean.metrics for each in detectors for again in each.clean.repeats
+        )
 
     def _warnings(self) -> Iterator[str]:
         """A faulted cell's are given only where its recording does not have them when clean too."""
@@ -87,7 +89,7 @@ class SweepTally:
         return detector_result(producer, clean, faults, self.pooler.meanings(producer, self._plan))
 
     def _repeated(self, producer: Producer, condition: Condition) -> Point:
-        repeats = []
+        repeats: list[Point] = []
         while (again := condition._replace(repeat=len(repeats) + 1)) in self.conditions:
             repeats.append(self._point(producer, again))
         metrics = [each.metrics for each in repeats if each.status == "done"]

@@ -15,7 +15,17 @@ from ..monitor.run_folder import SUMMARY_FILE
 from .findings import ConditionRow, Findings
 from .page import page
 
-_APART = ("is_faulted", "clean_ap", "threshold", "against_clean", "curves", "clean_curves")
+_APART = (
+    "is_faulted",
+    "clean_ap",
+    "threshold",
+    "against_clean",
+    "curves",
+    "clean_curves",
+    "metrics",
+    "clean_metrics",
+    "withheld",
+)
 _OWN = [name for name in ConditionRow.model_fields if name not in _APART]
 _COLUMNS = [
     *_OWN,
@@ -47,14 +57,25 @@ def _table(findings: Findings) -> str:
     """With a byte order mark, without which Excel misreads names that are not ASCII."""
     changes = {each.key: each for each in findings.comparison.changes} if findings.comparison else {}
     writer = csv.writer(text := io.StringIO())
-    writer.writerow(_COLUMNS)
+    metrics = [
+        *dict.fromkeys(
+            name
+            for row in findings.rows
+            for name in row.metrics
+            if name not in _OWN or row.metrics[name] != getattr(row, name)
+        )
+    ]
+    writer.writerow(
+        [*_COLUMNS, *(_as_text(f"metric_{name}" if name in _COLUMNS else name) for name in metrics)]
+    )
     for row in findings.rows:
         own, change = row.against_clean, changes.get(row.key)
         cells = [getattr(row, name) for name in _OWN]
         cells += [own.difference, *(own.interval or (None, None))] if own else [None] * 3
         if change:
             cells += [change.earlier_ap, change.difference, *(change.interval or (None, None)), change.outcome]
-        writer.writerow([*map(_as_text, cells), *[None] * (len(_COLUMNS) - len(cells) - 1), row.clean_ap])
+        cells += [*[None] * (len(_COLUMNS) - len(cells) - 1), row.clean_ap, *map(row.metrics.get, metrics)]
+        writer.writerow(map(_as_text, cells))
     return "\N{BYTE ORDER MARK}" + text.getvalue()
 
 

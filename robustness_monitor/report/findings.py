@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from corruption_injector.messages.versioned import VersionedJson
 
-from ..experiments.results import BreakingPoint, RequirementResult, Status
+from ..experiments.metrics.part import OF_DETECTORS, Meaning
+from ..experiments.results import BreakingPoint, Figures, MetricChange, RequirementResult, Status
 from ..monitor.monitor_report import Delivery, Episode
 from ..scoring.robustness import Difference
 
@@ -49,6 +50,15 @@ class ConditionRow(ConditionKey):
     against_clean: Difference | None = None
     curves: dict[str, list[float]] = {}  # by class, the precision at recalls of 0, 0.01 and so on
     clean_curves: dict[str, list[float]] = Field(default={}, exclude=True)  # of the same frames, for the page
+    metrics: Figures = {}
+    clean_metrics: Figures = {}  # of the same frames
+    withheld: dict[str, str] = {}  # why a metric is None
+
+    @model_validator(mode="after")
+    def _with_monitors_figures(self) -> "ConditionRow":
+        if self.status == "done" and not self.metrics:
+            self.metrics = {name: value for name in OF_DETECTORS if (value := getattr(self, name)) is not None}
+        return self
 
 
 class FaultSummary(BaseModel):
@@ -57,6 +67,7 @@ class FaultSummary(BaseModel):
     ap_cor: float | None
     rce: float | None
     breaking_point: BreakingPoint
+    breaking_points: dict[str, BreakingPoint] = {}  # by other metrics than AP
 
 
 class DetectorSummary(BaseModel):
@@ -72,6 +83,9 @@ class DetectorSummary(BaseModel):
     no_cost: str | None = None  # why the costs of a run are withheld
     faults: dict[str, FaultSummary] = {}  # of a sweep
     episodes: list[Episode] = []  # of a run
+    is_detector: bool = True  # False: it is an output without AP
+    metrics: dict[str, Meaning] = {}  # of a sweep
+    shown: list[str] = Field(default=[], exclude=True)  # the metrics that have a table on the page
 
 
 class WorstFrame(BaseModel):
@@ -125,6 +139,7 @@ class RunComparison(BaseModel):
     breaks_sooner: list[MovedBreak]
     only_earlier: list[Key]
     only_now: list[Key]
+    metrics: list[MetricChange] = []  # of two sweeps, as --no-worse-than judges them. The worst first
 
 
 class Findings(VersionedJson):
@@ -142,3 +157,4 @@ class Findings(VersionedJson):
     failures: dict[str, str] = Field(default_factory=dict)
     worst_frames: list[WorstFrame] = Field(default_factory=list)
     comparison: RunComparison | None = None
+    limits: dict[str, str] = Field(default={}, exclude=True)  # by metric, when it counts as broken

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ..experiments.metrics.part import NEVER, Meaning, figure_text
 from ..scoring.precision_recall import RECALL_STEPS
 from . import wording
 from .findings import ConditionRow, Findings
@@ -38,6 +39,8 @@ def render(template: str, **values: Any) -> str:
         curve=_curve,
         window=_window,
         clean_row=_clean_row,
+        figure_text=figure_text,
+        metric_heat=_metric_heat,
     )
     return environment.get_template(template).render(values)
 
@@ -50,6 +53,7 @@ def page(findings: Findings) -> str:
         f"{findings.kind}.html",
         findings=findings,
         rows=rows,
+        detectors=[each for each in findings.detectors if each.is_detector],
         standings={each.name: wording.standing(each, findings.rows) for each in findings.detectors},
         severities=sorted({row.severity for row in findings.rows if row.severity and not row.is_refinement}),
     )
@@ -64,6 +68,23 @@ def _figure(value: float | None, form: str = ".2f") -> str:
 
 def _heat(rce: float) -> int:
     return sum(rce >= step for step in HEAT_STEPS)
+
+
+def _metric_heat(row: ConditionRow, metric: str, meaning: Meaning, others: Sequence[ConditionRow]) -> int:
+    """Return a cell's shade: by what a share has lost, or else by its part of the table's largest change."""
+
+    usual = float(meaning.is_share and meaning.better == "higher")
+
+    def loss(each: ConditionRow) -> float:
+        if (value := each.metrics.get(metric)) is None:
+            return 0
+        change = value - (usual if (clean := each.clean_metrics.get(metric)) is None else clean)
+        return max({"higher": -change, "lower": change, None: abs(change)}[meaning.better], 0)
+
+    if row.withheld.get(metric) == NEVER:
+        return len(HEAT_STEPS)
+    largest = 1 if meaning.is_share else max(*map(loss, others), abs(row.clean_metrics.get(metric) or 0))
+    return _heat(loss(row) / largest) if largest else 0
 
 
 def _points(pairs: Iterable[Sequence[float]], x_max: float = 1) -> str:

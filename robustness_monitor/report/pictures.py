@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from corruption_injector.bags.reader import Bag
+from corruption_injector.bags.recorded_clock import sim_time_of
 from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 from corruption_injector.messages.message import Message
@@ -16,21 +18,29 @@ from corruption_injector.rig.rig import Rig
 from corruption_injector.ros.routes import default_output
 from corruption_injector.runtime.bus import Bus
 from corruption_injector.runtime.component import Component
-from corruption_injector.runtime.loop import run
+from corruption_injector.runtime.loop import Source, run
 from corruption_injector.scenario.model import Scenario
 
 from ..experiments import fingerprints
-from ..experiments.cell import Task, opened
+from ..experiments.cell import opened
 from ..experiments.claim import CELLS
-from ..experiments.plan import Setup, SweptBag
-from ..experiments.store import read_cell
+from ..experiments.metrics.detections import clean_outputs, monitor_settings
+from ..experiments.metrics.kept import KeptAnswers
+from ..experiments.outcome import Task
+from ..experiments.plan import Measures, Setup, SweptBag
+from ..experiments.store import ANSWERS_FILE, read_cell
+from ..experiments.systems.in_process import InProcess
+from ..experiments.systems.system import topics_to_read
 from ..monitor.monitor import Monitor
 from ..monitor.scored_frame import ScoredFrame
 from ..monitor.settings import MonitorSettings
 from ..pictures.board import Moment
 from ..pictures.drawing import draw
 from ..pictures.sensor_cache import SensorCache, SensorPair, facing_forward
+from ..stack.assembly import Assembly
+from ..stack.bag_source import bag_source
 from ..stack.description import BUILT_IN, FUSION, Producer
+from ..stack.outlet import OutsideStack, RecordedAnswers
 from ..stack.trial import Trial
 from .findings import WorstFrame
 from .sweep_source import SweepSource
@@ -44,7 +54,10 @@ Side = dict[str, Any]
 def add_pictures(
     source: SweepSource, frames: Sequence[WorstFrame], progress: Progress, *, runs_own: bool
 ) -> None:
-    """Other detectors than the built-in ones are code that the folder names, so they run only if `runs_own`."""
+    """Other detectors than the built-in ones are code that the folder names, so they run only if `runs_own`.
+
+    A command is never run: its cells have kept its answers.
+    """
     setup, producers = (
         source.result.plan.setup,
         {each.producer.name: each.producer for each in source.result.detectors},
@@ -56,7 +69,10 @@ def add_pictures(
                 f"It takes running the detector '{needed[0]}'. To allow that, add --run-detectors."
             )
     allowed = setup.model_copy(
-        update={"detectors": [each for each in setup.detectors if each.name not in barred]}
+        update={
+            "detectors": [each for each in setup.detectors if each.name not in barred],
+            "measures": Measures(),
+        }
     )
     for name in source.result.detectors[0].clean.cells if frames else ():
         recording = source.result.plan.recordings[name.recording]
@@ -65,7 +81,7 @@ def add_pictures(
             continue
         try:
             task = _clean_task(recording, allowed, source.folder / CELLS / name.folder)
-            clean = _replay(task, wanted, is_clean=True)
+            clean = _replay(task, source.folder / CELLS / name.folder, wanted, is_clean=True)
         except (InputError, OSError) as error:
             for frame in own:
                 frame.no_picture = path_text(str(error))
@@ -88,7 +104,8 @@ def _add_sides(
 ) -> None:
     key = frame.detector, frame.stamp
     try:
-        faulted = _replay(task._replace(scenario=cell_scenario(source, frame)), [wanted], is_clean=False)
+        task = task._replace(scenario=cell_scenario(source, frame))
+        faulted = _replay(task, source.folder / CELLS / frame.cell, [wanted], is_clean=False)
     except (InputError, OSError) as error:
         frame.no_picture = path_text(str(error))
         return
@@ -100,9 +117,17 @@ def _add_sides(
         )
 
 
-def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tuple[str, int], Side]:
+def _replay(task: Task, cell: Path, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tuple[str, int], Side]:
     """By detector and stamp."""
-    with opened(task._replace(clean=None) if is_clean else task) as (source, rig, stack, settings, reference):
+    clean = None if is_clean else task.clean
+    with opened(task) as (bag, rig):
+        stack: Assembly | OutsideStack
+        if task.setup.command:
+            source, stack = _recorded(task, cell, bag, rig)
+        else:
+            source, stack = InProcess(task.setup, clean).assemble(bag, rig, task.scenario)
+        settings = monitor_settings(bag, task.setup, rig, stack.producers)
+        reference = clean_outputs(settings, clean.outputs if clean else None)
         monitors = [Monitor(each, rig=deepcopy(rig)) for each in settings]
         painter = _Painter(monitors, [topic for each in stack.producers for topic in each.sensors], wanted, rig)
         scoring = Bus([("reference", reference), *(("monitor", each) for each in monitors)])
@@ -111,6 +136,21 @@ def _replay(task: Task, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tup
             pass
     painter.paint()
     return painter.drawn
+
+
+def _recorded(task: Task, cell: Path, bag: Bag, rig: Rig) -> tuple[Source, RecordedAnswers]:
+    assert task.clean
+    assert task.setup.command
+    kept = KeptAnswers.from_file(cell / ANSWERS_FILE, "cell's answers", max_bytes=1 << 31).topics
+    answers = [message for topic, each in kept.items() for message in each.messages(topic)]
+    if task.setup.command.kind == "batch":  # a bag's times are log times
+        sim_time = sim_time_of(bag)
+        answers = [each.at(sim_time(each.time)) for each in sorted(answers, key=lambda each: each.time)]
+    producers = [each for each in task.clean.producers if each.is_detector]
+    inputs = [each for each in rig.streams if any(each.topic in one.inputs for one in producers)]
+    inputs = [each for each in inputs if each.topic not in kept]
+    topics = topics_to_read(bag, task.scenario, rig, inputs, task.setup.labels)
+    return bag_source(bag, topics), RecordedAnswers(producers, answers)
 
 
 class _Painter(Component):

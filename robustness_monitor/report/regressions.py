@@ -5,9 +5,12 @@ from typing import Any, get_args
 
 from corruption_injector.errors import InputError
 
+from ..experiments.gate import no_worse
+from ..experiments.gate.no_worse import StoredSweep
 from .findings import UNTOUCHED, Change, ConditionRow, Findings, MovedBreak, Outcome, RunComparison
 from .samples import DetectorPass, frames_of, paired
 from .sources import Source
+from .sweep_source import SweepSource
 
 LEAST_CHANGE = 0.01
 # Two that differ only in these still measure one thing, as far as they have the same frames.
@@ -28,8 +31,9 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> RunCo
     ]
     is_same_basis = not (differing.keys() & source.basis().keys()) - _HARMLESS
     changes, on_other_frames = [], set()
+    scored = {each.name for each in findings.detectors if each.is_detector}
     for key in now:
-        if key not in before or {now[key].status, before[key].status} <= set(UNTOUCHED):
+        if key[0] not in scored or key not in before or {now[key].status, before[key].status} <= set(UNTOUCHED):
             continue
         aps: tuple[float | None, float | None] | None = None
         interval = None
@@ -53,7 +57,12 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> RunCo
         and (each.detector, each.fault) not in on_other_frames
     ]
     changes.sort(key=lambda each: (get_args(Outcome).index(each.outcome), each.difference or 0))
+    metrics = []
+    if isinstance(source, SweepSource) and isinstance(earlier_source, SweepSource) and is_same_basis:
+        sweeps = (StoredSweep.at(each.folder, each.result) for each in (source, earlier_source))
+        metrics = [each for each in no_worse.compare(*sweeps) if f"the fault {each.fault}" not in differing]
     return RunComparison(
+        metrics=metrics,
         earlier=earlier.folder,
         mismatches=mismatches,
         changes=changes,

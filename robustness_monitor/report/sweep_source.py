@@ -1,16 +1,19 @@
 """A sweep's folder, read into rows."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from corruption_injector.errors import InputError
+from corruption_injector.errors import InputError, suggest
 
 from ..experiments.claim import CELLS, read_failure
+from ..experiments.gate.comparable import basis, fault_terms
+from ..experiments.metrics.part import Better
 from ..experiments.pooling import is_scheduled
 from ..experiments.rescoring import read_rescored
-from ..experiments.results import CellName, DetectorResult, Point
+from ..experiments.results import CellName, DetectorResult, Point, shown_metrics
 from ..monitor.run_folder import read_frames
 from .findings import COSTS, ConditionRow, DetectorSummary, FaultSummary, Findings, Key
 from .samples import DetectorPass, curves, paired
@@ -33,6 +36,7 @@ class SweepSource:
                 for point in (*fault.points, *fault.refinements) if fault else ():
                     self.points[each.producer.name, spec.id, point.severity] = each, point
         self._scheduled = {spec.id for spec in self.result.faults if is_scheduled(spec)}
+        self._detectors = [each for each in self.result.detectors if each.producer.is_detector]
         self._unread: dict[str, str] = {}
         self._cell = lru_cache(CELLS_KEPT)(self._read_cell)
 
@@ -44,33 +48,35 @@ class SweepSource:
         """Return the same frames clean, one for each of `samples`."""
         return self._sides(key)[0]
 
+    def state_directions(self, better: Mapping[str, Better]) -> None:
+        """Learn which way the user's own metrics should go."""
+        own = [
+            (name, each) for one in self.result.detectors for name, each in one.metrics.items() if each.is_own
+        ]
+        for name in better.keys() - dict(own).keys():
+            raise InputError(
+                f"'{name}' is not one of your own metrics in this sweep. {suggest(name, dict(own))}"
+            )
+        for name, meaning in own:
+            meaning.better = better.get(name, meaning.better)
+
     def faults_of(self, key: Key) -> list[str]:
         return [key[1]]
 
     def basis(self) -> dict[str, Any]:
         """What two sweeps must share for their figures to be comparable."""
-        plan = self.result.plan
-        return {
-            "recordings": sorted(each.fingerprint[:12] for each in plan.recordings),
-            "seeds": plan.seeds,
-            **plan.setup.model_dump(mode="json", include={"labels", "classes", "class_map", "max_range"}),
-        }
+        return basis(self.result.plan)
 
     def parts(self) -> dict[str, Any]:
         """What they must agree on where both have it."""
         return {
             **{f"the sensors of {each.producer.name}": each.producer.sensors for each in self.result.detectors},
-            **{
-                f"the fault {spec.id}": spec.model_dump(
-                    mode="json", exclude={"id", "severity"}, exclude_defaults=True
-                )
-                for spec in self.result.faults
-            },
+            **fault_terms(self.result.faults),
         }
 
     def findings(self) -> Findings:
         result, plan = self.result, self.result.plan
-        rows, threshold = list(map(self._row, self.points)), plan.threshold
+        rows = list(map(self._row, self.points))
         return Findings(
             kind="sweep",
             folder=path_text(self.folder),
@@ -81,10 +87,7 @@ class SweepSource:
                 "Suite": plan.suite or "none",
                 "Severities": ", ".join(f"{each:g}" for each in plan.severities),
                 "Seeds": ", ".join(map(str, plan.seeds)),
-                "Scored": f"{', '.join(plan.setup.classes)} within {plan.setup.max_range:g} m",
-                "Broken": f"below {100 * threshold.value:g}% of the clean AP"
-                if threshold.is_share
-                else f"below an AP of {threshold.value:g}",
+                **self._system(),
             },
             cautions=[*self._cautions(), *result.warnings],
             detectors=[
@@ -93,6 +96,9 @@ class SweepSource:
                     clean=each.clean.ap,
                     clean_ap=each.clean_ap,
                     faults={name: FaultSummary(**dict(fault)) for name, fault in each.faults.items()},
+                    is_detector=each.producer.is_detector,
+                    metrics=each.metrics,
+                    shown=shown_metrics(each, plan),
                     **each.model_dump(include=COSTS),
                 )
                 for each in result.detectors
@@ -100,7 +106,24 @@ class SweepSource:
             rows=rows,
             verdicts=result.verdicts,
             failures=result.failures,
+            limits={each.metric: str(each) for each in plan.limits},
         )
+
+    def _system(self) -> dict[str, str]:
+        plan, about = self.result.plan, {}
+        if command := plan.setup.command:
+            about["Command"] = path_text(shlex.join(command.words))
+            if command.kind == "stack":
+                about["Played"] = f"at {command.rate:g} times real time" if command.rate else "in lock-step"
+            if command.version:
+                about["Version"] = command.version
+        if self._detectors:
+            about["Scored"] = f"{', '.join(plan.setup.classes)} within {plan.setup.max_range:g} m"
+            value, is_share = plan.threshold.value, plan.threshold.is_share
+            about["Broken"] = (
+                f"below {100 * value:g}% of the clean AP" if is_share else f"below an AP of {value:g}"
+            )
+        return about
 
     def _row(self, key: Key) -> ConditionRow:
         (detector, fault, severity), point, (clean, samples) = key, self.points[key][1], self._sides(key)
@@ -111,7 +134,7 @@ class SweepSource:
             against_clean=paired(clean, samples) if fault else None,
             curves=curves(samples),
             clean_curves=curves(clean),
-            **point.model_dump(exclude={"cells"}),
+            **point.model_dump(exclude={"cells", "repeats"}),
         )
 
     def _cautions(self) -> Iterator[str]:
@@ -125,9 +148,13 @@ class SweepSource:
             )
         if self.result.failures:
             yield f"Cells that failed: {len(self.result.failures)}. They have no figures, and may hide a break."
+        if self._detectors:
+            yield from self._of_scores()
+
+    def _of_scores(self) -> Iterator[str]:
         if not self.result.plan.setup.labels:
             yield LABEL_FREE
-        clean = [(each.clean.frames or 0, each.clean.labels or 0) for each in self.result.detectors]
+        clean = [(each.clean.frames or 0, each.clean.labels or 0) for each in self._detectors]
         touched = (
             (
                 point.frames // len(self.result.plan.seeds),
@@ -135,7 +162,7 @@ class SweepSource:
                 fault,
             )
             for (_, fault, _), (_, point) in self.points.items()
-            if fault in self._scheduled and point.frames
+            if fault in self._scheduled and point.frames and point.labels is not None
         )
         if fewest := min(touched, default=None):
             yield from small_sample(*fewest[:2], f" under {fewest[2]}")
@@ -149,6 +176,8 @@ class SweepSource:
 
     def _sides(self, key: Key) -> tuple[list[DetectorPass], list[DetectorPass]]:
         detector, point = self.points[key]
+        if not detector.producer.is_detector:
+            return [], []
         names = {name.recording: name for name in detector.clean.cells}
         clean = self._samples(detector, [names[name.recording] for name in point.cells])
         faulted = self._samples(detector, point.cells)
@@ -170,5 +199,5 @@ class SweepSource:
             self._unread[name] = path_text(str(error))
             return {}
         fingerprint = self.result.plan.recordings[recording].fingerprint
-        topics = (each.producer.topic for each in self.result.detectors)
+        topics = (each.producer.topic for each in self._detectors)
         return {topic: DetectorPass(frames, topic, fingerprint) for topic in topics}

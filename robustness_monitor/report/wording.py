@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from corruption_injector.counting import counted
 
+from ..experiments.results import MetricChange
 from ..scoring.robustness import LEAST_BLOCKS, SHORTEST_BLOCK
 from .findings import UNTOUCHED, ConditionRow, DetectorSummary, Findings, RunComparison
 
@@ -74,6 +75,12 @@ def comparison_text(comparison: RunComparison) -> str:
     counts = Counter(change.outcome for change in comparison.changes)
     parts = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in counts.items()]
     return f"Conditions in both: {'; '.join(parts) or 'none'}."
+
+
+def metrics_text(changes: Sequence[MetricChange]) -> str:
+    worse = sum(each.is_regression for each in changes)
+    count = counted(worse, "figures", "are") if worse else "none is"
+    return f"Of {counted(len(changes), 'figures')} in both, {count} worse beyond noise, or gone."
 
 
 def gate_text(findings: Findings) -> str:

@@ -13,7 +13,7 @@ from corruption_injector.scenario.loading import load_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE, Scenario
 
 from ..experiments.claim import CELLS
-from ..experiments.plan import Setup, stated_rig
+from ..experiments.plan import Command, Setup, stated_rig
 from ..stack.description import Producer
 from .findings import Key, WorstFrame
 from .sweep_source import SweepSource
@@ -115,10 +115,19 @@ def _sweep(frame: WorstFrame, setup: Setup) -> str:
     return _command(
         *("sweep", frame.recording, "--out", "again", "--scenario", "/dev/stdin"),
         *("--severity", repr(frame.severity).removesuffix(".0"), "--refine", "0"),
+        *(_outside(setup.command, setup) if setup.command else ["--no-fusion"] * (not setup.fuses)),
         *_each("--detector", detectors),
-        *["--no-fusion"] * (not setup.fuses),
         *_scoring(setup),
     )
+
+
+def _outside(command: Command, setup: Setup) -> list[str]:
+    pace = {"--rate": command.rate, "--timeout": command.timeout}
+    return [
+        *(f"--{command.kind}", path_text(shlex.join(command.words))),
+        *(word for flag, value in pace.items() if value for word in (flag, f"{value:g}")),
+        *_each("--detections", setup.measures.detections),
+    ]
 
 
 def _scoring(setup: Setup) -> list[str]:

@@ -34,7 +34,12 @@ class Trial(Component):
     """
 
     def __init__(
-        self, scenario: Scenario, rig: Rig, stack: Assembly | OutsideStack, monitor: Component, viewer: Component | None = None
+        self,
+        scenario: Scenario,
+        rig: Rig,
+        stack: Assembly | OutsideStack,
+        monitor: Component,
+        viewer: Component | None = None,
     ) -> None:
         """`rig` is the clean one. A `viewer` hears both sides of the injector, under their live names."""
         self.engine, self.stack = Engine(scenario, rig), stack

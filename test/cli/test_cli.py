@@ -17,7 +17,7 @@ from corruption_injector.ros import status
 from corruption_injector.ros.routes import default_output
 from robustness_monitor.cli import command
 from robustness_monitor.detectors import catalogue
-from robustness_monitor.experiments.gate import Requirement
+from robustness_monitor.experiments.gate.requirements import Requirement
 from robustness_monitor.experiments.results import SweepResult
 from robustness_monitor.fusion.weights import FusionReport
 from robustness_monitor.health.health_report import HealthReport

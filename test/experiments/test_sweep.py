@@ -23,8 +23,8 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.experiments import cell, fingerprints, workers
 from robustness_monitor.experiments.breaking import breaking_point
-from robustness_monitor.experiments.decode_cache import LEAST_BYTES_EACH, CachingDecoder, Memory
-from robustness_monitor.experiments.gate import Requirement, judge, read_requirements
+from robustness_monitor.experiments.gate.requirements import Requirement, judge, read_requirements
+from robustness_monitor.experiments.metrics.decode_cache import LEAST_BYTES_EACH, CachingDecoder, Memory
 from robustness_monitor.experiments.results import Point, read_sweep
 from robustness_monitor.experiments.strength import at_severity, in_units
 from robustness_monitor.experiments.suites import SUITES

@@ -16,7 +16,7 @@ from corruption_injector.messages import types
 from corruption_injector.messages.cdr import encode_clock
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
-from robustness_monitor.experiments.gate import _holds
+from robustness_monitor.experiments.gate.requirements import Requirement, holds
 from robustness_monitor.experiments.results import Point, read_sweep
 from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.monitor_report import FrameRecord
@@ -226,7 +226,7 @@ def test_the_monitor_on_a_bag_agrees_with_the_sweeps_cell(cli, drive_bag, tmp_pa
 
 def test_an_unknown_frame_fails_a_gate():
     point = Point(severity=1, status="done", ap=1, unknown=1)
-    assert _holds(point, "least_ap", 0.5) == (False, "the condition of 1 frame is unknown")
+    assert holds(point, *Requirement(least_ap=0.5).checks()) == (False, "the condition of 1 frame is unknown")
 
 
 def test_corrupt_schedules_by_a_recorded_clock(cli, tmp_path):

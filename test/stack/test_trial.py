@@ -18,7 +18,8 @@ from corruption_injector.rig.sensor import Kind, Sensor
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.lidar import LidarDetector
-from robustness_monitor.experiments.cell import Task, run_cell
+from robustness_monitor.experiments.cell import run_cell
+from robustness_monitor.experiments.outcome import Task
 from robustness_monitor.experiments.plan import Setup, survey
 from robustness_monitor.experiments.store import cell_name
 from robustness_monitor.health.content import read_content

@@ -22,7 +22,7 @@ class Graph:
 
     @classmethod
     def read(cls, node: Any, own: Collection[str]) -> "Graph":
-        readers, writers = {}, {}
+        readers, writers = dict[str, list[str]](), dict[str, list[str]]()
         for topic, _ in node.get_topic_names_and_types():
             for found, ask in (
                 (readers, node.get_subscriptions_info_by_topic),

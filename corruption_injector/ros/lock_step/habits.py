@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Lateness:
-    """What is known of an output that may come while the stack looks idle, as from a GPU or a sleeping thread."""
+    """What is known of an output that may come while the stack looks idle, as from a GPU."""
 
     patience: float  # how long it is waited for, in seconds
     triggers: list[str] = field(default_factory=list)  # the inputs after which it has come so

@@ -109,7 +109,7 @@ class LockStep:
         self._late.after(sent, heard, is_sensor=is_sensor)
 
     def _settle(self) -> None:
-        """A node whose ping is still unanswered when all sleep is blocked in a callback, and may yet publish."""
+        """A node whose ping is unanswered when all sleep is blocked in a callback, and may yet publish."""
         self._wait(self._activity.is_quiet)
         for _ in range(PING_ROUNDS):
             self._pings.send()

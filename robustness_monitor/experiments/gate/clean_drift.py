@@ -1,9 +1,10 @@
-"""Without labels, each sweep is scored against its own clean run, so a loss in that run needs a check of its own."""
+"""Without labels, each sweep is scored against its own clean run, so a loss in that run is checked apart."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.topic_names import CLEAN_PREFIX
 
 from ...scoring.object_table import NOTHING_SEEN, ObjectTable
@@ -13,20 +14,27 @@ from ..metrics.distances import read_objects, shared_objects
 from ..outcome import Cell
 from ..results import DetectorResult, MetricChange, SweepResult
 from ..store import read_cell
-from corruption_injector.messages.message import Message
 
 KEPT = "kept_objects"
 LEAST_LOSS = 0.02
 
 
-def lost_objects(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[MetricChange]:
+def lost_objects(
+    folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult
+) -> Iterator[MetricChange]:
     """Yield, for each list of objects, the share of the earlier clean run's that this one still finds."""
     before = {each.producer.name: each for each in earlier.detectors}
     for detector in () if now.plan.setup.labels else now.detectors:
         if not (detector.producer.is_detector and (old := before.get(detector.producer.name))):
             continue
         change = MetricChange(
-            detector=detector.producer.name, fault="", severity=0, metric=KEPT, earlier=1, now=None, outcome="unmeasured"
+            detector=detector.producer.name,
+            fault="",
+            severity=0,
+            metric=KEPT,
+            earlier=1,
+            now=None,
+            outcome="unmeasured",
         )
         ours, theirs = _clean_outputs(folder, now, detector), _clean_outputs(earlier_folder, earlier, old)
         if ours is None or theirs is None:
@@ -41,9 +49,11 @@ def lost_objects(folder: Path, now: SweepResult, earlier_folder: Path, earlier: 
         yield change
 
 
-def _clean_outputs(folder: Path, result: SweepResult, detector: DetectorResult) -> dict[str, list[Message]] | None:
+def _clean_outputs(
+    folder: Path, result: SweepResult, detector: DetectorResult
+) -> dict[str, list[Message]] | None:
     """By the recording's fingerprint."""
-    outputs, topic = defaultdict(list), CLEAN_PREFIX + detector.producer.topic
+    outputs, topic = defaultdict[str, list[Message]](list), CLEAN_PREFIX + detector.producer.topic
     for name in detector.clean.cells:
         cell: Cell | None = read_cell(folder / CELLS / name.folder)
         if cell is None:

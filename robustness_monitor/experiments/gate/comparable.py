@@ -1,6 +1,6 @@
 """Whether two sweeps measure the same thing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from ..claim import RESULT_FILE, read_failure
 from ..plan import SweepPlan
 from ..rescoring import read_rescored
 from ..results import SweepResult
+
+NAMES_SHOWN = 12
 
 
 def basis(plan: SweepPlan) -> dict[str, Any]:
@@ -42,7 +44,9 @@ def read_finished(folder: Path) -> SweepResult:
         why = f"Its last sweep failed: {cause}" if cause else "Name the --out of a sweep that has finished."
         raise InputError(f"'{folder}' has no sweep to compare. {why}")
     if not (result := read_rescored(folder)).finished:
-        raise InputError(f"The sweep in '{folder}' is unfinished, so it cannot be compared. Run it again to resume.")
+        raise InputError(
+            f"The sweep in '{folder}' is unfinished, so it cannot be compared. Run it again to resume."
+        )
     return result
 
 
@@ -66,3 +70,18 @@ def check_comparable(now: SweepResult, earlier: SweepResult) -> None:
 
 def _refuse(cause: str) -> None:
     raise InputError(f"The two sweeps cannot be compared. {cause}")
+
+
+def uncompared(now: SweepResult, earlier: SweepResult) -> Iterator[str]:
+    """Yield a sentence on what only one of two sweeps has."""
+
+    def names(sweep: SweepResult) -> dict[str, None]:
+        metrics = (f"{name} of {each.producer.name}" for each in sweep.detectors for name in each.metrics)
+        levels = (f"severity {each:g}" for each in sweep.plan.severities)
+        return dict.fromkeys([*(each.id for each in sweep.faults), *levels, *metrics])
+
+    for which, one, other in (("this sweep", now, earlier), ("the earlier sweep", earlier, now)):
+        theirs = names(other)
+        if alone := [name for name in names(one) if name not in theirs]:
+            more = f" and {len(alone) - NAMES_SHOWN} more" * (len(alone) > NAMES_SHOWN)
+            yield f"Not compared, as only {which} has them: {', '.join(alone[:NAMES_SHOWN])}{more}."

@@ -77,7 +77,9 @@ class _Pair:
     @cached_property
     def values(self) -> tuple[float, float]:
         """Without labels, only a clean run's repeats show its noise, so they are not averaged in."""
-        earlier, now = (each.runs(self.metric)[: None if each.fault else 1] for each in (self.earlier, self.now))
+        earlier, now = (
+            each.runs(self.metric)[: None if each.fault else 1] for each in (self.earlier, self.now)
+        )
         return fmean(earlier), fmean(now)
 
     @property
@@ -123,7 +125,9 @@ def compare(now: StoredSweep, earlier: StoredSweep) -> list[MetricChange]:
     for pair in pairs:
         groups[pair.now.detector.producer.name, pair.metric].append(pair)
     # A figure that has not moved at all cannot have moved by chance.
-    tests = sum(bool(each.difference) for each in pairs) + sum(any(each.difference for each in own) for own in groups.values())
+    tests = sum(bool(each.difference) for each in pairs) + sum(
+        any(each.difference for each in own) for own in groups.values()
+    )
     level = FALSE_ALARMS / max(tests, 1)
     for group in groups.values():
         is_steady = _is_steady(group, now.result, earlier.result)
@@ -171,7 +175,7 @@ def _doubt(metric: str, before: Point, after: Point) -> str | None:
 
 def _is_steady(group: Sequence[_Pair], *sweeps: SweepResult) -> bool:
     """Whether the system gives the same each time. If that was never tried, noise would have gone both ways."""
-    if (known := {each.is_repeatable for each in sweeps} - {None}):
+    if known := {each.is_repeatable for each in sweeps} - {None}:
         return False not in known
     return not any(_loss(each.meaning, each.difference) <= -SMALL_PART * each.scale for each in group)
 
@@ -208,7 +212,9 @@ def _pooled(group: Sequence[_Pair], level: float) -> Iterator[MetricChange]:
         return
     # Without labels, all conditions share the noise of the one clean run that they are compared with.
     first = group[0]
-    shared = noise.of_one_run(*(each.runs(first.metric, each.detector.clean) for each in (first.earlier, first.now)))
+    shared = noise.of_one_run(
+        *(each.runs(first.metric, each.detector.clean) for each in (first.earlier, first.now))
+    )
     error = math.hypot(differences.std(ddof=1) / math.sqrt(len(group)), shared.error / 2 if shared else 0)
     chances = [noise.Spread(error, len(group) - 1).chance(mean)]
     if chances[0] < level:
@@ -227,7 +233,13 @@ def _verdict(meaning: Meaning, difference: float, chance: float, level: float) -
 
 
 def _change(
-    metric: str, side: _Side, earlier: float | None, now: float | None, outcome: Verdict, cause: str | None = None, size: float = 0
+    metric: str,
+    side: _Side,
+    earlier: float | None,
+    now: float | None,
+    outcome: Verdict,
+    cause: str | None = None,
+    size: float = 0,
 ) -> MetricChange:
     return MetricChange(
         detector=side.detector.producer.name,

@@ -36,7 +36,9 @@ def left_out_differences(earlier: Pool, now: Pool) -> Floats | None:
     blocks = {frame: place * count // len(frames) for place, frame in enumerate(frames)}
 
     def without(pool: Pool, block: int) -> float | None:
-        return pool.figure([each.value for each in pool.samples if blocks.get((each.recording, each.at or 0)) != block])
+        return pool.figure(
+            [each.value for each in pool.samples if blocks.get((each.recording, each.at or 0)) != block]
+        )
 
     figures = np.array([[without(pool, block) for block in range(count)] for pool in (earlier, now)], float)
     return np.asarray(figures[1] - figures[0]) if np.isfinite(figures).all() else None
@@ -48,7 +50,7 @@ def over_frames(left_out: Floats) -> Spread:
 
 
 def of_one_run(*groups: Sequence[float]) -> Spread | None:
-    """Return the spread of one run's figure, from groups of runs of the same code. None if none was repeated."""
+    """Return the spread of one run's figure, from groups of runs of the same code. None without repeats."""
     freedom = sum(len(each) - 1 for each in groups if each)
     squares = sum((value - fmean(each)) ** 2 for each in groups if len(set(each)) > 1 for value in each)
     return Spread(math.sqrt(squares / freedom), freedom) if freedom else None

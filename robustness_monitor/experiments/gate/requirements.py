@@ -70,7 +70,9 @@ class Requirement(BaseModel):
         if bool(self.metric) != bool(self.least or self.most):
             raise InputError("`metric` goes with `least` or `most`, as in {metric: ate, most: 0.5}.")
         if not self.checks():
-            raise InputError(f"A requirement needs one of {', '.join(_LIMITS)}, or a metric with least or most.")
+            raise InputError(
+                f"A requirement needs one of {', '.join(_LIMITS)}, or a metric with least or most."
+            )
         return self
 
     def checks(self) -> list[Check]:
@@ -99,22 +101,31 @@ def read_requirements(path: Path) -> list[Requirement]:
 def check_names(requirements: Sequence[Requirement], result: SweepResult) -> None:
     """A limit on something that is not swept would hold without ever being tested."""
     plan, metrics = result.plan, [*dict.fromkeys(name for each in result.detectors for name in each.metrics)]
-    for flag, named in (("--break-at", [each.metric for each in plan.limits]), ("--higher or --lower", plan.better)):
-        _check_among(flag, "metric", named, metrics)
+    _check_among("--break-at", "metric", [each.metric for each in plan.limits], metrics)
     for each in requirements:
         for kind, named, swept in (
             ("detector", each.detector, [one.producer.name for one in result.detectors]),
             ("fault", each.fault, [*(spec.id for spec in result.faults), CLEAN]),
-            ("severity", [f"{level:g}" for level in each.severity], [f"{level:g}" for level in plan.severities]),
+            (
+                "severity",
+                [f"{level:g}" for level in each.severity],
+                [f"{level:g}" for level in plan.severities],
+            ),
             ("metric", [check.metric for check in each.checks()], metrics),
         ):
             _check_among("A requirement", kind, named, swept)
         for check in each.checks():
             for detector in _chosen(each, result):
                 if each.detector:
-                    _check_among(f"A requirement on {detector.producer.name}", "metric", [check.metric], [*detector.metrics])
+                    _check_among(
+                        f"A requirement on {detector.producer.name}",
+                        "metric",
+                        [check.metric],
+                        [*detector.metrics],
+                    )
                 if meaning := detector.metrics.get(check.metric):
                     check.amount.of(check.metric, meaning)
+    _check_among("--higher or --lower", "metric", plan.better, metrics)
 
 
 def _check_among(who: str, kind: str, named: Iterable[str], swept: Sequence[str]) -> None:
@@ -135,8 +146,12 @@ def judge(requirements: Sequence[Requirement], result: SweepResult) -> list[Requ
             ]
             tested = {each.detector for each in found}
             untested = [each for each in requirement.detector if each not in tested]
-            found += [_verdict(requirement, check, each, "any", False, "no fault reached it") for each in untested]
-            verdicts += found or [_verdict(requirement, check, "", "any", False, "no fault reached any detector")]
+            found += [
+                _verdict(requirement, check, each, "any", False, "no fault reached it") for each in untested
+            ]
+            verdicts += found or [
+                _verdict(requirement, check, "", "any", False, "no fault reached any detector")
+            ]
     return verdicts
 
 
@@ -173,7 +188,11 @@ def _short_check(name: str, limit: float) -> Check:
 
 
 def _chosen(requirement: Requirement, result: SweepResult) -> list[DetectorResult]:
-    return [each for each in result.detectors if each.producer.name in (requirement.detector or [each.producer.name])]
+    return [
+        each
+        for each in result.detectors
+        if each.producer.name in (requirement.detector or [each.producer.name])
+    ]
 
 
 def _points(

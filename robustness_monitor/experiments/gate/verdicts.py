@@ -24,7 +24,9 @@ def as_verdicts(changes: Iterable[MetricChange]) -> Iterator[RequirementResult]:
 def _finding(change: MetricChange) -> str:
     if change.now is None or change.outcome == "unmeasured":
         return f"{change.metric} was {change.earlier:.4g}, and cannot be compared now ({change.cause})"
-    advice = f" (if that is no loss, say so with --higher or --lower {change.metric})" * (change.outcome == "changed")
+    advice = f" (if that is no loss, say so with --higher or --lower {change.metric})" * (
+        change.outcome == "changed"
+    )
     return f"{change.metric} went from {change.earlier:.4g} to {change.now:.4g}{advice}"
 
 

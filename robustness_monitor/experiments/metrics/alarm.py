@@ -31,7 +31,9 @@ class AlarmDelay:
             return {
                 "time_to_notice": never,
                 "noticed": never.model_copy(update={"meaning": GOOD_SHARE}),
-                "false_alarms": Part.of_run(Meaning(better="lower", is_of_clean=True), "sum", _false_alarms(own, start)),
+                "false_alarms": Part.of_run(
+                    Meaning(better="lower", is_of_clean=True), "sum", _false_alarms(own, start)
+                ),
             }
         spans = pairwise([*trial.exposure.onsets, end + 1])
         delays = [_delay(own, clean, onset, until) for onset, until in spans]
@@ -74,8 +76,7 @@ def _is_echo(own: States, clean: States, name: str, time: int) -> bool:
 
 def _false_alarms(states: States, start: int) -> int:
     return sum(
-        ended is None or ended > start + START_UP or not is_first
-        for _, ended, is_first in _alarms(states)
+        ended is None or ended > start + START_UP or not is_first for _, ended, is_first in _alarms(states)
     )
 
 

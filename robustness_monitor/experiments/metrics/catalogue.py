@@ -18,7 +18,9 @@ from .trajectory import TrajectoryError
 OWN_ROW = "metrics"
 
 
-def with_own_row(producers: Sequence[Producer], inputs: Sequence[str], sensors: Sequence[str]) -> list[Producer]:
+def with_own_row(
+    producers: Sequence[Producer], inputs: Sequence[str], sensors: Sequence[str]
+) -> list[Producer]:
     """The user's own metrics share the row of the only output. Beside several, or none, they have their own."""
     if len(producers) == 1:
         return [producers[0].model_copy(update={"has_own_metrics": True})]
@@ -42,7 +44,9 @@ def measure_all(
         own = parts.setdefault(producer.topic, {})
         for metric in _built_in(setup, producer, rig):
             found = metric.measure(trial)
-            own |= {name: part for name, part in found.items() if name != "availability" or not producer.is_detector}
+            own |= {
+                name: part for name, part in found.items() if name != "availability" or not producer.is_detector
+            }
         for metric in _users_own(setup, has_file=has_file) if producer.has_own_metrics else ():
             for name, part in metric.measure(trial).items():
                 if name in own or (producer.is_detector and name in OF_DETECTORS):

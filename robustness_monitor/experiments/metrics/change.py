@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 from corruption_injector.durations import SECOND
-
 from corruption_injector.messages.message import Message
 
 from ...monitor.settings import MonitorSettings
@@ -35,10 +34,14 @@ class OutputChange:
         pairs = list(zip(clean, _in_hand(clean, faulted, answers), strict=True))
         parts = {}
         if clean and (distance := distance_for(clean[0])):
-            for (name, meaning), values in zip(distance.meanings.items(), _distances(distance, pairs), strict=True):
+            for (name, meaning), values in zip(
+                distance.meanings.items(), _distances(distance, pairs), strict=True
+            ):
                 parts[name] = part(meaning, "mean", [None if _is_lost(each) else each for each in values])
                 if any(map(_is_lost, values)):
-                    parts[name].withheld = "some messages have NaN, infinity or another size than the clean ones"
+                    parts[
+                        name
+                    ].withheld = "some messages have NaN, infinity or another size than the clean ones"
             parts["max_change"] = parts["change"].model_copy(update={"pooling": "max"})
         parts["changed"] = part(BAD_SHARE, "mean", [not held or held.body != one.body for one, held in pairs])
         parts["availability"] = part(GOOD_SHARE, "mean", [each is not None for each in answers])

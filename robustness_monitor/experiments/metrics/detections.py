@@ -32,7 +32,9 @@ def monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: Sequence[Produ
             MonitorSettings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
             for topic in topics
         ]
-    cameras = [each.sensors[0] for each in detectors if each.msgtype == types.DETECTIONS_2D and not setup.command]
+    cameras = [
+        each.sensors[0] for each in detectors if each.msgtype == types.DETECTIONS_2D and not setup.command
+    ]
     return [
         MonitorSettings(
             setup.labels,

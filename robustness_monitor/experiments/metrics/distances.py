@@ -96,7 +96,9 @@ def _between_paths(first: Floats, second: Floats) -> tuple[float]:
 
 def _pose(message: Message) -> tuple[Floats, Floats]:
     pose = _inside(_inside(read_fields(message), "pose"), "transform")
-    place, turn = (pose.position, pose.orientation) if hasattr(pose, "position") else (pose.translation, pose.rotation)
+    place, turn = (
+        (pose.position, pose.orientation) if hasattr(pose, "position") else (pose.translation, pose.rotation)
+    )
     quaternion = np.array([*_xyz(turn), turn.w])
     length = np.linalg.norm(quaternion)
     return np.array(_xyz(place)), quaternion / length if length else np.array([0, 0, 0, 1.0])
@@ -114,7 +116,9 @@ def _between_fixes(first: Any, second: Any) -> tuple[float]:
 
 def _between_twists(first: Any, second: Any) -> tuple[float, ...]:
     first, second = _inside(first, "twist"), _inside(second, "twist")
-    return tuple(math.dist(_xyz(getattr(first, name)), _xyz(getattr(second, name))) for name in ("linear", "angular"))
+    return tuple(
+        math.dist(_xyz(getattr(first, name)), _xyz(getattr(second, name))) for name in ("linear", "angular")
+    )
 
 
 def _ranges(message: Message) -> Floats:
@@ -181,13 +185,21 @@ def _of(package: str, *names: str) -> tuple[str, ...]:
 
 
 _METRES, _SHARE = {"change": error_in("m")}, {"change": BAD_SHARE}
-_POSES = _of("geometry", "Pose", "PoseStamped", "PoseWithCovariance", "PoseWithCovarianceStamped", "TransformStamped")
+_POSES = _of(
+    "geometry", "Pose", "PoseStamped", "PoseWithCovariance", "PoseWithCovarianceStamped", "TransformStamped"
+)
 _TWISTS = _of("geometry", "Twist", "TwistStamped", "TwistWithCovariance", "TwistWithCovarianceStamped")
 _DISTANCES = {
     types.OBJECT_TYPES: Distance(read_objects, _between_objects, _SHARE),
-    (*_of("geometry", "PoseArray"), *_of("visualization", "MarkerArray")): Distance(_places, _between_places, _SHARE),
-    (*_POSES, *_of("nav", "Odometry")): Distance(_pose, _between_poses, {**_METRES, "change_angle": error_in("deg")}),
-    _TWISTS: Distance(read_fields, _between_twists, {"change": error_in("m/s"), "change_turn": error_in("rad/s")}),
+    (*_of("geometry", "PoseArray"), *_of("visualization", "MarkerArray")): Distance(
+        _places, _between_places, _SHARE
+    ),
+    (*_POSES, *_of("nav", "Odometry")): Distance(
+        _pose, _between_poses, {**_METRES, "change_angle": error_in("deg")}
+    ),
+    _TWISTS: Distance(
+        read_fields, _between_twists, {"change": error_in("m/s"), "change_turn": error_in("rad/s")}
+    ),
     _of("nav", "Path"): Distance(_places, _between_paths, _METRES),
     _of("nav", "OccupancyGrid"): Distance(_obstacles, _between_grids, _SHARE),
     _of("sensor", "NavSatFix"): Distance(read_fields, _between_fixes, _METRES),

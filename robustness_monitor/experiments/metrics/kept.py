@@ -45,7 +45,10 @@ class KeptTopic(BaseModel):
         except zlib.error as error:
             raise InputError(f"the stored messages of {topic} are damaged") from error
         spans = pairwise(accumulate(self.sizes, initial=0))
-        return [Message(stream, time, data[start:end]) for time, (start, end) in zip(self.times, spans, strict=False)]
+        return [
+            Message(stream, time, data[start:end])
+            for time, (start, end) in zip(self.times, spans, strict=False)
+        ]
 
 
 class KeptAnswers(VersionedJson):

@@ -27,7 +27,11 @@ class Topics(Mapping[str, list[Any]]):
     """Decoded messages by topic, as a metric function is given them."""
 
     def __init__(
-        self, read: Callable[[str], Sequence[Message]], names: Sequence[str], folder: Path | None, onset: float | None
+        self,
+        read: Callable[[str], Sequence[Message]],
+        names: Sequence[str],
+        folder: Path | None,
+        onset: float | None,
     ) -> None:
         self.folder, self.onset = folder, onset
         self._read, self._names = read, names
@@ -59,7 +63,11 @@ class OwnFunction:
 
     def measure(self, trial: Observation) -> dict[str, Part]:
         def true(topic: str) -> Sequence[Message]:
-            return trial.clean[topic] if topic in trial.clean else list(trial.bag.messages([trial.bag.find(topic)]))
+            return (
+                trial.clean[topic]
+                if topic in trial.clean
+                else list(trial.bag.messages([trial.bag.find(topic)]))
+            )
 
         onset = trial.exposure.onsets[0] / SECOND if trial.exposure.onsets else None
         names = [*dict.fromkeys([*trial.clean, *(each.name for each in trial.bag.topics)])]
@@ -98,8 +106,12 @@ def _parts(named: Mapping[Any, Any], source: str) -> dict[str, Part]:
     parts = {}
     for name, value in named.items():
         if not (isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= LONGEST_NAME):
-            raise InputError(f"{source} gives the name {name!r:.{LONGEST_NAME}}, which is not a short line of text")
-        if not (value is None or isinstance(value, Real | np.bool_)) or (isinstance(value, int) and abs(value) > 1e300):
+            raise InputError(
+                f"{source} gives the name {name!r:.{LONGEST_NAME}}, which is not a short line of text"
+            )
+        if not (value is None or isinstance(value, Real | np.bool_)) or (
+            isinstance(value, int) and abs(value) > 1e300
+        ):
             raise InputError(f"{source} gives '{name}' as {value!r:.40}, which is not a number")
         number = None if value is None else float(value)
         parts[name.strip()] = Part.of_run(Meaning(is_own=True), "mean", number, f"{source} gave no value")

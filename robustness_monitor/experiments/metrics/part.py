@@ -58,7 +58,9 @@ class Part(BaseModel):
     withheld: str | None = None  # why the cell, and so any pool with it, has no figure
 
     @classmethod
-    def of_run(cls, meaning: Meaning, pooling: str, value: float | None, cause: str = "it has no value") -> "Part":
+    def of_run(
+        cls, meaning: Meaning, pooling: str, value: float | None, cause: str = "it has no value"
+    ) -> "Part":
         if value is None or not math.isfinite(value):
             return cls(meaning=meaning, pooling=pooling, withheld=cause if value is None else f"it is {value}")
         return cls(meaning=meaning, pooling=pooling, values=[value])
@@ -77,3 +79,12 @@ def plain_figure(pooling: str) -> Figure | None:
     """Return the function that pools numbers, or None if the values are a protocol's."""
     pool = _POOLINGS.get(pooling)
     return pool and (lambda values: pool(values) if values else None)
+
+
+def figure_text(value: float | None, meaning: Meaning, cause: str | None = None) -> str:
+    """Return a figure for a table. A share that is not quite 0 or 1 never reads as one."""
+    if value is None:
+        return "never" if cause == NEVER else "-"
+    if meaning.is_share:
+        return f"{value:.2f}" if value in (0, 1) or 0.005 < abs(value) < 0.995 else f"{value:.4f}"
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"

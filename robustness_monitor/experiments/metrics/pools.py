@@ -53,9 +53,15 @@ class PartReader:
 
     def meanings(self, topic: str, cells: Sequence[CellPair]) -> dict[str, Meaning]:
         folders = (folder for each in cells for folder in (each.clean, each.own))
-        return {name: part.meaning for folder in folders for name, part in self._parts(folder).get(topic, {}).items()}
+        return {
+            name: part.meaning
+            for folder in folders
+            for name, part in self._parts(folder).get(topic, {}).items()
+        }
 
-    def pools(self, topic: str, metric: str, cells: Sequence[CellPair], *, is_partial: bool) -> tuple[Pool, Pool]:
+    def pools(
+        self, topic: str, metric: str, cells: Sequence[CellPair], *, is_partial: bool
+    ) -> tuple[Pool, Pool]:
         """Return a metric's values under a fault, and those of the same frames clean.
 
         `is_partial`: the fault leaves some frames alone, and they do not count.
@@ -67,7 +73,9 @@ class PartReader:
         for cell in cells:
             part, twin = (self._parts(folder).get(topic, {}).get(metric) for folder in (cell.own, cell.clean))
             for found, each in zip(causes, (part, twin), strict=True):
-                found += [each.withheld] if each and each.withheld else [] if each else ["a trial did not give it"]
+                found += (
+                    [each.withheld] if each and each.withheld else [] if each else ["a trial did not give it"]
+                )
             if part:
                 pooling, chosen = part.pooling, _samples(part, cell.recording, is_partial=is_partial)
                 frames = {each.at for each in chosen} if part.frames is not None else {None}

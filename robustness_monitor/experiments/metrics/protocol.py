@@ -17,7 +17,8 @@ FIGURES = {"kitti": ("kitti_ap",), "nuscenes": ("nuscenes_map", "nuscenes_nds"),
 def stored(frame: Official) -> dict[str, Any]:
     """Return one frame's evaluation as JSON."""
     tables = [
-        (key, np.asarray(table.totals).tolist(), table.ranked()[::-1].tolist()) for key, table in frame.tables.items()
+        (key, np.asarray(table.totals).tolist(), table.ranked()[::-1].tolist())
+        for key, table in frame.tables.items()
     ]
     return {"tables": tables, "classes": frame.possible if isinstance(frame, NuScenesEvaluation) else None}
 
@@ -36,7 +37,7 @@ def restored(name: str, frame: dict[str, Any]) -> Official:
 def official_figure(name: str, clean: Sequence[Official], classes: Sequence[str]) -> Figure:
     """Return the function that pools frames. The clean frames decide which classes it is of."""
 
-    def pooled(frames: Sequence[Official]) -> Any:
+    def pooled(frames: Sequence[Any]) -> Any:
         return frames[0].pooling(frames)
 
     if name == "nuscenes_nds":

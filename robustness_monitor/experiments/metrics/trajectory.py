@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
@@ -24,14 +23,20 @@ _PADDING = bytes(4)
 def pose_file_message(path: Path, topic: str) -> Message:
     """Return a batch program's pose file as one message, so that it is kept and compared like any output."""
     found = read_trajectory(path)
-    content = [None if found.stamps is None else found.stamps.tolist(), found.poses.tolist(), found.positions_only]
+    content = [
+        None if found.stamps is None else found.stamps.tolist(),
+        found.poses.tolist(),
+        found.positions_only,
+    ]
     return Message(Stream(topic, POSE_FILE, has_header=False), 0, _PADDING + json.dumps(content).encode())
 
 
 class TrajectoryError:
     """The measure of ATE, RPE and drift."""
 
-    def __init__(self, topic: str, edge: FramePair | None, truth: str | None, truth_file: Path | None, rig: Rig) -> None:
+    def __init__(
+        self, topic: str, edge: FramePair | None, truth: str | None, truth_file: Path | None, rig: Rig
+    ) -> None:
         self._topic, self._edge, self._truth, self._truth_file, self._rig = topic, edge, truth, truth_file, rig
 
     def measure(self, trial: Observation) -> dict[str, Part]:
@@ -47,29 +52,27 @@ class TrajectoryError:
         }
         if truth is None or (truth.world and truth.world == clean.world):  # a fit would hide a steady offset
             plain = score_trajectory(reference, estimate, align="none", tf=tf)
-            parts["ate_unaligned"] = Part.of_run(error_in("m"), "mean", plain.ate, plain.withheld.get("ate", ""))
-        if (lack := _span(clean) - _span(estimate)) > max(1, _span(clean) / 10):
-            for part in parts.values():
-                part.withheld = f"the estimate is {lack:.1f} s shorter than the clean run's"
+            parts["ate_unaligned"] = Part.of_run(
+                error_in("m"), "mean", plain.ate, plain.withheld.get("ate", "")
+            )
         return parts | {"coverage": Part.of_run(GOOD_SHARE, "mean", scores.coverage)}
 
     def _estimate(self, messages: Sequence[Message], trial: Observation) -> Trajectory:
         if messages and messages[0].msgtype == POSE_FILE:
             stamps, poses, positions_only = json.loads(messages[0].data[len(_PADDING) :])
             return Trajectory(
-                None if stamps is None else np.array(stamps, np.int64), np.reshape(poses, (-1, 4, 4)), positions_only
+                None if stamps is None else np.array(stamps, np.int64),
+                np.reshape(poses, (-1, 4, 4)),
+                positions_only,
             )
         static = trial.bag.get(f"{self._topic}_static") if self._edge and messages else None
         return trajectory_of([*messages, *(trial.bag.messages([static]) if static else ())], self._edge)
 
     def _read_truth(self, trial: Observation) -> Trajectory | None:
-        if self._truth_file or not self._truth:
-            return self._truth_file and read_trajectory(self._truth_file)
+        if self._truth_file:
+            return read_trajectory(self._truth_file)
+        if not self._truth:
+            return None
         name, edge = split_source(self._truth)
         topics = [trial.bag.find(name), *filter(None, [edge and trial.bag.get(f"{name}_static")])]
         return trajectory_of(trial.bag.messages(topics), edge)
-
-
-def _span(trajectory: Trajectory) -> float:
-    stamps = None if trajectory.stamps is None else trajectory.stamps[trajectory.is_usable]
-    return float(np.ptp(stamps)) / SECOND if stamps is not None and len(stamps) else 0.0

@@ -47,7 +47,9 @@ class BatchProgram:
             started, path = time.perf_counter(), keeper.folder / ("bag.mcap" if bag.path.is_file() else "bag")
             is_mcap = any(each.path.suffix == ".mcap" for each in bag.storages)
             options = CorruptOptions(keep_going=True, jobs=1, rig=rig.stated)
-            engine = corrupt_bag(given, Destination(path, storage="mcap" if is_mcap else None), scenario, options)
+            engine = corrupt_bag(
+                given, Destination(path, storage="mcap" if is_mcap else None), scenario, options
+            )
             check_applied(scenario, engine)
             seconds = {"faults": time.perf_counter() - started}
             (out := keeper.folder / "out").mkdir()
@@ -73,14 +75,18 @@ class BatchProgram:
             seconds = time.perf_counter() - started
             keeper.stop()
         if status is None:
-            raise keeper.failure(f"The program hangs: it had not ended after {seconds:.0f} s. If it needs longer, give --timeout.")
+            raise keeper.failure(
+                f"The program hangs: it had not ended after {seconds:.0f} s. To wait longer, give --timeout."
+            )
         if status:
             raise keeper.failure(f"The program ended {describe_status(status)}.")
         return seconds
 
 
 def _arrivals(bag: Bag, rig: Rig, scenario: Scenario) -> dict[str, list[tuple[int, int | None]]]:
-    topics = [each for each in bag.topics if rig.kind(each.stream).is_sensor or scenario.targets(each.stream, rig)]
+    topics = [
+        each for each in bag.topics if rig.kind(each.stream).is_sensor or scenario.targets(each.stream, rig)
+    ]
     arrivals: dict[str, list[tuple[int, int | None]]] = {each.name: [] for each in topics}
     for message in bag.messages(topics):
         arrivals[message.topic].append((message.time, message.stamp))
@@ -89,7 +95,11 @@ def _arrivals(bag: Bag, rig: Rig, scenario: Scenario) -> dict[str, list[tuple[in
 
 def _beside_outputs(clean: Bag, faulted: Bag, ledger: RecordedLedger, labels: str | None) -> Iterator[Message]:
     """The labels are the faulted bag's, as an inserted obstacle is a label too. tf is the clean one's."""
-    own = [each for each in faulted.topics if outside.is_for_monitor(each.stream, labels) or each.name in ledger.topics]
+    own = [
+        each
+        for each in faulted.topics
+        if outside.is_for_monitor(each.stream, labels) or each.name in ledger.topics
+    ]
     from_faulted = (
         each
         for each in ledger.merged(faulted.messages(own))

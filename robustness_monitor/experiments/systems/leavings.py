@@ -60,10 +60,16 @@ class Leavings:
                     has_own_metrics=bool(measures.functions) or self._has_metrics_file,
                 )
                 paced_by = {
-                    each.topic: outside.pacing_sensors(each, self._answers.get(each.topic, ()), arrivals, self._rig)
+                    each.topic: outside.pacing_sensors(
+                        each, self._answers.get(each.topic, ()), arrivals, self._rig
+                    )
                     for each in producers
                 }
-            timed = {*measures.outputs, *measures.alarms, *(each.topic for each in producers if each.is_detector)}
+            timed = {
+                *measures.outputs,
+                *measures.alarms,
+                *(each.topic for each in producers if each.is_detector),
+            }
             for topic in timed:
                 self._answers[topic] = self._on_our_clock(self._answers[topic], paced_by[topic])
         except InputError as error:
@@ -84,7 +90,9 @@ class Leavings:
         if named := [topic for topic in measures.topics if topic not in self._streams]:
             self._read_bags(named)
             if missing := next((topic for topic in named if topic not in self._streams), None):
-                raise InputError(f"The program left no bag with {missing}. {suggest(missing, self._all_topics())}")
+                raise InputError(
+                    f"The program left no bag with {missing}. {suggest(missing, self._all_topics())}"
+                )
         if measures.topics:
             return measures
         self._read_bags(None)
@@ -160,7 +168,9 @@ class Leavings:
     def _read_kitti_results(self) -> bool:
         places = (self._folder, *sorted(each for each in self._folder.iterdir() if each.is_dir()))
         if folder := next(filter(is_kitti_results, places), None):
-            self._answers[KITTI_TOPIC] = results_as_messages(folder, self._given, self._setup.labels, KITTI_TOPIC)
+            self._answers[KITTI_TOPIC] = results_as_messages(
+                folder, self._given, self._setup.labels, KITTI_TOPIC
+            )
         return folder is not None
 
     def _pose_files(self) -> Iterator[str]:
@@ -171,7 +181,9 @@ class Leavings:
 
     def _read_poses(self, name: str) -> None:
         if not (self._folder / name).is_file():
-            raise InputError(f"The program left no {name}. {suggest(name, (each.name for each in self._folder.iterdir()))}")
+            raise InputError(
+                f"The program left no {name}. {suggest(name, (each.name for each in self._folder.iterdir()))}"
+            )
         message = pose_file_message(self._folder / name, f"/{name}")
         self._streams[message.topic], self._answers[message.topic] = message.stream, [message]
 
@@ -181,7 +193,9 @@ class Leavings:
         placed = []
         for message in messages:
             times = (message.time, came.get(message.stamp), message.stamp)
-            time = next((each for each in times if each and given.start - _REACH <= each <= given.end + _REACH), None)
+            time = next(
+                (each for each in times if each and given.start - _REACH <= each <= given.end + _REACH), None
+            )
             if time is None:
                 raise InputError(
                     f"Neither the log times nor the stamps on {message.topic} are on the recording's clock. "

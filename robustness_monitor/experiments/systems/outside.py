@@ -68,7 +68,9 @@ def describe_outputs(
     return tuple(with_own_row(producers, played, sensors_among(played, rig)) if has_own_metrics else producers)
 
 
-def pacing_sensors(producer: Producer, answers: Sequence[Message], arrivals: Arrivals, rig: Rig) -> tuple[str, ...]:
+def pacing_sensors(
+    producer: Producer, answers: Sequence[Message], arrivals: Arrivals, rig: Rig
+) -> tuple[str, ...]:
     """Return the sensors whose stamps an output keeps. Of several, those in whose frame it is."""
     stamps = {each.stamp for each in answers} - {None, 0}
     kept = [
@@ -80,14 +82,21 @@ def pacing_sensors(producer: Producer, answers: Sequence[Message], arrivals: Arr
 
 
 def outside_cell(
-    producers: Sequence[Producer], answers: Mapping[str, Sequence[Message]], paced_by: Mapping[str, tuple[str, ...]]
+    producers: Sequence[Producer],
+    answers: Mapping[str, Sequence[Message]],
+    paced_by: Mapping[str, tuple[str, ...]],
 ) -> Cell:
     digests = {each.topic: digest(answers[each.topic]) for each in producers if each.topic in answers}
     return Cell(status="done", producers=tuple(producers), paced_by=dict(paced_by), digests=digests)
 
 
 def merged(
-    cell: Cell, clean: Cell | None, faulted: Collection[str], side: Iterable[Message], answers: Iterable[Sequence[Message]], start: int
+    cell: Cell,
+    clean: Cell | None,
+    faulted: Collection[str],
+    side: Iterable[Message],
+    answers: Iterable[Sequence[Message]],
+    start: int,
 ) -> Iterator[Message]:
     """Return all that there is to measure, in order. Each list of objects first says what it is made from.
 
@@ -99,5 +108,7 @@ def merged(
     for producer in (each for each in cell.producers if each.is_detector):
         inputs = (*producer.inputs, *(faulted if producer.topic in cell.moved else ()))
         provenance = Provenance(inputs=inputs, keeps_stamps=bool(cell.paced_by.get(producer.topic)))
-        opening.append(Message(Stream.of(producer.topic + INPUTS_SUFFIX, types.STRING), start, provenance.encode()))
+        opening.append(
+            Message(Stream.of(producer.topic + INPUTS_SUFFIX, types.STRING), start, provenance.encode())
+        )
     return heapq.merge(opening, side, *answers, key=lambda each: each.time)

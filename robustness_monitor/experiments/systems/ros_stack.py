@@ -76,7 +76,8 @@ class RosStack:
                 measures, streams, wiring.inputs, played, rig, has_own_metrics=bool(measures.functions)
             )
             paced_by = {
-                each.topic: outside.pacing_sensors(each, answers.get(each.topic, ()), arrivals, rig) for each in producers
+                each.topic: outside.pacing_sensors(each, answers.get(each.topic, ()), arrivals, rig)
+                for each in producers
             }
         cell = outside.outside_cell(producers, answers, paced_by)
         cell.habits, cell.notes, cell.seconds = habits, wiring.notes, trial.seconds

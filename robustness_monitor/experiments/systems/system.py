@@ -82,7 +82,9 @@ class ArrivalLog(defaultdict[str, list[tuple[int, int | None]]]):
             yield tick
 
 
-def topics_to_read(bag: Bag, scenario: Scenario, rig: Rig, inputs: Sequence[Stream], labels: str | None) -> list[Topic]:
+def topics_to_read(
+    bag: Bag, scenario: Scenario, rig: Rig, inputs: Sequence[Stream], labels: str | None
+) -> list[Topic]:
     """Return a system's inputs, with all that the faults and the monitor need beside them."""
     if scenario.faults and not any(scenario.targets(each, rig) for each in inputs):
         check_targets(bag, scenario, rig, keep_going=True)  # a misspelt name is an error all the same
@@ -91,7 +93,11 @@ def topics_to_read(bag: Bag, scenario: Scenario, rig: Rig, inputs: Sequence[Stre
     names = {each.topic for each in inputs} | ({labels} if labels else set())
     names |= {name + META_SUFFIX for name in names}
     names |= {name for spec in scenario.faults for each in inputs for name in spec.required_topics(each, rig)}
-    return [each for each in bag.topics if each.name in names or each.msgtype in (types.TF_MESSAGE, types.CAMERA_INFO)]
+    return [
+        each
+        for each in bag.topics
+        if each.name in names or each.msgtype in (types.TF_MESSAGE, types.CAMERA_INFO)
+    ]
 
 
 def check_applied(scenario: Scenario, engine: Engine) -> None:
