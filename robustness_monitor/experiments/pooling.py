@@ -14,7 +14,7 @@ from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.same_frames import ConditionScores, Place, beside_clean, is_touched, log_of, scored_answers
 from ..stack.description import Producer
 from .metrics.part import NEVER, OF_DETECTORS, Figure, Meaning
-from .metrics.pools import CellPair, PartReader, Pool, Sample
+from .metrics.pools import CellPair, PartReader, Pool, Reading
 from .outcome import Cell
 from .plan import SweepPlan
 from .results import CellName, DetectorResult, Point
@@ -44,8 +44,8 @@ def is_scheduled(fault: Schedule) -> bool:
 class Pooler:
     """A reader of stored cells. It scores the frames that a fault touched, and the same frames clean."""
 
-    def __init__(self, folder: Path, classes: Sequence[str] = ()) -> None:
-        self._folder, self._parts = folder, PartReader(folder, classes)
+    def __init__(self, folder: Path, plan: SweepPlan) -> None:
+        self._folder, self._plan, self._parts = folder, plan, PartReader(folder, plan.setup.classes)
         self._meanings: defaultdict[str, dict[str, Meaning]] = defaultdict(dict)
         self._clean_scores: dict[str, dict[str, _Scores]] = {}
         self._caveats: dict[str, list[str]] = {}
@@ -56,14 +56,14 @@ class Pooler:
             self._caveats[name] = read_summary(self._folder / name).caveats()
         return self._caveats[name]
 
-    def meanings(self, producer: Producer, plan: SweepPlan) -> dict[str, Meaning]:
+    def meanings(self, producer: Producer) -> dict[str, Meaning]:
         """Return the metrics that a producer's points have had so far."""
         known = dict(OF_DETECTORS) if producer.is_detector else {}
-        if not plan.setup.watches:
+        if not self._plan.setup.watches:
             known.pop("time_to_notice", None)
         for name, meaning in self._meanings[producer.topic].items():
             known[name] = meaning.model_copy(
-                update={"better": plan.better.get(name) if meaning.is_own else meaning.better}
+                update={"better": self._plan.better.get(name) if meaning.is_own else meaning.better}
             )
         return known
 
@@ -78,7 +78,7 @@ class Pooler:
         for name in point.cells:
             own = self._faulted_scores(name.folder)[topic]
             places = own.touched if is_partial else own.answers
-            samples += [Sample(name.recording, place[0], own.answers[place]) for place in places]
+            samples += [Reading(name.recording, place[0], own.answers[place]) for place in places]
         return Pool(samples, _OF_ANSWERS[metric])
 
     def point(
@@ -174,7 +174,9 @@ class Pooler:
                 "recall": clean_accuracy.recall,
                 "availability": availability(before),
             },
-            withheld={"time_to_notice": NEVER} if severity and None in times else {},
+            withheld={"time_to_notice": NEVER}
+            if severity and None in times and self._plan.setup.watches
+            else {},
             **accuracy.model_dump(include={"labels", "ap", "recall"}),
         )
 

@@ -19,9 +19,10 @@ RESCORED = (
 
 def read_rescored(folder: Path) -> SweepResult:
     """Return a sweep's result. Release 0.1.0 pooled whole recordings, and its points have no `clean_ap`."""
-    result, pooler = read_sweep(folder), Pooler(folder / CELLS)
+    result = read_sweep(folder)
     if all("clean_ap" in each.clean.model_fields_set for each in result.detectors):
         return result
+    pooler = Pooler(folder / CELLS, result.plan)
     specs, changed = {spec.id: spec for spec in result.faults}, {}
     for index, detector in enumerate(result.detectors):
         faults, detector.clean.clean_ap = {}, detector.clean.ap

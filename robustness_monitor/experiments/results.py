@@ -61,7 +61,8 @@ class Point(BaseModel):
             own = {name: getattr(self, name) for name in OF_DETECTORS}
             if self.time_to_notice is None:
                 del own["time_to_notice"]
-            self.metrics = own | {name: value for name, value in self.metrics.items() if name not in own}
+            # Not by assignment, which would count as set in a file that lacks it.
+            vars(self)["metrics"] = own | {name: each for name, each in self.metrics.items() if name not in own}
         return self
 
 

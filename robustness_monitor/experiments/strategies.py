@@ -11,7 +11,7 @@ MOST_REPEATS = 4
 CONFIRMED_AT_ONCE = 2
 
 
-class Condition(NamedTuple):
+class SweepCondition(NamedTuple):
     """A fault's id and a severity, and how often that has been run before."""
 
     fault: str
@@ -19,22 +19,23 @@ class Condition(NamedTuple):
     repeat: int = 0
 
 
-CLEAN = Condition("", 0.0)
+CLEAN = SweepCondition("", 0.0)
 
 
 class Strategy(Protocol):
     """A way of choosing trials."""
 
-    def ask(self, so_far: SweepResult) -> Iterable[Condition]:
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         """Return those to run. Any that have been run already are passed over."""
 
 
 class Grid:
     """Every fault at every severity."""
 
-    def ask(self, so_far: SweepResult) -> Iterable[Condition]:
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         return (
-            Condition(spec.id, severity) for spec, severity in product(so_far.faults, so_far.plan.severities)
+            SweepCondition(spec.id, severity)
+            for spec, severity in product(so_far.faults, so_far.plan.severities)
         )
 
 
@@ -44,18 +45,18 @@ class Bisection:
     def __init__(self) -> None:
         self._rounds = 0
 
-    def ask(self, so_far: SweepResult) -> Iterable[Condition]:
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         self._rounds += 1
         for detector in so_far.detectors if self._rounds <= so_far.plan.refinements else ():
             for fault, result in detector.faults.items():
                 levels = map(next_severity, (result.breaking_point, *result.breaking_points.values()))
-                yield from (Condition(fault, level) for level in levels if level)
+                yield from (SweepCondition(fault, level) for level in levels if level)
 
 
 class CleanAgain:
     """The clean run once more, and if a command does not repeat itself, often enough to know its noise."""
 
-    def ask(self, so_far: SweepResult) -> Iterable[Condition]:
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         count = MOST_REPEATS if so_far.is_repeatable is False else 1
         return (CLEAN._replace(repeat=each + 1) for each in range(count))
 
@@ -63,10 +64,10 @@ class CleanAgain:
 class Confirmation:
     """Whatever looks worse than in an earlier sweep, run again, until one regression stands or none is left."""
 
-    def __init__(self, suspects: Callable[[SweepResult], Sequence[Condition]]) -> None:
-        self._suspects, self._repeated = suspects, set[Condition]()
+    def __init__(self, suspects: Callable[[SweepResult], Sequence[SweepCondition]]) -> None:
+        self._suspects, self._repeated = suspects, set[SweepCondition]()
 
-    def ask(self, so_far: SweepResult) -> Iterable[Condition]:
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         suspects = list(dict.fromkeys(self._suspects(so_far)))
         chosen = [] if self._repeated.intersection(suspects) else suspects[:CONFIRMED_AT_ONCE]
         self._repeated.update(chosen)

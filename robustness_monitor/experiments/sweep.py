@@ -21,7 +21,7 @@ from .outcome import Cell, Task
 from .plan import SweepPlan
 from .results import CellName, SweepResult
 from .store import cell_name, read_cell, write_cell
-from .strategies import CLEAN, Bisection, CleanAgain, Condition, Confirmation, Grid, Strategy
+from .strategies import CLEAN, Bisection, CleanAgain, Confirmation, Grid, Strategy, SweepCondition
 from .strength import at_severity
 from .tallying import SweepTally
 from .workers import Workers
@@ -115,10 +115,10 @@ class Sweep:
         ]:
             self._run(dict.fromkeys(new))
 
-    def _suspects(self, so_far: SweepResult, earlier: no_worse.StoredSweep) -> list[Condition]:
+    def _suspects(self, so_far: SweepResult, earlier: no_worse.StoredSweep) -> list[SweepCondition]:
         changes = no_worse.compare(self._stored(so_far), earlier)
         return [
-            Condition(each.fault, each.severity)
+            SweepCondition(each.fault, each.severity)
             for each in changes
             if each.is_suspect and each.severity is not None
         ]
@@ -126,7 +126,7 @@ class Sweep:
     def _stored(self, result: SweepResult) -> no_worse.StoredSweep:
         return no_worse.StoredSweep(self._folder, result, self._tally.pooler)
 
-    def _run(self, conditions: Iterable[Condition], *, may_reuse: bool = True) -> None:
+    def _run(self, conditions: Iterable[SweepCondition], *, may_reuse: bool = True) -> None:
         tasks = {name: task for condition in conditions for name, task in self._tasks(condition).items()}
         tasks, saved = self._missing(tasks, may_reuse=may_reuse), self._save_so_far()
         for name, outcome in self._progress(self._workers.run(tasks), len(tasks)):
@@ -141,7 +141,7 @@ class Sweep:
             if time.monotonic() - saved > SAVE_PERIOD:
                 saved = self._save_so_far()
 
-    def _tasks(self, condition: Condition) -> dict[str, Task]:
+    def _tasks(self, condition: SweepCondition) -> dict[str, Task]:
         """Return a condition's cells: one for each recording and, under a fault, each seed."""
         scenarios: dict[int | None, Scenario] = {None: Scenario(faults=[])}
         if condition.fault:

@@ -11,7 +11,7 @@ from .outcome import Cell
 from .plan import SweepPlan
 from .pooling import Pooler
 from .results import CellName, DetectorResult, Point, SweepResult
-from .strategies import CLEAN, Condition
+from .strategies import CLEAN, SweepCondition
 from .strength import in_units
 from .systems.system import UNREAD
 
@@ -26,11 +26,11 @@ class SweepTally:
     """The record of which cells each condition has, and of what became of them."""
 
     def __init__(self, plan: SweepPlan, folder: Path) -> None:
-        self.pooler = Pooler(folder / CELLS, plan.setup.classes)
+        self.pooler = Pooler(folder / CELLS, plan)
         self.cells: dict[str, Cell | None] = {}  # by folder. None: it has not run yet
-        self.conditions: dict[Condition, list[CellName]] = {}
+        self.conditions: dict[SweepCondition, list[CellName]] = {}
         self.faults = ChosenFaults({}, set(), [], [])
-        self._plan, self._points = plan, dict[tuple[str, Condition], Point]()
+        self._plan, self._points = plan, dict[tuple[str, SweepCondition], Point]()
 
     @property
     def producers(self) -> Sequence[Producer]:
@@ -84,26 +84,24 @@ class SweepTally:
         clean, faults = self._repeated(producer, CLEAN), {}
         for fault in self.faults.specs:
             levels = sorted({each.severity for each in self.conditions if each.fault == fault})
-            tried = [self._repeated(producer, Condition(fault, severity)) for severity in levels]
+            tried = [self._repeated(producer, SweepCondition(fault, severity)) for severity in levels]
             faults[fault] = fault_result(self._plan, clean, tried)
-        return detector_result(producer, clean, faults, self.pooler.meanings(producer, self._plan))
+        return detector_result(producer, clean, faults, self.pooler.meanings(producer))
 
-    def _repeated(self, producer: Producer, condition: Condition) -> Point:
+    def _repeated(self, producer: Producer, condition: SweepCondition) -> Point:
         repeats: list[Point] = []
         while (again := condition._replace(repeat=len(repeats) + 1)) in self.conditions:
             repeats.append(self._point(producer, again))
         metrics = [each.metrics for each in repeats if each.status == "done"]
         return self._point(producer, condition).model_copy(update={"repeats": metrics})
 
-    def _point(self, producer: Producer, condition: Condition) -> Point:
+    def _point(self, producer: Producer, condition: SweepCondition) -> Point:
         key, spec = (producer.topic, condition), self.faults.specs.get(condition.fault)
         if key not in self._points or self._points[key].status == "pending":
             cells = [(name, self.cells[name.folder]) for name in self.conditions[condition]]
             point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
             if point.cause == UNREAD and condition.fault in self.faults.unasked:
                 point = Point(severity=point.severity, status="unreached")
-            if not self._plan.setup.watches and producer.is_detector:
-                point.withheld.pop("time_to_notice", None)
             point.strength = in_units(spec, condition.severity) if spec else ""
             self._points[key] = point
         return self._points[key]

@@ -18,7 +18,7 @@ class OutsideStack(Component):
     seconds: Mapping[str, float] = {}
 
 
-class Outlet(OutsideStack):
+class StackOutlet(OutsideStack):
     """Sends each reading of the clock on, and each message of the topics that the stack reads."""
 
     def __init__(self, send: Callable[[int, Message | None], None], topics: Collection[str]) -> None:

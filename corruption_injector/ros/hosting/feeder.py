@@ -31,10 +31,11 @@ from ..runtime import message_class
 from .casualties import Casualties
 from .hosted_stack import ANSWERS_FILE, Step
 from .orders import Ending, Order, Wiring
+from .own_frames import OwnFrames
 from .start_up import inputs_of, played_topics, wait_for_start
 
 NAME = "_sensor_faults_feeder"
-STEPS_AHEAD = 200
+STEPS_AHEAD, BYTES_AHEAD = 2000, 128 << 20
 LISTEN_PERIOD = 0.001
 
 
@@ -63,6 +64,10 @@ class Feeder:
     def start(self) -> Wiring:
         plan, habits = self._plan, self._habits
         graph = wait_for_start(plan, habits, self._activity, self._look, lambda: self._show_clock(plan.start))
+        shared = [
+            topic for topic in played_topics(plan, graph) if topic.endswith("/tf") and topic in graph.writers
+        ]
+        self._frames = OwnFrames(self._node, shared, habits)
         self._show_clock(plan.start)
         self._pacer.begin(graph, plan.start, plan.alarms)
         members = DomainMembers(self._node.context.get_domain_id())()
@@ -77,11 +82,12 @@ class Feeder:
         for clock, message in steps:
             if clock != now:
                 self._pacer.tick(now := clock, lambda: self._show_clock(now))
-            if message:
+            if message and (message := self._frames.less_own(message)):
                 is_sensor = message.topic in self._plan.sensors
                 self._pacer.send(message, self._publishers[message.topic], is_sensor=is_sensor)
             self._write(self._pacer.heard)
-            if self._pacer.has_missed:
+            self._frames.listen()
+            if self._pacer.has_missed or self._frames.has_clashed:
                 return
         self._pacer.finish()
         self._write(self._pacer.heard)
@@ -99,8 +105,11 @@ class Feeder:
             self._write(self._outputs.take(clock))
             if clock != now:
                 self._show_clock(now := clock)
-            if message:
+            if message and (message := self._frames.less_own(message)):
                 self._publishers[message.topic].publish(message.data)
+            self._frames.listen()
+            if self._frames.has_clashed:
+                return
             if moment > checked + 0.1:
                 checked = moment
                 self._casualties.check()
@@ -120,7 +129,7 @@ class Feeder:
         else:
             has_grown, habits.endpoints = False, self._first_graph.endpoints
         habits.subscriptions = {topic: first.get(topic, 0) for topic in sorted({*counts, *self._played})}
-        must_repeat = has_grown or self._pacer.has_missed
+        must_repeat = has_grown or self._pacer.has_missed or self._frames.has_clashed
         habits.is_known |= not must_repeat
         return Ending(habits, must_repeat=must_repeat)
 
@@ -160,6 +169,8 @@ class Feeder:
         for topic in sorted(graph.readers.keys() - graph.writers.keys() - {CLOCK, *self._publishers}):
             if not topic.endswith(("/tf", "/tf_static")):
                 yield f"The stack reads {topic}, which the recording does not have."
+        for name in self._habits.own_frames:
+            yield f"The stack publishes the frame {name}, so any recorded transform of it is not played."
 
     def _show_clock(self, now: int) -> None:
         self._clock.publish(encode_clock(now))
@@ -173,14 +184,23 @@ class Feeder:
 def _read_ahead(connection: Connection) -> Iterator[Step]:
     """The next faults are made while the stack works on the last."""
     steps: Queue[Step | None] = Queue(STEPS_AHEAD)
+    sizes = [0, 0]  # of all that was read, and of all that was taken
 
     def read() -> None:
         while step := connection.recv():
             steps.put(step)
+            sizes[0] += len(step[1].data) if step[1] else 0
+            while sizes[0] - sizes[1] > BYTES_AHEAD:
+                time.sleep(LISTEN_PERIOD * 10)
         steps.put(None)
 
+    def take() -> Step | None:
+        step = steps.get()
+        sizes[1] += len(step[1].data) if step and step[1] else 0
+        return step
+
     threading.Thread(target=read, daemon=True).start()
-    return iter(steps.get, None)
+    return iter(take, None)
 
 
 def _end_with_owner() -> None:

@@ -18,7 +18,7 @@ from ..dds import private_domain
 from ..lock_step.habits import Habits
 from ..runtime import generated_messages_settings
 from ..shared_memory import reclaim_segments
-from .orders import Ending, Order, ReplayPlan, Wiring
+from .orders import Ending, FeedPlan, Order, Wiring
 
 ANSWERS_FILE, _FEEDER_LOG = "answers", "feeder.log"
 MOST_ATTEMPTS = 6
@@ -55,9 +55,7 @@ def stack_environment(private: Mapping[str, str]) -> dict[str, str]:
 class HostedStack:
     """One run of a stack's command, and the feeder that plays messages to it. Both end with the block."""
 
-    def __init__(
-        self, command: Sequence[str], plan: ReplayPlan, habits: Habits, cwd: Path | None = None
-    ) -> None:
+    def __init__(self, command: Sequence[str], plan: FeedPlan, habits: Habits, cwd: Path | None = None) -> None:
         self._wiring: Wiring | None = None
         with ExitStack() as stack:
             stack.callback(reclaim_segments)

@@ -9,7 +9,7 @@ from ..lock_step.habits import Habits
 DEFAULT_TIMEOUT = 15.0
 
 
-class ReplayPlan(NamedTuple):
+class FeedPlan(NamedTuple):
     """What may be played to a stack, what to listen to, and at which pace."""
 
     offered: tuple[Stream, ...]
@@ -24,7 +24,7 @@ class ReplayPlan(NamedTuple):
 class Order(NamedTuple):
     """All that a feeder is told at its start."""
 
-    plan: ReplayPlan
+    plan: FeedPlan
     habits: Habits
     keeper: int  # the process above all of the stack's
     folder: Path  # the keeper's

@@ -7,7 +7,7 @@ from ...errors import StackError, suggest
 from ..lock_step.activity import Activity
 from ..lock_step.graph import CLOCK, Graph
 from ..lock_step.habits import Habits
-from .orders import ReplayPlan
+from .orders import FeedPlan
 
 LOOK_PERIOD = 0.02
 # How long the graph must stay as it is: if it is what an earlier start had, and if that is not known.
@@ -18,7 +18,7 @@ LONGEST_START = 8  # timeouts, for a stack that is busy all the while
 _SHARED = ("/tf", "/tf_static")  # any number of nodes publish these
 
 
-def played_topics(plan: ReplayPlan, graph: Graph) -> list[str]:
+def played_topics(plan: FeedPlan, graph: Graph) -> list[str]:
     """Return the recorded topics that the stack reads. What it makes itself is not played beside it."""
     return [
         topic
@@ -34,7 +34,7 @@ def inputs_of(output: str, played: Collection[str], graph: Graph) -> tuple[str, 
 
 
 def wait_for_start(
-    plan: ReplayPlan,
+    plan: FeedPlan,
     habits: Habits,
     activity: Activity,
     look: Callable[[], tuple[Graph, str | None]],
@@ -72,7 +72,7 @@ def wait_for_start(
         time.sleep(LOOK_PERIOD)
 
 
-def _lack(plan: ReplayPlan, habits: Habits, graph: Graph) -> str | None:
+def _lack(plan: FeedPlan, habits: Habits, graph: Graph) -> str | None:
     if not (graph.readers or graph.writers):
         return "No node of it appeared. It must keep the ROS_DOMAIN_ID that it is given."
     for topic in plan.sensors & graph.writers.keys() & graph.readers.keys():

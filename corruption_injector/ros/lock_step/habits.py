@@ -25,4 +25,5 @@ class Habits:
     is_restless: bool = False  # a thread of it never sleeps
     late: dict[str, Lateness] = field(default_factory=dict)  # by output
     timely: list[str] = field(default_factory=list)  # the outputs that were seen never to be late
+    own_frames: list[str] = field(default_factory=list)  # those whose transforms it publishes itself
     is_known: bool = False  # a whole replay has gone by these

@@ -40,7 +40,7 @@ class StoredSweep(NamedTuple):
 
     @classmethod
     def at(cls, folder: Path, result: SweepResult) -> "StoredSweep":
-        return cls(folder, result, Pooler(folder / CELLS, result.plan.setup.classes))
+        return cls(folder, result, Pooler(folder / CELLS, result.plan))
 
 
 class _Side(NamedTuple):

@@ -12,13 +12,13 @@ from corruption_injector.messages.codecs import without_padding
 from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 from corruption_injector.ros.hosting.hosted_stack import MOST_ATTEMPTS, HostedStack, MissedAnswerError
-from corruption_injector.ros.hosting.orders import DEFAULT_TIMEOUT, ReplayPlan
+from corruption_injector.ros.hosting.orders import DEFAULT_TIMEOUT, FeedPlan
 from corruption_injector.ros.lock_step.habits import Habits
 from corruption_injector.runtime.loop import run
 from corruption_injector.scenario.model import Scenario
 
 from ...stack.bag_source import bag_source
-from ...stack.outlet import Outlet
+from ...stack.outlet import StackOutlet
 from ...stack.trial import Trial
 from ..metrics.kept import slimmed
 from ..outcome import Cell
@@ -59,7 +59,7 @@ class RosStack:
                 outside.check_types(measures, stack.wiring().outputs)
             inputs = [each for each in rig.streams if each.topic in played]
             source = bag_source(bag, topics_to_read(bag, scenario, rig, inputs, setup.labels))
-            trial = Trial(scenario, deepcopy(rig), Outlet(stack.send, played), tap)
+            trial = Trial(scenario, deepcopy(rig), StackOutlet(stack.send, played), tap)
             for _ in run(arrivals.watching(source), trial):
                 pass
             check_applied(scenario, trial.engine)
@@ -86,7 +86,7 @@ class RosStack:
         messages = outside.merged(cell, self._clean, faulted, tap.heard, scored, plan.start)
         return SystemRun(cell, messages, {topic: arrivals[topic] for topic in played}, answers, log=log)
 
-    def _plan(self, bag: Bag, rig: Rig) -> ReplayPlan:
+    def _plan(self, bag: Bag, rig: Rig) -> FeedPlan:
         """A recorded copy of an output is not offered, or it would answer for a node that has failed."""
         measures = self._setup.measures
         offered = [
@@ -94,7 +94,7 @@ class RosStack:
             for each in playable_topics(bag)
             if bag.count([each]) and (each.stream.is_tf or each.name not in measures.topics)
         ]
-        return ReplayPlan(
+        return FeedPlan(
             offered=tuple(offered),
             sensors=frozenset(sensors_among([each.topic for each in offered], rig)),
             outputs=measures.topics,
