@@ -14,14 +14,17 @@ from monitoring import DETECTIONS, LABELS, car
 from samples import MS, ROOT, SECOND, write_bag
 from sweeping import held, prepare, result, thinning, wait_for, write_scans
 
+from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.ledger import read_ledger
-from corruption_injector.faults.registry import all_faults
+from corruption_injector.faults.registry import CONTENT_NAMES, all_faults
 from corruption_injector.messages.message import Stream
+from corruption_injector.rig.sensor import Kind
 from corruption_injector.scenario.loading import parse_scenario
 from corruption_injector.scenario.model import FaultSpec, Scenario
 from robustness_monitor.cli.sweep import SUITE_NAMES
 from robustness_monitor.experiments import cell, fingerprints, workers
+from robustness_monitor.experiments.applicable import candidates, why_not
 from robustness_monitor.experiments.breaking import breaking_point
 from robustness_monitor.experiments.gate.requirements import Requirement, judge, read_requirements
 from robustness_monitor.experiments.metrics.decode_cache import LEAST_BYTES_EACH, CachingDecoder, Memory
@@ -453,3 +456,21 @@ def test_severities_that_differ_in_effect_differ_in_their_units():
 def test_version_1_opens_whole():
     stored = ROOT / "test/stored/sweep_v1"
     assert read_sweep(stored).model_dump(mode="json", exclude_unset=True) == result(stored)
+
+
+@pytest.mark.slow
+def test_the_open_suites_take_every_fault_that_applies_to_their_sensors(drive_bag, tmp_path):
+    with open_bag(drive_bag) as bag:
+        rig = read_rig(bag)
+        lidar, camera, everything = (
+            {spec.id: spec for spec in candidates(SUITES[name].kinds, bag, rig) if not why_not(spec, bag, rig)}
+            for name in ("lidar", "camera", "all")
+        )
+        for specs, kind in ((lidar, Kind.LIDAR), (camera, Kind.CAMERA)):
+            hit = {rig.kind(each) for spec in specs.values() for each in rig.streams if spec.targets(each, rig)}
+            assert {each for each in hit if each.is_sensor} == {kind}
+    types_of = [{spec.type for spec in each.values()} for each in (lidar, camera, everything)]
+    assert types_of[2] == {each.name for each in all_faults() if each.handlers.keys() <= CONTENT_NAMES.keys()}
+    assert (types_of[0] | types_of[1] < types_of[2], camera["fog"].topic) == (True, "/camera/*t/image_raw")
+    with open_bag(write_scans(tmp_path / "bare", is_labelled=False)) as bag:
+        assert "needs /labels" in why_not(lidar["local_cutout"], bag, read_rig(bag))

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from samples import MS, ROOT, SECOND, TF, tf_bytes, write_bag
-from sweeping import THINNING, result, wait_for, write_scans
+from sweeping import THINNING, figures, result, wait_for, write_scans
 
 from corruption_injector.bags.reader import open_bag
 
@@ -36,17 +36,6 @@ def arguments(tmp_path):
 @pytest.fixture
 def sweep(cli, arguments, in_threads):
     return lambda *given, **named: cli(*arguments(*given, **named))
-
-
-def points(folder, name):
-    """Clean, and then under the one fault."""
-    (detector,) = (each for each in result(folder)["detectors"] if each["producer"]["name"] == name)
-    (fault,) = detector["faults"].values()
-    return [detector["clean"], *fault["points"]]
-
-
-def figures(folder, name, metric):
-    return [each["metrics"].get(metric) for each in points(folder, name)]
 
 
 @pytest.mark.parametrize(

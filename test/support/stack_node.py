@@ -1,4 +1,4 @@
-"""A user's node, which misbehaves as its arguments say. It sees the car while half of a scan's points are left."""
+"""A user's node, which misbehaves as its arguments say. It sees the car in half a scan or more."""
 
 import os
 import queue

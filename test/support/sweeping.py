@@ -57,6 +57,13 @@ def thinning(folder):
     return result(folder)["detectors"][0]["faults"]["<thin>"]
 
 
+def figures(folder, name, metric):
+    """Clean, and then under the one fault."""
+    (detector,) = (each for each in result(folder)["detectors"] if each["producer"]["name"] == name)
+    (fault,) = detector["faults"].values()
+    return [each["metrics"].get(metric) for each in (detector["clean"], *fault["points"])]
+
+
 def held(folder):
     """The processes that are stuck in the detector."""
     return [int(path.name[5:]) for path in (folder / "code").glob("held-*")]

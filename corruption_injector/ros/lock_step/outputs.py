@@ -15,6 +15,7 @@ class Outputs:
 
     def __init__(self, node: Any, topics: Collection[str]) -> None:
         self._node, self._topics = node, topics
+        self.latched: set[str] = set()
         self._subscriptions: dict[Stream, Any] = {}
 
     @property
@@ -29,9 +30,10 @@ class Outputs:
                 missing.append(topic)
                 continue
             stream = stream_for(topic, publishers[0].topic_type)
-            profile = Delivery.of(publishers).for_reading.profile(DEPTH)
+            delivery = Delivery.of(publishers).for_reading
+            self.latched.update([topic] * delivery.is_latched)
             self._subscriptions[stream] = self._node.create_subscription(
-                message_class(stream.msgtype), topic, lambda _: None, profile, raw=True
+                message_class(stream.msgtype), topic, lambda _: None, delivery.profile(DEPTH), raw=True
             )
         return sorted(missing)
 

@@ -73,7 +73,8 @@ class LockStep:
         self._now, self._drops, self._has_timers = now, self._count_drops(), "/clock" in graph.readers
         self._is_real_time = any(map(graph.on_wall_clock, alarms))
         self._settle()
-        self.heard += self._outputs.take(now)
+        # Whether we hear what is said this early is a race, unless it is latched.
+        self.heard += [each for each in self._outputs.take(now) if each.topic in self._outputs.latched]
         self._late, self._moved_at = LateAnswers(self._habits, topics, alarms, self._hold), time.monotonic()
 
     def tick(self, now: int, publish: Callable[[], None]) -> None:

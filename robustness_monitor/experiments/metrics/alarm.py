@@ -61,8 +61,7 @@ def _delay(own: States, clean: States, onset: int, until: int) -> float | None:
     """An alarm that sounds at the same time in the clean run has noticed nothing."""
     times = {onset, *(time for time, _ in (*own, *clean) if onset < time < until)}
     for time in sorted(times):
-        is_new = (name for name in _at(own, time) - _at(clean, time) if not _is_echo(own, clean, name, time))
-        if any(is_new):
+        if not all(_is_echo(own, clean, name, time) for name in _at(own, time) - _at(clean, time)):
             return (time - onset) / SECOND
     return None
 
