@@ -39,8 +39,9 @@ def ratio(bag: Path, folder: Path, least: float) -> float:
     ratios = [trial / sum(each.values()) for trial, each in zip(trials, own, strict=True)]
     print(f"At least {1000 * least:.0f} ms a scan, clean AP {detector.clean.ap:.3f}")
     for name, trial, each, share in zip(("first, clean", *FAULTS), trials, own, ratios, strict=True):
+        start, compute = each["start"], each["compute"]
         print(
-            f"  {name}: {trial:.1f} s for {each['start']:.1f} s of start-up and {each['compute']:.1f} s of compute: {share:.2f}"
+            f"  {name}: {trial:.1f} s for {start:.1f} s of start-up and {compute:.1f} s of compute: {share:.2f}"
         )
     return median(ratios[1:])
 

@@ -48,11 +48,15 @@ _FAST_DDS_PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
         <transport_id>roomy_shm</transport_id>
         <transport_id>plain_udp</transport_id>
       </userTransports>
-      <useBuiltinTransports>false</useBuiltinTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>{discovery}
     </rtps>
   </participant>
 </profiles>
 """
+_EAGER = """
+      <builtin><discovery_config>
+        <leaseAnnouncement><sec>0</sec><nanosec>200000000</nanosec></leaseAnnouncement>
+      </discovery_config></builtin>"""
 # `max` takes what the kernel allows. `min` would refuse to start below it.
 _CYCLONE_SETTINGS = f'<Internal><SocketReceiveBufferSize max="{CYCLONE_BUFFER_BYTES >> 20}MiB"/></Internal>'
 
@@ -104,6 +108,11 @@ def private_domain(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     raise RosUnavailableError("Every DDS domain id that could be used is busy.")
 
 
+def eager_discovery_settings() -> dict[str, str]:
+    """Variables for a process on a private domain that waits for others. A missed greeting else costs 3 s."""
+    return {_FAST_DDS_VARIABLES[0]: str(_fast_dds_profile(is_local=True, is_eager=True))}
+
+
 def ports_of(domain: int) -> range:
     """Return the UDP ports that the RTPS standard gives a domain."""
     return range(7400 + 250 * domain, 7400 + 250 * (domain + 1))
@@ -145,9 +154,10 @@ def _is_local(environment: Mapping[str, str]) -> bool:
     )
 
 
-def _fast_dds_profile(is_local: bool) -> Path:
-    path = cache_folder() / f"fastdds-{'loopback' if is_local else 'network'}.xml"
-    replace_text(path, _FAST_DDS_PROFILE.format(segment=SEGMENT_BYTES, interfaces=_LOOPBACK_ONLY * is_local))
+def _fast_dds_profile(is_local: bool, *, is_eager: bool = False) -> Path:
+    path = cache_folder() / f"fastdds-{'loopback' if is_local else 'network'}{'-eager' * is_eager}.xml"
+    parts = {"interfaces": _LOOPBACK_ONLY * is_local, "discovery": _EAGER * is_eager}
+    replace_text(path, _FAST_DDS_PROFILE.format(segment=SEGMENT_BYTES, **parts))
     return path
 
 

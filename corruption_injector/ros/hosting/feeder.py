@@ -29,7 +29,7 @@ from ..qos import LATCHED, RELIABLE, Delivery, depth_for
 from ..routes import check_topic_name
 from ..runtime import message_class
 from .casualties import Casualties
-from .hosted_stack import ANSWERS_FILE, Step
+from .hosted_stack import ANSWERS_FILE, SIZE_BYTES, Step
 from .orders import Ending, Order, Wiring
 from .own_frames import OwnFrames
 from .start_up import inputs_of, played_topics, wait_for_start
@@ -177,7 +177,9 @@ class Feeder:
 
     def _write(self, messages: list[Message]) -> None:
         for message in messages:
-            pickle.dump(message, self._answers)
+            data = pickle.dumps(message)
+            self._answers.write(len(data).to_bytes(SIZE_BYTES, "little") + data)
+        self._answers.flush()
         messages.clear()
 
 
@@ -221,7 +223,6 @@ def main(connection: Connection) -> None:
                 feeder.play_at(order.plan.rate, steps)
             else:
                 feeder.play(steps)
-            answers.flush()
             connection.send(feeder.end())
             os._exit(0)  # an orderly end would wait for the stack's acknowledgements
     except InputError as error:

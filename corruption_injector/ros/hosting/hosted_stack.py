@@ -5,23 +5,23 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ...errors import StackError
 from ...keeper import Keeper, last_lines
 from ...messages.message import Message
-from ..dds import private_domain
+from ..dds import eager_discovery_settings, private_domain
 from ..lock_step.habits import Habits
 from ..runtime import generated_messages_settings
 from ..shared_memory import reclaim_segments
 from .orders import Ending, FeedPlan, Order, Wiring
 
 ANSWERS_FILE, _FEEDER_LOG = "answers", "feeder.log"
-MOST_ATTEMPTS = 6
+MOST_ATTEMPTS, SIZE_BYTES, READ_PERIOD = 6, 8, 0.1
 _SUPPORTED = ("", "rmw_fastrtps_cpp", "rmw_fastrtps_dynamic_cpp", "rmw_cyclonedds_cpp")
 # Logs are written as they happen, and idle thread pools sleep at once instead of looking busy.
 _DEFAULTS = {
@@ -78,25 +78,28 @@ class HostedStack:
         try:
             self._connection.send((clock, message))
         except OSError:
-            self.finish()
+            self.finish(lambda _: None)
             raise
 
-    def finish(self) -> Habits:
-        """Wait for the last step's answers, and return what was learnt."""
+    def finish(self, hear: Callable[[Message], None]) -> Habits:
+        """Wait for the last step, and return what was learnt.
+
+        Meanwhile `hear` gets all that the outputs have said, each at the clock's reading when it came.
+        """
         with suppress(OSError):
             self._connection.send(None)
         self.wiring()
+        with (self.keeper.folder / ANSWERS_FILE).open("rb") as file:
+            is_over = False
+            while not is_over:
+                is_over = self._connection.poll(READ_PERIOD)
+                for message in _whole_messages(file):
+                    hear(message)
         ending: Ending = self._receive()
         if ending.must_repeat:
             raise MissedAnswerError(ending.habits)
         self.keeper.stop_soon()
         return ending.habits
-
-    def answers(self) -> Iterator[Message]:
-        """Yield all that the outputs said, each at the clock's reading when it came."""
-        with (self.keeper.folder / ANSWERS_FILE).open("rb") as file:
-            while file.peek(1):
-                yield pickle.load(file)
 
     def __enter__(self) -> "HostedStack":
         return self
@@ -109,7 +112,7 @@ class HostedStack:
         with theirs, (self.keeper.folder / _FEEDER_LOG).open("wb") as log:
             feeder = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.feeder", str(theirs.fileno())],
-                env=environment,
+                env={**environment, **eager_discovery_settings()},
                 stdin=subprocess.PIPE,  # it ends when this closes, however we end
                 stdout=log,
                 stderr=log,
@@ -129,3 +132,14 @@ class HostedStack:
         if isinstance(reply, Ending) and reply.failure:
             raise self.keeper.failure(reply.failure)
         return reply
+
+
+def _whole_messages(file: BinaryIO) -> Iterator[Message]:
+    """Yield those that have been written to their end, and leave the file at the next."""
+    while True:
+        start, prefix = file.tell(), file.read(SIZE_BYTES)
+        size = int.from_bytes(prefix, "little")
+        if len(prefix) < SIZE_BYTES or len(data := file.read(size)) < size:
+            file.seek(start)
+            return
+        yield pickle.loads(data)

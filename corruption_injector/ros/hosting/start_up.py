@@ -15,6 +15,7 @@ KNOWN_CALM, FIRST_CALM = 0.15, 1.5
 RESTLESS_AFTER = 5.0
 BUSY_LOOKS = 5
 LONGEST_START = 8  # timeouts, for a stack that is busy all the while
+UNNAMED = "_NODE_NAME_UNKNOWN_"  # until the node's own announcement has come
 _SHARED = ("/tf", "/tf_static")  # any number of nodes publish these
 
 
@@ -75,6 +76,10 @@ def wait_for_start(
 def _lack(plan: FeedPlan, habits: Habits, graph: Graph) -> str | None:
     if not (graph.readers or graph.writers):
         return "No node of it appeared. It must keep the ROS_DOMAIN_ID that it is given."
+    if any(
+        UNNAMED in name for each in (graph.readers, graph.writers) for names in each.values() for name in names
+    ):
+        return "A node of it has not told its name."
     for topic in plan.sensors & graph.writers.keys() & graph.readers.keys():
         if not graph.upstream(topic) - set(_SHARED) and topic not in plan.outputs:
             return (

@@ -23,6 +23,7 @@ class Habits:
     start_seconds: float = 0.0  # how long the last of them may take to come
     mute: list[str] = field(default_factory=list)  # nodes that never answer a ping
     is_restless: bool = False  # a thread of it never sleeps
+    blocks: bool = False  # a callback of it has been seen to wait, and so looked idle
     late: dict[str, Lateness] = field(default_factory=dict)  # by output
     timely: list[str] = field(default_factory=list)  # the outputs that were seen never to be late
     own_frames: list[str] = field(default_factory=list)  # those whose transforms it publishes itself

@@ -46,12 +46,13 @@ class LockStep:
         self._timeout, self._check, self._check_due = timeout, check, 0.0
         self._pings, self._late = Pings(node, ()), LateAnswers(habits, (), (), self._hold)
         self._domain, self._drops = node.context.get_domain_id(), 0
+        self._skips_pings = self._has_missed = self._is_playing = False
         self._now, self._moved_at, self._is_real_time, self._has_timers = 0, 0.0, False, False
 
     @property
     def has_missed(self) -> bool:
         """Whether the clock has moved on without an answer. The habits then know better."""
-        return self._late.has_missed
+        return self._has_missed or self._late.has_missed
 
     def begin(self, graph: Graph, now: int, alarms: Collection[str] = ()) -> None:
         """Wait until each node that reads a topic has reached its executor."""
@@ -75,6 +76,8 @@ class LockStep:
         self._settle()
         # Whether we hear what is said this early is a race, unless it is latched.
         self.heard += [each for each in self._outputs.take(now) if each.topic in self._outputs.latched]
+        self._skips_pings = self._habits.is_known and not self._habits.blocks
+        self._is_playing = True
         self._late, self._moved_at = LateAnswers(self._habits, topics, alarms, self._hold), time.monotonic()
 
     def tick(self, now: int, publish: Callable[[], None]) -> None:
@@ -86,7 +89,12 @@ class LockStep:
         self._now, self._moved_at = now, time.monotonic()
         if self._has_timers:
             publish()
-            self._settle()
+            if (
+                self._skips_pings
+            ):  # they would cost most of a tick. The next message's will show if that was wrong
+                self._wait(self._activity.is_quiet)
+            else:
+                self._settle()
             self._take(None)
 
     def send(self, message: Message, publisher: Any, *, is_sensor: bool) -> None:
@@ -98,6 +106,8 @@ class LockStep:
         self._take(message, is_sensor=is_sensor)
 
     def finish(self) -> None:
+        self._settle()
+        self._take(None)
         self._late.finish()
 
     def check_alive(self) -> None:
@@ -119,6 +129,8 @@ class LockStep:
             self._wait(lambda: not self._pings.silent() and self._activity.is_quiet())
             if not was_blocked:
                 return
+            self._habits.blocks |= self._is_playing
+            self._has_missed |= self._skips_pings and self._has_timers
 
     def _hold(self, output: str, seconds: float) -> list[Message]:
         give_up, start = time.monotonic() + seconds, len(self.heard)

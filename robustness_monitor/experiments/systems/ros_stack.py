@@ -39,34 +39,40 @@ class RosStack:
         if habits.is_known:  # before the stack is started for nothing
             inputs = [each for each in rig.streams if each.topic in habits.subscriptions]
             topics_to_read(bag, scenario, rig, inputs, None)
+        plan = self._plan(bag, rig)
         for _ in range(MOST_ATTEMPTS):
-            try:
-                result = self._replay(bag, rig, scenario, habits)
-            except MissedAnswerError as missed:
-                habits = missed.habits
-            else:
-                yield result
+            with HostedStack(self._command.words, plan, habits, self._command.folder) as stack:
+                try:
+                    result = self._replay(stack, plan, habits, bag, rig, scenario)
+                except MissedAnswerError as missed:
+                    habits = missed.habits
+                    continue
+                yield result  # it is scored while its processes end
                 return
         raise StackError("The stack's answers come at times that cannot be foreseen. Play to it with --rate 1.")
 
-    def _replay(self, bag: Bag, rig: Rig, scenario: Scenario, habits: Habits) -> SystemRun:
-        setup, measures, plan = self._setup, self._setup.measures, self._plan(bag, rig)
+    def _replay(
+        self, stack: HostedStack, plan: FeedPlan, habits: Habits, bag: Bag, rig: Rig, scenario: Scenario
+    ) -> SystemRun:
+        setup, measures = self._setup, self._setup.measures
         tap, arrivals = Tap(lambda stream: outside.is_for_monitor(stream, setup.labels)), ArrivalLog()
-        with HostedStack(self._command.words, plan, habits, self._command.folder) as stack:
-            # Once it is known what the stack reads, the first faults are made while it starts.
-            played = list(habits.subscriptions if habits.is_known else stack.wiring().played)
-            if not habits.is_known:
-                outside.check_types(measures, stack.wiring().outputs)
-            inputs = [each for each in rig.streams if each.topic in played]
-            source = bag_source(bag, topics_to_read(bag, scenario, rig, inputs, setup.labels))
-            trial = Trial(scenario, deepcopy(rig), StackOutlet(stack.send, played), tap)
-            for _ in run(arrivals.watching(source), trial):
-                pass
-            check_applied(scenario, trial.engine)
-            habits, wiring, log = stack.finish(), stack.wiring(), stack.keeper.log()
-            answers: dict[str, list[Message]] = {topic: [] for topic in plan.outputs}
-            for message in map(without_padding, stack.answers()):
-                answers[message.topic].append(message if measures.functions else slimmed(message))
+        answers: dict[str, list[Message]] = {topic: [] for topic in plan.outputs}
+
+        def hear(message: Message) -> None:
+            message = without_padding(message)
+            answers[message.topic].append(message if measures.functions else slimmed(message))
+
+        # Once it is known what the stack reads, the first faults are made while it starts.
+        played = list(habits.subscriptions if habits.is_known else stack.wiring().played)
+        if not habits.is_known:
+            outside.check_types(measures, stack.wiring().outputs)
+        inputs = [each for each in rig.streams if each.topic in played]
+        source = bag_source(bag, topics_to_read(bag, scenario, rig, inputs, setup.labels))
+        trial = Trial(scenario, deepcopy(rig), StackOutlet(stack.send, played), tap)
+        for _ in run(arrivals.watching(source), trial):
+            pass
+        check_applied(scenario, trial.engine)
+        habits, wiring, log = stack.finish(hear), stack.wiring(), stack.keeper.log()
 
         if self._clean:
             producers, paced_by = self._clean.producers, self._clean.paced_by
