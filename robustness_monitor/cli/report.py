@@ -36,7 +36,8 @@ def report(
 
     Given an earlier one too, it shows what got worse.
     """
-    from ..experiments.gate.comparable import check_comparable, read_finished, uncompared
+    from ..experiments.gate.comparable import check_comparable, read_finished
+    from ..experiments.gate.no_worse import StoredSweep, cautions
     from ..experiments.gate.verdicts import NO_WORSE, as_verdicts
     from ..report import files, wording
     from ..report.pictures import add_pictures
@@ -51,9 +52,10 @@ def report(
         raise InputError("Name the earlier sweep once: as EARLIER_DIR, or with --no-worse-than.")
     if baseline and baseline.resolve() == folder.resolve():
         raise InputError("--no-worse-than names the sweep itself, so it could never fail.")
-    gated = (read_finished(folder), read_finished(earlier := baseline)) if baseline else None
-    if gated:
-        check_comparable(*gated)
+    earlier, gated = baseline or earlier, [folder, baseline] if baseline else []
+    sweeps = [StoredSweep.at(each, read_finished(each)) for each in gated]
+    if sweeps:
+        check_comparable(*(each.result for each in sweeps))
     source, earlier_source = open_source(folder), earlier and open_source(earlier)
     path = files.check_outputs(out, [folder, *filter(None, [earlier])], force=force)
     if isinstance(source, SweepSource):
@@ -66,7 +68,7 @@ def report(
         findings.verdicts = [
             each for each in findings.verdicts if not each.requirement.endswith(NO_WORSE)
         ] + checks
-        findings.cautions = [*dict.fromkeys([*findings.cautions, *uncompared(*gated)])]
+        findings.cautions = [*dict.fromkeys([*findings.cautions, *cautions(*sweeps)])]
     if isinstance(source, SweepSource):
         findings.worst_frames = worst_frames(source)
         if not no_pictures:

@@ -14,7 +14,7 @@ from .attempts import Attempt
 from .choosing import choose_faults
 from .claim import CELLS, JUNIT_FILE, RESULT_FILE
 from .gate import no_worse
-from .gate.comparable import check_comparable, uncompared
+from .gate.comparable import check_comparable
 from .gate.requirements import Requirement, check_names, judge
 from .gate.verdicts import as_verdicts, junit
 from .outcome import Cell, Task
@@ -65,7 +65,7 @@ class Sweep:
         result.verdicts = judge(requirements, result)
         if earlier:
             result.verdicts += as_verdicts(no_worse.compare(self._stored(result), earlier))
-            result.warnings += uncompared(result, earlier.result)
+            result.warnings += no_worse.cautions(self._stored(result), earlier)
         self._save(result)
         if requirements or earlier:
             replace_bytes(self._folder / JUNIT_FILE, junit(result))

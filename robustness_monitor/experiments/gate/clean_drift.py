@@ -71,3 +71,25 @@ def _kept_share(earlier: dict[str, list[Message]], now: dict[str, list[Message]]
             count += len(wanted := read_objects(message))
             kept += shared_objects(wanted, found)
     return kept / count if count else None
+
+
+def changed_cleans(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[str]:
+    """Yield a warning for each output that is measured against a clean run which is not the earlier one."""
+    measures = now.plan.setup.measures
+    topics = [*measures.outputs, *(each.producer.topic for each in now.detectors if each.producer.is_trajectory and not measures.truth)]
+    ours, theirs = (_clean_digests(*each) for each in ((folder, now), (earlier_folder, earlier)))
+    for topic in dict.fromkeys(topics):
+        if now.is_repeatable and ours[topic] and theirs[topic] and ours[topic] != theirs[topic]:
+            yield (
+                f"The clean output on {topic} is not what it was in the earlier sweep. Each sweep is measured "
+                "against its own, so nothing shows whether it is better or worse."
+            )
+
+
+def _clean_digests(folder: Path, result: SweepResult) -> defaultdict[str, set[str]]:
+    digests = defaultdict(set)
+    for name in result.detectors[0].clean.cells:
+        cell = read_cell(folder / CELLS / name.folder)
+        for topic, digest in cell.digests.items() if cell else ():
+            digests[topic].add(digest)
+    return digests

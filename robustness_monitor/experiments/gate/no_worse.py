@@ -21,7 +21,8 @@ from ..metrics.pools import Pool
 from ..pooling import Pooler
 from ..results import DetectorResult, MetricChange, Point, SweepResult, Verdict
 from . import noise
-from .clean_drift import lost_objects
+from .clean_drift import changed_cleans, lost_objects
+from .comparable import uncompared
 
 FALSE_ALARMS = 0.01  # the most that unchanged code should fail, over all comparisons together
 # What is too small to count, and what is too large to put down to a few unlucky frames.
@@ -135,6 +136,11 @@ def compare(now: StoredSweep, earlier: StoredSweep) -> list[MetricChange]:
         changes += _pooled([each for each in group if each.now.fault], level)
     changes += lost_objects(now.folder, now.result, earlier.folder, earlier.result)
     return sorted(changes, key=lambda each: (not each.is_regression, each.outcome != "worse", -each.size))
+
+
+def cautions(now: StoredSweep, earlier: StoredSweep) -> list[str]:
+    """Return sentences on what a comparison leaves out."""
+    return [*uncompared(now.result, earlier.result), *changed_cleans(now.folder, now.result, earlier.folder, earlier.result)]
 
 
 def _figures(now: StoredSweep, earlier: StoredSweep) -> Iterator[tuple[str, Meaning, _Side, _Side]]:
