@@ -6,7 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
-from other_rigs import CLOUD_FRAMES, in_frame, renamed, through_lens, turned
+from disguises import CLOUD_FRAMES, LENSES, OTHER_NAMES, Namespaced, Renamed, in_frame, turned
 from samples import CAMERA, LIDAR, MS, TF, TF_STATIC, write_bag
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -66,7 +66,9 @@ def test_a_cloud_in_any_frame_gives_the_same_boxes_in_that_frame(frame):
 
 @pytest.mark.parametrize("name", ["lidar", "stereo"])
 def test_names_do_not_matter_nor_does_a_rig_that_has_read_ahead(name, tmp_path):
-    messages = list(renamed(street()))
+    # Only "left" and "right" stay, by which a stereo pair is chosen when no topic is named.
+    topics = {each.topic: each.topic.replace("/camera/", "/b/") for each in street()} | {LIDAR.topic: "/a"}
+    messages = (Renamed(topics, OTHER_NAMES.frames) + Namespaced()).on(street())
     with open_bag(write_bag(tmp_path / "bag", messages)) as bag:
         for rig in (None, read_rig(bag)):
             np.testing.assert_allclose(
@@ -94,9 +96,9 @@ def test_no_answer_comes_before_a_static_tf_that_is_awaited():
     assert len(Objects.decode(answer.data)) == len(found("lidar", street()))
 
 
-@pytest.mark.parametrize("form", ["binned", "cropped", "distorted", "12 bits"])
+@pytest.mark.parametrize("form", LENSES)
 def test_stereo_finds_the_same_near_cars_through_any_lens(form):
-    assert near_stereo_miss(through_lens(street(), form)) < 1
+    assert near_stereo_miss(LENSES[form].on(street())) < 1
 
 
 def test_a_baseline_in_both_tf_and_p_counts_once():
@@ -126,7 +128,7 @@ def test_a_stereo_pair_that_looks_down_finds_the_same_near_cars():
     assert near_stereo_miss(map(pitched, street())) < 1
 
 
-@pytest.mark.parametrize("form", ["binned", "cropped", "distorted", "12 bits"])
+@pytest.mark.parametrize("form", LENSES)
 def test_an_own_function_sees_the_same_shades_under_its_points(form):
     shades = []
 
@@ -139,7 +141,7 @@ def test_an_own_function_sees_the_same_shades_under_its_points(form):
         return [], [], []
 
     left = [each for each in street() if each.stream == CAMERA or each.msgtype != types.IMAGE]
-    for messages in (left, through_lens(list(in_frame(left, "base_link")), form)):
+    for messages in (left, LENSES[form].on(in_frame(left, "base_link"))):
         answers(OwnDetector("own", detect), messages)
     assert np.nanmedian(np.abs(shades[0] - shades[1])) <= 2  # resampling blurs the edges themselves
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from other_rigs import BARREL, CLOUD_FRAMES, ON_THE_MAP, through_lens
+from disguises import CLOUD_FRAMES, LENSES, ON_THE_MAP
 from samples import MS, SECOND, write_bag
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -88,14 +88,15 @@ def test_a_late_static_tf_is_taken_up_and_a_zero_quaternion_is_ignored(tmp_path)
 
 def with_camera(form):
     corners = BODY_FROM_OPTICAL.inverse().apply(cars(2).corners()).reshape(-1, 3)
-    bend = BARREL * (form == "distorted")
+    bend = LENSES[form].coefficients if form == "distorted" else np.zeros(5)
     pixels = cv2.projectPoints(corners, np.zeros(3), np.zeros(3), INTRINSICS, bend)[0].reshape(2, 8, 2)
     pixels = {"binned": (pixels + 0.5) / 2 - 0.5, "cropped": pixels - (40, 20)}.get(form, pixels)
     low, high, header = pixels.min(axis=1), pixels.max(axis=1), Header(START, "eye")
     boxes = np.column_stack([(low + high) / 2, high - low, np.zeros(2)])
     seen = ImageObjects(header, boxes, ("car",) * 2, np.array([0.9, 0.8]), ("", ""))
-    info = CameraInfo.rectified(header, HEIGHT, WIDTH, INTRINSICS).encode()
-    (info,) = through_lens([Message(Stream.of("/info", types.CAMERA_INFO), START, info)], form)
+    info = CameraInfo.rectified(header, HEIGHT, WIDTH, INTRINSICS)
+    sent = info if form == "plain" else LENSES[form].info(info)
+    info = Message(Stream.of("/info", types.CAMERA_INFO), START, sent.encode())
     image_boxes = Message(Stream.of("/b", types.DETECTIONS_2D), START, seen.encode())
     (objects,) = fused([mounts(), info, source("/a", "base_link", 1), image_boxes])
     return objects

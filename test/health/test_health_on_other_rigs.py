@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from disguises import CLOUD_FRAMES, LENSES, OTHER_NAMES, Namespaced, in_frame
 from health_rig import PERIOD, START, drive, faulted, reasons, watch
-from other_rigs import CLOUD_FRAMES, in_frame, renamed, through_lens
 from samples import CAMERA, INFO, LASER, LIDAR, SECOND, TF_STATIC, laser_bytes, write_bag
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -49,14 +49,15 @@ def test_a_blocked_sector_is_found_in_a_cloud_in_any_frame(frame):
 def test_names_do_not_matter_nor_does_a_rig_that_has_read_ahead(tmp_path):
     messages = plain("beam_loss", LIDAR)
     expected, _ = judged(messages)
-    with open_bag(write_bag(tmp_path / "bag", renamed(messages))) as bag:
-        assert judged(renamed(messages))[0] == judged(renamed(messages), read_rig(bag))[0] == expected != {}
+    renamed = (OTHER_NAMES + Namespaced()).on(messages)
+    with open_bag(write_bag(tmp_path / "bag", renamed)) as bag:
+        assert judged(renamed)[0] == judged(renamed, read_rig(bag))[0] == expected != {}
 
 
-@pytest.mark.parametrize("form", ["binned", "cropped", "distorted", "12 bits"])
+@pytest.mark.parametrize("form", LENSES)
 def test_outlines_match_through_any_lens(form):
     messages = plain("", LIDAR, CAMERA, INFO)
-    found, learnt = judged(through_lens(list(in_frame(messages, "base_link")), form))
+    found, learnt = judged(LENSES[form].on(in_frame(messages, "base_link")))
     camera, usual = (each.sensors[CAMERA.topic] for each in (learnt, judged(messages)[1]))
     assert found == {}
     assert abs(camera.alignment.offset) < 0.25  # an outline lies up to one step of the LiDAR inside its edge
@@ -76,7 +77,7 @@ def test_a_mount_that_tf_gives_after_the_warm_up_raises_nothing():
 
 
 def test_a_released_baseline_is_judged_as_it_was_measured():
-    mount, *messages = through_lens(list(in_frame(plain("", LIDAR, CAMERA), "tilted_lidar")), "12 bits")
+    mount, *messages = LENSES["12 bits"].on(in_frame(plain("", LIDAR, CAMERA), "tilted_lidar"))
     health = Health((), HealthSettings(SECOND // 2))
     health.rig.state(CAMERA.topic, bit_depth=16)
     watch(messages, health)

@@ -1,5 +1,5 @@
 import pytest
-from other_rigs import in_frame
+from disguises import in_frame
 from samples import CAMERA, LIDAR, TF_STATIC
 
 from corruption_injector.geometry.transform import Transform

@@ -12,6 +12,8 @@ import numpy as np
 from samples import STORE, recorded, to_bytes
 from scipy.spatial.transform import Rotation
 
+from corruption_injector.datasets.standard_rig import tf_message
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
@@ -52,6 +54,10 @@ def xyz_of(data):
 
 def pixels_of(data):
     return Image.decode(data).picture().pixels
+
+
+def turned(roll, pitch, yaw):
+    return Transform.from_rotation(Rotation.from_euler("xyz", (roll, pitch, yaw), degrees=True))
 
 
 def moved_cloud(data, transform, frame):
@@ -185,7 +191,7 @@ class Remounted(Disguise):
     """The LiDAR's frame is turned by these degrees. Its points stay where they are in the world."""
 
     def __init__(self, roll=0, pitch=0, yaw=0):
-        self.turn = Transform.from_rotation(Rotation.from_euler("xyz", (roll, pitch, yaw), degrees=True))
+        self.turn = turned(roll, pitch, yaw)
 
     def on(self, messages):
         return self._turned(messages, self.turn)
@@ -292,6 +298,18 @@ class TwelveBits(OtherCamera):
         return np.rint(pixels * (255 / 4095)).astype(np.uint8)
 
 
+class TwelveGreyBits(TwelveBits):
+    """The green channel alone, in the encoding that depth images have too."""
+
+    encoding = "mono16"
+
+    def there(self, pixels):
+        return super().there(pixels[..., 1])
+
+    def back(self, pixels):
+        return super().back(pixels).repeat(3, axis=2)
+
+
 class Binned(OtherCamera):
     """Two by two pixels are read as one."""
 
@@ -308,17 +326,18 @@ class Binned(OtherCamera):
 class Cropped(OtherCamera):
     """Only a region of interest is sent."""
 
-    LEFT, TOP, WIDTH, HEIGHT = 120, 40, 600, 200
+    def __init__(self, left=120, top=40, width=600, height=200):
+        self.left, self.top, self.width, self.height = left, top, width, height
 
     def info(self, plain):
-        return replace(plain, region=(self.LEFT, self.TOP, self.HEIGHT, self.WIDTH, False))
+        return replace(plain, region=(self.left, self.top, self.height, self.width, False))
 
     def there(self, pixels):
-        return pixels[self.TOP : self.TOP + self.HEIGHT, self.LEFT : self.LEFT + self.WIDTH]
+        return pixels[self.top : self.top + self.height, self.left : self.left + self.width]
 
     def back(self, pixels):
-        below, right = SIZE[1] - self.TOP - self.HEIGHT, SIZE[0] - self.LEFT - self.WIDTH
-        return np.pad(pixels, ((self.TOP, below), (self.LEFT, right), (0, 0)))
+        below, right = SIZE[1] - self.top - self.height, SIZE[0] - self.left - self.width
+        return np.pad(pixels, ((self.top, below), (self.left, right), (0, 0)))
 
 
 class Distorted(OtherCamera):
@@ -384,3 +403,30 @@ DISGUISES = {
     "plumb_bob": Distorted("plumb_bob"),
     "fisheye": Distorted("equidistant"),
 }
+LENSES = {
+    "binned": Binned(),
+    "cropped": Cropped(40, 20, 700, 230),  # wide enough to cut none of the cars that are compared
+    "distorted": Distorted("plumb_bob"),
+    "12 bits": TwelveGreyBits(),
+}
+
+ON_THE_MAP = Transform.from_yaw(2.1, (300, -40, 0))
+# For each frame that a cloud may come in, its pose in the plain LiDAR's frame.
+CLOUD_FRAMES = {
+    "tilted_lidar": turned(*np.random.default_rng(0).uniform(10, 30, 3)),
+    "inverted_lidar": turned(180, 0, 0),
+    "lidar_optical": BODY_FROM_OPTICAL,
+    "base_link": sensors.LIDAR_MOUNT.inverse(),
+    "map": (ON_THE_MAP @ sensors.LIDAR_MOUNT).inverse(),
+}
+
+
+def in_frame(messages, frame):
+    """With the clouds in one of CLOUD_FRAMES and intensities up to 255. That frame's static tf comes first."""
+    pose = CLOUD_FRAMES[frame]
+    link = (
+        (frame, "base_link", ON_THE_MAP) if frame == "map" else ("base_link", frame, sensors.LIDAR_MOUNT @ pose)
+    )
+    mounts = [] if frame == "base_link" else [tf_message(messages[0].time, [link], static=True)]
+    moved = changed(messages, types.POINT_CLOUD, lambda data: moved_cloud(data, pose.inverse(), frame))
+    return mounts + Intensities(255).on(moved)
