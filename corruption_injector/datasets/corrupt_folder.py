@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..bags.corrupt import CorruptOptions
 from ..engine.engine import Engine
-from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile, Record, is_ledger
+from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile, is_ledger
 from ..engine.tally import Tally
 from ..errors import InputError, suggest
 from ..messages import types
@@ -82,7 +82,7 @@ def corrupt_folder(
                 for spec in scenario.faults:
                     _check_fits(spec, part, dataset, engine.rig)
                 injector = FileInjector(engine, pool, keep_going=options.keep_going, only=part.streams)
-                changed = _changed_files(injector, part, ledger, tally)
+                changed = _changed_files(injector, part, ledger)
                 for files in ordered_map(lambda change: change(), changed, options.jobs):
                     for path, data in files.items():
                         (unfit if data is None else written).add(path)
@@ -90,6 +90,7 @@ def corrupt_folder(
                             (out / path).parent.mkdir(parents=True, exist_ok=True)
                             (out / path).write_bytes(data)
                 sequence = engine.next_sequence
+                tally.include(engine.tally)
         (out / SCENARIO_FILE).write_text(scenario.to_yaml(), encoding="utf-8")
         _copy_the_rest(dataset, out, written, unfit, options)
     return tally
@@ -135,7 +136,7 @@ def _copied_files(dataset: DatasetFolder, folder: Path) -> list[str] | None:
 
 
 def _changed_files(
-    injector: FileInjector, part: FolderRun, ledger: LedgerFile, tally: Tally
+    injector: FileInjector, part: FolderRun, ledger: LedgerFile
 ) -> Iterator[Callable[[], NewFiles]]:
     """Each file's message comes out exactly once, and in its topic's order."""
     waiting: dict[Stream, deque[FolderItem]] = {stream: deque() for stream in part.streams}
@@ -149,7 +150,6 @@ def _changed_files(
     for faulted in run(as_recorded(messages()), injector):
         if faulted.stream is LEDGER_STREAM:
             ledger.append_message(faulted)
-            tally.add(Record.decode(faulted.data))
         elif faulted.stream in waiting:
             message, write = waiting[faulted.stream].popleft()
             if write and faulted.data != message.data:

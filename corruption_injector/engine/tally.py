@@ -20,6 +20,10 @@ class Tally:
                     "unchanged" if is_unchanged else "spared" if entry.spared else entry.outcome
                 ] += 1
 
+    def include(self, other: "Tally") -> None:
+        for fault_id, counts in other.by_fault.items():
+            self.by_fault[fault_id].update(counts)
+
     def counts(self, fault_id: str) -> dict[str, int]:
         return dict(sorted(self.by_fault.get(fault_id, {}).items()))
 
