@@ -2,16 +2,26 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from .errors import InputError, did_you_mean, suggest
 
 LONGEST_VALUE_SHOWN = 80
+VERSION = 1  # of the files that users write
 
 KeyPath = tuple[str | int, ...]
 Problem = Mapping[str, Any]  # one entry of ValidationError.errors()
+
+
+def _known_version(version: int) -> int:
+    if version != VERSION:
+        raise InputError(_upgrade_advice(version))
+    return version
+
+
+Version = Annotated[int, AfterValidator(_known_version)]
 
 
 def explain_error(error: ValidationError, model: type[BaseModel] | None = None) -> str:
@@ -35,7 +45,7 @@ def explain(problem: Problem, model: type[BaseModel] | None = None, *, whole_pat
         names_its_subject = not whole_path and (isinstance(value, Mapping) or str(cause)[:1].isupper())
         return str(cause) if names_its_subject or not name else f"{name}: {cause}"
     if _is_other_version(problem):
-        return f"This release reads version 1, not {_shown(value)}. Upgrade sensor_faults."
+        return _upgrade_advice(value)
     if kind == "json_invalid":
         return f"{problem['msg']}."
     if kind == "extra_forbidden":
@@ -58,7 +68,11 @@ def spell_path(location: KeyPath) -> str:
 def _is_other_version(problem: Problem) -> bool:
     if problem["loc"] != ("version",) or problem["type"] in ("missing", "extra_forbidden"):
         return False
-    return str(problem["input"]) != "1"  # a 1 in quotes is the wrong type, which no upgrade mends
+    return str(problem["input"]) != str(VERSION)  # a 1 in quotes is the wrong type, which no upgrade mends
+
+
+def _upgrade_advice(version: Any) -> str:
+    return f"This release reads version {VERSION}, not {_shown(version)}. Upgrade sensor_faults."
 
 
 def _shown(value: Any) -> str:

@@ -8,29 +8,22 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..errors import InputError, did_you_mean, suggest
 from ..files import read_text
 from ..messages.topic_names import absolute_topic, without_copy_prefix
+from ..validation import VERSION, Version
 from ..yaml_document import MAX_BYTES, Document
 from .sensor import Kind
 
-VERSION = 1
 _AXES = {
     f"{sign}{axis}": tuple(row * (-1 if sign == "-" else 1))
     for axis, row in zip("xyz", np.eye(3), strict=True)
     for sign in ("", "+", "-")
 }
-_TWIN = "/compressed"
+# Only this transport has its raw image's facts: compressedDepth beside a colour image is no camera.
+_COMPRESSED = "/compressed"
 _NO_RETURN_WORDS = {".nan": "nan", ".inf": "inf", "+.inf": "inf", "zero": "0"}
 
 
@@ -99,16 +92,9 @@ class RigFile(BaseModel):
         frozen=True, extra="forbid", str_strip_whitespace=True, ser_json_inf_nan="strings"
     )
 
-    version: int = VERSION
+    version: Version = VERSION
     base_frame: FrameName | None = None
     sensors: dict[TopicName, SensorEntry] = {}
-
-    @field_validator("version")
-    @classmethod
-    def _known_version(cls, version: int) -> int:
-        if version != VERSION:
-            raise InputError(f"This release reads version {VERSION}, not {version}. Upgrade sensor_faults.")
-        return version
 
     def entry(self, topic: str) -> SensorEntry:
         """Return what is stated about a topic. A faulted or clean copy has its original's entry.
@@ -116,7 +102,7 @@ class RigFile(BaseModel):
         An image's compressed transport also has what is stated about the raw one.
         """
         own = self.sensors.get(topic) or self.sensors.get(without_copy_prefix(topic), UNSTATED)
-        if not topic.endswith(_TWIN) or (raw := self.entry(topic.removesuffix(_TWIN))) is UNSTATED:
+        if not topic.endswith(_COMPRESSED) or (raw := self.entry(topic.removesuffix(_COMPRESSED))) is UNSTATED:
             return own
         return raw.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
@@ -133,7 +119,7 @@ class RigFile(BaseModel):
     def check_topics(self, topics: Collection[str]) -> None:
         """Refuse a misspelt topic. A file may describe sensors that one recording lacks."""
         present = {*topics, *map(without_copy_prefix, topics)}
-        present |= {topic.removesuffix(_TWIN) for topic in present}
+        present |= {topic.removesuffix(_COMPRESSED) for topic in present}
         undescribed = present - self.sensors.keys()
         for name in self.sensors.keys() - present:
             spellings = [topic for topic in undescribed if _is_typo(name, topic)]

@@ -8,10 +8,11 @@ from typing import Any
 
 import yaml
 
+from ..validation import VERSION
 from .explaining import facts_of
 from .placement import STATED
 from .rig import Rig
-from .rig_file import VERSION, SensorEntry
+from .rig_file import SensorEntry
 from .sensor import Fact
 
 _HEADING = """\

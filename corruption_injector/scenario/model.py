@@ -21,10 +21,11 @@ from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from ..messages.topic_names import META_SUFFIX, absolute_topic, base_image_topic
 from ..rig.rig import Rig
+from ..rig.rig_file import TopicName
 from ..rig.sensor import Kind
+from ..validation import VERSION, Version
 from .schedule import Schedule
 
-VERSION = 1
 SCENARIO_FILE = "scenario.yaml"
 
 # Losing these would spoil the test rather than the sensors, so they are only faulted by their exact name.
@@ -138,19 +139,12 @@ class Scenario(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: int = VERSION
+    version: Version = VERSION
     seed: int = 0
-    intensity_max: dict[Annotated[str, AfterValidator(absolute_topic)], Annotated[float, Field(gt=0)]] = Field(
+    intensity_max: dict[TopicName, Annotated[float, Field(gt=0)]] = Field(
         default_factory=dict, description="Full-scale LiDAR intensity by topic, where it should not be inferred"
     )
     faults: list[FaultSpec]
-
-    @field_validator("version")
-    @classmethod
-    def _known_version(cls, version: int) -> int:
-        if version != VERSION:
-            raise InputError(f"This release reads version {VERSION}, not {version}. Upgrade sensor_faults.")
-        return version
 
     @field_validator("faults")
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 import cv2
@@ -25,12 +26,12 @@ from ...messages.topic_names import META_SUFFIX
 from ...render.raycast import reaches
 from ...render.solids import Shape
 from ...rig.attitude import LEVEL_ENOUGH
+from ...rig.rig_file import TopicName
 from ..camera.painting import SUBPIXEL_BITS, face_patch
 from ..context import Context
 from ..params import Content, Params, Seconds, Word, graded, setting
 from ..registry import ANY_LIDAR, fault
 from ..side_inputs import NOTHING, Anchor, Needs
-from .targeting import TopicName
 
 # Length, width and height at a scale of 1.
 SIZES = {"box": (1.0, 1.0, 1.0), "cylinder": (0.6, 0.6, 1.2), "wall": (0.3, 4.0, 1.5)}
@@ -110,7 +111,7 @@ class Ghost(Params):
             is_lifted = ground is None or abs(normal[2]) > LEVEL_ENOUGH
             if is_lifted and abs(rise := normal @ to_sensor.rotation[:, 2]) > 0.5:
                 centre[2] -= normal @ to_sensor.apply(centre) / rise
-        pose = to_sensor @ Transform.from_yaw(np.radians(self.yaw), centre)
+        pose = to_sensor @ Transform(_heading(self.yaw), centre)
         context.draw.update(centre=context.sensor.level.apply(pose.translation).tolist(), size=size.tolist())
         return PlacedObstacle(pose, size)
 
@@ -169,10 +170,8 @@ def obstacle_in_lidar(points: Points, params: Ghost, context: Context) -> Points
 def obstacle_in_camera(picture: Picture, params: Ghost, context: Context) -> Picture:
     lens, (pose, size) = context.side_inputs.lens_of(picture), params.placed(context)
     canvas, has_edges = picture.pixels.copy(), params.shape != "cylinder"
-    for unit_face in UNIT_CORNERS[FACES] if has_edges else _cylinder_faces():
+    for unit_face, light in _lit_faces(has_edges=has_edges):
         if faces_towards(lens.centre, face := pose.apply(unit_face * size)):
-            normal = np.cross(unit_face[1] - unit_face[0], unit_face[2] - unit_face[1])
-            light = 0.65 + 0.35 * (normal @ LIGHT) / np.linalg.norm(normal)
             colour = picture.colour([light * channel for channel in params.colour])
             polygons = _fill_face(canvas, lens, face, colour)
             if has_edges and polygons:  # or a box seen head-on would be a flat square
@@ -213,6 +212,23 @@ def obstacle_in_meta(meta: LabelMeta, params: Obstacle, context: Context) -> Lab
 
 def _track_id(context: Context) -> str:
     return f"inserted-{context.episode_key[:8]}"
+
+
+@lru_cache(maxsize=64)
+def _heading(degrees: float) -> Floats:
+    """Kept, since each call of SciPy is slow and an obstacle has the same heading in every frame."""
+    rotation = Transform.from_yaw(np.radians(degrees)).rotation
+    rotation.flags.writeable = False
+    return rotation
+
+
+@cache
+def _lit_faces(*, has_edges: bool) -> list[tuple[Floats, float]]:
+    """Each face of a unit box or cylinder, and how brightly it is lit."""
+    faces = list(UNIT_CORNERS[FACES]) if has_edges else _cylinder_faces()
+    normals = (np.cross(face[1] - face[0], face[2] - face[1]) for face in faces)
+    lights = (0.65 + 0.35 * (normal @ LIGHT) / np.linalg.norm(normal) for normal in normals)
+    return list(zip(faces, lights, strict=True))
 
 
 def _cylinder_faces() -> list[Floats]:

@@ -6,14 +6,14 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 
 from ...geometry.boxes import UNIT_CORNERS
 from ...geometry.lens import Lens
 from ...geometry.transform import Floats
 from ...messages.picture import Picture
 from ...messages.points import Indices, Points
-from ...messages.topic_names import absolute_topic
+from ...rig.rig_file import TopicName
 from ..context import Context
 from ..params import Content, Params, Seconds, setting
 from ..side_inputs import Needs
@@ -27,7 +27,6 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-TopicName = Annotated[str, AfterValidator(absolute_topic)]
 
 
 class OnObjects(Params):
