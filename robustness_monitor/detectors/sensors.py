@@ -1,6 +1,6 @@
 """The kinds of sensor that a detector can read, and which topics go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from enum import Enum
 
 from corruption_injector.errors import InputError, suggest
@@ -71,14 +71,24 @@ def copy_prefix(topics: Sequence[str]) -> str:
     )
 
 
+def own_copy(topic: str, prefix: str, present: Container[str]) -> str:
+    """Return a topic's copy under `prefix` if there is one. A topic that no fault was aimed at has none."""
+    return prefix + topic if prefix + topic in present else topic
+
+
+def tf_topics(rig: Rig, stream: Stream) -> list[str]:
+    """Return the tf topics that the rig reads for a sensor, by their plain names."""
+    return sorted({without_copy_prefix(each.topic) for each in rig.sources_for(stream) if each.is_tf})
+
+
 def companions(chosen: Sequence[Stream], available: Sequence[Stream], prefix: str, rig: Rig) -> list[Stream]:
-    """Each camera's CameraInfo, and the robot's tf topics. A topic that no fault was aimed at has no copy."""
+    """Each camera's CameraInfo, and the robot's tf topics."""
     by_name = {stream.topic: stream for stream in available}
     names = [stream.topic for stream in chosen]
 
     def find(name: str, msgtype: str) -> Stream | None:
         plain = name.removeprefix(prefix) if name.startswith(f"{prefix}/") else name
-        found = by_name.get(prefix + plain) or by_name.get(plain)
+        found = by_name.get(own_copy(plain, prefix, by_name))
         return found if found and found.msgtype == msgtype else None
 
     infos = []
@@ -90,8 +100,7 @@ def companions(chosen: Sequence[Stream], available: Sequence[Stream], prefix: st
                     "and there is no such topic."
                 )
             infos.append(info)
-    tf_topics = sorted({without_copy_prefix(each.topic) for each in rig.sources_for(chosen[0]) if each.is_tf})
-    return [*infos, *(tf for name in tf_topics if (tf := find(name, types.TF_MESSAGE)))]
+    return [*infos, *(tf for name in tf_topics(rig, chosen[0]) if (tf := find(name, types.TF_MESSAGE)))]
 
 
 def _named(sensor: DetectorInput, name: str, available: Sequence[Stream]) -> Stream:
