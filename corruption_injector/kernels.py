@@ -37,6 +37,7 @@ def kernel(function: Function) -> Function:
 
 def kernel_input(array: NDArray[Any]) -> NDArray[Any]:
     """A contiguous read-only view. Numba compiles anew for each layout, which would stall a live frame."""
-    view = np.require(array, requirements=["C", "A"]).view()
+    flags = array.flags
+    view = (array if flags.c_contiguous and flags.aligned else array.copy()).view()
     view.flags.writeable = False
     return view

@@ -127,9 +127,9 @@ class Params(BaseModel):
 
 @cache
 def _levels(params: type[Params]) -> dict[str, tuple[list[float], float | None]]:
-    properties = params.model_json_schema()["properties"]
+    extras: dict[str, Any] = {name: field.json_schema_extra for name, field in params.model_fields.items()}
     return {
-        name: (schema["levels"], schema.get("rest"))
-        for name, schema in properties.items()
-        if "levels" in schema
+        name: (extra["levels"], extra.get("rest"))
+        for name, extra in extras.items()
+        if isinstance(extra, dict) and "levels" in extra
     }
