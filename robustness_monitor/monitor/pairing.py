@@ -48,6 +48,7 @@ PATIENCE = 3 * SECOND
 LEDGER_MEMORY = 30 * SECOND
 TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far to either side
 OVERDUE = f"their labels or clean detections came over {LONGEST_WAIT // SECOND} s after the answers"
+NOT_STARTED = "the detector had not yet answered, and may have been waiting for an injector"
 MAX_SCANS, MAX_ALARMS = 64, 200
 
 
@@ -127,6 +128,8 @@ class Pairing:
         self._scene: str | None = None
         # Without labels, it gets the topic, time and faults of each answer that has no clean partner.
         self.on_unpaired: Callable[[str, int, Blame], None] | None = None
+        # Live, by detector: when it first spoke, or infinity. Its inputs may not exist before that.
+        self.starts: dict[str, float] = {}
         self._start_afresh(rig)
 
     def _start_afresh(self, rig: Rig) -> None:
@@ -239,6 +242,8 @@ class Pairing:
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
             self._last_answers[topic] = objects
+            if self.starts.get(topic) == math.inf:
+                self.starts[topic] = now
         if topic == self._settings.reference:
             if len(self._frames) >= MAX_ARRIVALS:
                 self._frames.popleft()
@@ -326,6 +331,8 @@ class Pairing:
         elif answer.delivery == "lost":
             self.reasons.count_lost(topic)
             self._look_for_strays(topic, slot)
+            if not (blame.hits or blame.unknown) and slot.time < self.starts.get(topic, -math.inf):
+                blame = blame._replace(unknown=NOT_STARTED)
         return answer, blame
 
     def _beat(self, topic: str, slot: Slot) -> tuple[int, bool] | None:

@@ -1,5 +1,6 @@
 """The monitor as a node."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -57,6 +58,7 @@ class MonitorNode(PolledNode):
             Monitor(settings, self._keep if run else None, rig=Rig(rig)),
             FineClock(),
         )
+        self._monitor.pairing.starts = dict.fromkeys(settings.detections, math.inf)
         self._publisher = self.create_publisher(message_class(types.STRING), "~/metrics", RELIABLE.profile(10))
         self._inputs, self._sources = Inputs(self, is_patient=wait), settings.sources()
         self._by_topic = {topic: self._inputs.add(self._input(topic)) for topic in self._sources}
@@ -144,12 +146,21 @@ class MonitorNode(PolledNode):
         def connect(msgtype: str, _: Any) -> None:
             source.check(topic, msgtype)
             self._streams[topic] = Stream.of(topic, msgtype)
+            if topic in (self._settings.reference, *self._settings.detections):
+                self._notice_recorded()
 
         only_type = source.msgtypes[0] if len(source.msgtypes) == 1 else None
         on_message = partial(self._feed, topic)
         return Input(
             topic, on_message, msgtype=only_type, on_connect=connect, is_optional=not source.is_required
         )
+
+    def _notice_recorded(self) -> None:
+        """Detections that are played with their labels have no start to wait for, as over the bag itself."""
+        players = publishers_of(self, self.resolve_topic_name(self._settings.reference))
+        for topic in self._settings.detections:
+            if players & publishers_of(self, self.resolve_topic_name(topic)):
+                self._monitor.pairing.starts.pop(topic, None)
 
     def _feed(self, topic: str, data: bytes) -> None:
         reading, arrived = self.reading(), self._by_topic[topic].arrived_ns

@@ -12,6 +12,7 @@ from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
 from robustness_monitor.monitor.monitor_report import Report
+from robustness_monitor.monitor.pairing import NOT_STARTED
 from robustness_monitor.monitor.run_folder import read_frames, read_summary
 
 pytest.importorskip("rclpy", reason="rclpy is not installed")
@@ -106,3 +107,24 @@ def test_a_tf_fault_counts_against_the_lidar_detector_only_on_its_mount(
     peer.until(lambda: detector().run and detector().run.frames > 20)
     peer.until(lambda: "spatial_misalignment" in (detector().current, *detector().unreached))
     assert (detector().current == "spatial_misalignment", not detector().unreached) == (is_reached, is_reached)
+
+
+@pytest.mark.slow
+def test_silence_is_a_clean_miss_only_once_the_detector_has_spoken(peer, start):
+    """This detector waits for an injector, which the graph does not show."""
+    metrics = peer.listen("/monitor/metrics", types.STRING)
+    start("detect", "--wait")
+    start("monitor", "--wait")
+    peer.repeat(peer.advertise("/labels", types.DETECTIONS_3D), objects(SECOND, ("car", 10, 0, 1)))
+
+    def detector():
+        return only(Report.decode(metrics[-1]))
+
+    peer.until(lambda: metrics and (detector().run or sum(detector().unknown.values()) > 10))
+    assert (detector().run, list(detector().unknown)) == (None, [NOT_STARTED])
+
+    answers = peer.advertise(*DETECTIONS)
+    peer.until(answers.get_subscription_count)
+    peer.until(lambda: answers.publish(objects(9 * SECOND, ("car", 10, 0, 1))) or detector().run)
+    peer.until(lambda: detector().run.frames > 20)
+    assert (detector().current, detector().run.recall) == ("clean", 0)
