@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from ..files import replace_text
+from ..long_lived import long_lived
 from ..ownership import check_output_file
 from .options import PATH, force_option, msg_path_option, read_rig_file, rig_option
 from .terminal import note
@@ -26,11 +27,12 @@ def info(
     msg_paths: tuple[Path, ...],
 ) -> None:
     """Show a bag's topics, what each sensor is taken to be, its tf tree, and the faults that apply."""
-    from ..bags.bag_rig import read_rig
-    from ..bags.reader import open_bag
-    from ..bags.survey import survey
-    from ..rig.saving import is_saved_rig, rig_file_text
-    from .info_view import print_survey
+    with long_lived():
+        from ..bags.bag_rig import read_rig
+        from ..bags.reader import open_bag
+        from ..bags.survey import survey
+        from ..rig.saving import is_saved_rig, rig_file_text
+        from .info_view import print_survey
 
     if save_rig is not None:
         inputs = [path, *filter(None, [rig_path])]
