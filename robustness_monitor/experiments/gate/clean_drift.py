@@ -76,7 +76,10 @@ def _kept_share(earlier: dict[str, list[Message]], now: dict[str, list[Message]]
 def changed_cleans(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[str]:
     """Yield a warning for each output that is measured against a clean run which is not the earlier one."""
     measures = now.plan.setup.measures
-    topics = [*measures.outputs, *(each.producer.topic for each in now.detectors if each.producer.is_trajectory and not measures.truth)]
+    topics = [
+        *measures.outputs,
+        *(each.producer.topic for each in now.detectors if each.producer.is_trajectory and not measures.truth),
+    ]
     ours, theirs = (_clean_digests(*each) for each in ((folder, now), (earlier_folder, earlier)))
     for topic in dict.fromkeys(topics):
         if now.is_repeatable and ours[topic] and theirs[topic] and ours[topic] != theirs[topic]:

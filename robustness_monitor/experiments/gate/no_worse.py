@@ -140,7 +140,10 @@ def compare(now: StoredSweep, earlier: StoredSweep) -> list[MetricChange]:
 
 def cautions(now: StoredSweep, earlier: StoredSweep) -> list[str]:
     """Return sentences on what a comparison leaves out."""
-    return [*uncompared(now.result, earlier.result), *changed_cleans(now.folder, now.result, earlier.folder, earlier.result)]
+    return [
+        *uncompared(now.result, earlier.result),
+        *changed_cleans(now.folder, now.result, earlier.folder, earlier.result),
+    ]
 
 
 def _figures(now: StoredSweep, earlier: StoredSweep) -> Iterator[tuple[str, Meaning, _Side, _Side]]:
