@@ -7,6 +7,7 @@ import click
 from corruption_injector.cli.options import PATH, Number, options, rig_option, split_words
 from corruption_injector.cli.terminal import note, progress_bar, warn
 from corruption_injector.errors import InputError
+from corruption_injector.long_lived import long_lived
 
 from .score_options import class_map_option, class_option
 from .sweep_system import system_options
@@ -137,7 +138,7 @@ def sweep(
         pool = stack.enter_context(
             workers.cluster_workers(scheduler, warn) if scheduler else workers.local_workers(slots)
         )
-        with workers.long_lived():
+        with long_lived():
             from ..experiments import store
             from ..experiments.gate import comparable, no_worse
             from ..experiments.gate.requirements import read_requirements

@@ -43,6 +43,12 @@ def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpe
             yield from [spec] * any(each in sensors or _is_calibration(each) for each in hit)
         else:
             yield from _on_these(spec, hit, sensors, streams, rig)
+        if "apply_to" in fault.params.model_fields:  # by default it moves the cameras' mounts, in tf
+            name = f"{spec.id}_lidar" if Kind.CAMERA in kinds else spec.id
+            moved = spec.model_copy(update={"id": name, "params": {"apply_to": "data"}})
+            yield from _on_these(
+                moved, [], [each for each in sensors if rig.kind(each) is Kind.LIDAR], streams, rig
+            )
 
 
 def why_not(spec: FaultSpec, bag: Bag, rig: Rig) -> str | None:

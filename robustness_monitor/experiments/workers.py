@@ -5,7 +5,6 @@ The cells' code is imported late, so that the workers can load it at the same ti
 
 from __future__ import annotations
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -25,6 +24,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from corruption_injector.errors import InputError
+from corruption_injector.long_lived import long_lived
 
 if TYPE_CHECKING:
     from .outcome import Outcome, Task
@@ -32,17 +32,6 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 10
 # Cells that wait on a cluster hold their inputs in its scheduler's memory.
 MOST_QUEUED = 256
-
-
-@contextmanager
-def long_lived() -> Iterator[None]:
-    """For imports. The collector would walk all that Numba and SciPy hold, again and again, and at the exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class Workers:

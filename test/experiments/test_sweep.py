@@ -472,5 +472,6 @@ def test_the_open_suites_take_every_fault_that_applies_to_their_sensors(drive_ba
     types_of = [{spec.type for spec in each.values()} for each in (lidar, camera, everything)]
     assert types_of[2] == {each.name for each in all_faults() if each.handlers.keys() <= CONTENT_NAMES.keys()}
     assert (types_of[0] | types_of[1] < types_of[2], camera["fog"].topic) == (True, "/camera/*t/image_raw")
+    assert lidar["spatial_misalignment"].params == {"apply_to": "data"}
     with open_bag(write_scans(tmp_path / "bare", is_labelled=False)) as bag:
         assert "needs /labels" in why_not(lidar["local_cutout"], bag, read_rig(bag))

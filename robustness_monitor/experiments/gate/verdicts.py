@@ -24,10 +24,12 @@ def as_verdicts(changes: Iterable[MetricChange]) -> Iterator[RequirementResult]:
 def _finding(change: MetricChange) -> str:
     if change.now is None or change.outcome == "unmeasured":
         return f"{change.metric} was {change.earlier:.4g}, and cannot be compared now ({change.cause})"
+    if change.now == change.earlier:
+        return f"{change.metric} is still {change.now:.5g}"
     advice = f" (if that is no loss, say so with --higher or --lower {change.metric})" * (
         change.outcome == "changed"
     )
-    return f"{change.metric} went from {change.earlier:.4g} to {change.now:.4g}{advice}"
+    return f"{change.metric} went from {change.earlier:.5g} to {change.now:.5g}{advice}"
 
 
 def junit(result: SweepResult) -> bytes:

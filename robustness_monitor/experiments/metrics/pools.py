@@ -16,7 +16,7 @@ PARTS_FILE = "parts.json"
 CELLS_KEPT = 64
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     """One value that a figure is pooled from."""
 
     recording: int
@@ -27,7 +27,7 @@ class Reading(NamedTuple):
 class Pool(NamedTuple):
     """All the values of one figure, and the function that gives it from them or from any part of them."""
 
-    samples: list[Reading]
+    samples: list[Measurement]
     figure: Figure = lambda _: None
     withheld: str | None = None
 
@@ -66,8 +66,8 @@ class PartReader:
 
         `is_partial`: the fault leaves some frames alone, and they do not count.
         """
-        own: list[Reading] = []
-        clean: list[Reading] = []
+        own: list[Measurement] = []
+        clean: list[Measurement] = []
         causes: tuple[list[str], list[str]] = [], []
         pooling, lacking = "mean", 0
         for cell in cells:
@@ -94,7 +94,7 @@ class PartReader:
             return Pool([], withheld=str(error)), Pool([], withheld=str(error))
         return Pool(own, figure, next(iter(causes[0]), None)), Pool(clean, figure, next(iter(causes[1]), None))
 
-    def _official(self, name: str, clean: Sequence[Reading]) -> Figure:
+    def _official(self, name: str, clean: Sequence[Measurement]) -> Figure:
         if not clean:
             raise InputError("the protocol could score none of these frames")
         return official_figure(name, [each.value for each in clean], self._classes)
@@ -108,8 +108,8 @@ class PartReader:
         return parts
 
 
-def _samples(part: Part, recording: int, *, is_partial: bool = False) -> list[Reading]:
+def _samples(part: Part, recording: int, *, is_partial: bool = False) -> list[Measurement]:
     if part.frames is None:
-        return [Reading(recording, None, value) for value in part.values]
+        return [Measurement(recording, None, value) for value in part.values]
     rows = zip(part.frames, part.values, part.touched, strict=False)
-    return [Reading(recording, at, value) for at, value, is_touched in rows if is_touched or not is_partial]
+    return [Measurement(recording, at, value) for at, value, is_touched in rows if is_touched or not is_partial]
