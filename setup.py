@@ -12,6 +12,7 @@ MANIFEST = ElementTree.parse(HERE / "package.xml")
 ROS_WHEELS = [
     "ros-jazzy-rclpy[fastrtps]",
     "ros-jazzy-diagnostic-msgs",
+    "ros-jazzy-nav-msgs",
     "ros-jazzy-sensor-msgs",
     "ros-jazzy-std-srvs",
     "ros-jazzy-visualization-msgs",

@@ -36,7 +36,7 @@ def kitti(folder: Path) -> list[Message]:
 
 def sensors_in(messages: Iterable[Message]) -> list[str]:
     rig = Rig()
-    return sorted({each.topic for each in messages if rig.kind(each.stream).is_sensor})
+    return sorted({each.topic for each in messages if rig.kind(each.stream).is_watched})
 
 
 def watch(messages: Iterable[Message], health: Health) -> HealthHistory:

@@ -8,6 +8,8 @@ from ..errors import InputError
 from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message
+from ..messages.motion import IMU
+from ..rig.rates import STAMPS_USED
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
 from ..rig.sensor import UnknownFactError
@@ -28,6 +30,9 @@ def read_rig(
     rig.announce(topic.stream for topic in bag.topics)
     for message in filter(None, map(mend, (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)))):
         rig.feed(message)
+    for topic in (each for each in bag.topics if each.msgtype == IMU):
+        for message in islice(bag.messages([topic]), STAMPS_USED):
+            rig.rates.feed(message)
     _check_tf_names(rig)
     return rig
 

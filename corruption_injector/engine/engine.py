@@ -15,6 +15,7 @@ from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .fault_progress import FaultProgress
 from .ledger import Outcome, Record, SensorUsed
+from .odometers import Odometers
 from .planning import Job, PlannedFault, Planner
 from .stack import FaultStack, StackResult
 from .static_tf import StaticTf, lasting_steps
@@ -57,6 +58,7 @@ class Engine:
         self._delayed = DelayQueue()
         self._planner = Planner(scenario, self.rig)
         self._waiting = WaitingRoom(self.rig)
+        self._odometers = Odometers(self.rig)
         self._channels: defaultdict[Stream, _Channel] = defaultdict(_Channel)
         self._statics: dict[Stream, StaticTf] = {}
         self._records: list[Record] = []
@@ -89,6 +91,7 @@ class Engine:
                     self._planner.replace(self.scenario, 0, [spec.id for spec in self.scenario.faults])
                 self._abandon_delayed("dropped", "the clock jumped back")
                 self._waiting.restart()
+                self._odometers.keep_only(())
                 for channel in self._channels.values():
                     channel.repeat = -1
         for static in self._statics.values():
@@ -114,6 +117,8 @@ class Engine:
         channel.repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
         channel.last_stamp = stamp
         steps = self._planner.steps(stream, stamp, channel.repeat, elapsed)
+        if steps:
+            steps = self._odometers.carry(message, steps)
         if stream.is_static_tf:
             self._statics.setdefault(stream, StaticTf(stream, self.rig)).remember(message.data, steps, elapsed)
         if self._marker:
@@ -208,6 +213,7 @@ class Engine:
         starting = {*restart, *(spec.id for spec in scenario.faults if spec not in self.scenario.faults)}
         with self._lock:
             self._planner.replace(scenario, self.timeline.elapsed, starting)
+            self._odometers.keep_only([spec.id for spec in scenario.faults])
             for fault_id in starting:
                 self._since_set.by_fault.pop(fault_id, None)
             for waiting in self._delayed.take_where(self._is_orphaned):

@@ -13,6 +13,7 @@ from ..messages.message import Message, Stream
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
+from ..messages.transforms import Transforms
 from ..rig.rig import Rig
 from ..rig.sensor import Kind, Sensor
 from ..scenario.model import FaultSpec, Scenario
@@ -111,7 +112,8 @@ class Planner:
             spec.id: elapsed if spec.id in starting else self._origins[spec.id] for spec in scenario.faults
         }
         self.scenario, self.needs_tf = scenario, scenario.needs_tf
-        self._aims: dict[tuple[Stream, Kind], list[Aim]] = {}
+        self._aims: dict[tuple[Stream, Kind, int], list[Aim]] = {}
+        self._reckons = any(spec.reckons for spec in scenario.faults)
         self._unsuited: set[Stream] = set()  # whatever their kind turns out to be
         scenario.inform(self._rig)
 
@@ -124,10 +126,16 @@ class Planner:
     def aimed_at(self, stream: Stream) -> list[Aim]:
         if not self._origins or stream in self._unsuited:
             return []
-        if (key := (stream, self._rig.kind(stream))) not in self._aims:
+        # tf goes with an odometry, which may appear later.
+        known = len(self._rig.streams) if self._reckons and stream.is_tf else -1
+        if (key := (stream, self._rig.kind(stream), known)) not in self._aims:
             specs = (spec for spec in self.scenario.faults if spec.targets(stream, self._rig))
-            self._aims[key] = [(spec, spec.content_for(stream)) for spec in specs]
-            if not (self._aims[key] or any(spec.content_for(stream) for spec in self.scenario.faults)):
+            self._aims[key] = [
+                (spec, Transforms if spec.odometries_behind(stream, self._rig) else spec.content_for(stream))
+                for spec in specs
+            ]
+            may_suit = known >= 0 or any(spec.content_for(stream) for spec in self.scenario.faults)
+            if not (self._aims[key] or may_suit):
                 self._unsuited.add(stream)
         return self._aims[key]
 
@@ -146,24 +154,29 @@ class Planner:
         repeat: int,
         elapsed: int,
     ) -> PlannedFault | None:
-        phase = spec.phase(self.age(spec, elapsed))
-        if phase is None or spec.severity == 0:
+        age = self.age(spec, elapsed)
+        # A wheel fault's error outlasts its episode. Until there is one, the odometers take the step out again.
+        lingers = self._reckons and spec.reckons and content is not None
+        phase = spec.phase(age) or (spec.aftermath(age) if lingers else None)
+        if phase is None or (spec.severity == 0 and not lingers):
             return None
         topic = self._rig.sensor_topic(stream.topic)
         key = draw_key(self.scenario.seed, spec.id, topic, stamp, repeat)
         episode_key = draw_key(self.scenario.seed, spec.id, phase.episode)
         # Static tf is one lasting state rather than a run of messages, so it is hit by the episode.
         if unit_draw(draw_key(episode_key if stream.is_static_tf else key, "hit")) >= spec.probability:
-            return None
+            if not lingers:
+                return None
+            phase = phase._replace(ramp=0.0)
         params = spec.fault.params.at(spec.severity, spec.params, phase.ramp)
-        if not params.has_effect:
+        if not (params.has_effect or lingers):
             return None
         return PlannedFault(
             spec,
             content,
             self._origins[spec.id],
             phase.episode,
-            spec.severity * phase.ramp,
+            spec.severity * (phase.ramp if params.has_effect else 1),
             params,
             key,
             episode_key,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from ..errors import InputError
+from ..faults.reckoning import Reckoning
 from ..faults.registry import find_fault
 from ..faults.side_inputs import SideInputs
 from ..messages.message import Message, Stream
@@ -135,7 +136,10 @@ class Replay:
         # What the rig settled is taken from the record, as it may have been settled by a rig file.
         needs = params.needs(content)
         known = SideInputs(
-            anchorage=entry.anchor.anchorage() if entry.anchor else None, mounts=frozenset(entry.draw)
+            anchorage=entry.anchor.anchorage() if entry.anchor else None,
+            mounts=frozenset(entry.draw),
+            rate=entry.draw.get("rate_hz"),
+            odometry_errors=entry.draw if isinstance(params, Reckoning) else {},
         )
-        needs = replace(needs, mounts=False, anchor=None if entry.anchor else needs.anchor)
+        needs = replace(needs, mounts=False, rate=False, anchor=None if entry.anchor else needs.anchor)
         return replace(step, needs=needs, side_inputs=known, sensor_topic=entry.sensor_topic)

@@ -16,6 +16,7 @@ from ..messages import types
 from ..messages.message import Message
 from ..messages.objects import Objects
 from ..rig.level import upright
+from ..rig.rates import FEWEST_STAMPS
 from ..rig.rig import Rig
 from ..rig.sensor import Sensor, UnknownFactError, rig_file_advice
 from .planning import Job, PlannedFault
@@ -85,6 +86,10 @@ class SideInputCache:
     ) -> SideInputs:
         if needs.mounts:
             return SideInputs(mounts=self._rig.camera_mounts(message.topic))
+        if needs.rate:
+            if (rate := self._rig.rates.of(message.topic, 2 if slack else FEWEST_STAMPS)) is None:
+                raise InputError("its stamps do not show its rate; set the parameter rate")
+            return SideInputs(rate=rate)
         if needs.upright:
             return SideInputs(quarter_turns=self._quarter_turns(message, slack))
         if message.stamp is None or message.frame_id is None:

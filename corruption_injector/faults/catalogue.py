@@ -6,6 +6,7 @@ from .camera import blur, exposure, glare_and_dirt
 from .camera import noise as pixel_noise
 from .lidar import noise as point_noise
 from .lidar import sparsity, wet_ground
+from .navigation import blunders, estimates, gnss, imu, joints, magnetometer, rangers, wheels
 from .objects import camouflage, deformation, hiding, local, object_lists, obstacles
 from .timing import clocks, delivery
 from .weather import fog, precipitation

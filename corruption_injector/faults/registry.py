@@ -15,6 +15,7 @@ from ..messages.codecs import content_of, is_content
 from ..messages.definitions import full_type_name
 from ..messages.label_meta import LabelMeta
 from ..messages.message import Message, Stream
+from ..messages.motion import MOTION_NAMES
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
@@ -39,6 +40,12 @@ CONTENT_NAMES: dict[Content, str] = {
     Message: "any",
 }
 ANY_LIDAR = (Points, PlanarPoints)
+_NAMES: dict[Content, str] = dict([*MOTION_NAMES.items(), *CONTENT_NAMES.items()])
+
+
+def content_name(stream: Stream) -> str | None:
+    """Return what a topic carries, in the words of `Fault.applies_to`."""
+    return _NAMES.get(content_of(stream) or stream.msgtype)
 
 
 @dataclass(frozen=True)
@@ -56,10 +63,9 @@ class Fault:
     @property
     def applies_to(self) -> list[str]:
         own = (
-            each if isinstance(each, str) else each.__name__
-            for each in self.handlers.keys() - CONTENT_NAMES.keys()
+            each if isinstance(each, str) else each.__name__ for each in self.handlers.keys() - _NAMES.keys()
         )
-        return [name for content, name in CONTENT_NAMES.items() if content in self.handlers] + sorted(own)
+        return list(dict.fromkeys(name for each, name in _NAMES.items() if each in self.handlers)) + sorted(own)
 
     def content_for(self, stream: Stream) -> Content | None:
         """The form in which this fault takes a topic's messages, or None if it cannot."""

@@ -1,7 +1,8 @@
 """What a fault may need to know beyond its own message."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ..geometry.lens import Lens
 from ..geometry.transform import Transform
@@ -35,10 +36,11 @@ class Needs:
     anchor: Anchor | None = None
     mounts: bool = False
     upright: bool = False  # which side of the image is up
+    rate: bool = False  # an IMU's sample rate
     max_wait: float = 0.2
 
     def __bool__(self) -> bool:
-        return bool(self.boxes or self.camera or self.anchor or self.mounts or self.upright)
+        return bool(self.boxes or self.camera or self.anchor or self.mounts or self.upright or self.rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,8 @@ class SideInputs:
     anchorage: Anchorage | None = None
     mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
     quarter_turns: int = 0  # clockwise, from the top of the image to where up is
+    rate: float | None = None  # in Hz
+    odometry_errors: Mapping[str, Any] = field(default_factory=dict)  # by child frame, as the ledger has them
     missing: str | None = None  # why the needs were not met
 
     def boxes(self) -> Objects:
@@ -61,6 +65,11 @@ class SideInputs:
         if self.lens is None:
             raise UnsupportedContentError(self.missing or "it needs the camera's projection")
         return self.lens.for_image(picture.size)
+
+    def sample_rate(self) -> float:
+        if self.rate is None:
+            raise UnsupportedContentError(self.missing or "it needs the parameter rate")
+        return self.rate
 
     def anchored(self) -> Anchorage:
         if self.anchorage is None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ..errors import InputError
-from ..messages import types
+from ..messages import motion, types
 from ..messages.beams import RING_NAMES
 from ..messages.cloud import Cloud
 from ..messages.cloud_points import INTENSITY_NAMES, read_points
@@ -17,15 +17,23 @@ from ..messages.message import Message, Stream
 from ..messages.picture import Picture, Pixels
 from ..messages.pixel_formats import DEPTH_ENCODINGS
 from ..messages.points import PlanarPoints, Points
-from ..messages.topic_names import META_SUFFIX
+from ..messages.topic_names import META_SUFFIX, without_copy_prefix
 from .frames import looks_along_z
 from .sensor import Fact, Kind
 
 MOST_RADAR_POINTS = 5000
 _BY_TYPE = {
-    "sensor_msgs/msg/Imu": Kind.IMU,
-    "sensor_msgs/msg/NavSatFix": Kind.GNSS,
-    "sensor_msgs/msg/Range": Kind.RANGE,
+    motion.IMU: Kind.IMU,
+    motion.FIX: Kind.GNSS,
+    motion.RANGE: Kind.RANGE,
+    motion.ODOMETRY: Kind.ODOMETRY,
+    motion.POSE: Kind.POSE,
+    motion.TWIST: Kind.TWIST,
+    motion.MAGNETIC_FIELD: Kind.MAGNETOMETER,
+    motion.JOINT_STATE: Kind.JOINTS,
+    # Without a covariance, these are as often a goal, a command or the truth as they are measured.
+    motion.BARE_POSE: Kind.OTHER,
+    motion.BARE_TWIST: Kind.OTHER,
     **dict.fromkeys(types.LIVOX_TYPES, Kind.LIDAR),
 }
 _RADAR_FIELDS = re.compile(r"rcs|doppler|snr|range_?rate|radial|velocity|^v[xr]?(_comp)?$")
@@ -42,6 +50,10 @@ _DEPTH_WORDS = {
 }
 _USUAL_LABELS = "/labels"
 _TRUTH_WORDS = re.compile(r"truth|label|annotat|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
+# Motion capture, and the odometry that CARLA's bridge reads from the simulator.
+_TRUE_POSE_WORDS = re.compile(r"(?<![a-z])true(?![a-z])|mocap|vicon|optitrack|vrpn|^/carla/[^/]+/odometry$")
+_CONVERTED_POSE = "/pose"  # where `convert` puts a data set's true pose
+_COMMAND_WORDS = re.compile(r"(?<![a-z])(cmd|commands?|goal|target|setpoint|desired|initial_?pose)(?![a-z])")
 _DETECTION_WORDS = re.compile(r"detect|fusion|fused", re.IGNORECASE)
 
 
@@ -53,6 +65,8 @@ def has_telling_content(stream: Stream) -> bool:
 def kind_by_name(stream: Stream) -> Fact:
     """Return the kind of a topic that is no object list, from its type and name alone."""
     content, name = content_of(stream), stream.topic.lower()
+    if stream.msgtype in motion.MOTION_NAMES:
+        return _motion_kind(stream.msgtype, without_copy_prefix(name))
     if stream.msgtype in _BY_TYPE or stream.msgtype.startswith("radar_msgs/"):
         return Fact(_BY_TYPE.get(stream.msgtype, Kind.RADAR), "its type")
     if content not in (Points, PlanarPoints, Picture):
@@ -98,6 +112,16 @@ def kind_of_list(topic: str, frame: str, topics: Collection[str], *, is_truth_st
     if _DETECTION_WORDS.search(topic) and topic + META_SUFFIX not in topics:
         return Fact(Kind.DETECTIONS, "its name")
     return Fact(Kind.LABELS, "nothing shows that it is not the ground truth")
+
+
+def _motion_kind(msgtype: str, name: str) -> Fact:
+    is_converted = msgtype == motion.BARE_POSE and name == _CONVERTED_POSE
+    if is_converted or _TRUTH_WORDS.search(name) or _TRUE_POSE_WORDS.search(name):
+        return Fact(Kind.TRUE_POSE, "its name")
+    may_be_command = msgtype in (motion.POSE, motion.TWIST, motion.ODOMETRY, motion.JOINT_STATE)
+    if may_be_command and _COMMAND_WORDS.search(name):
+        return Fact(Kind.OTHER, "its name")
+    return Fact(_BY_TYPE[msgtype], "its type")
 
 
 def _cloud_kind(message: Message) -> Fact | None:

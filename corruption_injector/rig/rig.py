@@ -21,6 +21,7 @@ from .attitude import Attitude
 from .cameras import CameraInfos, is_named_rectified
 from .heard import Heard
 from .placement import STATED, Placement
+from .rates import SampleRates
 from .rig_file import RigFile
 from .sensor import Fact, Kind, Sensor, UnknownFactError
 from .tf_trees import TfTrees, namespace_of
@@ -37,6 +38,7 @@ class Rig:
     def __init__(self, stated: RigFile | None = None) -> None:
         self.stated = stated or RigFile()
         self._trees, self._infos = TfTrees(), CameraInfos()
+        self.rates = SampleRates()
         self._streams: dict[str, Stream] = {}
         self._heard: dict[str, Heard] = {}
         self._guessed_kinds: dict[Stream, Fact] = {}
@@ -112,6 +114,8 @@ class Rig:
                 pass
         elif stream.msgtype == types.CAMERA_INFO:
             self._infos.feed(message)
+        else:
+            self.rates.feed(message)
 
     def restart(self) -> None:
         """Forget what has moved, after the clock jumps back."""

@@ -24,13 +24,41 @@ class Kind(str, Enum):
     IMU = "imu"
     GNSS = "gnss"
     RANGE = "range"
+    ODOMETRY = "odometry"
+    POSE = "pose"
+    TWIST = "twist"
+    MAGNETOMETER = "magnetometer"
+    JOINTS = "joints"
+    TRUE_POSE = "true_pose"  # the ground truth of the robot's own motion
     LABELS = "labels"  # the ground truth, or a list that may be it
     DETECTIONS = "detections"
     OTHER = "other"
 
     @property
     def is_sensor(self) -> bool:
-        return self not in (Kind.LABELS, Kind.DETECTIONS, Kind.OTHER)
+        return not self.is_truth and self not in (Kind.DETECTIONS, Kind.OTHER)
+
+    @property
+    def is_truth(self) -> bool:
+        """Whether faults spare it unless they name it."""
+        return self in (Kind.LABELS, Kind.TRUE_POSE)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether health watches it unasked. These others may repeat or pause while the robot stands."""
+        return self.is_sensor and self not in (
+            Kind.ODOMETRY,
+            Kind.POSE,
+            Kind.TWIST,
+            Kind.MAGNETOMETER,
+            Kind.JOINTS,
+        )
+
+
+MOTION_KINDS = (
+    *(Kind.IMU, Kind.GNSS, Kind.ODOMETRY, Kind.POSE, Kind.TWIST),
+    *(Kind.MAGNETOMETER, Kind.RANGE, Kind.JOINTS),
+)
 
 
 class Fact(NamedTuple):

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RosUnavailableError
+from ..messages.definitions import Library
 from ..messages.message import Stream
+from ..messages.motion import RANGE
 from .dds import large_message_settings, whole_graph_settings
 from .definitions import installed_definition
 from .generate_messages import PACKAGES, generated, is_generated, is_in_cache, load_generated
@@ -76,10 +78,10 @@ def generated_messages_settings(environment: Mapping[str, str]) -> dict[str, str
 
 def stream_for(topic: str, msgtype: str) -> Stream:
     """For any installed type, since its class tells whether it starts with a header."""
-    field_types = message_class(msgtype).get_fields_and_field_types().values()
-    return Stream(
-        topic, msgtype, next(iter(field_types), None) == "std_msgs/Header", installed_definition(msgtype)
-    )
+    fields = message_class(msgtype).get_fields_and_field_types()
+    is_humble_range = msgtype == RANGE and "variance" not in fields
+    definition = Library().definition(msgtype) if is_humble_range else installed_definition(msgtype)
+    return Stream(topic, msgtype, next(iter(fields.values()), None) == "std_msgs/Header", definition)
 
 
 def _is_ours_to_generate(package: str) -> bool:

@@ -13,10 +13,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from ..errors import InputError
 from ..faults.context import draw_key
 from ..faults.params import DEFAULT_SEVERITY, MAX_SEVERITY, Content, Params
+from ..faults.reckoning import Reckoning
 from ..faults.registry import Fault, find_fault
 from ..faults.side_inputs import NOTHING
 from ..messages import types
 from ..messages.message import Message, Stream
+from ..messages.motion import ODOMETRY
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from ..messages.topic_names import META_SUFFIX, absolute_topic, base_image_topic
@@ -85,6 +87,18 @@ class FaultSpec(Schedule):
         """Whether it was asked to do nothing."""
         return not (self.severity and self.probability and self.at_full_strength.has_effect)
 
+    @property
+    def reckons(self) -> bool:
+        """Whether its error adds up in an odometry's pose."""
+        return issubclass(self.fault.params, Reckoning)
+
+    def odometries_behind(self, stream: Stream, rig: Rig) -> list[Stream]:
+        """Return the Odometry topics whose error it also puts into this one, if that is their robot's tf."""
+        if not (stream.is_tf and self.reckons and self.params.get("tf", True)) or stream.is_static_tf:
+            return []
+        hit = (each for each in rig.streams if each.msgtype == ODOMETRY and self.targets(each, rig))
+        return [] if rig.kind(stream).is_truth else [each for each in hit if stream in rig.sources_for(each)]
+
     def content_for(self, stream: Stream) -> Content | None:
         """The form in which it takes a topic's messages, or None if it cannot, as it is set up."""
         content = self.fault.content_for(stream)
@@ -93,13 +107,15 @@ class FaultSpec(Schedule):
     def targets(self, stream: Stream, rig: Rig) -> bool:
         """Whether it hits a topic. One that it names is a target even if its type is wrong, so as to say so.
 
-        An image's other transports, such as `compressed`, go with it.
+        An image's other transports, such as `compressed`, go with it, and tf goes with an odometry.
         """
         topic = stream.topic
         if topic == self.exact_topic or topic in self.at_full_strength.companions():
             return True
+        if self.odometries_behind(stream, rig):
+            return True
         content = self.content_for(stream)
-        if content is None or topic.endswith(_REFERENCE_SUFFIXES) or (kind := rig.kind(stream)) is Kind.LABELS:
+        if content is None or topic.endswith(_REFERENCE_SUFFIXES) or (kind := rig.kind(stream)).is_truth:
             return False
         if self.topic is not None:
             return fnmatchcase(topic, self.topic) or fnmatchcase(base_image_topic(topic), self.topic)
@@ -113,6 +129,7 @@ class FaultSpec(Schedule):
         content = self.content_for(stream) if self.targets(stream, rig) else None
         needs = self.at_full_strength.needs(content) if content else NOTHING
         required = {needs.boxes: types.DETECTIONS_3D} if needs.boxes else {}
+        required |= {each.topic: ODOMETRY for each in self.odometries_behind(stream, rig)}
         return required | ({rig.camera_info_topic(stream.topic): types.CAMERA_INFO} if needs.camera else {})
 
     def helpful_streams(self, stream: Stream, rig: Rig) -> list[Stream]:
@@ -131,6 +148,8 @@ class FaultSpec(Schedule):
         if self.fault.content_for(stream) is None:
             kinds = " or ".join(self.fault.applies_to)
             return f"it works on {kinds} topics, and {stream.topic} is {stream.msgtype}"
+        if self.reckons and stream.is_tf:
+            return f"name the Odometry topic instead, and its edge in {stream.topic} goes with it"
         return f"with these params it does not work on {stream.topic}, a {stream.msgtype} (see docs/faults.md)"
 
 

@@ -56,3 +56,9 @@ class Schedule(BaseModel):
         if self.duration is not None and age >= to_nanoseconds(self.duration):
             return None
         return Phase(episode, min(1.0, age / to_nanoseconds(self.ramp)) if self.ramp else 1.0, age)
+
+    def aftermath(self, elapsed: int) -> Phase:
+        """The phase, at no strength, of the last episode that began. Before the first, that of the first."""
+        since_start = max(elapsed - to_nanoseconds(self.start), 0)
+        episode, age = divmod(since_start, to_nanoseconds(self.every)) if self.every else (0, since_start)
+        return Phase(episode, 0.0, age)

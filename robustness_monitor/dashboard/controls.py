@@ -10,8 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from corruption_injector.errors import InputError, suggest
-from corruption_injector.faults.registry import CONTENT_NAMES, all_faults, find_fault
-from corruption_injector.messages.codecs import content_of
+from corruption_injector.faults.registry import all_faults, content_name, find_fault
 from corruption_injector.messages.message import Stream
 from corruption_injector.ros.status import Status
 from corruption_injector.scenario.schedule import Schedule
@@ -92,7 +91,7 @@ class Controls:
             "status": status,
             "age": self._status.age,
             "problem": self._problem,
-            "kinds": {each.topic: CONTENT_NAMES.get(content_of(each) or object) for each in streams},
+            "kinds": {each.topic: content_name(each) for each in streams},
             "specs": _specs(self._board.scenario),
         }
 

@@ -15,7 +15,7 @@ from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
-from corruption_injector.rig.sensor import Kind
+from corruption_injector.rig.sensor import MOTION_KINDS, Kind
 from corruption_injector.runtime.injector import Injector
 from corruption_injector.runtime.loop import Source, run
 from corruption_injector.scenario.model import FaultSpec, Scenario
@@ -33,12 +33,14 @@ def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpe
     for fault in all_faults():
         try:
             spec = FaultSpec(id=fault.name, type=fault.name)
-            hit = [each for each in streams if spec.targets(each, rig) and rig.kind(each) is not Kind.LABELS]
+            hit = [each for each in streams if spec.targets(each, rig) and not rig.kind(each).is_truth]
         except (InputError, ValidationError):  # it has no defaults
             continue
         if Message in fault.handlers:  # on every sensor at once, a timing fault would leave them in step
             own = [each for each in sensors if each in hit and rig.sensor_topic(each.topic) == each.topic]
             yield from _one_each(spec, own)
+        elif set(fault.params.default_kinds) & set(MOTION_KINDS):  # a filter's sensors fail one at a time
+            yield from _one_each(spec, [each for each in sensors if each in hit])
         elif Kind.LIDAR in kinds and Kind.CAMERA in kinds:
             yield from [spec] * any(each in sensors or _is_calibration(each) for each in hit)
         else:
@@ -79,9 +81,7 @@ def _on_these(
     start, end = (os.path.commonprefix([name[::way] for name in names])[::way] for way in (1, -1))  # noqa: RUF071
     glob = f"{start}*{end}"
     shared = spec.model_copy(update={"topic": glob})
-    matched = {
-        each.topic for each in streams if shared.targets(each, rig) and rig.kind(each) is not Kind.LABELS
-    }
+    matched = {each.topic for each in streams if shared.targets(each, rig) and not rig.kind(each).is_truth}
     if len(names) > 1 and matched == set(names):
         yield shared
     else:

@@ -46,7 +46,7 @@ def opened(task: Task) -> Iterator[tuple[Bag, Rig]]:
     with open_bag(task.recording.path) as bag:
         if extent_of(bag) != task.recording.extent:
             raise InputError(f"'{bag.path}' is not the bag that the sweep was started with")
-        yield bag, read_rig(bag, stated_rig(task.setup.rig, task.setup.labels))
+        yield bag, read_rig(bag, stated_rig(task.setup.rig, task.setup.labels, task.setup.measures.truth_topic))
 
 
 def _watched(task: Task) -> Outcome:

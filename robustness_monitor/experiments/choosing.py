@@ -70,4 +70,4 @@ def _left_clean(plan: SweepPlan, scenario: Scenario) -> Iterator[str]:
 @contextmanager
 def _opened(plan: SweepPlan, recording: SweptBag) -> Iterator[tuple[Bag, Rig]]:
     with open_bag(recording.path) as bag:
-        yield bag, read_rig(bag, stated_rig(plan.setup.rig, plan.setup.labels))
+        yield bag, read_rig(bag, stated_rig(plan.setup.rig, plan.setup.labels, plan.setup.measures.truth_topic))

@@ -12,6 +12,7 @@ from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.rig.rig_file import RigFile, parse_rig_file
+from corruption_injector.rig.sensor import Kind
 
 from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
@@ -56,6 +57,11 @@ class Measures(BaseModel):
         if self.trajectory_file:
             return f"/{self.trajectory_file}"
         return self.trajectory and self.trajectory.partition("@")[0]
+
+    @property
+    def truth_topic(self) -> str | None:
+        """The topic that holds the true poses and nothing else, as tf does not."""
+        return None if self.truth_file or "@" in (self.truth or "") else self.truth
 
     @property
     def topics(self) -> tuple[str, ...]:
@@ -137,9 +143,10 @@ def extent_of(bag: Bag) -> tuple[int, int, int]:
     return bag.count(), bag.start, bag.end
 
 
-def stated_rig(text: str, labels: str | None) -> RigFile:
-    """Return what the rig file and --labels state."""
-    return parse_rig_file(text).with_labels(labels) if labels else parse_rig_file(text)
+def stated_rig(text: str, labels: str | None, truth: str | None = None) -> RigFile:
+    """Return what the rig file, --labels and --truth state."""
+    stated = parse_rig_file(text).with_labels(labels) if labels else parse_rig_file(text)
+    return stated.with_facts(truth, kind=Kind.TRUE_POSE) if truth else stated
 
 
 def survey(

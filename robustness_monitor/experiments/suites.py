@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from corruption_injector.faults.registry import find_fault
-from corruption_injector.rig.sensor import Kind
+from corruption_injector.rig.sensor import MOTION_KINDS, Kind
 from corruption_injector.scenario.model import FaultSpec
 
 _KITTI_C = (
@@ -46,6 +46,7 @@ SUITES = {
     "timing": Suite(_TIMING),
     "lidar": Suite(kinds=(Kind.LIDAR,)),
     "camera": Suite(kinds=(Kind.CAMERA,)),
+    "navigation": Suite(kinds=MOTION_KINDS),
     "all": Suite(kinds=tuple(kind for kind in Kind if kind.is_sensor)),
     "kitti-c": Suite(_KITTI_C, is_published=True),
     "nuscenes-c": Suite(

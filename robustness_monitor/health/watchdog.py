@@ -126,7 +126,7 @@ class Health(Component):
         return Baseline(sensors={name: each.usual for name, each in self._sensors.items() if each.usual})
 
     def _is_new_sensor(self, stream: Stream) -> bool:
-        return self._is_open and stream.topic not in self._sensors and self.rig.kind(stream).is_sensor
+        return self._is_open and stream.topic not in self._sensors and self.rig.kind(stream).is_watched
 
     def _feed_rigs(self, message: Message) -> None:
         stream, prefix = message.stream, _prefix_of(message.topic)

@@ -92,10 +92,10 @@ def _commands(source: SweepSource, frame: WorstFrame) -> Iterator[str]:
 
 
 def _rig_text(setup: Setup) -> str:
-    """Return the sweep's rig file. Labels under another name are added, so that `corrupt` spares them."""
-    if setup.labels in (None, LABELS_TOPIC):
+    """Return the sweep's rig file. The truth under another name is added, so that `corrupt` spares it."""
+    if setup.labels in (None, LABELS_TOPIC) and not setup.measures.truth_topic:
         return setup.rig
-    return stated_rig(setup.rig, setup.labels).model_dump_json(exclude_none=True)
+    return stated_rig(setup.rig, setup.labels, setup.measures.truth_topic).model_dump_json(exclude_none=True)
 
 
 def _by_hand(source: SweepSource, frame: WorstFrame, producer: Producer) -> Iterator[str]:

@@ -56,7 +56,7 @@ class HealthRole(NodeRole):
     def search(self, node: ComponentNode) -> None:
         watched = self.component.topics
         for topic, msgtype in node.published.items() if self._finds_sensors else ():
-            if topic in watched or not self.rig.kind(Stream(topic, msgtype, has_header=True)).is_sensor:
+            if topic in watched or not self.rig.kind(Stream(topic, msgtype, has_header=True)).is_watched:
                 continue
             # A map is latched, and sent once.
             if (publishers := node.get_publishers_info_by_topic(topic)) and not Delivery.of(

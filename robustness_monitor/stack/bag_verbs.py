@@ -51,7 +51,7 @@ def health_for(
             bag.find(name)
     rig = rig_of_topics(bag, stated)
     feed_static_tf(bag, rig, lambda stream: not stream.topic.startswith(f"{CLEAN_PREFIX}/"))
-    found = [each.name for each in bag.topics if rig.kind(each.stream).is_sensor and not each.is_latched]
+    found = [each.name for each in bag.topics if rig.kind(each.stream).is_watched and not each.is_latched]
     if not (names or found or saved):
         raise InputError(f"'{bag.path}' has no sensor topics of a known type. Name some with --topic.")
     return Health(map(absolute_topic, names or [*found, *saved]), settings, rig)

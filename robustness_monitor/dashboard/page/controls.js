@@ -2,6 +2,7 @@ import { Refusal, get, post } from "./api.js";
 import { $, STALE_AFTER, brief, count, html, markAge, offer, say, show } from "./dom.js";
 
 const GROUPS = { cloud: "LiDAR", scan: "LiDAR", image: "Camera", objects: "Object lists", any: "Timing and delivery" };
+const MOTION = ["imu", "gnss", "odometry", "pose", "twist", "magnetometer", "range", "joints"];
 let catalogue, injector, changing = "";
 
 export async function loadCatalogue() {
@@ -9,7 +10,7 @@ export async function loadCatalogue() {
   const groups = new Map();
   for (const { name, applies_to: kinds } of catalogue.faults) {
     const isBoth = kinds.includes("cloud") && kinds.includes("image");
-    const group = isBoth ? "LiDAR and camera" : GROUPS[kinds[0]] ?? "Calibration";
+    const group = isBoth ? "LiDAR and camera" : MOTION.includes(kinds[0]) ? "Navigation" : GROUPS[kinds[0]] ?? "Calibration";
     groups.set(group, [...(groups.get(group) ?? []), html("option", { value: name }, name)]);
   }
   show($("#fault-type"), [...groups.keys()].sort().map((label) => html("optgroup", { label }, groups.get(label))));
@@ -60,7 +61,7 @@ const specOf = (id) => injector.specs.find((spec) => spec.id === id);
 const chosenFault = () => catalogue.faults.find((fault) => fault.name === $("#fault-type").value);
 
 function offerTopics() {
-  const kinds = chosenFault()?.applies_to ?? [];
+  const kinds = (chosenFault()?.applies_to ?? []).filter((kind, _, all) => kind !== "tf" || !all.includes("odometry")); // tf goes with its odometry
   const suited = Object.entries(injector?.kinds ?? {}).filter(([, kind]) => kinds.includes("any") || kinds.includes(kind));
   const topics = new Set([...suited.map(([topic]) => topic), changing && specOf(changing)?.topic].filter(Boolean));
   offer($("#fault-topic"), [["", topics.size ? "All that it suits" : "None suits it"], ...[...topics].map((topic) => [topic, topic])]);

@@ -1,0 +1,1 @@
+"""Faults of the sensors that a robot finds its way by."""
