@@ -20,6 +20,7 @@ from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.faults.registry import Fault, all_faults
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.motion import MOTION_NAMES
 from corruption_injector.runtime.injector import Injector
 from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.loading import parse_scenario
@@ -60,6 +61,7 @@ def main() -> None:
         each
         for each in all_faults()
         if (each.name not in REQUIRED if others else each.name in arguments.faults)
+        and not (others and each.handlers.keys() & MOTION_NAMES.keys())
     ]
 
     found: dict[tuple[str, float], list[Episode]] = defaultdict(list)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..messages.image import Image
+from ..messages.motion import MOTION_NAMES
+from ..messages.types import typestore
 from .arrays import corrupt
 from .context import NO_HEADER
 from .params import MAX_SEVERITY
@@ -15,6 +17,8 @@ SIDE = 96
 
 
 def precompile_faults() -> None:
+    for msgtype in MOTION_NAMES:
+        typestore().get_msgdef(msgtype)
     rng = np.random.default_rng(0)
     scan = rng.uniform((14, -2, -2, 0.1), (16, 2, 0, 1), (300, 4)).astype(np.float32)
     images = [rng.integers(256, size=(SIDE, SIDE, 3)).astype(dtype) for dtype in (np.uint8, np.uint16)]

@@ -97,7 +97,8 @@ class FaultSpec(Schedule):
         if not (stream.is_tf and self.reckons and self.params.get("tf", True)) or stream.is_static_tf:
             return []
         hit = (each for each in rig.streams if each.msgtype == ODOMETRY and self.targets(each, rig))
-        return [] if rig.kind(stream).is_truth else [each for each in hit if stream in rig.sources_for(each)]
+        own = [each for each in hit if any(tf.topic == stream.topic for tf in rig.sources_for(each))]
+        return [] if rig.kind(stream).is_truth else own
 
     def content_for(self, stream: Stream) -> Content | None:
         """The form in which it takes a topic's messages, or None if it cannot, as it is set up."""

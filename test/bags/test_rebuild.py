@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 import pytest
+from motion_samples import START as MOTION_START
+from motion_samples import drive
 from samples import (
     LIDAR,
     MS,
@@ -116,7 +118,9 @@ def test_messages_without_stamps_are_found_though_the_injector_joined_late(cli, 
 @pytest.mark.slow
 def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
     left_only = [message for message in recorded(SyntheticDrive(1, 0.3)) if "right" not in message.topic]
-    clean = write_bag(tmp_path / "clean", left_only)
+    start = min(message.time for message in left_only)
+    motion = [each.at(each.time - MOTION_START + start) for each in drive(4) if not each.stream.is_tf]
+    clean = write_bag(tmp_path / "clean", sorted(left_only + motion, key=lambda message: message.time))
     rebuilt = []
     for fault in all_faults():
         out, again = tmp_path / "out", tmp_path / "again"
@@ -125,7 +129,10 @@ def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
             first, second = ([row for row in read_bag(path) if row[0] != LEDGER_TOPIC] for path in (out, again))
             assert sorted(first) == sorted(second), fault.name
             rebuilt.append(fault)
-    assert all(fault.applies_to == ["objects"] for fault in all_faults() if fault not in rebuilt)
+    left_out = {
+        fault.name for fault in all_faults() if fault not in rebuilt and fault.applies_to != ["objects"]
+    }
+    assert left_out == {"imu_clipping"}  # nothing reaches its limits
 
 
 def test_shed_and_failed_messages_stay_so(cli, tmp_path):

@@ -135,7 +135,7 @@ def test_preview_draws_a_row_per_fault_and_sensor(cli, drive_bag, tmp_path):
 
 
 def test_the_docs_describe_every_fault_as_the_registry_does():
-    text = (ROOT / "docs/faults.md").read_text()
+    text = "".join((ROOT / "docs" / name).read_text() for name in ("faults.md", "navigation-faults.md"))
     assert [
         fault.name
         for fault in all_faults()

@@ -14,6 +14,7 @@ from corruption_injector.faults.registry import all_faults, find_fault
 from corruption_injector.messages import types
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
+from corruption_injector.messages.motion import MOTION_NAMES
 from corruption_injector.messages.objects import Objects
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.transforms import Transforms
@@ -33,7 +34,9 @@ OTHER_PIXELS = ("binned", "cropped", "plumb_bob", "fisheye", "rational")
 OTHER_AXES = ("tilted", "inverted", "sideways", "in_map", "in_map_unnamed", "all_at_once")
 # These draw along the message's own axes, so only the lengths of their moves are the same.
 ALONG_AXES = ("noise", "crosstalk", "sunlight")
-CASES = {fault.name: (fault.name, {}) for fault in all_faults() if "apply_to" not in fault.params.model_fields}
+# The drive has no motion sensors, and their faults do not ask where a sensor is.
+FAULTS = [fault for fault in all_faults() if not fault.handlers.keys() & MOTION_NAMES.keys()]
+CASES = {fault.name: (fault.name, {}) for fault in FAULTS if "apply_to" not in fault.params.model_fields}
 CASES |= {
     "obstacle_in_map": ("ghost_obstacle", {"fixed_in": "map", "y": 3}),
     "obstacle_by_body": ("ghost_obstacle", {"frame": "base_link", "x": 9, "y": -2}),
@@ -164,5 +167,5 @@ def test_each_fault_does_the_same_in_disguise(name):
 
 
 def test_every_fault_has_a_case_that_changes_the_plain_drive():
-    assert {fault for fault, _ in CASES.values()} == {fault.name for fault in all_faults()}
+    assert {fault for fault, _ in CASES.values()} == {fault.name for fault in FAULTS}
     assert [case for case in CASES if not expected(case)[1]] == []
