@@ -1,16 +1,23 @@
 """A real scheduler and two real workers, on loopback."""
 
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
-from sweeping import held, prepare, result, wait_for
+from samples import ROOT
+from sweeping import THINNING, figures, held, prepare, result, wait_for, write_scans
 
 if find_spec("distributed") is None and not os.environ.get("CI"):
     pytest.skip("Dask is not installed", allow_module_level=True)
+
+QUIET = {
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 def test_a_sweep_that_loses_one_of_two_workers_equals_the_local_one(cli, tmp_path, monkeypatch):
@@ -22,12 +29,8 @@ def test_a_sweep_that_loses_one_of_two_workers_equals_the_local_one(cli, tmp_pat
     from distributed import LocalCluster
 
     (tmp_path / "code/hold").touch()
-    quiet = {
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
     with (
-        LocalCluster(n_workers=0, host="127.0.0.1", protocol="tcp://", **quiet) as cluster,
+        LocalCluster(n_workers=0, host="127.0.0.1", protocol="tcp://", **QUIET) as cluster,
         ThreadPoolExecutor(1) as pool,
     ):
         command = [
@@ -61,3 +64,17 @@ def test_a_sweep_that_loses_one_of_two_workers_equals_the_local_one(cli, tmp_pat
     for cell in (tmp_path / "local/cells").iterdir():
         for name in ("frames.jsonl", "ledger.jsonl"):
             assert (tmp_path / "remote/cells" / cell.name / name).read_text() == (cell / name).read_text()
+
+
+def test_a_stacks_trials_run_side_by_side_in_one_worker(cli, tmp_path):
+    from distributed import LocalCluster
+
+    (tmp_path / "thin.yaml").write_text(THINNING)
+    stack = shlex.join([sys.executable, str(ROOT / "test/support/stack_node.py")])
+    arguments = "--stack", stack, "--output=/count", "--scenario", tmp_path / "thin.yaml", "--severity=1,5"
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", protocol="tcp://", **QUIET
+    ) as cluster:
+        where = "--out", tmp_path / "out", "--scheduler", cluster.scheduler_address
+        cli("sweep", write_scans(tmp_path / "bag"), *arguments, *where).ok()
+    assert figures(tmp_path / "out", "/count", "change") == [0, 180, 900]
