@@ -23,6 +23,7 @@ from corruption_injector.ros.dds import private_domain
 
 MAX_IDLE_RATIO = 1.15
 MAX_MEMORY_GROWTH = 0.10
+CAMERAS_IN_FOG = 4  # with the LiDAR and tf, and no message lost
 SOAK_SECONDS, SHORT_SECONDS = 300, 15
 NODES = Path(__file__).with_name("live_nodes.py")
 LIDAR, TF = Flow("/lidar", "cloud", 10, 0.04), Flow("/tf", "tf", 100, 0)
@@ -134,10 +135,13 @@ def soak() -> bool:
 def rig() -> bool:
     print(_RIG_HEADER)
     _rig_row("bare relay", 6, None)
-    _rig_row("idle", 6, [])
+    is_met = not _rig_row("idle", 6, []).missing([LIDAR, TF, *cameras(6)])
     for count in (3, 4, 5, 6):
-        _rig_row("fog", count, ["fog:3"])
-    return True
+        result, faulted = _rig_row("fog", count, ["fog:3"]), [LIDAR, *cameras(count)]
+        if count <= CAMERAS_IN_FOG:
+            is_faulted = result.applied >= sum(result.sent[flow.topic] for flow in faulted)
+            is_met &= is_faulted and not result.missing([TF, *faulted])
+    return is_met
 
 
 def overload() -> bool:

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from ..geometry.transform import Floats
 from ..messages.message import Message
 from . import kinds
+from .origin_search import OriginSearch
 from .placement import STATED, Placement
 from .rig_file import SensorEntry
 from .scales import Scales
 from .sensor import Fact, Sensor, UnknownFactError
 
 SCALES = ("intensity_max", "no_return", "bit_depth")
+FRAMES_KEPT = 16
 
 
 class Heard:
@@ -23,6 +24,7 @@ class Heard:
         self._kind: Fact | None = None
         self._scales = Scales()
         self._measured: Message | None = None
+        self._searches: dict[str | None, OriginSearch] = {}
         self.forget()
 
     def forget(self) -> None:
@@ -62,19 +64,24 @@ class Heard:
         return self._unplaced[1]
 
     def placement(
-        self, message: Message, key: object, place: Callable[[Message, Floats | None], Placement]
+        self, message: Message, key: object, place: Callable[[Message, OriginSearch], Placement]
     ) -> Placement:
         """Return it by the first message that tells where the sensor is, and else by this one.
 
-        `key` is all else that it depends on. A search for the beams' origin is slow, so none is repeated.
+        `key` is all else that it depends on.
         """
         last = self._placement[1] if self._placement and self._placement[0] == key else None
         if last is None and self.first.frame_id == message.frame_id:
-            last = place(self.first, None)
+            last = place(self.first, self._search_in(message.frame_id))
         if last is None or not (last.sample.data == message.data or _is_telling(last)):
-            last = place(message, last.passing_origin if last else None)
+            last = place(message, self._search_in(message.frame_id))
         self._placement = key, last
         return last
+
+    def _search_in(self, frame: str | None) -> OriginSearch:
+        if frame not in self._searches and len(self._searches) == FRAMES_KEPT:
+            self._searches.popitem()
+        return self._searches.setdefault(frame, OriginSearch())
 
 
 def _is_telling(placement: Placement) -> bool:

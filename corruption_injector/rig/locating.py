@@ -38,11 +38,11 @@ def locate(
     read: Callable[[], Points],
     tree: TfTree,
     sensor_frames: Collection[str],
-    near: Floats | None = None,
+    find_origin: Callable[[Points], Floats | None],
 ) -> Location:
     """Return where a cloud's sensor is fixed.
 
-    `sensor_frames` are known to belong to a sensor of this cloud's kind. `near` is where it was a moment ago.
+    `sensor_frames` are known to belong to a sensor of this cloud's kind.
     """
     frame = header.frame_id.lstrip("/")
     own = Location(frame, "its messages' frame")
@@ -54,7 +54,7 @@ def locate(
     sensors = {name: pose for name, pose in poses.items() if name in sensor_frames}
     is_shared = in_world or is_named_body(frame) or (bool(sensors) and body_frame(tree, frame) == frame)
 
-    if (origin := BeamRuns.of(points).origin(near)) is not None:
+    if (origin := find_origin(points)) is not None:
         distance = float(np.linalg.norm(origin))
         if not in_world and distance < SAME_PLACE + 0.1:
             return own
@@ -124,7 +124,12 @@ def _could_see_from_origin(xyz: Floats, in_world: bool) -> bool:
         and np.percentile(xyz[:, 2], 2) > -0.15
     ):
         return False
-    return not in_world or bool(np.abs(np.median(xyz[:, :2], axis=0)).max() < 1)
+    return not in_world or all(_is_centred(xyz[:, axis]) for axis in (0, 1))
+
+
+def _is_centred(values: Floats) -> bool:
+    """Whether their median is within a metre of zero. Counting is far quicker than sorting."""
+    return bool(2 * max(np.count_nonzero(values >= 1), np.count_nonzero(values <= -1)) <= len(values))
 
 
 def origin_of_array(points: Points) -> Floats | None:

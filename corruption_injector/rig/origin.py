@@ -24,14 +24,15 @@ class BeamRuns(NamedTuple):
     @classmethod
     def of(cls, points: Points) -> "BeamRuns":
         """A driver stores a laser's returns side by side, or one firing apart."""
-        entries = points.source
-        grid = np.full((int(entries[-1]) + 1 if len(entries) else 0, 3), np.nan)
-        grid[entries] = points.xyz
+        entries, grid = points.source, points.xyz
+        if len(entries) and entries[-1] + 1 != len(entries):
+            grid = np.full((int(entries[-1]) + 1, 3), np.nan, np.float32)
+            grid[entries] = points.xyz
         stride = _stride(grid)
         starts = np.random.default_rng(0).integers(max(len(grid) - 2 * stride, 1), size=4 * MOST_RUNS)
         if len(grid) <= 2 * stride:
             return cls(np.zeros((3, 0, 3)))
-        runs = grid[np.unique(starts) + stride * np.arange(3)[:, None]]
+        runs = grid[np.unique(starts) + stride * np.arange(3)[:, None]].astype(np.float64)
         whole = np.flatnonzero(np.isfinite(runs).all(axis=(0, 2)) & (runs[0] != runs[2]).any(axis=1))
         return cls(runs[:, whole[:: len(whole) // MOST_RUNS + 1]])
 
@@ -56,16 +57,18 @@ class BeamRuns(NamedTuple):
         gaps = np.diff(np.sort(self._directions(origin)[1] @ axis))
         return float(np.median(gaps)) if len(gaps) else 0.0
 
-    def origin(self, near: Floats | None = None) -> Floats | None:
-        """Return the sensor's place, or None if the cloud does not show it. The search starts at `near`."""
+    def origin(self) -> Floats | None:
+        """Return the sensor's place, or None if the cloud does not show it."""
         if self.xyz.shape[1] < LEAST_RUNS:
             return None
-        if near is not None and (found := self._if_clear(*self._descend(near, FOLLOWING_STEP))) is not None:
-            return found
         middle = np.median(self.xyz[1], axis=0)
         starts = (np.zeros(3), *(middle + 2 * side for side in _SIDES))
         cost, place = min(map(self._descend, sorted(starts, key=self.roughness)[:2]), key=lambda end: end[0])
         return self._if_clear(cost, place)
+
+    def origin_near(self, place: Floats) -> Floats | None:
+        """Return the sensor's place if a short search from `place` finds it."""
+        return None if self.xyz.shape[1] < LEAST_RUNS else self._if_clear(*self._descend(place, FOLLOWING_STEP))
 
     def _if_clear(self, cost: float, place: Floats) -> Floats | None:
         is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
@@ -95,5 +98,5 @@ def _stride(grid: Floats) -> int:
     if not len(strides):
         return 1
     starts = np.random.default_rng(0).integers(len(grid) - len(strides), size=200)
-    gaps = np.linalg.norm(grid[starts[:, None] + strides] - grid[starts, None], axis=2)
+    gaps = _lengths(grid.take(starts[:, None] + strides, axis=0) - grid[starts, None].astype(np.float64))
     return int(strides[np.median(np.where(np.isnan(gaps), np.inf, gaps), axis=0).argmin()])

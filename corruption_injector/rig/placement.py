@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from .attitude import Attitude, X, Z
 from .frames import body_frame, ground_frame, is_named_body, is_named_optical, is_world, looks_along_z
 from .locating import Location, locate
 from .origin import BeamRuns
+from .origin_search import OriginSearch
 from .rig_file import SensorEntry
 from .sensor import Fact, Kind, Sensor, UnknownFactError, rig_file_advice
 
@@ -40,7 +41,7 @@ class Placement:
     base_frame: str | None
     sensor_frames: Collection[str]  # of the other sensors of this kind
     camera_frames: Collection[str]
-    near: Floats | None = None  # where the topic's last cloud had its origin
+    search: OriginSearch
 
     def __post_init__(self) -> None:
         self._header = Header(self.sample.stamp or 0, (self.sample.frame_id or "").lstrip("/"))
@@ -85,12 +86,6 @@ class Placement:
         return self.location.is_lasting and (self._content is not Points or len(self._points) > 0)
 
     @property
-    def passing_origin(self) -> Floats | None:
-        """The origin that was found in the sample, if the next message needs a search of its own."""
-        found = self._location
-        return np.array(found.offset) if isinstance(found, Location) and not found.is_lasting else None
-
-    @property
     def is_fixed(self) -> bool:
         """Whether `place` gives the same for every stamp."""
         frame = self.location.frame
@@ -119,8 +114,9 @@ class Placement:
             return Location(entry.frame or frame, STATED, entry.origin or (0, 0, 0), has_axes)
         if self._content is not Points or self.kind not in (Kind.LIDAR, Kind.DEPTH, Kind.SEMANTIC, Kind.RADAR):
             return Location(frame, "its messages' frame")
+        find = partial(self.search.find, self.sample.data)
         return locate(
-            self.sample.topic, self._header, lambda: self._points, self.tree, self.sensor_frames, self.near
+            self.sample.topic, self._header, lambda: self._points, self.tree, self.sensor_frames, find
         )
 
     @cached_property

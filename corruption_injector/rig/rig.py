@@ -9,7 +9,7 @@ from ..errors import InputError, suggest
 from ..geometry.lens import Lens
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
-from ..geometry.transform import IDENTITY, Floats, Transform
+from ..geometry.transform import IDENTITY, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of
@@ -20,6 +20,7 @@ from . import frames, kinds
 from .attitude import Attitude
 from .cameras import CameraInfos, is_named_rectified
 from .heard import Heard
+from .origin_search import OriginSearch
 from .placement import STATED, Placement
 from .rig_file import RigFile
 from .sensor import Fact, Kind, Sensor, UnknownFactError
@@ -347,10 +348,10 @@ class Rig:
     def _placement(self, heard: Heard, message: Message) -> Placement:
         frame, kind = message.frame_id or "", self.kind(message.stream)
 
-        def place(sample: Message, near: Floats | None) -> Placement:
+        def place(sample: Message, search: OriginSearch) -> Placement:
             tree, entry = self.tf(message.topic, frame), self.stated.entry(message.topic)
             others = self._sensor_frames(message, kind, tree), self.camera_frames()
-            return Placement(sample, kind, entry, tree, self.stated.base_frame, *others, near)
+            return Placement(sample, kind, entry, tree, self.stated.base_frame, *others, search)
 
         return heard.placement(message, (kind, frame, self._trees.revision), place)
 

@@ -146,11 +146,17 @@ def test_repeated_static_tf_does_not_place_a_sensor_again():
     assert rig.sensor(LIDAR.topic).origin == pytest.approx((0.9, 0, 1.75))
 
 
-def test_a_cloud_in_map_is_followed_from_its_last_origin(monkeypatch):
+@pytest.fixture
+def tried(monkeypatch):
+    """The places that searches for an origin have tried."""
     tried, roughness = [], BeamRuns.roughness
     monkeypatch.setattr(
         BeamRuns, "roughness", lambda runs, place: tried.append(place) or roughness(runs, place)
     )
+    return tried
+
+
+def test_a_cloud_in_map_is_followed_from_its_last_origin(tried):
     rig, costs = Rig(), []
     for place in ((500, 300, 2), (501, 300.2, 2), (502.5, 300.4, 2), (-4000, 70, 30)):
         moved = moved_cloud(scan(), Transform.from_yaw(0.4, place), "map")
@@ -158,3 +164,44 @@ def test_a_cloud_in_map_is_followed_from_its_last_origin(monkeypatch):
         assert rig.sensor_of(on(LIDAR.topic, types.POINT_CLOUD, moved)).origin == pytest.approx(place, abs=0.1)
         costs.append(len(tried))
     assert max(costs[1:3]) < costs[0] / 2
+
+
+def scatter(seed, frame, centre=0):
+    """Points in no order, which show no origin."""
+    xyz = np.random.default_rng(seed).uniform((-6, -6, -2), (6, 6, 2), (200, 3))
+    return cloud(xyz - np.median(xyz, axis=0) + centre, frame)
+
+
+@pytest.mark.parametrize(
+    ("frames", "centre", "is_known"), [(["map"], 0, True), (["map"], 300, False), (["map", "odom"], 0, True)]
+)
+def test_a_search_that_fails_is_repeated_ever_more_rarely(tried, frames, centre, is_known):
+    rig, searches = Rig(), 0
+    for seed in range(40):
+        for frame in frames:
+            tried.clear()
+            assert ("origin" not in rig.sensor_of(scatter(seed, frame, centre)).unknown) == is_known
+            searches += bool(tried)
+    assert searches == 7 * len(frames)
+
+
+def test_a_scan_is_placed_at_once_after_clouds_that_showed_nothing():
+    rig = Rig()
+    for place in ((500, 300, 2), (-70, 40, 2)):
+        for seed in range(6):
+            assert "origin" in rig.sensor_of(scatter(seed, "map", 300)).unknown
+        moved = on(LIDAR.topic, types.POINT_CLOUD, moved_cloud(scan(), Transform.from_yaw(0.4, place), "map"))
+        assert rig.sensor_of(moved).origin == pytest.approx(place, abs=0.1)
+
+
+def test_tf_that_keeps_changing_shape_starts_no_new_search(tried):
+    rig = Rig()
+    for each in CloudIn("base_link").on(only("lidar", "tf")):
+        rig.feed(each)
+    origin = rig.sensor(LIDAR.topic).origin
+    assert tried
+    tried.clear()
+    for step in range(3):
+        rig.feed(mounts(("base_link", "gripper", Transform.from_yaw(step, (3, 0, 0)))))
+        assert rig.sensor(LIDAR.topic).origin == pytest.approx(origin)
+    assert not tried
