@@ -4,19 +4,17 @@ Scores and uncertainties come from the detections alone. Labels give the answer,
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
-from scipy.special import expit
 
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.geometry.transform import Floats
 
 from ..fusion.rules import LOWEST_UNCERTAINTY
-from ..scoring.files.kitti import read_sightings
+from ..scoring.files.kitti import read_sightings, to_probabilities
 from ..scoring.matching import LEAST_IMAGE_OVERLAP, LOOKALIKES
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from ..scoring.overlap import image_ious, shares_inside
@@ -73,10 +71,8 @@ def _read_source(source: str, paths: Sequence[Path], name: str, notes: list[str]
     frames = _read(paths, "detections", has_scores=True)
     if name not in (classes := _classes(frames)):
         raise InputError(f"The source '{source}' has no '{name}'. {suggest(name, classes)}")
-    if any(((each.scores < 0) | (each.scores > 1)).any() for each in frames.values()):
-        notes.append(f"Some scores of '{source}' lie outside 0 to 1, so all were taken for logits.")
-        frames = {key: replace(each, scores=expit(each.scores)) for key, each in frames.items()}
-    frames = {key: each[each.classes == name] for key, each in frames.items()}
+    convert = to_probabilities(frames.values(), f"'{source}'", notes)
+    frames = {key: convert(each[each.classes == name]) for key, each in frames.items()}
     if not any(
         (each.image_boxes[:, 2:] > each.image_boxes[:, :2]).all(axis=1).any() for each in frames.values()
     ):

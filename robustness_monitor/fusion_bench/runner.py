@@ -3,7 +3,7 @@
 from pathlib import Path
 from random import Random
 
-from corruption_injector.errors import suggest
+from corruption_injector.errors import InputError, suggest
 
 from .config import BUILT_IN_SCENARIOS, BenchDataset, Config
 from .operators import ALL_SENSORS, perturbed
@@ -15,6 +15,8 @@ from .store import read_samples
 def run_benchmark(config: Config, notes: list[str]) -> BenchResult:
     settings, scenarios = config.benchmark, config.scenarios or BUILT_IN_SCENARIOS
     samples, rule = _samples(config.dataset), settings.rule()
+    if not len(samples.labels):
+        raise InputError("The data has no samples to score. Check the config's dataset.")
     # One generator serves the whole run, as in the reference, so a scenario depends on those before it.
     rng, figures = Random(settings.seed), []
     for scenario in scenarios:
@@ -30,8 +32,6 @@ def run_benchmark(config: Config, notes: list[str]) -> BenchResult:
         notes.append(
             f"The data has no sensor '{target}', so operations on it did nothing. {suggest(target, known)}"
         )
-    if not len(samples.labels):
-        notes.append("The data has no samples, so every figure is 0.")
     return BenchResult(
         benchmark_name=settings.name,
         seed=settings.seed,

@@ -73,7 +73,7 @@ class Scores(BaseModel):
 
 
 class DrivingComparison(BaseModel):
-    """Two sides' figures, None where a side has no drives. `change` needs the same routes on both."""
+    """Two sides' figures, None where a side lacks routes. `change` needs the same routes on both."""
 
     drives: tuple[int, int]
     before: Scores | None
@@ -96,24 +96,32 @@ def is_known_route(route: int) -> bool:
 
 
 def generalisation_gap(drives: Sequence[Drive], notes: list[str]) -> DrivingResult:
-    """Base routes against Generalization routes. As in the benchmark, a route may lack its pair."""
+    """Base routes against Generalization routes. A route may lack its pair, but none of its split's seeds."""
     base = [drive for drive in drives if drive.route < GENERALIZATION_OFFSET]
     shifted = [drive._replace(route=drive.route - GENERALIZATION_OFFSET) for drive in drives]
     shifted = [drive for drive in shifted if drive.route >= 0]
     base_routes, shifted_routes = ({drive.route for drive in side} for side in (base, shifted))
-    return _compare(base, shifted, ("Base", "Generalization"), base_routes & shifted_routes, notes)
+    paired = _missing(base, shifted, base_routes & shifted_routes)
+    missing = [_short_of_seeds(side, known) for side, known in zip((base, shifted), paired, strict=True)]
+    if (driven := len(base_routes | shifted_routes)) < len(_PLACES) // 2:
+        notes.append(f"These figures cover {driven} of the benchmark's {len(_PLACES) // 2} pairs of routes.")
+    return _compare(base, shifted, ("Base", "Generalization"), missing, notes)
 
 
 def cost_of_faults(clean: Sequence[Drive], faulted: Sequence[Drive], notes: list[str]) -> DrivingResult:
     """Clean drives against faulted ones. Every route is due on both sides."""
-    return _compare(clean, faulted, ("clean", "faulted"), {drive.route for drive in (*clean, *faulted)}, notes)
+    missing = _missing(clean, faulted, {drive.route for drive in (*clean, *faulted)})
+    return _compare(clean, faulted, ("clean", "faulted"), missing, notes)
 
 
 def _compare(
-    before: Sequence[Drive], after: Sequence[Drive], sides: tuple[str, str], paired: Set[int], notes: list[str]
+    before: Sequence[Drive],
+    after: Sequence[Drive],
+    sides: tuple[str, str],
+    missing: Sequence[list[int]],
+    notes: list[str],
 ) -> DrivingResult:
     """Drives of one route are a pair. Figures are taken over each group's pooled drives, not pair by pair."""
-    missing = _missing(before, after, paired)
     for side, routes in zip(sides, missing, strict=True):
         if routes:
             notes.append(f"Missing {side} results score 0: {len(routes)}, on routes {_listed(routes)}.")
@@ -129,8 +137,8 @@ def _compare(
 
     if alone := _unpaired(before, after):
         notes.append(
-            "No change is given for a group that has a route in one split only, unless all of its HM is lost "
-            f"anyway. Drive the other half of these routes: {_listed(alone)}."
+            "A split that lacks a route which the other has gets no figures in that route's groups, unless it "
+            f"has no success anyway. Drive the other half of these routes: {_listed(alone)}."
         )
 
     def grouped(group_of: Callable[[int], str]) -> dict[str, DrivingComparison]:
@@ -169,6 +177,12 @@ def _missing(before: Sequence[Drive], after: Sequence[Drive], routes: Set[int]) 
     return sorted((first_due - first).elements()), sorted((second_due - second).elements())
 
 
+def _short_of_seeds(drives: Sequence[Drive], missing: list[int]) -> list[int]:
+    """Return `missing`, and a route for each further drive that it lacks against the most driven one."""
+    counts = Counter([*(drive.route for drive in drives), *missing])
+    return sorted([*missing, *(route for route in counts for _ in range(max(counts.values()) - counts[route]))])
+
+
 def _unpaired(before: Sequence[Drive], after: Sequence[Drive]) -> set[int]:
     return {drive.route for drive in before} ^ {drive.route for drive in after}
 
@@ -179,8 +193,14 @@ def _listed(routes: Iterable[int]) -> str:
 
 def _comparison(before: Sequence[Drive], after: Sequence[Drive], decimals: int = 6) -> DrivingComparison:
     """The benchmark rounds its overall figures before it goes on from them."""
-    first, second, change = _scores(before, decimals), _scores(after, decimals), None
-    # Leaving a route out could hide a loss, unless there is nothing left to lose.
+    routes, change = {drive.route for drive in (*before, *after)}, None
+    # Leaving a route out could raise a split's figures and hide a loss, unless there is nothing left to lose.
+    first, second = (
+        _scores(side, decimals)
+        if routes == {drive.route for drive in side} or not any(drive.is_success for drive in side)
+        else None
+        for side in (before, after)
+    )
     is_comparable = not _unpaired(before, after) or bool(first and first.HM and second and not second.HM)
     if first and second and is_comparable and all(drive.has_result for drive in before):
         pairs = {name: (value, getattr(second, name)) for name, value in first}

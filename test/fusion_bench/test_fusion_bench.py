@@ -161,9 +161,8 @@ def test_only_the_parameters_that_the_reference_reads_change_a_rule(run):
 
 def test_what_did_nothing_is_warned_of(run):
     operation = {"type": "dropout", "target": "lidr", "probabilty": 1}
-    done = run({"dataset": {"n_samples": 0}, "scenarios": [{"operations": [operation]}]}).ok()
-    assert figures() == [[0, 0, 0, 0]]
-    for hint in ("Did you mean 'lidar'?", "Did you mean 'probability'?", "no samples"):
+    done = run({"dataset": {"n_samples": 9}, "scenarios": [{"operations": [operation]}]}).ok()
+    for hint in ("Did you mean 'lidar'?", "Did you mean 'probability'?"):
         assert hint in done.err
 
 
@@ -172,6 +171,7 @@ def test_what_did_nothing_is_warned_of(run):
     [
         ('{\n"a": 1,\n}', "", "Not valid JSON"),
         ("[]", "", "one JSON object"),
+        ('{"dataset": {"n_samples": 0}}', "", "no samples"),
         pytest.param("[" * 100_000, "", "nests too deeply", id="deep"),
         ({"version": 2}, "", "reads version 1, not 2"),
         ({"benchmark": {"fusion_method": "inverse"}}, "", "Did you mean 'inverse_variance'?"),

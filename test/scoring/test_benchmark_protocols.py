@@ -328,3 +328,37 @@ def test_deleting_a_route_from_one_split_cannot_improve_the_change(cli, tmp_path
     scores = score_drives(cli, tmp_path).json()
     assert (scores["overall"]["change"], scores["scenarios"]["Wall"]["change"]) == (None, None)
     assert scores["scenarios"]["BadParking"]["change"]["DS"] == scores["pairs"]["0095"]["change"]["DS"] == 0
+
+
+@pytest.mark.parametrize(("failed", "side", "other"), [(96, "before", "after"), (1096, "after", "before")])
+def test_deleting_a_failed_route_cannot_raise_its_split(cli, tmp_path, failed, side, other):
+    for route in {0, 1000, 96, 1096} - {failed}:
+        write_drive(tmp_path / f"foggy/{route}_res.json", 80)
+    said = score_drives(cli, tmp_path)
+    assert (said.json()["overall"][side], said.json()["overall"][other]["DS"]) == (None, 80)
+    assert said.json()["scenarios"]["BadParking"][side]["DS"] == 80
+    assert "these routes: 96" in " ".join(said.err.split())
+
+
+def test_a_seed_that_is_missing_from_a_split_driven_alone_scores_nothing(cli, tmp_path):
+    for name in ("1/95", "2/95", "1/96"):
+        write_drive(tmp_path / f"foggy/{name}_res.json")
+    assert score_drives(cli, tmp_path).json()["overall"]["before"] == {"DS": 75, "SR": 75, "HM": 75}
+
+
+@pytest.mark.parametrize("protocol", ["nuscenes", "waymo"])
+def test_scores_in_percent_give_the_same_figures(cli, tmp_path, protocol):
+    made_up = ROOT / "test/stored/made_up_detections"
+    rows = [line.rsplit(maxsplit=1) for line in (made_up / "detections.txt").read_text().splitlines()]
+    ranks = np.argsort(np.argsort([float(score) for _, score in rows]))
+
+    def scored(top):
+        scores = (ranks + 0.37) / len(rows) * top
+        (tmp_path / "found.txt").write_text(
+            "".join(f"{a} {b}\n" for (a, _), b in zip(rows, scores, strict=True))
+        )
+        files = "--labels", made_up / "labels.txt", "--detections", tmp_path / "found.txt"
+        return cli("score", "--protocol", protocol, *files)
+
+    assert scored(100).ok().out == scored(1).ok().out
+    assert scored(1000).status == 2

@@ -1,7 +1,7 @@
 """KITTI's text files: a folder with one for each frame, or one file of the tracking set."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..object_table import NOTHING_SEEN, ObjectTable
 
 _TRACKING_COLUMNS = 2  # frame and track id, ahead of the object's own
 _NO_ALPHA = -10
+_LARGEST_LOGIT = 30  # a little past this, all round to a probability of 1, and lose their order
 
 Frames = list[tuple[ObjectTable, ObjectTable]]
 
@@ -48,10 +49,27 @@ def in_3d(frames: Frames, notes: list[str]) -> Frames:
     """For the other protocols, which need 3D boxes and scores from 0 to 1."""
     if any(np.isnan(found.boxes).any() for _, found in frames):
         raise InputError("Some detections have no 3D box, so only --protocol kitti can score them.")
-    if all(((found.scores >= 0) & (found.scores <= 1)).all() for _, found in frames):
-        return frames
-    notes.append("Some scores lie outside 0 to 1, so all were taken for logits.")
-    return [(wanted, replace(found, scores=expit(found.scores))) for wanted, found in frames]
+    convert = to_probabilities([found for _, found in frames], "the detections", notes)
+    return [(wanted, convert(found)) for wanted, found in frames]
+
+
+def to_probabilities(
+    tables: Iterable[ObjectTable], owner: str, notes: list[str]
+) -> Callable[[ObjectTable], ObjectTable]:
+    """Return what brings the scores of these tables to 0 to 1, from logits or percentages."""
+    scores = np.concatenate([[0], *(table.scores for table in tables)])
+    least, most = scores.min(), scores.max()
+    if least >= 0 and most <= 1:
+        return lambda table: table
+    if most <= _LARGEST_LOGIT:
+        notes.append(f"Some scores of {owner} lie outside 0 to 1, so all were taken for logits.")
+        return lambda table: replace(table, scores=expit(table.scores))
+    if least >= 0 and most <= 100:
+        notes.append(f"The scores of {owner} run to {most:g}, so they were taken for percentages.")
+        return lambda table: replace(table, scores=table.scores / 100)
+    raise InputError(
+        f"The scores of {owner} run to {most:g}, and are neither logits nor percentages. Scale them to 0 to 1."
+    )
 
 
 def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, ObjectTable]:
