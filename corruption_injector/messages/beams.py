@@ -17,7 +17,8 @@ MAX_RINGS = 1024
 # In a cloud stored ring by ring, forward crossings closer together than this are jitter.
 LEAST_RING_POINTS = 50
 LIKELY_RING_COUNTS = range(8, 257)
-ELEVATION_BANDS = 64
+ELEVATION_BANDS, ELEVATION_STEPS = 64, 1024
+STRAY_SHARE, LEAST_PILED = 0.01, 0.95
 MAX_FIRINGS = 8192
 RING_SAMPLES = 1500
 RING_PITCH = 20.0
@@ -68,7 +69,7 @@ class CloudBeams:
 
     @cached_property
     def rings(self) -> Indices:
-        """From a ring field, else an organised cloud's shape, else KITTI's order, else bands of elevation."""
+        """From a ring field, else an organised cloud's shape, else KITTI's order, else their elevations."""
         field = self._cloud.column(*RING_NAMES)
         if field is not None:
             rings = np.nan_to_num(field).astype(np.intp).ravel()
@@ -184,6 +185,17 @@ def _rings_without_a_field(returns: Points) -> Indices:
     sine = returns.xyz[:, 2] / returns.ranges
     if not len(sine) or not np.ptp(sine):
         return np.zeros(len(sine), np.intp)
-    return np.minimum((sine - sine.min()) * (ELEVATION_BANDS / np.ptp(sine)), ELEVATION_BANDS - 1).astype(
+    steps = np.minimum((sine - sine.min()) * (ELEVATION_STEPS / np.ptp(sine)), ELEVATION_STEPS - 1).astype(
         np.intp
     )
+    return _rings_of_steps(np.bincount(steps)).take(steps)
+
+
+def _rings_of_steps(counts: Indices) -> Indices:
+    """Each laser's returns pile up at one elevation. Where the piles run together, even bands stand in."""
+    steps = np.arange(len(counts))
+    piled = np.flatnonzero(counts > STRAY_SHARE * counts.max())
+    gaps = np.flatnonzero(np.diff(piled) > 1)
+    if len(piled) > len(counts) / 4 or counts[piled].sum() < LEAST_PILED * counts.sum():
+        return steps * ELEVATION_BANDS // ELEVATION_STEPS
+    return np.searchsorted((piled[gaps] + piled[gaps + 1]) / 2, steps)

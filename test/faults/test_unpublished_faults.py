@@ -55,6 +55,18 @@ def test_shuffled_points_fall_back_on_bands_of_elevation():
     assert 0.35 < len(corrupt(scan, "beam_loss", 3)) / len(scan) < 0.65
 
 
+@pytest.mark.parametrize("degrees", [np.linspace(-15, 15, 16), np.array([-25, -15, -11, -8, -1, -0.5, 0, 15])])
+@pytest.mark.parametrize("fault", ["beam_loss", "cross_sensor"])
+def test_the_lasers_of_a_cloud_without_rings_are_told_by_their_elevations(degrees, fault):
+    turn, laser = (each.ravel() for each in np.mgrid[0.1:6.2:300j, : len(degrees)])
+    rise = np.tan(np.radians(degrees[laser.astype(int)]))
+    scan = np.column_stack([9 * np.cos(turn), 9 * np.sin(turn), 9 * rise, laser]).astype(np.float32)
+    for seed in range(4):
+        left = np.unique(corrupt(scan, fault, 3, seed)[:, 3])
+        assert len(left) == len(degrees) / 2
+        assert fault == "beam_loss" or set(np.diff(left)) == {2}
+
+
 def test_sector_blockage_empties_just_its_sector():
     angles = np.radians(np.arange(-179.5, 180))
     ring = np.column_stack([np.cos(angles), np.sin(angles), np.zeros((360, 2))]).astype(np.float32)
