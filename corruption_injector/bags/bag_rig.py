@@ -1,19 +1,24 @@
 """The rig of a recording, which can look ahead."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice, takewhile
 
 from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message
+from ..messages.picture import Picture
+from ..rig.bit_depth import has_16_bit_samples
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
-from ..rig.sensor import UnknownFactError
+from ..rig.scales import MOST_REFLECTANCE, PERCENT, brightest_return
+from ..rig.sensor import Kind, UnknownFactError
 from .reader import Bag
 
 TF_LOOK_AHEAD, MOST_TF_MESSAGES = SECOND, 500
+IMAGES_SAMPLED, CLOUDS_SAMPLED = 32, 16
 
 
 def read_rig(
@@ -28,8 +33,32 @@ def read_rig(
     rig.announce(topic.stream for topic in bag.topics)
     for message in filter(None, map(mend, (*static_tf(bag), *_early_tf(bag), *_first_messages(bag)))):
         rig.feed(message)
+        if content_of(message.stream) is Picture:
+            _look_for_highlights(bag, rig, message)
+        elif message.msgtype == types.POINT_CLOUD and not rig.stated.entry(message.topic).intensity_max:
+            _look_for_retroreflectors(bag, rig, message)
     _check_tf_names(rig)
     return rig
+
+
+def _look_for_highlights(bag: Bag, rig: Rig, first: Message) -> None:
+    """A 16-bit camera's first image may be too dark to show its bit depth."""
+
+    def is_open() -> bool:
+        return "bit_depth" in rig.scales_of(first).unknown
+
+    with suppress(InputError):  # whoever reads the damaged message will report it
+        if has_16_bit_samples(first) and rig.kind(first.stream) is Kind.CAMERA and is_open():
+            for message in takewhile(lambda _: is_open(), bag.sample(bag.find(first.topic), IMAGES_SAMPLED)):
+                rig.preview(message)
+
+
+def _look_for_retroreflectors(bag: Bag, rig: Rig, first: Message) -> None:
+    """Intensities up to 100 may be percentages, or a byte's with nothing bright in view yet."""
+    with suppress(InputError):  # whoever reads the damaged message will report it
+        if MOST_REFLECTANCE < brightest_return(first) <= PERCENT:
+            later = bag.sample(bag.find(first.topic), CLOUDS_SAMPLED)
+            rig.preview(max(chain([first], later), key=brightest_return))
 
 
 def _check_tf_names(rig: Rig) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError, suggest
@@ -54,12 +55,13 @@ class Bag:
     def count(self, topics: Collection[Topic] | None = None) -> int:
         return sum(self._counts[channel] for channel in self._owners(topics))
 
-    def messages(self, topics: Collection[Topic] | None = None) -> Iterator[Message]:
-        """In the order of their log times."""
+    def messages(self, topics: Collection[Topic] | None = None, since: int = 0) -> Iterator[Message]:
+        """In the order of their log times. Those from before `since` may be left out."""
         owners = {channel: topic.stream for channel, topic in self._owners(topics).items()}
         pieces = [
-            (storage.start, partial(storage.entries, wanted))
+            (storage.start, partial(storage.entries, wanted, since))
             for storage in self.storages
+            if storage.end >= since
             if (wanted := {channel for channel, count in storage.counts.items() if count and channel in owners})
         ]
         with _reading(self.path):
@@ -73,6 +75,16 @@ class Bag:
 
     def first(self, topic: Topic) -> Message | None:
         return next(self.messages([topic]), None)
+
+    def sample(self, topic: Topic, count: int) -> Iterator[Message]:
+        """Yield up to `count` of a topic's messages, spread over its time. Little else is read."""
+        if self.count([topic]) <= count:
+            yield from self.messages([topic])
+            return
+        first, last = next(self.messages([topic])).time, self.last_time(topic) or 0
+        for step in range(1, count + 1):
+            since = first + (last - first) * step // count
+            yield from islice((each for each in self.messages([topic], since) if each.time >= since), 1)
 
     def last_time(self, topic: Topic) -> int | None:
         with _reading(self.path):

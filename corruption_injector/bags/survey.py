@@ -150,8 +150,10 @@ def _applies(bag: Bag, rig: Rig, name: str, message: Message, content: object) -
     if not all(map(bag.get, spec.required_topics(message.stream, rig))):
         return False
     params, is_cloud = spec.at_full_strength, isinstance(content, Points)
-    if is_cloud and rig.sensor_of(message).unknown.keys() & params.uses:
-        return False
+    if facts := {*(params.uses if is_cloud else ()), *params.premises(form)}:
+        sensor = rig.sensor_of(message)
+        if sensor.unknown.keys() & facts or ("origin" in facts and rig.why_merged(message, sensor)):
+            return False
     if (needs := params.needs(form)).anchor and not is_cloud:
         return bool(rig.lidars(message.topic)) and any(each.stream.is_tf for each in bag.topics)
     if not isinstance(content, Points) or content.intensity is not None or needs:

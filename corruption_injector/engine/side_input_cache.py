@@ -74,6 +74,8 @@ class SideInputCache:
         if not (sensor and (step.needs or step.facts)):
             return step
         try:
+            if "origin" in step.facts and (merged := self._rig.why_merged(message, sensor)):
+                raise UnknownFactError(merged)
             sensor.require(*step.facts)
             found = self._gather(step, step.needs, message, sensor, slack) if step.needs else step.side_inputs
         except (InputError, NoTransformError) as cause:

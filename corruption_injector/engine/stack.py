@@ -100,6 +100,7 @@ def _apply_one(lazy: LazyMessage, step: PlannedFault, context: Context) -> Fate 
         raise
     if step.facts and step.side_inputs.missing:
         raise UnsupportedContentError(step.side_inputs.missing)
+    context.sensor.require(*step.params.premises(step.content))
     answer = step.spec.fault.handlers[step.content](before, step.params, context)
     if isinstance(answer, Fate):
         return answer

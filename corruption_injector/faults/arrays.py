@@ -81,6 +81,7 @@ def corrupt(
     sensor, (before, as_array) = (
         _open_image(data, stated) if kind is Picture else _open_scan(data, stated, resolved)
     )
+    sensor.require(*resolved.premises(kind))
     side_inputs = NO_SIDE_INPUTS
     if needs := resolved.needs(kind):
         side_inputs = _side_inputs(entry.name, needs, boxes, camera, sensor)

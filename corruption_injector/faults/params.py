@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ..durations import parse_seconds
 from ..errors import InputError, suggest
 from ..messages.message import Stream
+from ..messages.picture import Picture
 from ..rig.sensor import Kind
 from ..validation import explain
 from .side_inputs import NOTHING, Needs
@@ -53,6 +54,8 @@ class Params(BaseModel):
     )
     # What it must know of a range sensor: "origin" (with which way is up), and "forward".
     uses: ClassVar[tuple[str, ...]] = ("origin",)
+    # Whether it must know which value is white. A fault that only moves or mixes pixels need not.
+    uses_white: ClassVar[bool] = True
     # Whether it uses `context.memory`, so that a topic's messages must go through it in order.
     keeps_state: ClassVar[bool] = False
     # The kinds of sensor that it hits when no topic is given. Empty: the usual ones for what it works on.
@@ -115,6 +118,10 @@ class Params(BaseModel):
     def suits(self, stream: Stream, content: Content) -> bool:
         """Whether, with these values, it works on a topic that it has a handler for."""
         return True
+
+    def premises(self, content: Content) -> tuple[str, ...]:
+        """Return the facts that it rests on, and that only the sensor's own data or the rig file can give."""
+        return ("bit_depth",) if content is Picture and self.uses_white else ()
 
     def companions(self) -> tuple[str, ...]:
         """Topics that the fault must change along with those it is aimed at."""

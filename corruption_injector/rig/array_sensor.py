@@ -7,17 +7,26 @@ from ..geometry.transform import IDENTITY, Transform
 from ..messages.picture import Picture
 from ..messages.points import Points
 from .attitude import Attitude, Z
+from .bit_depth import bits_used, shown_bit_depth, why_unknown
 from .locating import origin_of_array
 from .origin import BeamRuns
 from .rig_file import SensorEntry
-from .scales import bits_used, intensity_scale
+from .scales import intensity_scale
 from .sensor import Kind, Sensor
 
 UNKNOWN_ORIGIN = "the scan is not centred on its sensor, and nothing shows where that is. Pass origin=(X, Y, Z)"
 
 
 def camera_of(picture: Picture, stated: SensorEntry) -> Sensor:
-    return Sensor(kind=Kind.CAMERA, bit_depth=stated.bit_depth or bits_used(picture.pixels))
+    """Describe an image's camera by what the caller states, and else by the image's values."""
+    if stated.bit_depth:
+        return Sensor(kind=Kind.CAMERA, bit_depth=stated.bit_depth)
+    if shown := shown_bit_depth(picture.pixels):
+        return Sensor(kind=Kind.CAMERA, bit_depth=shown.value)
+    least = bits_used(picture.pixels)
+    return Sensor(
+        kind=Kind.CAMERA, bit_depth=least, unknown={"bit_depth": f"{why_unknown(least)}. Pass bit_depth=BITS"}
+    )
 
 
 def lidar_of(points: Points, stated: SensorEntry) -> Sensor:

@@ -1,6 +1,7 @@
 """What the rig takes a topic to be, and why, in the words of the rig file."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,11 +28,14 @@ def facts_of(rig: Rig, stream: Stream) -> dict[str, Fact]:
     if content not in (Points, PlanarPoints, Picture) or not rig.has_heard(stream.topic):
         return facts
     sensor = rig.sensor(stream.topic)
+    if merged := rig.why_merged(rig.latest(stream.topic), sensor):
+        sensor = replace(sensor, unknown={**sensor.unknown, "origin": merged})
     facts |= _lens(rig, sensor) if content is Picture else _place(sensor)
     scales = [name for name in SCALES if getattr(sensor, name) is not None]
     if kind is not Kind.CAMERA and "bit_depth" in scales:
         scales.remove("bit_depth")
-    return facts | {name: Fact(_number(getattr(sensor, name)), sensor.why[name]) for name in scales}
+    facts |= {name: Fact(_number(getattr(sensor, name)), sensor.why[name]) for name in scales}
+    return facts | {name: Fact(None, sensor.unknown[name]) for name in scales if name in sensor.unknown}
 
 
 def _place(sensor: Sensor) -> dict[str, Fact]:

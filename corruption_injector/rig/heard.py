@@ -5,11 +5,13 @@ from contextlib import suppress
 
 from ..messages.message import Message
 from . import kinds
+from .bit_depth import why_unknown
+from .merging import MergeCheck
 from .origin_search import OriginSearch
 from .placement import STATED, Placement
 from .rig_file import SensorEntry
 from .scales import Scales
-from .sensor import Fact, Sensor, UnknownFactError
+from .sensor import Fact, Sensor, UnknownFactError, rig_file_advice
 
 SCALES = ("intensity_max", "no_return", "bit_depth")
 FRAMES_KEPT = 16
@@ -21,6 +23,7 @@ class Heard:
     def __init__(self, first: Message) -> None:
         self.first = self.latest = first
         self.sensor: tuple[object, Sensor] | None = None  # with what it depends on
+        self.merging = MergeCheck()
         self._kind: Fact | None = None
         self._scales = Scales()
         self._measured: Message | None = None
@@ -39,12 +42,16 @@ class Heard:
             self._kind = kinds.kind_by_content(self.first) or kinds.kind_by_content(self.latest)
         return self._kind
 
+    def preview(self, message: Message) -> None:
+        """Learn the scales from a message that is still to come. A cloud then outranks the first."""
+        self._scales.measure(message)
+
     def unplaced(
         self, message: Message, kind: Fact, entry: SensorEntry, binning: float, base_frame: str | None
     ) -> Sensor:
         """Describe the sensor, less its place."""
         scales = self._scales
-        if not scales.is_settled and self._measured is not message:
+        if not (scales.is_settled or entry.bit_depth) and self._measured is not message:
             for each in (message,) if self._measured or self.first is message else (self.first, message):
                 scales.measure(each)
             self._measured = message
@@ -59,6 +66,9 @@ class Heard:
             values = {name: fact.value for name, fact in facts.items()}
             stated = entry.model_dump(mode="json", exclude={"kind", *SCALES}, exclude_none=True)
             stated |= {"base_frame": base_frame} if base_frame else {}
+            if scales.is_depth_open and not entry.bit_depth:
+                advice = rig_file_advice(message.topic, "bit_depth: BITS")
+                values["unknown"] = {"bit_depth": f"{why_unknown(values['bit_depth'])} ({advice})"}
             sensor = Sensor(message.topic, kind.value, frame, binning=binning, why=why, stated=stated, **values)
             self._unplaced = key, sensor
         return self._unplaced[1]

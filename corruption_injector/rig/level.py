@@ -14,7 +14,7 @@ from ..messages.message import Message
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
 from ..messages.points import Beams, Indices, Points
-from .scales import bits_used
+from .bit_depth import bits_used
 from .sensor import Kind, Sensor
 
 

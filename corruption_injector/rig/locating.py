@@ -19,6 +19,7 @@ from .sensor import UnknownFactError, rig_file_advice
 NEAR_ANY_FRAME, NEAR_SENSOR_FRAME, ELSEWHERE = 0.4, 1.5, 2.0
 SAME_PLACE, ROBOT_SIZE = 0.2, 10.0
 ARRAY_SAMPLES, ARRAY_OFF_CENTRE, ARRAY_OUT_OF_REACH = 256, 5.0, 100.0
+ONLY_SENSOR = "the only such sensor in tf"
 _NO_OFFSET = (0.0, 0.0, 0.0)
 
 
@@ -69,9 +70,7 @@ def locate(
     if not is_shared:
         return own
     if sensors and _is_one_place(sensors.values()):
-        return Location(
-            min(sensors, key=lambda name: (not is_named_lidar(name), name)), "the only such sensor in tf"
-        )
+        return Location(min(sensors, key=lambda name: (not is_named_lidar(name), name)), ONLY_SENSOR)
     if not sensors and _could_see_from_origin(points.xyz, in_world):
         return own._replace(is_lasting=not in_world)
     line = f"frame: {min(sensors)}" if sensors else "origin: [X, Y, Z]"

@@ -13,6 +13,7 @@ FIRST_STEP, LAST_STEP, MOST_STEPS = 4.0, 0.02, 100
 FOLLOWING_STEP = 0.5
 # A place counts as the sensor's only if the beams look this much rougher from every side of it.
 PROBE, CONTRAST = 1.0, 1.15
+FLAT = 0.01  # radians
 _SIDES = np.vstack([np.eye(3), -np.eye(3)])
 
 
@@ -20,21 +21,22 @@ class BeamRuns(NamedTuple):
     """A sample of the runs of three returns that one laser fired in a row."""
 
     xyz: Floats  # (3, runs, 3)
+    stride: int = 1  # entries from one of a laser's returns to its next
 
     @classmethod
-    def of(cls, points: Points) -> "BeamRuns":
+    def of(cls, points: Points, most: int = MOST_RUNS, stride: int | None = None) -> "BeamRuns":
         """A driver stores a laser's returns side by side, or one firing apart."""
         entries, grid = points.source, points.xyz
         if len(entries) and entries[-1] + 1 != len(entries):
             grid = np.full((int(entries[-1]) + 1, 3), np.nan, np.float32)
             grid[entries] = points.xyz
-        stride = _stride(grid)
-        starts = np.random.default_rng(0).integers(max(len(grid) - 2 * stride, 1), size=4 * MOST_RUNS)
+        stride = stride or _stride(grid)
+        starts = np.random.default_rng(0).integers(max(len(grid) - 2 * stride, 1), size=4 * most)
         if len(grid) <= 2 * stride:
             return cls(np.zeros((3, 0, 3)))
         runs = grid[np.unique(starts) + stride * np.arange(3)[:, None]].astype(np.float64)
         whole = np.flatnonzero(np.isfinite(runs).all(axis=(0, 2)) & (runs[0] != runs[2]).any(axis=1))
-        return cls(runs[:, whole[:: len(whole) // MOST_RUNS + 1]])
+        return cls(runs[:, whole[:: len(whole) // most + 1]], stride)
 
     def roughness(self, place: Floats) -> float:
         """Return how unevenly the beams turn, seen from a place: from 0 to 1.
@@ -66,17 +68,36 @@ class BeamRuns(NamedTuple):
         cost, place = min(map(self._descend, sorted(starts, key=self.roughness)[:2]), key=lambda end: end[0])
         return self._if_clear(cost, place)
 
-    def origin_near(self, place: Floats) -> Floats | None:
+    def origin_near(
+        self, place: Floats, step: float = FOLLOWING_STEP, most_steps: int = MOST_STEPS
+    ) -> Floats | None:
         """Return the sensor's place if a short search from `place` finds it."""
-        return None if self.xyz.shape[1] < LEAST_RUNS else self._if_clear(*self._descend(place, FOLLOWING_STEP))
+        if self.xyz.shape[1] < LEAST_RUNS:
+            return None
+        return self._if_clear(*self._descend(place, step, most_steps))
+
+    def start_at(self, place: Floats) -> bool:
+        """Whether the beams plainly start within half a metre of a place."""
+        return self.xyz.shape[1] >= LEAST_RUNS and self._if_clear(self.roughness(place), place) is not None
+
+    def lie_flat_from(self, place: Floats) -> bool:
+        """Whether most returns share a plane with a place. Rings on a floor look smooth from the floor, too."""
+        directions = self._directions(place)[1]
+        flat = directions
+        for _ in range(2):  # the second fit leaves out what stands on the floor
+            heights = np.abs(directions @ np.linalg.eigh(flat.T @ flat)[1][:, 0])
+            flat = directions[heights <= np.median(heights)]
+        return bool(np.median(heights) < FLAT)
 
     def _if_clear(self, cost: float, place: Floats) -> Floats | None:
         is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
         return place if is_clear else None
 
-    def _descend(self, place: Floats, step: float = FIRST_STEP) -> tuple[float, Floats]:
+    def _descend(
+        self, place: Floats, step: float = FIRST_STEP, most_steps: int = MOST_STEPS
+    ) -> tuple[float, Floats]:
         cost = self.roughness(place)
-        for _ in range(MOST_STEPS):
+        for _ in range(most_steps):
             costs = [self.roughness(place + step * side) for side in _SIDES]
             if min(costs) < cost:
                 cost, place = min(costs), place + step * _SIDES[np.argmin(costs)]

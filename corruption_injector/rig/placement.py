@@ -59,7 +59,7 @@ class Placement:
         attitude = robots if self.entry.forward else self._facing_its_view(robots)
         mount = _transform(attitude.rotation, location.offset)
         own = _transform(np.eye(3), location.offset) if self._has_frames_axes(attitude) else mount
-        unknown = {}
+        unknown = dict(sensor.unknown)
         if not (location.is_lasting or location.has_frames_axes or self.entry.forward):
             advice = f"record its tf, or {rig_file_advice(sensor.topic, 'forward: x')}"
             unknown["forward"] = f"the cloud is in '{location.frame}', and nothing shows its heading ({advice})"

@@ -15,15 +15,18 @@ from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
 from ..messages.picture import Picture
+from ..messages.points import Points
 from ..messages.topic_names import absolute_topic, base_image_topic, camera_info_topic, without_copy_prefix
 from . import frames, kinds
 from .attitude import Attitude
 from .cameras import CameraInfos, is_named_rectified
 from .heard import Heard
+from .locating import ONLY_SENSOR
+from .merging import is_named_merged
 from .origin_search import OriginSearch
 from .placement import STATED, Placement
 from .rig_file import RigFile
-from .sensor import Fact, Kind, Sensor, UnknownFactError
+from .sensor import Fact, Kind, Sensor, UnknownFactError, rig_file_advice
 from .tf_trees import TfTrees, namespace_of
 
 
@@ -114,6 +117,10 @@ class Rig:
         elif stream.msgtype == types.CAMERA_INFO:
             self._infos.feed(message)
 
+    def preview(self, message: Message) -> None:
+        """Learn a heard topic's scales from a later message, without taking that for its latest."""
+        self._heard[message.topic].preview(message)
+
     def restart(self) -> None:
         """Forget what has moved, after the clock jumps back."""
         self._trees.forget_motion()
@@ -126,6 +133,10 @@ class Rig:
 
     def has_heard(self, topic: str) -> bool:
         return topic in self._heard
+
+    def latest(self, topic: str) -> Message:
+        """Return a heard topic's latest message."""
+        return self._heard[topic].latest
 
     def frame_of(self, topic: str) -> str:
         """Return the frame of a topic's latest message, or nothing before its first."""
@@ -167,6 +178,22 @@ class Rig:
         if message.topic not in self._heard:
             self.feed(message)
         return self._unplaced(self._heard[message.topic], message)
+
+    def why_merged(self, message: Message, sensor: Sensor) -> str | None:
+        """Return the cause if a cloud merges several LiDARs, so that no fault can follow its beams."""
+        topic, entry = message.topic, self.stated.entry(message.topic)
+        if content_of(message.stream) is not Points or entry.frame or entry.origin:
+            return None
+        is_merged = self._heard[topic].merging.is_merged(message)
+        is_likely = is_merged is None and is_named_merged(topic) and sensor.why.get("frame") != ONLY_SENSOR
+        if not (is_merged or is_likely):
+            return None
+        line = "frame: FRAME" if self.is_world(message.frame_id or "", topic) else "origin: [X, Y, Z]"
+        return (
+            f"{'its beams' if is_merged else 'its name'} show{'s' * is_likely} that the cloud merges several "
+            "LiDARs, so it has no one origin (fault each LiDAR's own topic or, to count all ranges from one "
+            f"place, {rig_file_advice(topic, line)})"
+        )
 
     def sensor_topic(self, topic: str) -> str:
         """Return the topic that stands for this one's sensor: of an image's several transports, the raw one."""
@@ -341,7 +368,7 @@ class Rig:
             sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
         except (UnknownFactError, NoTransformError) as error:
             cause = f"tf has {error}" if isinstance(error, NoTransformError) else str(error)
-            return replace(sensor, unknown=dict.fromkeys(("origin", "forward"), cause))
+            return replace(sensor, unknown={**sensor.unknown, "origin": cause, "forward": cause})
         heard.sensor = (key, sensor) if placement.is_fixed else None
         return sensor
 

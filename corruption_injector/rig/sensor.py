@@ -61,11 +61,11 @@ class Sensor:
     height: float | None = None  # above the ground, in metres
     intensity_max: float | None = None
     no_return: float | None = None  # NaN, infinity, zero, or the range that an empty beam reads
-    bit_depth: int | None = None
+    bit_depth: int | None = None  # while it is unknown, the least that holds the images
     binning: float = 1.0  # full-resolution pixels along each side of one of the image's
     stated: Mapping[str, Any] = field(default_factory=dict)  # the rig file's keys for its place and lens
     why: Mapping[str, str] = field(default_factory=dict)  # the evidence for each fact
-    unknown: Mapping[str, str] = field(default_factory=dict)  # "origin" or "forward", and how to supply it
+    unknown: Mapping[str, str] = field(default_factory=dict)  # facts that nothing shows, and how to give each
 
     @property
     def origin(self) -> Floats:

@@ -80,6 +80,7 @@ class OwnDetector(Detector):
             intensity = np.zeros(len(points), np.float32) if points.intensity is None else points.intensity
             arguments["points"] = np.column_stack([points.xyz, intensity])
         if "image" in self._parameters:
+            self.rig.scales_of(image).require("bit_depth")
             (picture,) = read_photos([image], self.rig)
             pixels = picture.pixels
             if "camera" in self._parameters:

@@ -70,10 +70,19 @@ def test_an_obstacle_stands_on_the_ground(scan, height, top):
     assert after[after[:, 3] == np.float32(0.987), 2].max() == pytest.approx(top, abs=0.05)
 
 
-@pytest.mark.parametrize(("bit_depth", "white"), [(None, 1023), (12, 4095), (16, 65535)])
+@pytest.mark.parametrize(("bit_depth", "white"), [(10, 1023), (12, 4095), (16, 65535)])
 def test_white_is_that_of_the_bit_depth(bit_depth, white):
     dim = np.full((40, 40), 500, np.uint16)
     assert set(corrupt(dim, "impulse_noise_camera", bit_depth=bit_depth).ravel()) == {0, 500, white}
+
+
+def test_a_dim_image_needs_its_bit_depth_only_for_faults_that_use_white():
+    dim = np.full((40, 40), 500, np.uint16)
+    with pytest.raises(InputError, match="Pass bit_depth="):
+        corrupt(dim, "impulse_noise_camera")
+    assert np.array_equal(corrupt(dim, "defocus"), dim)
+    dim[7, 7] = 4095
+    assert set(corrupt(dim, "impulse_noise_camera").ravel()) == {0, 500, 4095}
 
 
 @pytest.mark.parametrize("stated", [{"up": "north"}, {"origin": (1, 2)}, {"height": -1}, {"bit_depth": 4}])

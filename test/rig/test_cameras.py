@@ -64,6 +64,7 @@ def test_a_depth_transport_does_not_stop_a_fault_on_its_base_topic(bench):
 def test_depth_that_is_called_mono16_gets_no_fog(bench, topic, has_holes, is_depth):
     millimetres = np.arange(1500, 1500 + 40 * 30, dtype=np.uint16).reshape(30, 40)
     millimetres[:3] *= not has_holes
+    millimetres[-1, -1] = 4095  # which shows a camera's bit depth
     sent = image(topic, millimetres, "mono16")
     after = bench([sent, image(RAW, GREY)]).faulted("{type: fog}")
     assert (after[topic] == sent.data, (pixels_of(after[RAW]) != GREY).any()) == (is_depth, True)

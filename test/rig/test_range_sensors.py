@@ -205,3 +205,39 @@ def test_tf_that_keeps_changing_shape_starts_no_new_search(tried):
         rig.feed(mounts(("base_link", "gripper", Transform.from_yaw(step, (3, 0, 0)))))
         assert rig.sensor(LIDAR.topic).origin == pytest.approx(origin)
     assert not tried
+
+
+@pytest.mark.parametrize(
+    ("peak", "is_whole", "fields", "scale"),
+    [
+        (100, False, (), 100),
+        (60, False, ("ring",), 100),
+        (99, True, (), 100),
+        (99, True, ("ring",), 255),
+        (47, True, (), 255),
+        (120, True, (), 255),
+    ],
+)
+def test_percentages_are_told_from_a_byte_with_nothing_bright_in_view(peak, is_whole, fields, scale):
+    echoes = np.linspace(0, peak, len(xyz := xyz_of(scan())[::20]))
+    more = dict.fromkeys(fields, echoes * 0)
+    sent = cloud(xyz, "lidar", intensity=np.rint(echoes) if is_whole else echoes, **more)
+    assert Rig().scales_of(sent).intensity_max == scale
+
+
+@pytest.mark.parametrize(("peaks", "scale"), [((99, 80, 230, 70), 255), ((50, 99, 60), 100)])
+def test_a_bag_is_read_ahead_for_its_brightest_returns(bench, peaks, scale):
+    xyz = xyz_of(scan())[::20]
+    clouds = [cloud(xyz, "lidar", intensity=np.rint(np.linspace(0, peak, len(xyz)))) for peak in peaks]
+    messages = [each.at(SECOND * (1 + index)) for index, each in enumerate(clouds)]
+    assert bench(messages).facts(LIDAR.topic)["intensity_max"] == scale
+
+
+@pytest.mark.parametrize("fault", ["{type: rain, severity: 5}", "{type: fog, severity: 5}"])
+def test_weather_does_the_same_to_percentages(bench, fault):
+    xyz, echoes = xyz_of(scan()), Cloud.decode(scan()).column("intensity").ravel()
+    shares, percent = (
+        xyz_of(bench([cloud(xyz, "lidar", intensity=echoes * gain)]).faulted(fault)[LIDAR.topic])
+        for gain in (1, 100)
+    )
+    assert percent == pytest.approx(shares, abs=1e-3)

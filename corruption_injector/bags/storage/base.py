@@ -43,8 +43,8 @@ class Storage:
         self.start = self.end = 0  # the first and last log times
         self.damage: str | None = None  # set if the messages had to be salvaged
 
-    def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
-        """In the order of their log times."""
+    def entries(self, channels: Collection[Channel], since: int = 0) -> Iterator[Entry]:
+        """In the order of their log times. Those from before `since` may be left out."""
         raise NotImplementedError
 
     def last_time(self, channel: Channel) -> int:

@@ -39,14 +39,15 @@ class ChunkedStorage(Storage):
         """The whole messages in a stretch of the file."""
         raise NotImplementedError
 
-    def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
+    def entries(self, channels: Collection[Channel], since: int = 0) -> Iterator[Entry]:
         wanted = frozenset(channels)
         with self.path.open("rb") as file, Backlog(list(wanted)) as backlog:
 
             def read(piece: Piece) -> Iterator[Entry]:
                 return backlog.hold(self._read(file, piece, wanted))
 
-            yield from in_time_order((piece.start, partial(read, piece)) for piece in self._holding(wanted))
+            pieces = (piece for piece in self._holding(wanted) if piece.end >= since)
+            yield from in_time_order((piece.start, partial(read, piece)) for piece in pieces)
 
     def last_time(self, channel: Channel) -> int:
         latest = 0

@@ -38,7 +38,7 @@ class SqliteFile(Storage):
                     ).fetchall()
             self._take(self._salvage(database) if summary is None else summary)
 
-    def entries(self, channels: Collection[Channel]) -> Iterator[Entry]:
+    def entries(self, channels: Collection[Channel], since: int = 0) -> Iterator[Entry]:
         wanted = {number: channel for number, channel in self._channels.items() if channel in channels}
         with closing(self._connect()) as database:
             # No page of a payload is wanted twice, and a small cache stays in the CPU's own.
@@ -47,13 +47,14 @@ class SqliteFile(Storage):
                 # The plus keeps SQLite on the time index, where it would otherwise sort the whole payload.
                 rows = database.execute(
                     "SELECT timestamp, topic_id, data FROM messages "
-                    f"WHERE +topic_id IN ({','.join(map(str, wanted))}) ORDER BY timestamp, id"
+                    f"WHERE +topic_id IN ({','.join(map(str, wanted))}) "
+                    f"{f'AND timestamp >= {since:d} ' if since else ''}ORDER BY timestamp, id"
                 )
                 for time, topic, data in rows:
                     yield time, wanted[topic], data
                 return
             for time, row, topic in self._salvaged:
-                if topic in wanted:
+                if topic in wanted and (time >= since or not since):
                     (data,) = database.execute("SELECT data FROM messages WHERE id = ?", (row,)).fetchone()
                     yield time, wanted[topic], data
 

@@ -42,6 +42,8 @@ class MountError(Params):
     The error is in the sensor's own axes: for an optical frame, turning left or right is about y.
     """
 
+    uses_white = False
+
     frame: str | None = setting(
         None, min_length=1, about="The sensor's frame. Unset, in tf: each camera's mount"
     )

@@ -23,6 +23,8 @@ LARGEST_DISC = 2.5  # a larger one is applied to a smaller copy of the image
 class Motion(Params):
     """The parameters of faults that blur an image by motion."""
 
+    uses_white = False
+
     zoom: float = graded(0.02, 0.04, 0.06, 0.08, 0.10, most=1, about="Image: growth during the exposure")
     view: Annotated[Literal["front", "side"], Word] = setting(
         "front", about="Image: front and rear cameras blur outwards; side cameras streak by zoom * width / 2"
@@ -46,6 +48,8 @@ def motion_blur(picture: Picture, params: MotionBlur, context: Context) -> Pictu
 
 class Defocus(Params):
     """Blurs the image by a disc, as a lens out of focus does."""
+
+    uses_white = False
 
     radius: float = graded(3, 4, 6, 8, 10, unit="px", most=200, about="Of the disc")
 

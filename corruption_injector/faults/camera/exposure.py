@@ -109,6 +109,8 @@ def color_quantization(picture: Picture, params: ColorQuantization, context: Con
 class BlackFrame(Params):
     """Delivers black images. At a fraction of 1, the camera has crashed."""
 
+    uses_white = False
+
     fraction: float = graded(0.2, 0.4, 0.6, 0.8, 1.0, most=1, about="Chance that an image is black")
 
 

@@ -23,6 +23,8 @@ MOVING_OBJECT_ZOOM_PASSES = 2
 class Shear(OnObjects):
     """Slants each object."""
 
+    uses_white = False
+
     amount: float = graded(
         0.05, 0.10, 0.15, 0.20, 0.25, most=2, about="Mean size of the four shear coefficients"
     )
@@ -44,6 +46,8 @@ class Shear(OnObjects):
 class Scale(OnObjects):
     """Enlarges or shrinks each object. Its base stays put."""
 
+    uses_white = False
+
     amount: float = graded(0.04, 0.08, 0.12, 0.16, 0.20, most=0.95, about="Change in size, as a share")
     axes: Annotated[Literal["published", "one", "all"], Word] = setting(
         "published", about="one: a random axis. all: all three. published: one for LiDAR and all for cameras"
@@ -63,6 +67,8 @@ class Scale(OnObjects):
 
 class Rotation(OnObjects):
     """Turns each object about its centre."""
+
+    uses_white = False
 
     angle: float = graded(1, 3, 5, 7, 9, unit="deg", most=180, about="Mean size of the turn")
     spread: float = graded(

@@ -34,6 +34,7 @@ class HideObject(OnObjects):
     """Takes objects out of the sensors' data, and leaves them in the labels."""
 
     uses = ("origin",)
+    uses_white = False
 
     fraction: float = graded(0.2, 0.4, 0.6, 0.8, 1.0, most=1, about="Chance that an object is hidden")
 

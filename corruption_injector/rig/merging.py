@@ -1,0 +1,108 @@
+"""Tells whether a cloud merges several LiDARs, so that its beams have no one origin."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.transform import Floats
+from ..messages.codecs import decode
+from ..messages.message import Message
+from ..messages.points import Points
+from .origin import BeamRuns
+
+MOST_PARTS, LEAST_PART, RUNS_IN_PART, STEPS_IN_PART = 32, 500, 250, 30
+AGREEING, LEAST_AGREEING = 0.4, 3  # metres, and parts
+LEAST_JUMP, CONTRAST, LEAST_SHOWN = 0.8, 1.3, 0.6
+# Deskewing moves the origin along the road too, by up to this over a whole scan.
+DRIFT = 4.0
+# A merger's first clouds may lack a LiDAR that is still starting.
+GROWTH = 1.1
+_ZERO: Floats = np.zeros(3)
+_MERGED_NAME = re.compile(r"concat|merge|combined", re.IGNORECASE)
+
+
+def is_named_merged(topic: str) -> bool:
+    return bool(_MERGED_NAME.search(topic))
+
+
+class MergeCheck:
+    """Whether one topic's clouds are merged, by the first and by each that is much larger than any before."""
+
+    def __init__(self) -> None:
+        self._verdict: bool | None = None
+        self._size = 0
+
+    def is_merged(self, message: Message) -> bool | None:
+        """None while no cloud has shown it."""
+        if not self._verdict and len(message.data) > GROWTH * self._size:
+            self._size = len(message.data)
+            with suppress(InputError):  # whoever uses the message will report the damage
+                found = has_several_origins(decode(message).content)
+                self._verdict = self._verdict if found is None else found
+        return self._verdict
+
+
+class _Stretch(NamedTuple):
+    """Some of a cloud's points in a row, and where their beams start."""
+
+    start: float  # as a share of the cloud
+    end: float
+    place: Floats
+    runs: BeamRuns
+
+    def rejects(self, place: Floats) -> bool:
+        """Whether its beams plainly fit their own place better."""
+        return self.runs.roughness(place) > CONTRAST * self.runs.roughness(self.place)
+
+
+def has_several_origins(points: Points) -> bool | None:
+    """Whether stretches of a cloud start from different places. None if too little of it shows that.
+
+    A merger puts one LiDAR's points after another's. One part can mislead, so several in a row must agree.
+    """
+    groups: list[list[_Stretch]] = []
+    for part in _parts(points):
+        if not groups or np.linalg.norm(part.place - groups[-1][-1].place) > AGREEING:
+            groups.append([])
+        groups[-1].append(part)
+    steady = [parts for parts in groups if len(parts) >= LEAST_AGREEING]
+    if any(_are_apart(*pair) for pair in pairwise(steady)):
+        return True
+    return False if sum(part.end - part.start for parts in steady for part in parts) >= LEAST_SHOWN else None
+
+
+def _are_apart(earlier: list[_Stretch], later: list[_Stretch]) -> bool:
+    """Whether the origin jumps between two groups. It is measured where they meet, in case it drifts."""
+    one, other = _joined(earlier[-LEAST_AGREEING:]), _joined(later[:LEAST_AGREEING])
+    is_far = np.linalg.norm(other.place - one.place) > LEAST_JUMP + DRIFT * (other.start - one.end)
+    return bool(is_far) and one.rejects(other.place) and other.rejects(one.place)
+
+
+def _joined(parts: list[_Stretch]) -> _Stretch:
+    runs = BeamRuns(np.concatenate([part.runs.xyz for part in parts], axis=1))
+    found = runs.origin_near(parts[0].place)
+    return _Stretch(parts[0].start, parts[-1].end, parts[0].place if found is None else found, runs)
+
+
+def _parts(points: Points) -> Iterator[_Stretch]:
+    """Yield those of a cloud's equal parts that show where their beams start."""
+    if not (count := min(MOST_PARTS, len(points) // LEAST_PART)):
+        return
+    place, stride = np.median(points.xyz[:: len(points) // 997 + 1], axis=0) + np.array([0, 0, 2.0]), None
+    for index, (first, last) in enumerate(pairwise(np.linspace(0, len(points), count + 1, dtype=int))):
+        part = Points(points.xyz[first:last], None, points.source[first:last] - points.source[first])
+        # Most parts are from the same LiDAR as the last, which spares a search.
+        if stride is None or not (runs := BeamRuns.of(part, RUNS_IN_PART, stride)).start_at(place):
+            runs = BeamRuns.of(part, RUNS_IN_PART)
+            found = _ZERO if runs.start_at(_ZERO) else None
+            if found is None or runs.lie_flat_from(found):
+                found = runs.origin_near(place, step=2.0, most_steps=STEPS_IN_PART)
+            if found is None or runs.lie_flat_from(found):
+                continue
+            place, stride = found, runs.stride
+        yield _Stretch(index / count, (index + 1) / count, place, runs)
