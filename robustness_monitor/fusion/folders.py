@@ -19,8 +19,9 @@ from corruption_injector.progress import Progress, no_progress
 from ..scoring.files.kitti import read_sightings
 from ..scoring.files.kitti_writer import result_text
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
+from ..scoring.score_scales import ScoreScale
 from .fuser import Fuser
-from .readings import PinholeView, Reading, are_logits, usable
+from .readings import PinholeView, Reading, usable
 from .scene import in_image
 from .tally import FusionTally
 from .weights import FusionReport, report_of
@@ -39,7 +40,7 @@ class ResultSource:
 
     frames: Frames
     is_camera: bool
-    is_logit: bool
+    scale: ScoreScale
     classes: set[str]
     far_corner: tuple[float, float]  # of all its image boxes
 
@@ -52,7 +53,7 @@ class ResultSource:
         return cls(
             frames,
             is_camera=2 * is_flat.sum() > len(is_flat),
-            is_logit=any(are_logits(each.scores) for each in every),
+            scale=ScoreScale.of(np.concatenate([each.scores for each in every])),
             classes={name for each in every for name in each.classes.tolist()} - {"dontcare"},
             far_corner=(right, bottom),
         )
@@ -64,7 +65,7 @@ class ResultSource:
         found = self.frames.get(number, NOTHING_SEEN)
         boxes = found.image_boxes if self.is_camera else found.boxes
         boxes = np.where((found.classes == "dontcare")[:, None], np.nan, boxes)
-        rows, scores = usable(found.scores, boxes, is_logit=self.is_logit)
+        rows, scores = usable(found.scores, boxes, self.scale)
         classes, fingerprint = found.classes[rows].tolist(), hash(boxes.tobytes())
         return Reading(number, classes, scores, boxes[rows], fingerprint, camera if self.is_camera else None)
 

@@ -1,7 +1,7 @@
 """Fusion, message by message, on a clock that is handed in. The node and bags both drive this."""
 
 import math
-from collections import Counter
+from collections import deque
 
 import numpy as np
 
@@ -21,18 +21,19 @@ from corruption_injector.timeline import Timeline
 
 from ..health.health_report import HealthReport
 from ..inbox import Arrival
+from ..scoring.score_scales import ScoreScale
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from .fuser import Fuser, Fusion
 from .pacing import Pacer
 from .placing import XYZ_YAW, Placer, SourceMessage, UnplacedError
-from .readings import Reading, are_logits, usable
+from .readings import Reading, usable
 from .settings import FusionSettings, check_source_type
 from .weights import report_of
 
 HEALTH_LASTS = SECOND
 SILENCE_PERIOD = SECOND
-# After a score outside 0 to 1, so many messages with objects are read as logits.
-LOGITS_LAST = 50
+# After a score outside 0 to 1, so many messages with objects are read on the scale that it showed.
+SCALE_LASTS = 50
 SYNONYMS = {"person": "pedestrian", "unknown": ""}
 COLOUR = (0.2, 0.8, 1.0)
 TILT_SIGMA = 0.05  # radians: fused boxes are upright, as objects nearly are
@@ -56,7 +57,7 @@ class FusionLoop(Component):
         self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline)
         self._timeline, self._reported = Timeline(), 0
         self._health: dict[str, tuple[int, float]] = {}  # by topic: when it was reported, and its reliability
-        self._logits_left: Counter[int] = Counter()
+        self._scales = [deque([ScoreScale.PROBABILITIES], SCALE_LASTS) for _ in self._names]
         self._class_map = {**SYNONYMS, **settings.class_map}
 
     @property
@@ -126,11 +127,11 @@ class FusionLoop(Component):
         check_source_type(topic, msgtype)
         objects = Objects.decode(data) if msgtype == types.DETECTIONS_3D else ImageObjects.decode(data)
         source = list(self.settings.sources.values()).index(topic)
-        left = self._logits_left[source] - bool(objects.classes)
-        self._logits_left[source] = LOGITS_LAST if are_logits(objects.scores) else max(left, 0)
+        if objects.classes:
+            self._scales[source].append(ScoreScale.of(objects.scores))
         boxes = objects.boxes
         numbers = np.hstack([boxes.centers, boxes.sizes]) if isinstance(boxes, Boxes) else boxes
-        rows, scores = usable(objects.scores, numbers, is_logit=self._logits_left[source] > 0)
+        rows, scores = usable(objects.scores, numbers, max(self._scales[source]))
         names = (objects.classes[row].strip().lower() for row in rows.tolist())
         said = SourceMessage(topic, objects, rows, [self._class_map.get(name, name) for name in names], scores)
         self._pacer.add(source, Arrival(message.time, objects.header.stamp or message.time, said))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from corruption_injector.geometry.transform import Floats
+
+from ..scoring.score_scales import ScoreScale
 
 MAX_OBJECTS = 500  # a source's best. Work grows with the square of it
 FARTHEST = 1e7  # metres or pixels: no real coordinate is larger
@@ -43,13 +44,9 @@ class Reading:
     offset: float = 0.0  # seconds between its stamp and the moment
 
 
-def are_logits(scores: Floats) -> bool:
-    return bool(((scores < 0) | (scores > 1)).any())
-
-
-def usable(scores: Floats, boxes: Floats, *, is_logit: bool) -> tuple[Indices, Floats]:
+def usable(scores: Floats, boxes: Floats, scale: ScoreScale) -> tuple[Indices, Floats]:
     """The rows to fuse, and their scores from 0 to 1."""
     rows = np.flatnonzero((np.abs(boxes) < FARTHEST).all(axis=1))
     if len(rows) > MAX_OBJECTS:
         rows = rows[np.argsort(-scores[rows], kind="stable")[:MAX_OBJECTS]]
-    return rows, expit(scores[rows]) if is_logit else scores[rows]
+    return rows, scale.probabilities(scores[rows])

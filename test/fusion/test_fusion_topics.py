@@ -185,6 +185,14 @@ def test_junk_is_skipped_and_logits_stay_logits():
     )
 
 
+def test_percentages_keep_their_worth():
+    def fused(*scores):
+        outputs, _ = run([boxes("/a", 100 * index, score=score) for index, score in enumerate(scores)])
+        return [each.objects.scores[0] for _, each in outputs]
+
+    assert fused(90, 60, 20) == pytest.approx(fused(0.9, 0.6, 0.2))
+
+
 @pytest.fixture
 def bag(tmp_path):
     messages = sorted(

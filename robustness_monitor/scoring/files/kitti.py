@@ -7,7 +7,6 @@ from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from corruption_injector.datasets.kitti.labels import OBJECT_COLUMNS, class_name
 from corruption_injector.datasets.kitti.text import TextRow, number_table, read_rows
@@ -15,10 +14,10 @@ from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 
 from ..object_table import NOTHING_SEEN, ObjectTable
+from ..score_scales import LARGEST_LOGIT, ScoreScale
 
 _TRACKING_COLUMNS = 2  # frame and track id, ahead of the object's own
 _NO_ALPHA = -10
-_LARGEST_LOGIT = 30  # a little past this, all round to a probability of 1, and lose their order
 
 Frames = list[tuple[ObjectTable, ObjectTable]]
 
@@ -58,18 +57,14 @@ def to_probabilities(
 ) -> Callable[[ObjectTable], ObjectTable]:
     """Return what brings the scores of these tables to 0 to 1, from logits or percentages."""
     scores = np.concatenate([[0], *(table.scores for table in tables)])
-    least, most = scores.min(), scores.max()
-    if least >= 0 and most <= 1:
-        return lambda table: table
-    if most <= _LARGEST_LOGIT:
-        notes.append(f"Some scores of {owner} lie outside 0 to 1, so all were taken for logits.")
-        return lambda table: replace(table, scores=expit(table.scores))
-    if least >= 0 and most <= 100:
-        notes.append(f"The scores of {owner} run to {most:g}, so they were taken for percentages.")
-        return lambda table: replace(table, scores=table.scores / 100)
-    raise InputError(
-        f"The scores of {owner} run to {most:g}, and are neither logits nor percentages. Scale them to 0 to 1."
-    )
+    if (scale := ScoreScale.of(scores)) is ScoreScale.LOGITS and scores.max() > LARGEST_LOGIT:
+        raise InputError(
+            f"The scores of {owner} run to {scores.max():g}, and are neither logits nor percentages. "
+            "Scale them to 0 to 1."
+        )
+    if scale is not ScoreScale.PROBABILITIES:
+        notes.append(f"Some scores of {owner} lie outside 0 to 1, so all were taken for {scale.name.lower()}.")
+    return lambda table: replace(table, scores=scale.probabilities(table.scores))
 
 
 def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, ObjectTable]:
