@@ -87,12 +87,13 @@ class SideInputCache:
     ) -> SideInputs:
         if needs.mounts:
             return SideInputs(mounts=self._rig.camera_mounts(message.topic))
-        if needs.upright:
-            return SideInputs(quarter_turns=self._quarter_turns(message, slack))
+        known = self._with_attitude(step.side_inputs, message, slack) if needs.upright else step.side_inputs
+        if not (needs.boxes or needs.camera or needs.anchor):
+            return known
         if message.stamp is None or message.frame_id is None:
             raise InputError("the message has no readable header")
         return replace(
-            step.side_inputs,
+            known,
             objects=self._objects(needs, message, sensor, slack) if needs.boxes else None,
             lens=self._rig.lens(message.topic, message.stamp) if needs.camera else None,
             anchorage=self._anchorage(needs.anchor, step.episode_key, message, sensor, slack)
@@ -100,12 +101,16 @@ class SideInputCache:
             else step.side_inputs.anchorage,
         )
 
-    def _quarter_turns(self, image: Message, slack: int) -> int:
+    def _with_attitude(self, known: SideInputs, image: Message, slack: int) -> SideInputs:
         camera = self._rig.sensor_of(image, slack)
-        if not slack:  # it may yet be placed. If it never is, it is taken to be upright
+        if not slack:  # it may yet be placed. If it never is, it is taken to be upright, facing front
             camera.require("origin")
         right, down, _ = camera.up
-        return round(math.atan2(right, -down) / (math.pi / 2)) % 4 if math.hypot(right, down) > 0.5 else 0
+        turns = round(math.atan2(right, -down) / (math.pi / 2)) % 4 if math.hypot(right, down) > 0.5 else 0
+        ahead, left, _ = camera.mount.rotation[:, 0] @ camera.ahead.rotation
+        return replace(
+            known, quarter_turns=turns, looks_sideways=bool(abs(left) > abs(ahead) + 1e-3), missing=None
+        )
 
     def _objects(self, needs: Needs, message: Message, sensor: Sensor, slack: int) -> Objects:
         stamp, frame = message.stamp or 0, message.frame_id or ""

@@ -34,7 +34,7 @@ class Needs:
     camera: bool = False
     anchor: Anchor | None = None
     mounts: bool = False
-    upright: bool = False  # which side of the image is up
+    upright: bool = False  # which side of the image is up, and which way the camera looks
     max_wait: float = 0.2
 
     def __bool__(self) -> bool:
@@ -50,6 +50,7 @@ class SideInputs:
     anchorage: Anchorage | None = None
     mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
     quarter_turns: int = 0  # clockwise, from the top of the image to where up is
+    looks_sideways: bool = False  # nearer to the robot's left or right than to its front or rear
     missing: str | None = None  # why the needs were not met
 
     def boxes(self) -> Objects:

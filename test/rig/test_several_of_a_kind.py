@@ -87,3 +87,18 @@ def test_the_sun_is_above_the_horizon_however_the_camera_is_rolled(bench, roll):
     sent = rigged.faulted("{type: strong_sunlight, params: {sun_size: 3, ghost: 0}}")["/cam/image"]
     down, across = np.argwhere(pixels_of(sent)[..., 0] == 255).mean(axis=0) - 100
     assert 9 < mount.apply(np.array([across, down, 0]))[2] < 41
+
+
+@pytest.mark.parametrize(
+    ("yaw", "view"), [(0, "front"), (30, "front"), (55, "side"), (-110, "side"), (180, "front")]
+)
+def test_motion_streaks_the_image_of_a_side_camera(bench, yaw, view):
+    mount = Transform.from_yaw(np.radians(yaw)) @ BODY_FROM_OPTICAL
+    pixels = np.random.default_rng(0).integers(256, size=(60, 200, 3), dtype=np.uint8)
+    rigged = bench([mounts(("base_link", "optical", mount)), image("/cam/image", pixels)])
+    blurred = {
+        name: rigged.faulted(f"{{type: motion_blur, params: {{view: {name}}}}}")["/cam/image"]
+        for name in ("front", "side")
+    }
+    assert blurred["front"] != blurred["side"]
+    assert rigged.faulted("{type: motion_blur}")["/cam/image"] == blurred[view]

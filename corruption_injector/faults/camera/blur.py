@@ -1,6 +1,7 @@
 """Blur from motion and from focus."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import cv2
@@ -11,8 +12,9 @@ from ...geometry.transform import Floats
 from ...kernels import kernel, kernel_input
 from ...messages.picture import Picture, Pixels
 from ..context import Context
-from ..params import Params, Word, graded, setting
+from ..params import Content, Params, Word, graded, setting
 from ..registry import fault
+from ..side_inputs import Needs
 
 ZOOM_STEP = 0.005
 MAX_ZOOM_PASSES = 4
@@ -26,12 +28,17 @@ class Motion(Params):
     uses_white = False
 
     zoom: float = graded(0.02, 0.04, 0.06, 0.08, 0.10, most=1, about="Image: growth during the exposure")
-    view: Annotated[Literal["front", "side"], Word] = setting(
-        "front", about="Image: front and rear cameras blur outwards; side cameras streak by zoom * width / 2"
+    view: Annotated[Literal["front", "side"], Word] | None = setting(
+        None,
+        about="Image: front and rear cameras blur outwards; side cameras streak by zoom * width / 2. "
+        "Unset: by tf, or else front",
     )
 
+    def needs(self, content: Content) -> Needs:
+        return replace(super().needs(content), upright=content is Picture and self.view is None)
+
     def blurred(self, picture: Picture, context: Context, most_passes: int = MAX_ZOOM_PASSES) -> Pixels:
-        if self.view == "side":
+        if self.view == "side" or (self.view is None and context.side_inputs.looks_sideways):
             return _streak(picture.pixels, int(self.zoom * picture.size[0] / 2) | 1, context.rng.random())
         passes = min(max(round(math.log2(self.zoom / ZOOM_STEP + 1)), 1), most_passes)
         return _zoom_blur(picture.pixels, self.zoom, passes)
