@@ -38,6 +38,7 @@ def precompile_faults() -> None:
                         params=params,
                         boxes=[(15, 0, -1, 4, 2, 1.5, 0.3)],
                         camera=camera,
+                        bit_depth=10 if sample.dtype == np.uint16 else None,
                     )
         except Exception as error:  # a plugin's defect is reported again, on each message that it meets
             logging.getLogger(__name__).warning("The fault '%s' failed on a sample: %s", fault.name, error)

@@ -227,5 +227,6 @@ def check_warm_up():
         run(name, 5, LASER, laser_bytes(np.r_[np.full(90, 20), np.full(90, np.inf)]))
     for name in faults_on("image"):
         for encoding, (channels, dtype) in ENCODINGS.items():
-            run(name, 4, CAMERA, image_bytes(np.full((30, 40, channels), 99, dtype), encoding), (40, 30))
+            grey = 99 if np.dtype(dtype).itemsize == 1 else 1023  # which shows ten bits
+            run(name, 4, CAMERA, image_bytes(np.full((30, 40, channels), grey, dtype), encoding), (40, 30))
     assert compiled() == ready, compiled() - ready
