@@ -42,10 +42,10 @@ def read_rig(
 
 
 def _look_for_highlights(bag: Bag, rig: Rig, first: Message) -> None:
-    """A 16-bit camera's first image may be too dark to show its bit depth."""
+    """A 16-bit camera's first image may be too dark to show its bit depth, or pass for a shallower one."""
 
     def is_open() -> bool:
-        return "bit_depth" in rig.scales_of(first).unknown
+        return not rig.stated.entry(first.topic).bit_depth and rig.scales_of(first).bit_depth != 16
 
     with suppress(InputError):  # whoever reads the damaged message will report it
         if has_16_bit_samples(first) and rig.kind(first.stream) is Kind.CAMERA and is_open():

@@ -11,7 +11,7 @@ from .sensor import Fact
 BIT_DEPTHS = (10, 12, 14, 16)
 # A camera that subtracts its black level clips up to this share short of the top.
 CLIPS_WITHIN = 1 / 16
-LEAST_CLIPPED = 4
+LEAST_CLIPPED, WELL_EXPOSED = 4, 0.75
 # The steps between values when fewer bits are shifted, or stretched, into the high end.
 HIGH_END_STEPS = (4, 16, 64, 256, 257)
 LEAST_LEVELS, LEAST_STRETCHED_LEVELS = 8, 32
@@ -62,8 +62,10 @@ def _is_clipped(counts: np.ndarray, bits: int) -> bool:
 def _by_steps(values: np.ndarray, bits: int) -> Fact | None:
     """The depth that the gaps between an image's values show. `bits` holds the largest."""
     if (step := np.gcd.reduce(values)) > 1:
-        # Steps that 8 bits would leave in `bits` prove nothing, as simulators scale their images so.
-        return Fact(16, "its unused low bits") if step in HIGH_END_STEPS and step != 1 << (bits - 8) else None
+        if step == 1 << (bits - 8):  # as a simulator shifts 8 bits, or a camera in the dark shifts more
+            is_exposed = values[-1] >= WELL_EXPOSED * (1 << bits)
+            return Fact(bits, "its steps, which are those of 8 bits shifted") if is_exposed else None
+        return Fact(16, "its unused low bits") if step in HIGH_END_STEPS else None
     for depth in reversed(BIT_DEPTHS[BIT_DEPTHS.index(bits) :]):
         step = ((1 << depth) - 1) / 255
         if len(values) >= LEAST_STRETCHED_LEVELS and np.abs(values - np.rint(values / step) * step).max() < 1:

@@ -39,7 +39,8 @@ def samples_of(data):
         (scene(50) << 4, 16),
         (scene(60) << 6, 16),
         (scene(12) * 257, 16),
-        (scene(230) << 4, None),
+        (scene(150) << 4, None),
+        (scene(230) << 4, 12),
         (scene(300, 255) << 4, 12),
         (np.rint(scene(50) * (4095 / 255)).astype(np.uint16), 12),
         ((scene(200) * (1023 / 255)).astype(np.uint16), 10),
@@ -67,7 +68,11 @@ def test_a_bag_that_starts_in_the_dark_is_read_ahead(bench, daylight, white):
     assert {samples_of(each).max() for each in payloads(rigged.out, TOPIC)} == {white}
 
 
-def test_so_is_one_of_png_files(bench):
+def test_a_dark_start_that_passes_for_fewer_bits_does_not_decide(bench):
+    assert bench(film(scene(230) << 4, scene(4000) << 4)).facts(TOPIC)["bit_depth"] == 16
+
+
+def test_png_files_are_read_ahead_too(bench):
     def png(pixels, time):
         sent = CompressedImage(Header(time, "optical"), "png", cv2.imencode(".png", pixels)[1].ravel())
         return on(TOPIC, types.COMPRESSED_IMAGE, sent.encode(), time)
