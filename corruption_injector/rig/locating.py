@@ -19,6 +19,7 @@ from .sensor import UnknownFactError, rig_file_advice
 NEAR_ANY_FRAME, NEAR_SENSOR_FRAME, ELSEWHERE = 0.4, 1.5, 2.0
 SAME_PLACE, ROBOT_SIZE = 0.2, 10.0
 ARRAY_SAMPLES, ARRAY_OFF_CENTRE, ARRAY_OUT_OF_REACH = 256, 5.0, 100.0
+ONLY_SENSOR = "the only such sensor in tf"
 _NO_OFFSET = (0.0, 0.0, 0.0)
 
 
@@ -38,11 +39,11 @@ def locate(
     read: Callable[[], Points],
     tree: TfTree,
     sensor_frames: Collection[str],
-    near: Floats | None = None,
+    find_origin: Callable[[Points], Floats | None],
 ) -> Location:
     """Return where a cloud's sensor is fixed.
 
-    `sensor_frames` are known to belong to a sensor of this cloud's kind. `near` is where it was a moment ago.
+    `sensor_frames` are known to belong to a sensor of this cloud's kind.
     """
     frame = header.frame_id.lstrip("/")
     own = Location(frame, "its messages' frame")
@@ -54,7 +55,7 @@ def locate(
     sensors = {name: pose for name, pose in poses.items() if name in sensor_frames}
     is_shared = in_world or is_named_body(frame) or (bool(sensors) and body_frame(tree, frame) == frame)
 
-    if (origin := BeamRuns.of(points).origin(near)) is not None:
+    if (origin := find_origin(points)) is not None:
         distance = float(np.linalg.norm(origin))
         if not in_world and distance < SAME_PLACE + 0.1:
             return own
@@ -69,9 +70,7 @@ def locate(
     if not is_shared:
         return own
     if sensors and _is_one_place(sensors.values()):
-        return Location(
-            min(sensors, key=lambda name: (not is_named_lidar(name), name)), "the only such sensor in tf"
-        )
+        return Location(min(sensors, key=lambda name: (not is_named_lidar(name), name)), ONLY_SENSOR)
     if not sensors and _could_see_from_origin(points.xyz, in_world):
         return own._replace(is_lasting=not in_world)
     line = f"frame: {min(sensors)}" if sensors else "origin: [X, Y, Z]"
@@ -124,7 +123,12 @@ def _could_see_from_origin(xyz: Floats, in_world: bool) -> bool:
         and np.percentile(xyz[:, 2], 2) > -0.15
     ):
         return False
-    return not in_world or bool(np.abs(np.median(xyz[:, :2], axis=0)).max() < 1)
+    return not in_world or all(_is_centred(xyz[:, axis]) for axis in (0, 1))
+
+
+def _is_centred(values: Floats) -> bool:
+    """Whether their median is within a metre of zero. Counting is far quicker than sorting."""
+    return bool(2 * max(np.count_nonzero(values >= 1), np.count_nonzero(values <= -1)) <= len(values))
 
 
 def origin_of_array(points: Points) -> Floats | None:

@@ -1,6 +1,7 @@
 """The faults that apply to a recording's sensors, for the suites that take all of them."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
@@ -39,7 +40,7 @@ def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpe
         if Message in fault.handlers:  # on every sensor at once, a timing fault would leave them in step
             own = [each for each in sensors if each in hit and rig.sensor_topic(each.topic) == each.topic]
             yield from _one_each(spec, own)
-        elif set(fault.params.default_kinds) & set(MOTION_KINDS):  # a filter's sensors fail one at a time
+        elif _is_navigation(spec):  # a filter's sensors fail one at a time
             yield from _one_each(spec, [each for each in sensors if each in hit])
         elif Kind.LIDAR in kinds and Kind.CAMERA in kinds:
             yield from [spec] * any(each in sensors or _is_calibration(each) for each in hit)
@@ -67,6 +68,16 @@ def why_not(spec: FaultSpec, bag: Bag, rig: Rig) -> str | None:
         return next((each.reason for each in records if each.is_trouble), None)
     except (InputError, UnappliedError) as error:
         return str(error)
+
+
+def had_nothing_to_change(spec: FaultSpec | None, cause: str | None) -> bool:
+    """Whether a navigation fault met messages and changed none, as clipping does below its limits."""
+    is_idle = re.fullmatch(r"it never applied: (\d+ (spared|unchanged)(, )?)+", cause or "")
+    return bool(is_idle and spec and _is_navigation(spec))
+
+
+def _is_navigation(spec: FaultSpec) -> bool:
+    return not set(spec.fault.params.default_kinds).isdisjoint(MOTION_KINDS)
 
 
 def _on_these(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..stack.description import Producer
+from .applicable import had_nothing_to_change
 from .choosing import ChosenFaults
 from .claim import CELLS
 from .costs import detector_result, fault_result
@@ -100,7 +101,8 @@ class SweepTally:
         if key not in self._points or self._points[key].status == "pending":
             cells = [(name, self.cells[name.folder]) for name in self.conditions[condition]]
             point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
-            if point.cause == UNREAD and condition.fault in self.faults.unasked:
+            is_idle = point.cause == UNREAD or had_nothing_to_change(spec, point.cause)
+            if is_idle and condition.fault in self.faults.unasked:
                 point = Point(severity=point.severity, status="unreached")
             point.strength = in_units(spec, condition.severity) if spec else ""
             self._points[key] = point

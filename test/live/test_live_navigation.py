@@ -1,10 +1,14 @@
+import shlex
+import sys
 from itertools import count
 
 import numpy as np
 import pytest
-from motion_samples import IMU, ODOM, SPEED, TF, fields, imu, odometry, place, tf
+from motion_samples import IMU, ODOM, SPEED, TF, fields, imu, odometry, place, series, tf
+from samples import ROOT, write_bag
+from sweeping import figures
 
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.motion import xyz
 
 pytest.importorskip("rclpy", reason="rclpy is not installed")
@@ -38,3 +42,17 @@ def test_a_slipping_odometry_takes_its_tf_along_and_an_imu_gets_noise_at_its_rat
     assert np.linalg.norm(position - place((last - odometry(0).stamp) / 1e9)[0]) > 0.2
     assert 0.1 < np.std([each.angular_velocity.x for each in rates.values()]) < 0.6
     assert injector.interrupt() == 0
+
+
+@pytest.mark.slow
+def test_a_plain_node_is_swept_and_its_truth_stays_clean_whatever_it_is_called(cli, in_threads, tmp_path):
+    reference = series(odometry, 20, stream=Stream.of("/ins", ODOM.msgtype))
+    messages = sorted([*series(odometry, 20), *series(tf, 20), *reference], key=lambda each: each.time)
+    stack = shlex.join([sys.executable, str(ROOT / "test/support/odometry_node.py")])
+    measures = "--trajectory=/estimate", "--truth=/ins", "--fault=wheel_slip", "--severity=5", "--refine=0"
+    cli(
+        "sweep", write_bag(tmp_path / "bag", messages), "--out", tmp_path / "out", "--stack", stack, *measures
+    ).ok()
+    chords = [np.linalg.norm(np.subtract(place(step / 10)[0], place(0)[0])) for step in range(20)]
+    expected = [0, np.sqrt(np.mean(np.square(chords)))]
+    assert figures(tmp_path / "out", "/estimate", "ate_unaligned") == pytest.approx(expected, abs=1e-6)

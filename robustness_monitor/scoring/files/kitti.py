@@ -1,13 +1,12 @@
 """KITTI's text files: a folder with one for each frame, or one file of the tracking set."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from corruption_injector.datasets.kitti.labels import OBJECT_COLUMNS, class_name
 from corruption_injector.datasets.kitti.text import TextRow, number_table, read_rows
@@ -15,6 +14,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.files import require_path
 
 from ..object_table import NOTHING_SEEN, ObjectTable
+from ..score_scales import LARGEST_LOGIT, ScoreScale
 
 _TRACKING_COLUMNS = 2  # frame and track id, ahead of the object's own
 _NO_ALPHA = -10
@@ -48,10 +48,23 @@ def in_3d(frames: Frames, notes: list[str]) -> Frames:
     """For the other protocols, which need 3D boxes and scores from 0 to 1."""
     if any(np.isnan(found.boxes).any() for _, found in frames):
         raise InputError("Some detections have no 3D box, so only --protocol kitti can score them.")
-    if all(((found.scores >= 0) & (found.scores <= 1)).all() for _, found in frames):
-        return frames
-    notes.append("Some scores lie outside 0 to 1, so all were taken for logits.")
-    return [(wanted, replace(found, scores=expit(found.scores))) for wanted, found in frames]
+    convert = to_probabilities([found for _, found in frames], "the detections", notes)
+    return [(wanted, convert(found)) for wanted, found in frames]
+
+
+def to_probabilities(
+    tables: Iterable[ObjectTable], owner: str, notes: list[str]
+) -> Callable[[ObjectTable], ObjectTable]:
+    """Return what brings the scores of these tables to 0 to 1, from logits or percentages."""
+    scores = np.concatenate([[0], *(table.scores for table in tables)])
+    if (scale := ScoreScale.of(scores)) is ScoreScale.LOGITS and scores.max() > LARGEST_LOGIT:
+        raise InputError(
+            f"The scores of {owner} run to {scores.max():g}, and are neither logits nor percentages. "
+            "Scale them to 0 to 1."
+        )
+    if scale is not ScoreScale.PROBABILITIES:
+        notes.append(f"Some scores of {owner} lie outside 0 to 1, so all were taken for {scale.name.lower()}.")
+    return lambda table: replace(table, scores=scale.probabilities(table.scores))
 
 
 def read_sightings(path: Path, what: str, *, has_scores: bool) -> dict[int, ObjectTable]:
