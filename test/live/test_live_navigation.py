@@ -14,6 +14,7 @@ from corruption_injector.messages.motion import xyz
 pytest.importorskip("rclpy", reason="rclpy is not installed")
 
 
+@pytest.mark.slow
 def test_a_slipping_odometry_takes_its_tf_along_and_an_imu_gets_noise_at_its_rate(peer, start):
     injector = start("inject", "--fault=wheel_slip:5@/odom", "--fault=gyro_noise:5")
     makers = {ODOM: odometry, TF: tf, IMU: imu}

@@ -64,6 +64,7 @@ def test_white_noise_has_the_allan_deviation_of_its_density_at_any_rate(rate):
             assert allan_deviation(samples, group) == pytest.approx(density / math.sqrt(group / rate), rel=0.08)
 
 
+@pytest.mark.slow
 def test_a_bias_walk_has_the_allan_deviation_of_its_strength():
     errors = imu_errors(["gyro_bias_walk", "accel_bias_walk"], 3, 800, 0.1)
     for samples, walk in zip(errors, (1.9e-4, 3e-2), strict=True):
