@@ -229,7 +229,8 @@ def picked(content, names):
     return {
         name: float(f"{value:.7g}") if isinstance(value, float) else value
         for name, value in flat({name: content[name] for name in names}).items()
-        if not {"curve", "cells", "latency_ms"} & set(name.split())
+        if not {"curve", "cells", "latency_ms", "metrics", "clean_metrics", "withheld", "repeats"}
+        & set(name.split())
     }
 
 

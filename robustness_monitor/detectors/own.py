@@ -94,12 +94,12 @@ class OwnDetector(Detector):
         return arguments
 
 
-def import_callable(reference: str, what: str = "detector") -> Callable[..., Any]:
+def import_callable(reference: str, what: str = "detector", verb: str = "detect") -> Callable[..., Any]:
     """From `module:callable`. A class is made once, with no arguments, so that it can load a model."""
     module, _, path = reference.rpartition(":")
     if module.endswith(".py") or not all(word.isidentifier() for word in f"{module}.{path}".split(".")):
         raise InputError(
-            f"'{reference}' is not MODULE:CALLABLE. For run() in ./my_{what}.py, write my_{what}:run"
+            f"'{reference}' is not MODULE:CALLABLE. For {verb}() in ./my_{what}.py, write my_{what}:{verb}"
         )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))

@@ -117,8 +117,7 @@ def _listen(run: SystemRun, scores: DetectionScores | None) -> list[Record]:
             ledger.append(_checked(message))
         if scores and scores.wants(message.stream):
             scores.advance(message.time)
-            with message.naming_errors():
-                scores.feed(message)
+            scores.feed(message)
     if scores:
         scores.advance(1 << 62)  # clean outputs that nothing came after
         scores.finish()
@@ -138,7 +137,12 @@ def _measure(task: Task, bag: Bag, rig: Rig, run: SystemRun, ledger: list[Record
         wanted = (topic for topic in clean if measures.functions or topic not in only_scored)
         run.cell.kept = {topic: KeptTopic.of(clean[topic]) for topic in wanted if clean[topic]}
     exposure = Exposure(run.arrivals, ledger, [sensor for each in run.producers for sensor in each.sensors])
-    trial = Observation(run.answers, clean, exposure, bag, run.folder, bool(task.scenario.faults))
+    taken = {
+        topic: {stamp: time for sensor in sensors for time, stamp in reversed(run.arrivals[sensor])}
+        for topic, sensors in run.cell.paced_by.items()
+        if sensors
+    }
+    trial = Observation(run.answers, clean, exposure, bag, run.folder, bool(task.scenario.faults), taken)
     measure_all(task.setup, run.producers, rig, trial, parts, has_file=run.cell.has_metrics_file)
 
 

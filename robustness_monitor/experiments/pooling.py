@@ -14,7 +14,7 @@ from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.same_frames import ConditionScores, Place, beside_clean, is_touched, log_of, scored_answers
 from ..stack.description import Producer
 from .metrics.part import NEVER, OF_DETECTORS, Figure, Meaning
-from .metrics.pools import CellPair, Measurement, PartReader, Pool
+from .metrics.pools import CellPair, PartReader, Pool, PooledValue
 from .outcome import Cell
 from .plan import SweepPlan
 from .results import CellName, DetectorResult, Point
@@ -78,7 +78,7 @@ class Pooler:
         for name in point.cells:
             own = self._faulted_scores(name.folder)[topic]
             places = own.touched if is_partial else own.answers
-            samples += [Measurement(name.recording, place[0], own.answers[place]) for place in places]
+            samples += [PooledValue(name.recording, place[0], own.answers[place]) for place in places]
         return Pool(samples, _OF_ANSWERS[metric])
 
     def point(

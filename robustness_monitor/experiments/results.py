@@ -155,7 +155,7 @@ class SweepResult(VersionedJson):
     verdicts: list[RequirementResult]
     seconds: dict[str, float]  # summed over the cells: in faults, detectors, health and fusion, and in all
     warnings: list[str]
-    is_repeatable: bool | None = None  # whether the clean run gave the same again. None: it was not tried
+    is_repeatable: bool | None = None  # whether repeated trials gave the same. None: it was not tried
 
 
 def read_sweep(folder: Path) -> SweepResult:
@@ -164,6 +164,7 @@ def read_sweep(folder: Path) -> SweepResult:
 
 def shown_metrics(detector: DetectorResult, plan: SweepPlan) -> list[str]:
     """Return the metrics that get a table of their own. The monitor's are in the table of AP."""
-    limited = {each.metric for each in plan.limits}
-    is_detector = detector.producer.is_detector
-    return [name for name in detector.metrics if name in limited or not (is_detector and name in OF_DETECTORS)]
+    hidden = {*OF_DETECTORS} if detector.producer.is_detector else set()
+    if detector.clean.metrics.get("latency") == 0:  # as it is in lock-step, unless a fault delays the input
+        hidden.add("latency")
+    return [name for name in detector.metrics if name not in hidden - {each.metric for each in plan.limits}]

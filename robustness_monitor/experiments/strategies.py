@@ -61,6 +61,21 @@ class CleanAgain:
         return (CLEAN._replace(repeat=each + 1) for each in range(count))
 
 
+class FaultedAgain:
+    """One faulted trial once more, as a command may be erratic only under a fault. Then it is run more often."""
+
+    def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
+        done = [
+            (point.metrics != {**point.metrics, **point.clean_metrics}, point.severity, fault)
+            for detector in so_far.detectors
+            for fault, point in detector.planned_points()
+            if fault and point.status == "done"
+        ]
+        for _, severity, fault in sorted(done)[-1:]:
+            count = MOST_REPEATS if so_far.is_repeatable is False else 1
+            yield from (SweepCondition(fault, severity, each + 1) for each in range(count))
+
+
 class Confirmation:
     """Whatever looks worse than in an earlier sweep, run again, until one regression stands or none is left."""
 

@@ -21,7 +21,7 @@ from .outcome import Cell, Task
 from .plan import SweepPlan
 from .results import CellName, SweepResult
 from .store import cell_name, read_cell, write_cell
-from .strategies import CLEAN, Bisection, CleanAgain, Confirmation, Grid, Strategy, SweepCondition
+from .strategies import CLEAN, Bisection, CleanAgain, Confirmation, FaultedAgain, Grid, Strategy, SweepCondition
 from .strength import at_severity
 from .tallying import SweepTally
 from .workers import Workers
@@ -57,6 +57,8 @@ class Sweep:
             check_comparable(self._tally.result(), earlier.result)
         self._attempt.keep()
         self._follow(Grid())
+        if self._plan.setup.command:
+            self._follow(FaultedAgain())
         self._follow(Bisection())
         if earlier:
             self._follow(Confirmation(lambda so_far: self._suspects(so_far, earlier)))

@@ -18,7 +18,7 @@ from .systems.system import UNREAD
 _PARTS = ("faults", "detectors", "health", "fusion", "all")
 NOT_REPEATABLE = (
     "The system does not give the same output each time, so its figures vary from run to run. "
-    "The clean point's `repeats` in sweep.json show how much."
+    "The points' `repeats` in sweep.json show how much."
 )
 
 
@@ -55,14 +55,22 @@ class SweepTally:
         )
 
     def _is_repeatable(self, detectors: Sequence[DetectorResult]) -> bool | None:
-        if not any(each.clean.repeats for each in detectors):
+        points = [point for each in detectors for _, point in each.planned_points() if point.repeats]
+        if not points:
             return None
-        runs = [names for condition, names in self.conditions.items() if not condition.fault]
-        digests = [[cell.digests for name in names if (cell := self.cells[name.folder])] for names in runs]
-        is_same_output = all(each == digests[0] for each in digests if len(each) == len(digests[0]))
-        return is_same_output and all(
-            again == each.clean.metrics for each in detectors for again in each.clean.repeats
-        )
+        for condition in (each for each in self.conditions if each.repeat):
+            for names in zip(
+                self.conditions[condition], self.conditions[condition._replace(repeat=0)], strict=True
+            ):
+                again, first = (self.cells[each.folder] for each in names)
+                if (
+                    again
+                    and first
+                    and again.status == first.status == "done"
+                    and again.digests != first.digests
+                ):
+                    return False
+        return all(again == each.metrics for each in points for again in each.repeats)
 
     def _warnings(self) -> Iterator[str]:
         """A faulted cell's are given only where its recording does not have them when clean too."""

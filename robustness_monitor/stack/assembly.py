@@ -6,6 +6,7 @@ from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import parse_rig_file
+from corruption_injector.rig.sensor import Kind
 from corruption_injector.runtime.bus import Bus
 from corruption_injector.runtime.component import Component
 
@@ -24,8 +25,9 @@ class Assembly(Bus):
     """A stack's health, detectors and fusion, joined into one component."""
 
     def __init__(self, stack: Stack, recorded: Rig, baseline: Baseline | None = None) -> None:
-        """Of `recorded` it takes only the topics and their kinds. Calibration must come through `feed`."""
+        """Of `recorded` it takes only the topics, kinds and bit depths. Calibration comes through `feed`."""
         self._stack, self._recorded = stack, recorded
+        self._bit_depths = _bit_depths(recorded)
         self._rig = self._new_rig()
         self.detectors: dict[str, Detector] = {}  # by name
         self.producers = [
@@ -52,6 +54,8 @@ class Assembly(Bus):
     def _new_rig(self) -> Rig:
         rig = Rig(parse_rig_file(self._stack.rig))
         rig.announce(self._recorded.streams)
+        for topic, bits in self._bit_depths.items():
+            rig.state(topic, bit_depth=bits)
         return rig
 
     def _detector(self, source: ObjectSource, name: str) -> Producer:
@@ -92,3 +96,12 @@ class Assembly(Bus):
         topics = {each.name: each.topic for each in sources}
         needs = {each.name: each.sensors for each in sources}
         return FusionLoop(FusionSettings(topics, needs, class_map=self._stack.class_map), self._rig)
+
+
+def _bit_depths(rig: Rig) -> dict[str, int]:
+    """A driver knows its camera's, which darkened images would not show."""
+    cameras = (
+        each.topic for each in rig.streams if rig.kind(each) is Kind.CAMERA and rig.has_heard(each.topic)
+    )
+    known = (each for each in map(rig.sensor, cameras) if "bit_depth" not in each.unknown)
+    return {each.topic: each.bit_depth for each in known if each.bit_depth and each.bit_depth > 8}

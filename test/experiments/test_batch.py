@@ -137,3 +137,16 @@ def test_a_change_in_an_own_metric_counts_unless_it_is_known_to_be_for_the_bette
 def test_bad_usage_names_its_cause(sweep, program, more, cause):
     said = sweep(program, *more)
     assert (said.status, cause in said.err) == (2, True), said.err
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "more", "finding"),
+    [
+        ("metrics", "metrics erratic", ["--higher=points"], "points went from 100 to"),
+        ("objects", "objects late=500000000", ["--output=/objects"], "latency went from 0 to 0.5"),
+    ],
+)
+def test_a_program_that_has_become_erratic_or_slow_fails(sweep, tmp_path, before, after, more, finding):
+    sweep(before, "--severity=5", *more, out="night").ok()
+    said = sweep(after, "--severity=5", *more, "--no-worse-than", tmp_path / "night")
+    assert (said.status, finding in said.out) == (1, True)

@@ -7,13 +7,18 @@ from monitoring import objects
 from samples import MS, SECOND, header, laser_bytes, to_bytes, wire
 from sweeping import figures, prepare
 
-from corruption_injector.messages import types
+from corruption_injector.geometry.boxes import Boxes
+from corruption_injector.messages import cdr, types
+from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.codecs import without_padding
+from corruption_injector.messages.markers import Layer, encode_markers
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.rig.rig import Rig
 from robustness_monitor.experiments.metrics.alarm import AlarmDelay
 from robustness_monitor.experiments.metrics.change import OutputChange
 from robustness_monitor.experiments.metrics.observation import Exposure, Observation
 from robustness_monitor.experiments.metrics.part import plain_figure
+from robustness_monitor.experiments.metrics.trajectory import TrajectoryError
 
 SCANS = {"/scan": [(time, time) for time in range(0, 3001 * MS, 100 * MS)]}
 
@@ -167,3 +172,41 @@ def test_a_python_function_is_given_the_truth_and_the_output(cli, in_threads, mo
     found = [figures(tmp_path / "out", "counting:detect", name) for name in ("share", "of_clean", "onset")]
     assert found == [[1, 0], [1, 0], [None, 1]]
     assert "two metrics called 'ap'" in cli(*arguments, "--metric=own_metric:ap").err
+
+
+def test_a_second_message_counts_and_so_does_another_frame():
+    def command(speed, time, frame="base"):
+        return message(geometry("TwistStamped", header(SECOND, frame), twist(speed, 0)), time)
+
+    assert measured(OutputChange("/out"), [command(1, 0)], [command(1, 0), command(-5, 1)])["max_change"] == 6
+    found = measured(OutputChange("/out"), [command(1, 0)], [command(1, 0, "map")])
+    assert (found["change"], found["changed"]) == (None, 1)
+
+
+def test_a_markers_points_are_objects():
+    def spheres(*places):
+        layer = Layer("cars", Boxes.upright([(0, 0, 0, 1, 1, 1, 0)]), (1, 1, 1))
+        array = cdr.deserialize(encode_markers(Header(1, "map"), [layer]), "visualization_msgs/msg/MarkerArray")
+        array.markers = array.markers[-1:]
+        array.markers[0].type, array.markers[0].points = 7, [geometry("Point", x, 0.0, 0.0) for x in places]
+        return [message(array)]
+
+    assert measured(OutputChange("/out"), spheres(5.0, 15.0), spheres(15.0))["change"] == 0.5
+
+
+def test_a_jump_under_a_fault_is_not_taken_for_another_mount():
+    def path(jump):
+        angles = np.linspace(0, 2, 100)
+        poses = [
+            pose(10 * math.sin(angle) + jump * (40 <= step < 57), angle) for step, angle in enumerate(angles)
+        ]
+        for each, angle in zip(poses, angles, strict=True):
+            each.position.y = 10 - 10 * math.cos(angle)
+        stamped = (
+            geometry("PoseStamped", header(SECOND + 50 * MS * step, "map"), each)
+            for step, each in enumerate(poses)
+        )
+        return [message(each) for each in stamped]
+
+    found = measured(TrajectoryError("/out", None, None, None, Rig()), path(0), path(3), [0])
+    assert found["ate_unaligned"] == pytest.approx(3 * math.sqrt(0.17))

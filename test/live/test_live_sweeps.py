@@ -66,7 +66,7 @@ def test_every_kind_of_metric_in_one_sweep_and_its_report_runs_no_command(sweep,
     assert not [pid for *pids, _ in lines for pid in pids if psutil.pid_exists(int(pid))]
     assert os.environ["ROS_DOMAIN_ID"] not in {domain for *_, domain in lines}
     cli("report", out, "--run-detectors").ok()
-    assert len(starts.read_text().splitlines()) == len(lines) == 3
+    assert len(starts.read_text().splitlines()) == len(lines) == 4
     assert [each["no_picture"] for each in json.loads((out / "report.json").read_text())["worst_frames"]] == [
         None
     ]

@@ -27,6 +27,8 @@ if "metrics" in given:
         if fewest >= 300 or "forget" not in given
         else {"other": 1}
     )
+    if fewest < 300 and "erratic" in given:
+        found["points"] = random.choice((1, 70))
     (out / "metrics.json").write_text(json.dumps(found))
 if "poses" in given:
     stamps = (scan.header.stamp.sec + scan.header.stamp.nanosec / 1e9 for scan in scans)
@@ -43,6 +45,6 @@ if "objects" in given:
     stream, messages = Stream.of("/objects", types.DETECTIONS_3D), []
     for scan in scans:
         stamp = scan.header.stamp.sec * SECOND + scan.header.stamp.nanosec
-        logged = time.time_ns() if given["objects"] == "now" else stamp
+        logged = time.time_ns() if given["objects"] == "now" else stamp + int(given.get("late", 0))
         messages.append((stream, logged, car(stamp) if scan.width >= 500 else objects(stamp)))
     write_bag(out / "my results", messages)

@@ -80,6 +80,7 @@ def changed_cleans(folder: Path, now: SweepResult, earlier_folder: Path, earlier
         *measures.outputs,
         *(each.producer.topic for each in now.detectors if each.producer.is_trajectory and not measures.truth),
     ]
+    yield from _new_objects(folder, now, earlier_folder, earlier)
     ours, theirs = (_clean_digests(*each) for each in ((folder, now), (earlier_folder, earlier)))
     for topic in dict.fromkeys(topics):
         if now.is_repeatable and ours[topic] and theirs[topic] and ours[topic] != theirs[topic]:
@@ -87,6 +88,18 @@ def changed_cleans(folder: Path, now: SweepResult, earlier_folder: Path, earlier
                 f"The clean output on {topic} is not what it was in the earlier sweep. Each sweep is measured "
                 "against its own, so nothing shows whether it is better or worse."
             )
+
+
+def _new_objects(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[str]:
+    before = {each.producer.name: each for each in earlier.detectors}
+    for detector in () if now.plan.setup.labels else now.detectors:
+        if detector.producer.is_detector and (old := before.get(name := detector.producer.name)):
+            ours, theirs = _clean_outputs(folder, now, detector), _clean_outputs(earlier_folder, earlier, old)
+            if ours and theirs and (known := _kept_share(ours, theirs)) is not None and 1 - known >= LEAST_LOSS:
+                yield (
+                    f"{1 - known:.0%} of the clean objects on {name} are new since the earlier sweep. "
+                    "Without labels, nothing shows whether they are finds or phantoms."
+                )
 
 
 def _clean_digests(folder: Path, result: SweepResult) -> defaultdict[str, set[str]]:

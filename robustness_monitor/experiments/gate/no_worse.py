@@ -16,7 +16,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.geometry.transform import Floats
 
 from ..claim import CELLS
-from ..metrics.part import Meaning
+from ..metrics.part import NEVER, NO_ANSWER, Meaning
 from ..metrics.pools import Pool
 from ..pooling import Pooler
 from ..results import DetectorResult, MetricChange, Point, SweepResult, Verdict
@@ -28,7 +28,7 @@ FALSE_ALARMS = 0.01  # the most that unchanged code should fail, over all compar
 # What is too small to count, and what is too large to put down to a few unlucky frames.
 SMALL_PART, LARGE_SHARE, LARGE_PART = 0.01, 0.05, 0.2
 _FLOORS = {"m": 1e-3, "m/s": 1e-3, "rad/s": 1e-3, "deg": 0.01, "s": 1e-3}
-LEAST_POOLED = 3
+LEAST_POOLED = LEAST_FREEDOM = 3
 ALL_FAULTS = "all faults"
 
 
@@ -98,18 +98,39 @@ class _Pair:
 
     @property
     def run_spread(self) -> noise.Spread | None:
-        """Its own repeats tell best. Failing those, the clean run's, which grow with the figure."""
+        """Its own repeats tell best. Failing those, the widest of any point's, which grow with the figure."""
         sides = self.earlier, self.now
         own = [each.runs(self.metric) for each in sides]
-        if not (spread := noise.of_one_run(*own)):
-            cleans = [each.runs(self.metric, each.detector.clean) for each in sides]
-            if not (spread := noise.of_one_run(*cleans)):
-                return None
-            size = max(abs(value) for each in cleans for value in each)
-            growth = max(self.scale / size, 1) if size and not self.meaning.is_share else 1
-            spread = spread._replace(error=spread.error * growth)
+        spreads = [noise.of_one_run(*own)]
+        if sum(map(len, own)) - len(own) < LEAST_FREEDOM:
+            repeated = defaultdict(list)
+            for side in sides:
+                for fault, point in (each for each in side.detector.planned_points() if each[1].repeats):
+                    repeated[fault, point.severity].append(side.runs(self.metric, point))
+            spreads += map(self._grown, repeated.values())
+        if not (known := list(filter(None, spreads))):
+            return None
         counts = [len(each) if self.now.fault else 1 for each in own]
-        return spread._replace(error=spread.error * math.sqrt(sum(1 / each for each in counts)))
+        error = max(each.error for each in known) * math.sqrt(sum(1 / each for each in counts))
+        return noise.Spread(error, max(each.freedom for each in known))
+
+    @property
+    def is_lost_every_time(self) -> bool:
+        """Whether every run is much worse than a figure that the earlier code gave each time."""
+        if not (self.earlier.sweep.result.is_repeatable and self.now.fault):
+            return False
+        return all(
+            _loss(self.meaning, each - self.values[0]) >= self.large for each in self.now.runs(self.metric)
+        )
+
+    @property
+    def large(self) -> float:
+        return LARGE_SHARE if self.meaning.is_share else LARGE_PART * self.scale
+
+    def _grown(self, groups: Sequence[list[float]]) -> noise.Spread | None:
+        size = max((abs(value) for each in groups for value in each), default=0)
+        growth = max(self.scale / size, 1) if size and not self.meaning.is_share else 1
+        return (spread := noise.of_one_run(*groups)) and spread._replace(error=spread.error * growth)
 
 
 def compare(now: StoredSweep, earlier: StoredSweep) -> list[MetricChange]:
@@ -142,8 +163,24 @@ def cautions(now: StoredSweep, earlier: StoredSweep) -> list[str]:
     """Return sentences on what a comparison leaves out."""
     return [
         *uncompared(now.result, earlier.result),
+        *_withheld_earlier(now, earlier),
         *changed_cleans(now.folder, now.result, earlier.folder, earlier.result),
     ]
+
+
+def _withheld_earlier(now: StoredSweep, earlier: StoredSweep) -> Iterator[str]:
+    conditions = defaultdict(list)
+    for metric, _, before, after in _figures(now, earlier):
+        if (
+            before.fault
+            and (cause := after.point.withheld.get(metric))
+            and before.point.metrics.get(metric) is None
+        ):
+            conditions[metric, after.detector.producer.name, cause].append(after.fault)
+    for (metric, name, cause), faults in conditions.items():
+        if cause not in (NEVER, NO_ANSWER):  # `noticed` and `availability` stand for those
+            where = ", ".join(dict.fromkeys(faults))
+            yield f"Neither sweep has {metric} of {name} under {where}, so it is not compared: {cause}."
 
 
 def _figures(now: StoredSweep, earlier: StoredSweep) -> Iterator[tuple[str, Meaning, _Side, _Side]]:
@@ -201,11 +238,11 @@ def _single(pair: _Pair, level: float, *, is_steady: bool) -> MetricChange:
         return change
     runs = pair.run_spread
     chances = [runs.chance(pair.difference)] if runs else []
-    is_large = size >= (LARGE_SHARE if pair.meaning.is_share else LARGE_PART)
-    is_repeated = bool(pair.now.point.repeats)
+    is_large, is_repeated = abs(pair.difference) >= pair.large, len(pair.now.point.repeats) >= LEAST_FREEDOM
     if not (is_large and (is_steady or is_repeated)) and pair.left_out is not None:
         chances.append(noise.over_frames(pair.left_out).chance(pair.difference))
-    change.outcome = _verdict(pair.meaning, pair.difference, max(chances, default=0), level)
+    chance = 0 if pair.is_lost_every_time else max(chances, default=0)
+    change.outcome = _verdict(pair.meaning, pair.difference, chance, level)
     is_open = is_large and not is_repeated and _loss(pair.meaning, pair.difference) > 0
     change.is_suspect = change.is_regression or is_open
     return change

@@ -10,6 +10,7 @@ from ...stack.description import Producer
 from ..plan import Setup
 from .alarm import AlarmDelay
 from .change import OutputChange
+from .latency import AnswerLatency
 from .observation import Metric, Observation
 from .own import OwnFile, OwnFunction
 from .part import OF_DETECTORS, Parts
@@ -42,7 +43,7 @@ def measure_all(
     """Add every metric's parts, other than the monitor's. `has_file`: a batch program leaves metrics.json."""
     for producer in producers:
         own = parts.setdefault(producer.topic, {})
-        for metric in _built_in(setup, producer, rig):
+        for metric in _built_in(setup, producer, rig, trial):
             found = metric.measure(trial)
             own |= {
                 name: part for name, part in found.items() if name != "availability" or not producer.is_detector
@@ -54,10 +55,12 @@ def measure_all(
                 own[name] = part
 
 
-def _built_in(setup: Setup, producer: Producer, rig: Rig) -> Iterator[Metric]:
+def _built_in(setup: Setup, producer: Producer, rig: Rig, trial: Observation) -> Iterator[Metric]:
     measures, topic = setup.measures, producer.topic
     if topic in measures.outputs:
         yield OutputChange(topic)
+    if topic in trial.taken and (producer.is_detector or topic in measures.outputs):
+        yield AnswerLatency(topic, trial.taken[topic])
     if topic in measures.alarms:
         yield AlarmDelay(topic, measures.alarms[topic])
     if producer.is_trajectory:

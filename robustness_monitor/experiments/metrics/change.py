@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from corruption_injector.durations import SECOND
 from corruption_injector.messages.message import Message
 
@@ -41,9 +43,9 @@ class OutputChange:
                 if any(map(_is_lost, values)):
                     parts[
                         name
-                    ].withheld = "some messages have NaN, infinity or another size than the clean ones"
+                    ].withheld = "some messages have NaN, or another size or frame than the clean ones"
             parts["max_change"] = parts["change"].model_copy(update={"pooling": "max"})
-        parts["changed"] = part(BAD_SHARE, "mean", [not held or held.body != one.body for one, held in pairs])
+        parts["changed"] = part(BAD_SHARE, "mean", [_differs(*each) for each in pairs])
         parts["availability"] = part(GOOD_SHARE, "mean", [each is not None for each in answers])
         seconds = (trial.exposure.last - trial.exposure.first) / SECOND
         count = sum(trial.exposure.first < each.time <= trial.exposure.last for each in faulted)
@@ -77,23 +79,45 @@ def partners(clean: Sequence[Message], faulted: Sequence[Message]) -> Iterator[M
 
 def _in_hand(
     clean: Sequence[Message], faulted: Sequence[Message], answers: Sequence[Message | None]
-) -> Iterator[Message | None]:
-    """Where no answer came, a consumer goes on with the last message."""
-    times = [each.time for each in faulted]
+) -> list[list[Message]]:
+    """Return what a consumer had in each clean message's place: its answer, and any message more.
+
+    Where no answer came, it goes on with the last message.
+    """
+    times, held = [each.time for each in faulted], []
     for message, answer in zip(clean, answers, strict=True):
         place = bisect_right(times, message.time)
-        yield answer or (faulted[place - 1] if place else None)
+        held.append([answer] if answer else list(faulted[max(place - 1, 0) : place]))
+    taken, clean_times = set(map(id, answers)), [each.time for each in clean]
+    places = {each.stamp: place for place, each in enumerate(clean) if each.stamp}
+    for extra in (each for each in faulted if clean and id(each) not in taken):
+        own = places.get(extra.stamp or 0) if len(places) == len(clean) else None
+        if own is None and clean_times[0] <= extra.time <= clean_times[-1] + DEADLINE:
+            own = bisect_right(clean_times, extra.time) - 1
+        if own is not None and held[own]:
+            held[own].append(extra)
+    return held
 
 
-def _distances(distance: Distance, pairs: Sequence[tuple[Message, Message | None]]) -> Iterator[Sequence[Any]]:
-    read, rows = lru_cache(4)(distance.read), list[Sequence[float | None]]()
-    for clean, held in pairs:
-        with clean.naming_errors():
-            if held is None or held.data == clean.data:
-                rows.append([0.0 if held else None] * len(distance.meanings))
-            else:
-                rows.append(distance.between(read(clean), read(held)))
+def _distances(distance: Distance, pairs: Sequence[tuple[Message, list[Message]]]) -> Iterator[Sequence[Any]]:
+    """Of several messages in one's place, the furthest counts."""
+    read, count = lru_cache(4)(distance.read), len(distance.meanings)
+
+    def between(clean: Message, held: Message) -> Sequence[float]:
+        if held.data == clean.data or held.frame_id != clean.frame_id:
+            return [0.0 if held.data == clean.data else math.nan] * count
+        with held.naming_errors():
+            return distance.between(read(clean), read(held))
+
+    rows = (
+        np.max([between(clean, each) for each in held], axis=0).tolist() if held else [None] * count
+        for clean, held in pairs
+    )
     return zip(*rows, strict=True)
+
+
+def _differs(clean: Message, held: Sequence[Message]) -> bool:
+    return not held or any((each.frame_id, each.body) != (clean.frame_id, clean.body) for each in held)
 
 
 def _is_lost(value: float | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages import types
@@ -21,6 +22,8 @@ from ...scoring.overlap import image_ious
 from .part import BAD_SHARE, Meaning, error_in
 
 OCCUPIED, LEAST_IOU, METRES_PER_DEGREE = 65, 0.5, 111_320.0  # a cell is occupied as map_server reads it
+MOST_PAIRS = 250_000  # that are matched one to one
+_OF_POINTS = (4, 5, 6, 7, 8, 11)  # marker types: lines, lists of shapes, points and triangles
 _NOT_MEASURED = ("header", "layout", "stamp", "covariance")
 
 
@@ -78,13 +81,34 @@ def _inside(wire: Any, name: str) -> Any:
 
 
 def _places(message: Message) -> Floats:
-    wire = read_fields(message)
-    poses = wire.poses if hasattr(wire, "poses") else [each for each in wire.markers if not each.action]
-    return np.array([_xyz(_inside(each, "pose").position) for each in poses]).reshape(-1, 3)
+    poses = (_inside(each, "pose") for each in read_fields(message).poses)
+    return np.array([_xyz(each.position) for each in poses]).reshape(-1, 3)
+
+
+def _marked_places(message: Message) -> Floats:
+    """A marker of points, lines or many shapes is at each of its points."""
+    places = [np.zeros((0, 3))]
+    for marker in (each for each in read_fields(message).markers if not each.action):
+        origin, turn = _place_and_turn(marker.pose)
+        own = [_xyz(each) for each in marker.points] if marker.type in _OF_POINTS else [(0.0, 0.0, 0.0)]
+        places.append(origin + np.reshape(own, (-1, 3)) @ Rotation.from_quat(turn).as_matrix().T)
+    return np.concatenate(places)
 
 
 def _between_places(first: Floats, second: Floats) -> tuple[float]:
-    return _unshared(len(first), len(second), _matches(_gaps(first, second) < Rules.match_distance))
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        return (math.nan,)
+    if len(first) * len(second) <= MOST_PAIRS:
+        return _unshared(len(first), len(second), _matches(_gaps(first, second) < Rules.match_distance))
+    return _unshared(len(first), len(second), _with_neighbours(first, second, Rules.match_distance, 2))
+
+
+def _with_neighbours(first: Floats, second: Floats, reach: float, norm: float) -> int:
+    """Return how many points have one of the other side near them, on the side where those are fewer."""
+    return min(
+        int((KDTree(one).query(other, p=norm, distance_upper_bound=reach)[0] < np.inf).sum())
+        for one, other in ((first, second), (second, first))
+    )
 
 
 def _between_paths(first: Floats, second: Floats) -> tuple[float]:
@@ -95,7 +119,10 @@ def _between_paths(first: Floats, second: Floats) -> tuple[float]:
 
 
 def _pose(message: Message) -> tuple[Floats, Floats]:
-    pose = _inside(_inside(read_fields(message), "pose"), "transform")
+    return _place_and_turn(_inside(_inside(read_fields(message), "pose"), "transform"))
+
+
+def _place_and_turn(pose: Any) -> tuple[Floats, Floats]:
     place, turn = (
         (pose.position, pose.orientation) if hasattr(pose, "position") else (pose.translation, pose.rotation)
     )
@@ -149,11 +176,7 @@ def _between_grids(first: tuple[Floats, float], second: tuple[Floats, float]) ->
     (ours, size), (theirs, _) = first, second
     if not (len(ours) and len(theirs)):
         return _unshared(len(ours), len(theirs), 0)
-    shared = min(
-        int((KDTree(one).query(other, p=np.inf, distance_upper_bound=0.51 * size)[0] < np.inf).sum())
-        for one, other in ((ours, theirs), (theirs, ours))
-    )
-    return _unshared(len(ours), len(theirs), shared)
+    return _unshared(len(ours), len(theirs), _with_neighbours(ours, theirs, 0.51 * size, np.inf))
 
 
 def _numbers(wire: Any) -> Iterator[Any]:
@@ -191,9 +214,8 @@ _POSES = _of(
 _TWISTS = _of("geometry", "Twist", "TwistStamped", "TwistWithCovariance", "TwistWithCovarianceStamped")
 _DISTANCES = {
     types.OBJECT_TYPES: Distance(read_objects, _between_objects, _SHARE),
-    (*_of("geometry", "PoseArray"), *_of("visualization", "MarkerArray")): Distance(
-        _places, _between_places, _SHARE
-    ),
+    _of("geometry", "PoseArray"): Distance(_places, _between_places, _SHARE),
+    _of("visualization", "MarkerArray"): Distance(_marked_places, _between_places, _SHARE),
     (*_POSES, *_of("nav", "Odometry")): Distance(
         _pose, _between_poses, {**_METRES, "change_angle": error_in("deg")}
     ),

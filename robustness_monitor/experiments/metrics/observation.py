@@ -59,6 +59,8 @@ class Observation(NamedTuple):
     bag: Bag  # the clean recording
     folder: Path | None  # what a batch program left
     is_faulted: bool
+    # For each output that keeps a sensor's stamps, when that sensor's clean messages came, by their stamps.
+    taken: Mapping[str, Mapping[int | None, int]] = {}
 
 
 class Metric(Protocol):

@@ -59,7 +59,7 @@ class OwnFunction:
     """The measure by `function(truth, output)`, which returns a number or numbers by name."""
 
     def __init__(self, reference: str) -> None:
-        self._reference, self._function = reference, import_callable(reference, "metric")
+        self._reference, self._function = reference, import_callable(reference, "metric", "measure")
 
     def measure(self, trial: Observation) -> dict[str, Part]:
         def true(topic: str) -> Sequence[Message]:

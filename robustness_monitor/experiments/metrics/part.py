@@ -20,6 +20,7 @@ _POOLINGS: dict[str, Figure] = {
     "sum": sum,
 }
 NEVER = "it was not noticed"  # why there is no time to notice, which is worse than any time
+NO_ANSWER = "there was no output to measure"
 
 
 class Meaning(BaseModel):

@@ -9,14 +9,14 @@ from corruption_injector.counting import counted
 from corruption_injector.errors import InputError
 
 from ...monitor.monitor_report import is_nearly_all
-from .part import Figure, Meaning, Part, Parts, StoredParts, plain_figure
+from .part import NO_ANSWER, Figure, Meaning, Part, Parts, StoredParts, plain_figure
 from .protocol import official_figure, restored
 
 PARTS_FILE = "parts.json"
 CELLS_KEPT = 64
 
 
-class Measurement(NamedTuple):
+class PooledValue(NamedTuple):
     """One value that a figure is pooled from."""
 
     recording: int
@@ -27,7 +27,7 @@ class Measurement(NamedTuple):
 class Pool(NamedTuple):
     """All the values of one figure, and the function that gives it from them or from any part of them."""
 
-    samples: list[Measurement]
+    samples: list[PooledValue]
     figure: Figure = lambda _: None
     withheld: str | None = None
 
@@ -66,8 +66,8 @@ class PartReader:
 
         `is_partial`: the fault leaves some frames alone, and they do not count.
         """
-        own: list[Measurement] = []
-        clean: list[Measurement] = []
+        own: list[PooledValue] = []
+        clean: list[PooledValue] = []
         causes: tuple[list[str], list[str]] = [], []
         pooling, lacking = "mean", 0
         for cell in cells:
@@ -87,14 +87,14 @@ class PartReader:
         if not is_nearly_all(len(own), lacking):
             causes[0].append(f"{counted(lacking, 'frames')} had no output to measure")
         if not own:
-            causes[0].append("the fault touched none of its frames")
+            causes[0].append(NO_ANSWER)
         try:
             figure = plain_figure(pooling) or self._official(pooling, clean)
         except InputError as error:
             return Pool([], withheld=str(error)), Pool([], withheld=str(error))
         return Pool(own, figure, next(iter(causes[0]), None)), Pool(clean, figure, next(iter(causes[1]), None))
 
-    def _official(self, name: str, clean: Sequence[Measurement]) -> Figure:
+    def _official(self, name: str, clean: Sequence[PooledValue]) -> Figure:
         if not clean:
             raise InputError("the protocol could score none of these frames")
         return official_figure(name, [each.value for each in clean], self._classes)
@@ -108,8 +108,8 @@ class PartReader:
         return parts
 
 
-def _samples(part: Part, recording: int, *, is_partial: bool = False) -> list[Measurement]:
+def _samples(part: Part, recording: int, *, is_partial: bool = False) -> list[PooledValue]:
     if part.frames is None:
-        return [Measurement(recording, None, value) for value in part.values]
+        return [PooledValue(recording, None, value) for value in part.values]
     rows = zip(part.frames, part.values, part.touched, strict=False)
-    return [Measurement(recording, at, value) for at, value, is_touched in rows if is_touched or not is_partial]
+    return [PooledValue(recording, at, value) for at, value, is_touched in rows if is_touched or not is_partial]

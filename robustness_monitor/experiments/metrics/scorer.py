@@ -65,7 +65,10 @@ class Scorer(Component):
             for message in self._waiting:
                 if monitor.wants(message.stream):
                     monitor.advance(message.time)
-                    monitor.feed(message)
+                    try:
+                        monitor.feed(message)
+                    except InputError as error:
+                        raise message.blamed_for(error) from error
         self._waiting.clear()
 
     def _keep(self, record: FrameRecord | Record) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from .part import GOOD_SHARE, Part, error_in
 
 POSE_FILE = "a pose file"  # in place of a message type
 _UNITS = {"ate": "m", "rpe": "m", "drift": "%"}
-_PADDING = bytes(4)
+_PADDING, _ONE_FRAME = bytes(4), "the robot's"
 
 
 def pose_file_message(path: Path, topic: str) -> Message:
@@ -43,11 +44,19 @@ class TrajectoryError:
         estimate, clean = (self._estimate(each[self._topic], trial) for each in (trial.outputs, trial.clean))
         truth = self._read_truth(trial)
         reference, tf = clean if truth is None else truth, self._rig.tf(self._topic, clean.frame)
+        when_clean = score_trajectory(reference, clean, tf=tf)
+        causes = {name: cause.partition(". Name")[0] for name, cause in when_clean.withheld.items()}
+        if when_clean.ate is None:
+            raise InputError(f"The trajectory cannot be scored: {causes['ate']}")
+        # The clean run has shown that both follow one point of the robot. A fault's errors may look as if not.
+        if not (reference.frame and estimate.frame):
+            reference, estimate = replace(reference, frame=_ONE_FRAME), replace(estimate, frame=_ONE_FRAME)
         scores = score_trajectory(reference, estimate, tf=tf)
-        if not trial.is_faulted and scores.ate is None:
-            raise InputError(f"The trajectory cannot be scored: {scores.withheld['ate']}")
+        causes = scores.withheld | causes
         parts = {
-            name: Part.of_run(error_in(unit), "mean", getattr(scores, name), scores.withheld.get(name, ""))
+            name: Part.of_run(
+                error_in(unit), "mean", None if name in causes else getattr(scores, name), causes.get(name, "")
+            )
             for name, unit in _UNITS.items()
         }
         if truth is None or (truth.world and truth.world == clean.world):  # a fit would hide a steady offset
