@@ -20,7 +20,8 @@ class RangeGuard(Node):
         self.create_subscription(PointCloud2, "/lidar/points", self.measure, qos_profile_sensor_data)
 
     def measure(self, cloud: PointCloud2) -> None:
-        points = point_cloud2.read_points_numpy(cloud, ["x", "y", "z"])
+        records = point_cloud2.read_points(cloud, ["x", "y", "z"], skip_nans=True)
+        points = np.column_stack([records[axis] for axis in "xyz"])
         nearest = float(np.linalg.norm(points, axis=1).min(initial=1000))
         self.publisher.publish(Float32(data=nearest))
         self.get_logger().info(f"nearest obstacle {nearest:.1f} m", throttle_duration_sec=1.0)

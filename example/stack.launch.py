@@ -1,15 +1,33 @@
-"""A small robot: one driver and two consumers, one of them with remaps of its own."""
+"""A small robot: one driver and four consumers, one of them with remaps of its own.
+
+With use_sim_time:=true a recording stands in for the driver, so the driver and its crate's finder stay off.
+"""
 
 from pathlib import Path
 
-from launch_ros.actions import Node
+from launch.actions import DeclareLaunchArgument
+from launch.conditions import IfCondition, UnlessCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node, SetParameter
+from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchDescription
 
 HERE = Path(__file__).resolve().parent
+ARGUMENTS = {
+    "use_sim_time": ("false", "Follow /clock, and start no driver"),
+    "max_range": ("50", "How far car_finder looks, in metres"),
+    "delay": ("0", "Slows car_finder by this many seconds a scan"),
+}
+
+
+def node(name: str, **options: object) -> Node:
+    return Node(executable=str(HERE / f"{name}.py"), output="screen", **options)
 
 
 def generate_launch_description() -> LaunchDescription:
+    is_recorded = LaunchConfiguration("use_sim_time")
+    numbers = {name: ParameterValue(LaunchConfiguration(name), value_type=float) for name in ("max_range", "delay")}
     remappings = [
         ("points", "/lidar/points"),
         ("image", "/camera/image_raw"),
@@ -17,8 +35,15 @@ def generate_launch_description() -> LaunchDescription:
     ]
     return LaunchDescription(
         [
-            Node(executable=str(HERE / "rig_driver.py"), output="screen"),
-            Node(executable=str(HERE / "range_guard.py"), output="screen"),
-            Node(executable=str(HERE / "crate_finder.py"), remappings=remappings, output="screen"),
+            *(
+                DeclareLaunchArgument(name, default_value=default, description=about)
+                for name, (default, about) in ARGUMENTS.items()
+            ),
+            SetParameter("use_sim_time", True, condition=IfCondition(is_recorded)),
+            node("rig_driver", condition=UnlessCondition(is_recorded)),
+            node("crate_finder", remappings=remappings, condition=UnlessCondition(is_recorded)),
+            node("range_guard"),
+            node("lidar_watchdog"),
+            node("car_finder", parameters=[numbers]),
         ]
     )

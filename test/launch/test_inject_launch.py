@@ -1,4 +1,4 @@
-"""inject.launch.py around the example stack: a driver, a plain consumer, and one with remaps of its own."""
+"""inject.launch.py around the example stack: a driver, plain consumers, and one with remaps of its own."""
 
 import unittest
 
@@ -47,7 +47,7 @@ class TestExampleStack(unittest.TestCase):
 
     def test_consumers_are_spliced_and_the_driver_is_not(self):
         consumers = {
-            "/lidar/points": ["/crate_finder", "/range_guard"],
+            "/lidar/points": ["/car_finder", "/crate_finder", "/lidar_watchdog", "/range_guard"],
             **{
                 name: ["/crate_finder"]
                 for name in ("/camera/image_raw", "/camera/camera_info", "/tf", "/tf_static")
