@@ -89,6 +89,9 @@ setup(
             "types-PyYAML",
         ],
     },
-    entry_points={"console_scripts": ["sensor-faults = robustness_monitor.cli:main"]},
+    entry_points={
+        "console_scripts": ["sensor-faults = robustness_monitor.cli:main"],
+        "pytest11": ["sensor_faults = robustness_monitor.testing.plugin"],
+    },
     zip_safe=False,
 )

@@ -27,7 +27,9 @@ def node(name: str, **options: object) -> Node:
 
 def generate_launch_description() -> LaunchDescription:
     is_recorded = LaunchConfiguration("use_sim_time")
-    numbers = {name: ParameterValue(LaunchConfiguration(name), value_type=float) for name in ("max_range", "delay")}
+    numbers = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=float) for name in ("max_range", "delay")
+    }
     remappings = [
         ("points", "/lidar/points"),
         ("image", "/camera/image_raw"),

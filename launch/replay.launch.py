@@ -13,6 +13,7 @@ ARGUMENTS = {
     "preset": ("kitti", "kitti, nuscenes, carla, or the path of a parameters file like theirs"),
     **FAULT_ARGUMENTS,
     "rate": ("", "2 plays twice as fast"),
+    "lock_step": ("false", "Move on as soon as all nodes are done, and no sooner. rate is then the fastest"),
     "loop": ("false", "Start again at the end"),
     "seconds": ("", "Stop after this much bag time"),
     "rviz": ("false", "Show the clean and the faulted data"),

@@ -10,11 +10,12 @@ from threading import RLock
 from ..durations import SECOND
 from ..messages.message import Message, Stream
 from ..rig.rig import Rig
-from ..scenario.model import Scenario
+from ..scenario.model import FaultSpec, Scenario
 from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .fault_progress import FaultProgress
 from .ledger import Outcome, Record, SensorUsed
+from .onset import Onsets
 from .planning import Job, PlannedFault, Planner
 from .stack import FaultStack, StackResult
 from .static_tf import StaticTf, lasting_steps
@@ -53,7 +54,7 @@ class Engine:
         self.tally = Tally()
         self.timeline = Timeline()
         self.next_sequence = first_sequence
-        self._since_set = Tally()
+        self._since_set, self._onsets = Tally(), Onsets()
         self._delayed = DelayQueue()
         self._planner = Planner(scenario, self.rig)
         self._waiting = WaitingRoom(self.rig)
@@ -210,19 +211,21 @@ class Engine:
             self._planner.replace(scenario, self.timeline.elapsed, starting)
             for fault_id in starting:
                 self._since_set.by_fault.pop(fault_id, None)
+                self._onsets.forget(fault_id)
             for waiting in self._delayed.take_where(self._is_orphaned):
                 self._amend(waiting.record, "dropped", "its faults were cleared")
 
     def fault_progress(self) -> list[FaultProgress]:
         with self._lock:
-            ages = [self._planner.age(spec, self.timeline.elapsed) / SECOND for spec in self.scenario.faults]
-            return [
-                FaultProgress(spec, age, self._since_set.counts(spec.id))
-                for spec, age in zip(self.scenario.faults, ages, strict=True)
-            ]
+            return list(map(self._progress, self.scenario.faults))
 
     def never_applied(self) -> list[FaultProgress]:
         return [progress for progress in self.fault_progress() if progress.never_applied]
+
+    def _progress(self, spec: FaultSpec) -> FaultProgress:
+        age = self._planner.age(spec, self.timeline.elapsed)
+        onset = self._onsets.of(spec.id, self.timeline.elapsed - age, spec.latest_episode(age))
+        return FaultProgress(spec, age / SECOND, self._since_set.counts(spec.id), onset)
 
     def _resend(self, static: StaticTf, steps: tuple[PlannedFault, ...]) -> Job | None:
         static.mark_sent(steps, self.timeline.elapsed)
@@ -280,6 +283,7 @@ class Engine:
             record.sequence, self.next_sequence = self.next_sequence, self.next_sequence + 1
             self.tally.add(record)
             self._since_set.add(record)
+            self._onsets.add(record)
             self._records.append(record)
             if self._marker:
                 self._marker.count(record)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..durations import to_nanoseconds
 from ..scenario.model import FaultSpec
+from .onset import Onset
 from .tally import describe, hits
 
 State = Literal["on", "waiting", "ended", "off"]
@@ -17,6 +18,7 @@ class FaultProgress:
     spec: FaultSpec
     age: float  # seconds of schedule time since it was set
     counts: dict[str, int]
+    onset: Onset | None = None  # of the episode that began last
 
     @property
     def state(self) -> State:

@@ -111,8 +111,12 @@ class FaultEntry(BaseModel):
     sensor_topic: str | None = None  # the raw image topic, whose draws this other transport of it shares
 
     @property
+    def is_hit(self) -> bool:
+        return self.outcome in ("applied", "dropped")
+
+    @property
     def was_in_force(self) -> bool:
-        return self.outcome in ("applied", "dropped") or self.spared
+        return self.is_hit or self.spared
 
 
 class Record(VersionedJson):

@@ -6,10 +6,11 @@ import os
 import shlex
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from ..engine.onset import Onset
 from ..engine.tally import describe
 from ..errors import FaultNotDeliveredError, InputError, suggest
 from ..messages.topic_names import absolute_topic
@@ -69,15 +70,13 @@ class InjectorClient:
 
     def wait_until_applied(self, fault_id: str, timeout: float | None = None) -> FaultStatus:
         """Until it has changed or dropped a message."""
-        give_up = time.monotonic() + (self._timeout if timeout is None else timeout)
-        while True:
-            status = self.status()
-            fault = status.fault(fault_id)
-            if fault and fault.hits:
-                return fault
-            if fault is None or fault.state in ("ended", "off") or time.monotonic() > give_up:
-                raise FaultNotDeliveredError(_never_applied(fault_id, status))
-            time.sleep(LOOK_PERIOD)
+        return self._wait_for(fault_id, lambda fault: fault.hits > 0, timeout)
+
+    def onset(self, fault_id: str, timeout: float | None = None) -> Onset:
+        """Wait for the first message that it changes or drops in its current episode, and say when that was."""
+        onset = self._wait_for(fault_id, lambda fault: fault.onset is not None, timeout).onset
+        assert onset
+        return onset
 
     @contextmanager
     def fault(self, fault: str, **settings: Any) -> Iterator[str]:
@@ -101,6 +100,19 @@ class InjectorClient:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _wait_for(
+        self, fault_id: str, is_there: Callable[[FaultStatus], bool], timeout: float | None
+    ) -> FaultStatus:
+        give_up = time.monotonic() + (self._timeout if timeout is None else timeout)
+        while True:
+            status = self.status()
+            fault = status.fault(fault_id)
+            if fault and is_there(fault):
+                return fault
+            if fault is None or fault.state in ("ended", "off") or time.monotonic() > give_up:
+                raise FaultNotDeliveredError(_never_applied(fault_id, status))
+            time.sleep(LOOK_PERIOD)
 
     def _command(self, name: str, text: str) -> None:
         from rclpy.parameter import Parameter
@@ -150,4 +162,5 @@ def _never_applied(fault_id: str, status: Status) -> str:
     if fault is None:
         return f"No fault '{fault_id}' is set."
     causes = [each.text for each in status.problems if each.topic in fault.topics or each.kind == "clock"]
-    return " ".join([f"'{fault_id}' has not been applied: {describe(fault.counts)}.", *causes])
+    state = "has hit nothing in this episode. Since it was set" if fault.hits else "has not been applied"
+    return " ".join([f"'{fault_id}' {state}: {describe(fault.counts)}.", *causes])

@@ -18,6 +18,7 @@ from ..durations import SECOND
 from ..errors import InputError
 from ..messages import types
 from ..messages.cdr import encode_clock
+from ..messages.message import Message
 from ..messages.topic_names import LEDGER_TOPIC
 from ..runtime.loop import Tick
 from .node import POLL_PERIOD, PolledNode
@@ -25,6 +26,7 @@ from .pace import Pace, busy_share
 from .qos import LATCHED, RELIABLE, Delivery, depth_for
 from .routes import Awaited, check_topic_name
 from .runtime import message_class
+from .stepped_play import SteppedPlay
 from .subscriber_wait import SubscriberWait
 
 # Nodes that learn QoS from the graph subscribe only once they have seen us, one after the other.
@@ -38,7 +40,16 @@ LEDGER_DEPTH = 1000
 class PlayerNode(PolledNode):
     """The node that publishes a bag's messages and /clock."""
 
-    def __init__(self, context: Context, bag: Bag, *, rate: float, min_rate: float | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        bag: Bag,
+        *,
+        rate: float,
+        min_rate: float | None = None,
+        step_timeout: float | None = None,
+    ) -> None:
+        """With `step_timeout` it plays in lock-step. `rate` is then only the fastest, and may be infinite."""
         super().__init__("player", context=context)
         self._bag = bag
         self._clock_publisher = self.create_publisher(
@@ -74,7 +85,13 @@ class PlayerNode(PolledNode):
         self._is_paused = self.declare_parameter("paused", False).value
         self._position, self._position_at = 0.0, 0.0  # seconds of the bag, as of a moment on the wall clock
         self._served_at, self._pace = 0.0, Pace(min_rate) if min_rate else None
+        self._steps = SteppedPlay(self, step_timeout) if step_timeout else None
         self.add_on_set_parameters_callback(self._change_pace)
+
+    def destroy_node(self) -> None:
+        if self._steps:
+            self._steps.close()
+        super().destroy_node()
 
     def wait_for_subscribers(self, required: Sequence[Awaited]) -> None:
         """Until each required topic has a subscriber that its publisher knows, and new ones stop coming."""
@@ -96,9 +113,9 @@ class PlayerNode(PolledNode):
         self._give_way_to_live_detectors()
         self._lap = 0
         last_clock = sim_time_of(self._bag)(self._bag.start)
-        self._position, self._position_at = -CLOCK_LEAD * self._speed, time.monotonic()
+        self._position, self._position_at = 0.0 if self._steps else -CLOCK_LEAD * self._speed, time.monotonic()
         # Sim time is zero until /clock arrives, so it goes out ahead of the first message.
-        self._clock_publisher.publish(encode_clock(last_clock))
+        self._show_clock(last_clock)
         by_stream = {topic.stream: publisher for topic, publisher in self._topic_publishers.items()}
         for tick in ticks(self._bag, self._topic_publishers, loop=loop, limit=limit):
             if not self._wait_until(tick.elapsed / SECOND):
@@ -106,15 +123,25 @@ class PlayerNode(PolledNode):
             if self._pace and self._pace.is_due(position := tick.elapsed / SECOND):
                 self._pace.adjust(position, self._rate, busy_share())
             if tick.clock != last_clock:
-                self._clock_publisher.publish(encode_clock(tick.clock))
-                last_clock = tick.clock
+                self._show_clock(last_clock := tick.clock)
             if self._ledger_publishers:
                 self._send_ledger(tick)
             if tick.message:
-                by_stream[tick.message.stream].publish(tick.message.data)
+                self._send(tick.message, by_stream[tick.message.stream])
         give_up = time.monotonic() + FLUSH_SECONDS
         for publisher in (*self._topic_publishers.values(), *self._ledger_publishers.values()):
             publisher.wait_for_all_acked(Duration(seconds=max(give_up - time.monotonic(), 0.001)))
+
+    def _show_clock(self, now: int) -> None:
+        self._clock_publisher.publish(encode_clock(now))
+        if self._steps:
+            self._steps.after_clock(now)
+
+    def _send(self, message: Message, publisher: Any) -> None:
+        if self._steps:
+            self._steps.send(message, publisher)
+        else:
+            publisher.publish(message.data)
 
     def _give_way_to_live_detectors(self) -> None:
         """Recorded detections beside live ones would answer for a detector that has failed."""
@@ -132,7 +159,7 @@ class PlayerNode(PolledNode):
         if tick.message:
             self._lap = tick.elapsed // length
         for message in self._ledger.due(start + tick.elapsed - self._lap * length, tick.clock, self._lap):
-            self._ledger_publishers[message.stream].publish(message.data)
+            self._send(message, self._ledger_publishers[message.stream])
         if tick.message:
             self._ledger.hear(tick.message)
 
@@ -149,19 +176,22 @@ class PlayerNode(PolledNode):
                 self._served_at = time.monotonic()
                 self.serve(min(max(wait, 0), POLL_PERIOD))
             if wait <= 0:
+                if self._steps:  # time spent waiting for a node is not made up for
+                    self._position = position
                 return True
         return False
 
     def _move_on(self) -> None:
         now = time.monotonic()
-        if not self._is_paused:
+        if not self._is_paused and self._speed < math.inf:
             self._position += (now - self._position_at) * self._speed
         self._position_at = now
 
     def _change_pace(self, parameters: Sequence[Any]) -> SetParametersResult:
         values = {parameter.name: parameter.value for parameter in parameters}
         rate, is_paused = values.get("rate", self._rate), values.get("paused", self._is_paused)
-        if type(rate) not in (int, float) or not 0 < rate < math.inf or not isinstance(is_paused, bool):
+        is_rate = type(rate) in (int, float) and (0 < rate < math.inf or (self._steps and rate == math.inf))
+        if not (is_rate and isinstance(is_paused, bool)):
             return SetParametersResult(
                 successful=False, reason="rate must be above 0, and paused true or false."
             )

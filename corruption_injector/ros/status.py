@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from ..engine.onset import Onset
 from ..messages.versioned import VersionedJson
 
 Level = Literal["warning", "error"]
@@ -32,6 +33,7 @@ class FaultStatus(BaseModel):
     topics: list[str]  # the inputs that it is aimed at
     counts: dict[str, int]  # by outcome, since it was set
     hits: int
+    onset: Onset | None = None  # of the episode that began last
 
 
 class TopicStatus(BaseModel):

@@ -47,6 +47,10 @@ class Schedule(BaseModel):
         """When it is over for good, in seconds. None: never."""
         return None if self.every or self.duration is None else self.start + self.duration
 
+    def latest_episode(self, elapsed: int) -> int:
+        """The number of the episode that began last, be it over or not."""
+        return max(elapsed - to_nanoseconds(self.start), 0) // to_nanoseconds(self.every) if self.every else 0
+
     def phase(self, elapsed: int) -> Phase | None:
         """Where the schedule stands `elapsed` nanoseconds in, or None while the fault is off."""
         since_start = elapsed - to_nanoseconds(self.start)

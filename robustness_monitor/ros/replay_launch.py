@@ -94,7 +94,7 @@ def replay(context: LaunchContext, given: Mapping[str, str]) -> list[Any]:
     player = node(
         "player",
         *(f"--{name}={given[name]}" for name in ("rate", "seconds") if given[name]),
-        *(["--loop"] if is_true("loop", given["loop"]) else []),
+        *(f"--{name.replace('_', '-')}" for name in ("loop", "lock_step") if is_true(name, given[name])),
         *(f"--wait-for={topic}" for topic in wait_for),
         bag if bag.startswith("/") else f"./{bag}",
     )

@@ -26,7 +26,14 @@ from robustness_monitor.monitor.run_folder import Summary
 from robustness_monitor.monitor.settings import MonitorSettings
 from robustness_monitor.topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 
-STATUS_MODELS = (status.Status, status.ClockStatus, status.FaultStatus, status.TopicStatus, status.Problem)
+STATUS_MODELS = (
+    status.Status,
+    status.ClockStatus,
+    status.FaultStatus,
+    status.Onset,
+    status.TopicStatus,
+    status.Problem,
+)
 
 
 @pytest.mark.parametrize(
@@ -181,6 +188,7 @@ def public_surface():
         "robustness_monitor": sorted(robustness_monitor.__all__),
         "corrupt": list(inspect.signature(corruption_injector.corrupt).parameters),
         "entry_points": [ENTRY_POINT_GROUP, catalogue.ENTRY_POINT_GROUP],
+        "fixtures": [name for name in ("ros_stack", "synthetic_drive") if hasattr(plugin, name)],
         "topics": [
             default_output("/in"),
             *MonitorSettings().sources(),
@@ -199,6 +207,11 @@ def public_surface():
             for function in (
                 corruption_injector.inject_faults,
                 InjectorClient,
+                StackUnderTest,
+                StackUnderTest.replay,
+                StackReplay.messages,
+                StackReplay.time_to_alarm,
+                StackReplay.false_alarms,
                 *(getattr(InjectorClient, name) for name in vars(InjectorClient) if not name.startswith("_")),
             )
         },

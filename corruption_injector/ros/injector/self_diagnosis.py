@@ -196,6 +196,7 @@ def _fault_status(progress: FaultProgress, topics: list[str]) -> FaultStatus:
         topics=topics,
         counts=progress.counts,
         hits=hits(progress.counts),
+        onset=progress.onset,
     )
 
 

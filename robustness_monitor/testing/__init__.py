@@ -1,0 +1,1 @@
+"""Tests of a user's ROS 2 stack under faults, in pytest."""
