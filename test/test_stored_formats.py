@@ -106,6 +106,7 @@ def test_status():
     assert [(fault.id, fault.severity) for fault in status.faults] == [("density_decrease", 4), ("delay", 2)]
     assert (status.armed, status.last_set, status.topics[0].output) == (True, "delay", "/faulted/lidar/points")
     assert (status.faults[0].hits, status.clock.loops, status.problems[0].kind) == (109, 13, "no_consumer")
+    assert status.faults[0].onset is None
 
 
 def test_a_survey(cli, faulted):

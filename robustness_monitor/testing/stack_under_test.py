@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.reader import Bag, open_bag
@@ -109,7 +111,11 @@ def _all(topics: str | Iterable[str]) -> list[str]:
 
 def _scenario_of(faults: Sequence[str], path: FilePath | None) -> Scenario:
     stated = load_scenario(Path(path)) if path else Scenario(faults=[])
-    return Scenario.model_validate({**dict(stated), "faults": [*stated.faults, *map(parse_setting, faults)]})
+    specs = [*stated.faults, *map(parse_setting, faults)]
+    try:
+        return Scenario.model_validate({**dict(stated), "faults": specs})
+    except ValidationError as error:
+        raise InputError("The same fault is given twice. Remove one, or give each an id=NAME.") from error
 
 
 def _delivered(run: SystemRun, scenario: Scenario) -> list[Record]:

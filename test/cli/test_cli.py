@@ -24,6 +24,9 @@ from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.monitor.monitor_report import FrameRecord
 from robustness_monitor.monitor.run_folder import Summary
 from robustness_monitor.monitor.settings import MonitorSettings
+from robustness_monitor.testing import plugin
+from robustness_monitor.testing.stack_replay import StackReplay
+from robustness_monitor.testing.stack_under_test import StackUnderTest
 from robustness_monitor.topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 
 STATUS_MODELS = (

@@ -78,6 +78,13 @@ class TestExampleStack(unittest.TestCase):
             self.peer.until(lambda: self.nearest[-1].data < 10 and self.agreement[-1].data < 0.9)
         self.until_healthy()
 
+    def test_the_watchdog_sounds_only_while_the_lidar_is_stuck(self):
+        alarm = self.peer.listen("/lidar/alarm", "std_msgs/msg/Bool", raw=False)
+        self.peer.until(lambda: alarm and not alarm[-1].data)
+        with self.injector.fault("stuck_frame@/lidar/points"):
+            self.peer.until(lambda: alarm[-1].data)
+        self.peer.until(lambda: not alarm[-1].data)
+
     def test_a_stock_tf2_listener_sees_a_misalignment_come_and_go(self):
         with self.injector.fault("spatial_misalignment:5", frame="camera"):
             self.peer.until(lambda: self.agreement[-1].data < 0.5)

@@ -66,6 +66,36 @@ def test_faults_are_switched_by_command_parameter_service_and_client(peer, start
     assert "fog#2: " in injector.out
 
 
+def test_the_client_gives_the_first_message_that_a_fault_changed_in_this_episode(peer, start, client):
+    start("inject", "--topic", LIDAR.topic, "--use-sim-time")
+    heard = peer.listen(f"/faulted{LIDAR.topic}", LIDAR.msgtype)
+    publisher, clock = peer.advertise(LIDAR.topic, LIDAR.msgtype), peer.advertise("/clock", types.CLOCK)
+    peer.connect(publisher, heard, cloud_bytes())
+    control = client()
+
+    def scan_at(second):
+        def has_arrived():
+            clock.publish(encode_clock((100 + second) * SECOND))
+            now = control.status().clock
+            return now.state != "silent" and now.elapsed == second
+
+        peer.until(has_arrived)
+        stamp = (7000 + second) * SECOND
+        publisher.publish(cloud_bytes(random_points(seed=second), stamp=stamp))
+        peer.until(lambda: Message(LIDAR, 0, heard[-1]).stamp == stamp)
+
+    scan_at(0)
+    fault_id = control.set("stuck_frame", duration="5s", every="10s")
+    for first in (1, 11):
+        scan_at(first)  # the one that is held, and so is itself unchanged
+        with pytest.raises(FaultNotDeliveredError, match="1 unchanged" if first == 1 else "in this episode"):
+            control.onset(fault_id, timeout=0)
+        scan_at(first + 1)
+        scan_at(first + 2)
+        onset = control.onset(fault_id)
+        assert (onset.time, onset.stamp) == ((101 + first) * SECOND, (7001 + first) * SECOND)
+
+
 def test_a_command_says_when_no_injector_answers(cli):
     answer = cli("status", "--node", "nobody", "--timeout", "100ms")
     assert (answer.status, answer.out) == (2, "")
@@ -97,7 +127,14 @@ def test_schedules_and_delays_follow_sim_time_through_pauses_and_loops(peer, sta
 
     set_clock(1000, 0, "paused")
     control.set("delay", latency="60s", duration="100s")
+    assert control.status().fault("delay").onset is None
     hold("first")
+    assert dict(control.onset("delay")) == {
+        "time": 1000 * SECOND,
+        "stamp": None,
+        "topic": TEXT.topic,
+        "episode": 0,
+    }
     set_clock(1059, 59, "paused")
     assert (heard[-1].data, control.status().fault("delay").remaining) == ("ping", 41)
     set_clock(1060, 60)
