@@ -22,7 +22,7 @@ def test_it_is_the_first_message_that_changed_and_lasts_until_the_next_episode()
 
 
 def test_a_message_that_a_lossy_link_spares_is_no_onset():
-    engine, records = engine_for("[{type: drop, severity: 1}]")
+    engine, records = engine_for("[{type: drop, severity: 1}]", seed=1)
     onsets = [scan(engine, each) for each in range(0, 10_000, 100)]
     lost = [each.outcome for each in records].index("dropped")
     assert lost > 0

@@ -45,7 +45,7 @@ def watchdog():
 def test_the_delay_counts_from_the_first_changed_scan_and_is_the_same_each_time(watchdog, bag):
     before = psutil.Process().children(recursive=True)
     first, again = (watchdog.replay(bag, "stuck_frame@/lidar/points start=0.95s duration=1s") for _ in range(2))
-    # The scan of 1 s is held. Over 350 ms have passed by the check at 1.35 s, which the clock reaches at 1.36 s.
+    # The scan of 1 s is held. The check that is due 350 ms later runs when the clock reads 1.36 s.
     assert (first.onset, first.time_to_alarm(), first.false_alarms(), first.end) == (1.1, 0.26, 0, 3)
     said = [
         [(time, each.data) for time, each in replay.messages(ALARM) if time > 0] for replay in (first, again)
@@ -100,7 +100,7 @@ def test_any_output_is_read_whole_with_its_times(bag):
     command = [sys.executable, ROOT / "test/support/relay_node.py", LIDAR.topic, "0"]
     replay = StackUnderTest(command, outputs=["relayed"]).replay(bag, "delay latency=240ms start=2.95s")
     (early, _), (late, cloud) = replay.messages("/relayed")[-2:]
-    assert (early, late, cloud.header.stamp.sec, cloud.width) == (2.9, 3.24, 4, len(random_points()))
+    assert (early, late, cloud.header.stamp.sec, cloud.width) == (2.9, 3.24, 4, random_points().size)
     with pytest.raises(InputError, match="Did you mean '/relayed'"):
         replay.messages("/relayd")
     with pytest.raises(InputError, match="Name the alarm"):

@@ -28,7 +28,7 @@ def relay(tmp_path):
 
     yield launch
     for process in started:
-        process.terminate()
+        process.kill()
         process.wait()
 
 
