@@ -20,7 +20,7 @@ def sounding(message: Message, name: str = "") -> Sounding:
     with message.naming_errors():
         wire = cdr.deserialize(message.data, message.msgtype)
     if message.msgtype == BOOL:
-        return {message.topic: bool(wire.data)}
+        return {"": bool(wire.data)}
     levels: Sounding = {}
     for status in (each for each in wire.status if name in each.name):
         key = f"{status.name} {status.hardware_id}"

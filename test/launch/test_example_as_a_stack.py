@@ -24,7 +24,7 @@ def sweep(tmp_path_factory):
     write_recording(SyntheticDrive(seed=0, seconds=0.5), folder / "bag")
 
     def run(name, arguments="", *more):
-        fault = "--fault=density_decrease", "--severity=5", "--refine=0"
+        fault = "--fault=stuck_frame", "--severity=5", "--refine=0"
         options = f"--out={folder / name}", f"--stack={STACK} {arguments}", "--detections=/objects"
         status, text = ros2(
             "run", "sensor_faults", "sensor-faults", "sweep", folder / "bag", *options, *fault, *more
@@ -45,13 +45,13 @@ def scores(folder):
     result = json.loads((folder / "sweep.json").read_text())
     assert result["is_repeatable"], "its two clean trials differ"
     (objects,) = result["detectors"]
-    return [each["metrics"] for each in (objects["clean"], *objects["faults"]["density_decrease"]["points"])]
+    return [each["metrics"] for each in (objects["clean"], *objects["faults"]["stuck_frame"]["points"])]
 
 
 def test_the_examples_detector_finds_most_cars_and_the_same_ones_each_time(last_night):
-    clean, thinned = scores(last_night)
+    clean, stuck = scores(last_night)
     assert (0.5 < clean["ap"] < 1, clean["availability"]) == (True, 1)
-    assert thinned["recall"] < clean["recall"]
+    assert stuck["ap"] < clean["ap"]
 
 
 def test_a_node_slowed_to_500_ms_a_scan_scores_the_same(sweep, last_night):
@@ -61,7 +61,10 @@ def test_a_node_slowed_to_500_ms_a_scan_scores_the_same(sweep, last_night):
 
 
 def test_a_planted_regression_fails_the_gate(sweep, last_night):
-    status, text, folder = sweep("short-sighted", "max_range:=15", "--no-worse-than", last_night)
+    """Through `report`, since a sweep would spend seven more trials on confirming it."""
+    status, text, folder = sweep("short-sighted", "max_range:=15")
+    assert status == 0, text
+    status, text = ros2("run", "sensor_faults", "sensor-faults", "report", folder, "--no-worse-than", last_night)
     assert status == 1, text
     assert scores(folder)[0]["ap"] < scores(last_night)[0]["ap"] - 0.1
 

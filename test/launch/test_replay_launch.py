@@ -22,8 +22,8 @@ LIDARS = {"kitti": "/lidar/points", "nuscenes": "/lidar/points", "carla": "/carl
 
 
 @pytest.mark.launch_test
-@parametrize("preset", list(LIDARS))
-def generate_test_description(preset):
+@parametrize("preset, pace", [*((preset, {"rate": 0.5}) for preset in LIDARS), ("kitti", {"lock_step": True})])
+def generate_test_description(preset, pace):
     scratch = tempfile.TemporaryDirectory()
 
     def renamed(stream):
@@ -34,7 +34,7 @@ def generate_test_description(preset):
     ]
     bag, ledger = write_bag(Path(scratch.name, "a bag"), messages), Path(scratch.name, "ledger.jsonl")
     fault = f"fog:5@{LIDARS[preset]}"
-    replay = include("replay.launch.py", bag=bag, preset=preset, faults=fault, ledger=ledger, rate=0.5)
+    replay = include("replay.launch.py", bag=bag, preset=preset, faults=fault, ledger=ledger, **pace)
     return LaunchDescription([replay, ReadyToTest()]), {"ledger": ledger, "scratch": scratch, "preset": preset}
 
 
