@@ -18,6 +18,16 @@ STACK = "ros2 launch sensor_faults stack.launch.py use_sim_time:=true"
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def bytecode(tmp_path_factory):
+    """Each trial starts six Pythons. Where they may keep no bytecode, compiling is most of its cost."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.dont_write_bytecode:
+            patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        yield
+
+
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweeps")
