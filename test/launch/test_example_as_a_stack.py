@@ -74,7 +74,9 @@ def test_a_planted_regression_fails_the_gate(sweep, last_night):
     """Through `report`, since a sweep would spend seven more trials on confirming it."""
     status, text, folder = sweep("short-sighted", "max_range:=15")
     assert status == 0, text
-    status, text = ros2("run", "sensor_faults", "sensor-faults", "report", folder, "--no-worse-than", last_night)
+    status, text = ros2(
+        "run", "sensor_faults", "sensor-faults", "report", folder, "--no-worse-than", last_night
+    )
     assert status == 1, text
     assert scores(folder)[0]["ap"] < scores(last_night)[0]["ap"] - 0.1
 
