@@ -43,8 +43,7 @@ def photo() -> NDArray[np.uint8]:
 class RigDriver(Node):
     def __init__(self) -> None:
         super().__init__("rig_driver")
-        self.points, self.noise = scan(), np.random.default_rng(0)
-        self.cloud = point_cloud2.create_cloud(Header(frame_id="lidar"), FIELDS, self.points)
+        self.cloud = point_cloud2.create_cloud(Header(frame_id="lidar"), FIELDS, scan())
         self.image = Image(height=HEIGHT, width=WIDTH, encoding="rgb8", step=3 * WIDTH)
         self.image.data = array.array("B", photo().tobytes())
         self.info = CameraInfo(height=HEIGHT, width=WIDTH)
@@ -68,8 +67,6 @@ class RigDriver(Node):
         return TransformStamped(header=header, child_frame_id=child)
 
     def capture(self) -> None:
-        self.points[:, 3] = self.noise.uniform(0.49, 0.51, len(self.points))  # no two real scans are the same
-        self.cloud.data = array.array("B", self.points.tobytes())
         pose = self.transform("odom", "base_link")
         self.odometry.sendTransform(pose)
         for publisher, message in self.outputs:

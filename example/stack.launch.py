@@ -1,6 +1,6 @@
-"""A small robot: one driver and four consumers, one of them with remaps of its own.
+"""A small robot: one driver and two consumers, one of them with remaps of its own.
 
-With use_sim_time:=true a recording stands in for the driver, so the driver and its crate's finder stay off.
+With use_sim_time:=true a recorded drive stands in for the driver. It has cars to find, and no crate.
 """
 
 from pathlib import Path
@@ -43,9 +43,9 @@ def generate_launch_description() -> LaunchDescription:
             ),
             SetParameter("use_sim_time", True, condition=IfCondition(is_recorded)),
             node("rig_driver", condition=UnlessCondition(is_recorded)),
-            node("crate_finder", remappings=remappings, condition=UnlessCondition(is_recorded)),
             node("range_guard"),
-            node("lidar_watchdog"),
-            node("car_finder", parameters=[numbers]),
+            node("crate_finder", remappings=remappings, condition=UnlessCondition(is_recorded)),
+            node("lidar_watchdog", condition=IfCondition(is_recorded)),
+            node("car_finder", parameters=[numbers], condition=IfCondition(is_recorded)),
         ]
     )

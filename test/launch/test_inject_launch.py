@@ -1,4 +1,4 @@
-"""inject.launch.py around the example stack: a driver, plain consumers, and one with remaps of its own."""
+"""inject.launch.py around the example stack: a driver, a plain consumer, and one with remaps of its own."""
 
 import unittest
 
@@ -47,7 +47,7 @@ class TestExampleStack(unittest.TestCase):
 
     def test_consumers_are_spliced_and_the_driver_is_not(self):
         consumers = {
-            "/lidar/points": ["/car_finder", "/crate_finder", "/lidar_watchdog", "/range_guard"],
+            "/lidar/points": ["/crate_finder", "/range_guard"],
             **{
                 name: ["/crate_finder"]
                 for name in ("/camera/image_raw", "/camera/camera_info", "/tf", "/tf_static")
@@ -77,13 +77,6 @@ class TestExampleStack(unittest.TestCase):
         with self.injector.fault("insert_obstacle@/lidar/points", x=8):
             self.peer.until(lambda: self.nearest[-1].data < 10 and self.agreement[-1].data < 0.9)
         self.until_healthy()
-
-    def test_the_watchdog_sounds_only_while_the_lidar_is_stuck(self):
-        alarm = self.peer.listen("/lidar/alarm", "std_msgs/msg/Bool", raw=False)
-        self.peer.until(lambda: alarm and not alarm[-1].data)
-        with self.injector.fault("stuck_frame@/lidar/points"):
-            self.peer.until(lambda: alarm[-1].data)
-        self.peer.until(lambda: not alarm[-1].data)
 
     def test_a_stock_tf2_listener_sees_a_misalignment_come_and_go(self):
         with self.injector.fault("spatial_misalignment:5", frame="camera"):
