@@ -146,11 +146,17 @@ def test_repeated_static_tf_does_not_place_a_sensor_again():
     assert rig.sensor(LIDAR.topic).origin == pytest.approx((0.9, 0, 1.75))
 
 
-def test_a_cloud_in_map_is_followed_from_its_last_origin(monkeypatch):
+@pytest.fixture
+def tried(monkeypatch):
+    """The places that searches for an origin have tried."""
     tried, roughness = [], BeamRuns.roughness
     monkeypatch.setattr(
         BeamRuns, "roughness", lambda runs, place: tried.append(place) or roughness(runs, place)
     )
+    return tried
+
+
+def test_a_cloud_in_map_is_followed_from_its_last_origin(tried):
     rig, costs = Rig(), []
     for place in ((500, 300, 2), (501, 300.2, 2), (502.5, 300.4, 2), (-4000, 70, 30)):
         moved = moved_cloud(scan(), Transform.from_yaw(0.4, place), "map")
@@ -158,3 +164,80 @@ def test_a_cloud_in_map_is_followed_from_its_last_origin(monkeypatch):
         assert rig.sensor_of(on(LIDAR.topic, types.POINT_CLOUD, moved)).origin == pytest.approx(place, abs=0.1)
         costs.append(len(tried))
     assert max(costs[1:3]) < costs[0] / 2
+
+
+def scatter(seed, frame, centre=0):
+    """Points in no order, which show no origin."""
+    xyz = np.random.default_rng(seed).uniform((-6, -6, -2), (6, 6, 2), (200, 3))
+    return cloud(xyz - np.median(xyz, axis=0) + centre, frame)
+
+
+@pytest.mark.parametrize(
+    ("frames", "centre", "is_known"), [(["map"], 0, True), (["map"], 300, False), (["map", "odom"], 0, True)]
+)
+def test_a_search_that_fails_is_repeated_ever_more_rarely(tried, frames, centre, is_known):
+    rig, searches = Rig(), 0
+    for seed in range(40):
+        for frame in frames:
+            tried.clear()
+            assert ("origin" not in rig.sensor_of(scatter(seed, frame, centre)).unknown) == is_known
+            searches += bool(tried)
+    assert searches == 7 * len(frames)
+
+
+def test_a_scan_is_placed_at_once_after_clouds_that_showed_nothing():
+    rig = Rig()
+    for place in ((500, 300, 2), (-70, 40, 2)):
+        for seed in range(6):
+            assert "origin" in rig.sensor_of(scatter(seed, "map", 300)).unknown
+        moved = on(LIDAR.topic, types.POINT_CLOUD, moved_cloud(scan(), Transform.from_yaw(0.4, place), "map"))
+        assert rig.sensor_of(moved).origin == pytest.approx(place, abs=0.1)
+
+
+def test_tf_that_keeps_changing_shape_starts_no_new_search(tried):
+    rig = Rig()
+    for each in CloudIn("base_link").on(only("lidar", "tf")):
+        rig.feed(each)
+    origin = rig.sensor(LIDAR.topic).origin
+    assert tried
+    tried.clear()
+    for step in range(3):
+        rig.feed(mounts(("base_link", "gripper", Transform.from_yaw(step, (3, 0, 0)))))
+        assert rig.sensor(LIDAR.topic).origin == pytest.approx(origin)
+    assert not tried
+
+
+@pytest.mark.parametrize(
+    ("peak", "is_whole", "fields", "scale"),
+    [
+        (100, False, (), 100),
+        (60, False, ("ring",), 100),
+        (99, True, (), 100),
+        (99, True, ("ring",), 255),
+        (47, True, (), 255),
+        (120, True, (), 255),
+    ],
+)
+def test_percentages_are_told_from_a_byte_with_nothing_bright_in_view(peak, is_whole, fields, scale):
+    echoes = np.linspace(0, peak, len(xyz := xyz_of(scan())[::20]))
+    more = dict.fromkeys(fields, echoes * 0)
+    sent = cloud(xyz, "lidar", intensity=np.rint(echoes) if is_whole else echoes, **more)
+    assert Rig().scales_of(sent).intensity_max == scale
+
+
+@pytest.mark.parametrize(("peaks", "scale"), [((99, 80, 230, 70), 255), ((50, 99, 60), 100)])
+def test_a_bag_is_read_ahead_for_its_brightest_returns(bench, peaks, scale):
+    xyz = xyz_of(scan())[::20]
+    clouds = [cloud(xyz, "lidar", intensity=np.rint(np.linspace(0, peak, len(xyz)))) for peak in peaks]
+    messages = [each.at(SECOND * (1 + index)) for index, each in enumerate(clouds)]
+    assert bench(messages).facts(LIDAR.topic)["intensity_max"] == scale
+
+
+@pytest.mark.parametrize("fault", ["{type: rain, severity: 5}", "{type: fog, severity: 5}"])
+def test_weather_does_the_same_to_percentages(bench, fault):
+    xyz, echoes = xyz_of(scan()), Cloud.decode(scan()).column("intensity").ravel()
+    shares, percent = (
+        xyz_of(bench([cloud(xyz, "lidar", intensity=echoes * gain)]).faulted(fault)[LIDAR.topic])
+        for gain in (1, 100)
+    )
+    assert percent == pytest.approx(shares, abs=1e-3)
