@@ -62,7 +62,7 @@ class CleanAgain:
 
 
 class FaultedAgain:
-    """One faulted trial once more, as a command may be erratic only under a fault. Then it is run more often."""
+    """One faulted trial once more, as a command may be erratic only under a fault. If so, a few times more."""
 
     def ask(self, so_far: SweepResult) -> Iterable[SweepCondition]:
         done = [

@@ -13,7 +13,6 @@ from .pooling import Pooler
 from .results import CellName, DetectorResult, Point, SweepResult
 from .strategies import CLEAN, SweepCondition
 from .strength import in_units
-from .systems.system import UNREAD
 
 _PARTS = ("faults", "detectors", "health", "fusion", "all")
 NOT_REPEATABLE = (
@@ -108,7 +107,7 @@ class SweepTally:
         if key not in self._points or self._points[key].status == "pending":
             cells = [(name, self.cells[name.folder]) for name in self.conditions[condition]]
             point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
-            if point.cause == UNREAD and condition.fault in self.faults.unasked:
+            if point.status == "unapplied" and condition.fault in self.faults.unasked:
                 point = Point(severity=point.severity, status="unreached")
             point.strength = in_units(spec, condition.severity) if spec else ""
             self._points[key] = point

@@ -51,10 +51,7 @@ class StackUnderTest:
         self._alarms = [
             (absolute_topic(each.partition("@")[0]), each.partition("@")[2]) for each in _all(alarms)
         ]
-        # A test is a function of the user's own, so it is shown clouds and images whole.
-        measures = Measures(
-            outputs=tuple(map(absolute_topic, _all(outputs))), alarms=dict(self._alarms), functions=("test",)
-        )
+        measures = Measures(outputs=tuple(map(absolute_topic, _all(outputs))), alarms=dict(self._alarms))
         self._setup = Setup(
             detectors=[],
             fuses=False,
@@ -101,7 +98,8 @@ class StackUnderTest:
         return self._clean_runs[key]
 
     def _run(self, bag: Bag, rig: Rig, scenario: Scenario, clean: SystemRun | None) -> SystemRun:
-        with RosStack(self._setup, self._command, clean.cell if clean else None).run(bag, rig, scenario) as run:
+        system = RosStack(self._setup, self._command, clean.cell if clean else None, keeps_all=True)
+        with system.run(bag, rig, scenario) as run:
             return run
 
 

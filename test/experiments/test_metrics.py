@@ -210,3 +210,9 @@ def test_a_jump_under_a_fault_is_not_taken_for_another_mount():
 
     found = measured(TrajectoryError("/out", None, None, None, Rig()), path(0), path(3), [0])
     assert found["ate_unaligned"] == pytest.approx(3 * math.sqrt(0.17))
+
+
+def test_an_output_that_is_published_on_change_is_followed_to_the_end():
+    first = [message(number(1))]
+    assert measured(OutputChange("/out"), first, [*first, message(number(5), 2000)], [1000])["max_change"] == 4
+    assert measured(OutputChange("/out"), first, first, [1000])["max_change"] == 0

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,23 @@ from corruption_injector.messages.message import Message
 
 from ...monitor.settings import MonitorSettings
 from .distances import Distance, distance_for
-from .observation import Observation
+from .observation import Exposure, Observation
 from .part import BAD_SHARE, GOOD_SHARE, Meaning, Part
 
 DEADLINE = MonitorSettings.deadline
+
+
+class _Moment(NamedTuple):
+    """What a consumer had at one time: in the clean run, and in its place under the fault."""
+
+    time: int
+    is_touched: bool
+    clean: Message
+    held: list[Message]
+
+    @property
+    def differs(self) -> bool:
+        return not self.held or any(_content(each) != _content(self.clean) for each in self.held)
 
 
 class OutputChange:
@@ -26,29 +39,40 @@ class OutputChange:
         self._topic = topic
 
     def measure(self, trial: Observation) -> dict[str, Part]:
-        clean, faulted = trial.clean[self._topic], trial.outputs[self._topic]
-        frames, touched = [each.time for each in clean], list(map(trial.exposure.touches, clean))
-
-        def part(meaning: Meaning, pooling: str, values: Sequence[Any]) -> Part:
-            return Part(meaning=meaning, pooling=pooling, values=list(values), frames=frames, touched=touched)
-
+        clean, faulted, exposure = trial.clean[self._topic], trial.outputs[self._topic], trial.exposure
         answers = list(partners(clean, faulted))
-        pairs = list(zip(clean, _in_hand(clean, faulted, answers), strict=True))
+        moments = sorted(_moments(clean, faulted, answers, exposure), key=lambda each: each.time)
+        shown = Part(
+            meaning=BAD_SHARE,
+            pooling="mean",
+            values=[each.differs for each in moments],
+            frames=[each.time for each in moments],
+            touched=[each.is_touched for each in moments],
+        )
         parts = {}
-        if clean and (distance := distance_for(clean[0])):
+        if distance := distance_for(clean[0]):
             for (name, meaning), values in zip(
-                distance.meanings.items(), _distances(distance, pairs), strict=True
+                distance.meanings.items(), _distances(distance, moments), strict=True
             ):
-                parts[name] = part(meaning, "mean", [None if _is_lost(each) else each for each in values])
+                finite = [None if _is_lost(each) else each for each in values]
+                parts[name] = shown.model_copy(update={"meaning": meaning, "values": finite})
                 if any(map(_is_lost, values)):
                     parts[
                         name
                     ].withheld = "some messages have NaN, or another size or frame than the clean ones"
-            parts["max_change"] = parts["change"].model_copy(update={"pooling": "max"})
-        parts["changed"] = part(BAD_SHARE, "mean", [_differs(*each) for each in pairs])
-        parts["availability"] = part(GOOD_SHARE, "mean", [each is not None for each in answers])
-        seconds = (trial.exposure.last - trial.exposure.first) / SECOND
-        count = sum(trial.exposure.first < each.time <= trial.exposure.last for each in faulted)
+            # The worst of a fault may show only once it has ended.
+            since = [each.time >= min(exposure.onsets, default=0) for each in moments]
+            parts["max_change"] = parts["change"].model_copy(update={"pooling": "max", "touched": since})
+        parts["changed"] = shown
+        parts["availability"] = Part(
+            meaning=GOOD_SHARE,
+            pooling="mean",
+            values=[each is not None for each in answers],
+            frames=[each.time for each in clean],
+            touched=list(map(exposure.touches, clean)),
+        )
+        seconds = (exposure.last - exposure.first) / SECOND
+        count = sum(exposure.first < each.time <= exposure.last for each in faulted)
         rate = count / seconds if seconds else None
         return parts | {"rate": Part.of_run(Meaning(unit="Hz", better="higher"), "mean", rate)}
 
@@ -77,29 +101,39 @@ def partners(clean: Sequence[Message], faulted: Sequence[Message]) -> Iterator[M
         place += is_there
 
 
-def _in_hand(
-    clean: Sequence[Message], faulted: Sequence[Message], answers: Sequence[Message | None]
-) -> list[list[Message]]:
-    """Return what a consumer had in each clean message's place: its answer, and any message more.
+def _moments(
+    clean: Sequence[Message], faulted: Sequence[Message], answers: Sequence[Message | None], exposure: Exposure
+) -> list[_Moment]:
+    """Return one for each clean message, and for each message more that says something else.
 
-    Where no answer came, it goes on with the last message.
+    Where no answer came, a consumer goes on with the last message.
     """
-    times, held = [each.time for each in faulted], []
-    for message, answer in zip(clean, answers, strict=True):
-        place = bisect_right(times, message.time)
-        held.append([answer] if answer else list(faulted[max(place - 1, 0) : place]))
-    taken, clean_times = set(map(id, answers)), [each.time for each in clean]
-    places = {each.stamp: place for place, each in enumerate(clean) if each.stamp}
-    for extra in (each for each in faulted if clean and id(each) not in taken):
-        own = places.get(extra.stamp or 0) if len(places) == len(clean) else None
-        if own is None and clean_times[0] <= extra.time <= clean_times[-1] + DEADLINE:
-            own = bisect_right(clean_times, extra.time) - 1
-        if own is not None and held[own]:
-            held[own].append(extra)
-    return held
+    moments = [
+        _Moment(each.time, exposure.touches(each), each, [answer] if answer else _last(faulted, each.time))
+        for each, answer in zip(clean, answers, strict=True)
+    ]
+    by_stamp, taken = {each.clean.stamp: each for each in moments if each.clean.stamp}, set(map(id, answers))
+    for extra in (each for each in faulted if id(each) not in taken and each.time <= exposure.last + DEADLINE):
+        if len(by_stamp) == len(clean) and (own := by_stamp.get(extra.stamp or 0)):
+            own.held.extend([extra] * bool(own.held))
+        elif (before := _last(clean, extra.time)) and _content(extra) != _content(before[0]):
+            moments.append(_Moment(extra.time, exposure.touches(extra), before[0], [extra]))
+    if not any(each.is_touched for each in moments):  # it is published only when it changes
+        for onset in exposure.onsets:
+            moments += [_Moment(onset, True, each, _last(faulted, onset)) for each in _last(clean, onset)]
+    return moments
 
 
-def _distances(distance: Distance, pairs: Sequence[tuple[Message, list[Message]]]) -> Iterator[Sequence[Any]]:
+def _last(messages: Sequence[Message], time: int) -> list[Message]:
+    place = bisect_right(messages, time, key=lambda each: each.time)
+    return list(messages[max(place - 1, 0) : place])
+
+
+def _content(message: Message) -> tuple[str | None, bytes]:
+    return message.frame_id, message.body
+
+
+def _distances(distance: Distance, moments: Sequence[_Moment]) -> Iterator[Sequence[Any]]:
     """Of several messages in one's place, the furthest counts."""
     read, count = lru_cache(4)(distance.read), len(distance.meanings)
 
@@ -111,13 +145,9 @@ def _distances(distance: Distance, pairs: Sequence[tuple[Message, list[Message]]
 
     rows = (
         np.max([between(clean, each) for each in held], axis=0).tolist() if held else [None] * count
-        for clean, held in pairs
+        for _, _, clean, held in moments
     )
     return zip(*rows, strict=True)
-
-
-def _differs(clean: Message, held: Sequence[Message]) -> bool:
-    return not held or any((each.frame_id, each.body) != (clean.frame_id, clean.body) for each in held)
 
 
 def _is_lost(value: float | None) -> bool:

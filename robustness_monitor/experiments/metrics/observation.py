@@ -37,7 +37,7 @@ class Exposure:
             for entry in (each for each in record.faults if each.was_in_force and not each.spared):
                 key = entry.id, entry.episode
                 onsets[key] = min(record.received, onsets.get(key, record.received))
-        self.onsets = sorted(onsets.values())  # of each episode's first message
+        self.onsets = sorted(set(onsets.values()))  # of each episode's first message
 
     def touches(self, output: Message) -> bool:
         """Whether a fault was on the inputs that were newest when a clean output's data was taken."""

@@ -30,7 +30,9 @@ from .system import ArrivalLog, SystemRun, Tap, check_applied, sensors_among, to
 class RosStack:
     """The system of a command that starts ROS 2 nodes. The faulted messages reach it under their own names."""
 
-    def __init__(self, setup: Setup, command: Command, clean: Cell | None) -> None:
+    def __init__(self, setup: Setup, command: Command, clean: Cell | None, *, keeps_all: bool = False) -> None:
+        """With `keeps_all`, or a metric function, clouds and images among the outputs are kept whole."""
+        self._keeps_all = keeps_all or bool(setup.measures.functions)
         self._setup, self._command, self._clean = setup, command, clean
 
     @contextmanager
@@ -60,7 +62,7 @@ class RosStack:
 
         def hear(message: Message) -> None:
             message = without_padding(message)
-            answers[message.topic].append(message if measures.functions else slimmed(message))
+            answers[message.topic].append(message if self._keeps_all else slimmed(message))
 
         # Once it is known what the stack reads, the first faults are made while it starts.
         played = list(habits.subscriptions if habits.is_known else stack.wiring().played)

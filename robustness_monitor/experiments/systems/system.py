@@ -22,8 +22,6 @@ from corruption_injector.scenario.model import Scenario
 from ...stack.description import Producer
 from ..outcome import Cell
 
-UNREAD = "it suits no topic that is read"
-
 
 class UnappliedError(Exception):
     """The signal that a fault has nothing to change."""
@@ -88,7 +86,7 @@ def topics_to_read(
     """Return a system's inputs, with all that the faults and the monitor need beside them."""
     if scenario.faults and not any(scenario.targets(each, rig) for each in inputs):
         check_targets(bag, scenario, rig, keep_going=True)  # a misspelt name is an error all the same
-        raise UnappliedError(UNREAD)
+        raise UnappliedError("it suits no topic that is read")
     check_targets(bag, scenario, rig)
     names = {each.topic for each in inputs} | ({labels} if labels else set())
     names |= {name + META_SUFFIX for name in names}
