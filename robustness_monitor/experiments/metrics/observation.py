@@ -34,7 +34,7 @@ class Exposure:
                 self._latched[topic].append((record.received, is_hit))
             elif is_hit:
                 self._hit[topic].add(record.received)
-            for entry in (each for each in record.faults if each.was_in_force and not each.spared):
+            for entry in (each for each in record.faults if each.is_hit):
                 key = entry.id, entry.episode
                 onsets[key] = min(record.received, onsets.get(key, record.received))
         self.onsets = sorted(set(onsets.values()))  # of each episode's first message
