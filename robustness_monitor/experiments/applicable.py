@@ -1,7 +1,6 @@
 """The faults that apply to a recording's sensors, for the suites that take all of them."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
@@ -68,12 +67,6 @@ def why_not(spec: FaultSpec, bag: Bag, rig: Rig) -> str | None:
         return next((each.reason for each in records if each.is_trouble), None)
     except (InputError, UnappliedError) as error:
         return str(error)
-
-
-def had_nothing_to_change(spec: FaultSpec | None, cause: str | None) -> bool:
-    """Whether a navigation fault met messages and changed none, as clipping does below its limits."""
-    is_idle = re.fullmatch(r"it never applied: (\d+ (spared|unchanged)(, )?)+", cause or "")
-    return bool(is_idle and spec and _is_navigation(spec))
 
 
 def _is_navigation(spec: FaultSpec) -> bool:

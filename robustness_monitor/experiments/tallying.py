@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..stack.description import Producer
-from .applicable import had_nothing_to_change
 from .choosing import ChosenFaults
 from .claim import CELLS
 from .costs import detector_result, fault_result
@@ -14,12 +13,11 @@ from .pooling import Pooler
 from .results import CellName, DetectorResult, Point, SweepResult
 from .strategies import CLEAN, SweepCondition
 from .strength import in_units
-from .systems.system import UNREAD
 
 _PARTS = ("faults", "detectors", "health", "fusion", "all")
 NOT_REPEATABLE = (
     "The system does not give the same output each time, so its figures vary from run to run. "
-    "The clean point's `repeats` in sweep.json show how much."
+    "The points' `repeats` in sweep.json show how much."
 )
 
 
@@ -56,14 +54,22 @@ class SweepTally:
         )
 
     def _is_repeatable(self, detectors: Sequence[DetectorResult]) -> bool | None:
-        if not any(each.clean.repeats for each in detectors):
+        points = [point for each in detectors for _, point in each.planned_points() if point.repeats]
+        if not points:
             return None
-        runs = [names for condition, names in self.conditions.items() if not condition.fault]
-        digests = [[cell.digests for name in names if (cell := self.cells[name.folder])] for names in runs]
-        is_same_output = all(each == digests[0] for each in digests if len(each) == len(digests[0]))
-        return is_same_output and all(
-            again == each.clean.metrics for each in detectors for again in each.clean.repeats
-        )
+        for condition in (each for each in self.conditions if each.repeat):
+            for names in zip(
+                self.conditions[condition], self.conditions[condition._replace(repeat=0)], strict=True
+            ):
+                again, first = (self.cells[each.folder] for each in names)
+                if (
+                    again
+                    and first
+                    and again.status == first.status == "done"
+                    and again.digests != first.digests
+                ):
+                    return False
+        return all(again == each.metrics for each in points for again in each.repeats)
 
     def _warnings(self) -> Iterator[str]:
         """A faulted cell's are given only where its recording does not have them when clean too."""
@@ -101,8 +107,7 @@ class SweepTally:
         if key not in self._points or self._points[key].status == "pending":
             cells = [(name, self.cells[name.folder]) for name in self.conditions[condition]]
             point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
-            is_idle = point.cause == UNREAD or had_nothing_to_change(spec, point.cause)
-            if is_idle and condition.fault in self.faults.unasked:
+            if point.status == "unapplied" and condition.fault in self.faults.unasked:
                 point = Point(severity=point.severity, status="unreached")
             point.strength = in_units(spec, condition.severity) if spec else ""
             self._points[key] = point

@@ -34,10 +34,10 @@ class Exposure:
                 self._latched[topic].append((record.received, is_hit))
             elif is_hit:
                 self._hit[topic].add(record.received)
-            for entry in (each for each in record.faults if each.was_in_force and not each.spared):
+            for entry in (each for each in record.faults if each.is_hit):
                 key = entry.id, entry.episode
                 onsets[key] = min(record.received, onsets.get(key, record.received))
-        self.onsets = sorted(onsets.values())  # of each episode's first message
+        self.onsets = sorted(set(onsets.values()))  # of each episode's first message
 
     def touches(self, output: Message) -> bool:
         """Whether a fault was on the inputs that were newest when a clean output's data was taken."""
@@ -59,6 +59,8 @@ class Observation(NamedTuple):
     bag: Bag  # the clean recording
     folder: Path | None  # what a batch program left
     is_faulted: bool
+    # For each output that keeps a sensor's stamps, when that sensor's clean messages came, by their stamps.
+    taken: Mapping[str, Mapping[int | None, int]] = {}
 
 
 class Metric(Protocol):
