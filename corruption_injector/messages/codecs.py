@@ -1,10 +1,10 @@
 """The codec of each message type: from its bytes to what faults work on, and back."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from rosbags.typesys.store import Typestore
 
 from . import cdr, types
@@ -86,7 +86,7 @@ def cloud_of(message: Message) -> Cloud | None:
 def decode_fields(message: Message) -> Decoded:
     """Decode a message of any type into an object with its fields, which may be changed in place."""
     store = _store(message.stream)
-    fields = deepcopy(cdr.deserialize(message.data, message.msgtype, store))  # views of bytes are read-only
+    fields = _writable(cdr.deserialize(message.data, message.msgtype, store))
     return Decoded(fields, lambda after: bytes(store.serialize_cdr(after, message.msgtype, little_endian=True)))
 
 
@@ -122,6 +122,18 @@ def codec(msgtype: str, content: type) -> Callable[[FieldReader], FieldReader]:
         return read
 
     return register
+
+
+def _writable(value: Any) -> Any:
+    """Copy the arrays in freshly decoded fields, as views of bytes are read-only. `deepcopy` is far slower."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, list):
+        return [_writable(each) for each in value]
+    for name, field in getattr(value, "__dict__", {}).items():
+        if not isinstance(field, float | int | str):
+            setattr(value, name, _writable(field))
+    return value
 
 
 def _store(stream: Stream) -> Typestore:

@@ -33,6 +33,8 @@ def print_sweep(result: SweepResult, folder: Path) -> None:
             _print_detector(detector, result)
         for metric in shown_metrics(detector, result.plan):
             _print_metric(detector, metric, result)
+        if not detector.producer.is_detector:
+            _print_unreached(detector)
     points = (
         (fault, point)
         for each in result.detectors
@@ -113,14 +115,18 @@ def _print_detector(detector: DetectorResult, result: SweepResult) -> None:
     if table.row_count:
         out.print(table)
         say(f"AP_cor {number(detector.ap_cor)}, RCE {number(detector.rce, '.0%')}")
+    if _print_unreached(detector) or table.row_count:
+        say("")
+
+
+def _print_unreached(detector: DetectorResult) -> bool:
     if unreached := [
         name
         for name, fault in detector.faults.items()
         if {each.status for each in fault.points} == {"unreached"}
     ]:
         say(f"Not tested, as they do not reach {detector.producer.name}: {', '.join(unreached)}.")
-    if table.row_count or unreached:
-        say("")
+    return bool(unreached)
 
 
 def _clean_aps(fault: FaultResult) -> str:

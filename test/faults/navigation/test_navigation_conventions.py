@@ -137,6 +137,13 @@ def test_empty_joint_arrays_stay_empty_and_ragged_ones_are_reported():
     assert "names 2 joints, and its position has 3" in record.reason
 
 
+@pytest.mark.parametrize("make", [odometry, imu])
+def test_a_damaged_message_is_reported_and_passed_on(make):
+    cut = make(0).with_data(make(0).data[:60])
+    (sent,), (record,) = faulted("[{type: wheel_slip}, {type: gyro_bias}]", [cut])
+    assert (sent.data, record.outcome) == (cut.data, "failed")
+
+
 def test_noise_without_a_rate_is_not_guessed():
     (sent,), (record,) = faulted("[{type: gyro_noise}]", [imu(0)])
     assert (sent.data, "set the parameter rate" in record.reason) == (imu(0).data, True)
