@@ -129,10 +129,7 @@ def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
             first, second = ([row for row in read_bag(path) if row[0] != LEDGER_TOPIC] for path in (out, again))
             assert sorted(first) == sorted(second), fault.name
             rebuilt.append(fault)
-    left_out = {
-        fault.name for fault in all_faults() if fault not in rebuilt and fault.applies_to != ["objects"]
-    }
-    assert left_out == {"imu_clipping"}  # nothing reaches its limits
+    assert all(fault.applies_to == ["objects"] for fault in all_faults() if fault not in rebuilt)
 
 
 def test_shed_and_failed_messages_stay_so(cli, tmp_path):
