@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from corruption_injector.cli.options import Number, Seconds, options
+from corruption_injector.durations import to_nanoseconds
 from corruption_injector.errors import InputError
 from corruption_injector.messages.topic_names import absolute_topic
 
@@ -58,6 +59,9 @@ system_options = options(
         multiple=True,
         metavar="MODULE:CALLABLE",
         help="Your own function of (truth, output), which returns numbers by name.",
+    ),
+    click.option(
+        "--deadline", type=Seconds(), help="An answer is late this long after its input (default 300ms)."
     ),
     click.option(
         "--protocol",
@@ -114,6 +118,8 @@ def read_measures(given: dict[str, Any], command: Command | None, bag_count: int
         **_trajectory(given["trajectory"], command),
         **_truth(given["truth"], bag_count),
     )
+    if given["deadline"]:
+        measures.deadline = to_nanoseconds(given["deadline"])
     is_batch = command is not None and command.kind == "batch"
     if command and not (is_batch or measures.topics):
         raise InputError("Name what to measure of the stack: --detections, --output, --alarm or --trajectory.")

@@ -15,7 +15,7 @@ from corruption_injector.rig.rig import Rig
 
 from . import dependencies, fingerprints
 from .metrics.catalogue import measure_all
-from .metrics.detections import DetectionScores, monitor_settings
+from .metrics.detections import DetectionScores, monitor_settings, timed_as_labels
 from .metrics.kept import KeptAnswers, KeptTopic
 from .metrics.observation import Exposure, Observation
 from .metrics.part import Parts, StoredParts
@@ -77,7 +77,7 @@ def _trial(task: Task) -> Outcome:
 
     cell, in_force = run.cell, (each for each in ledger if any(entry.was_in_force for entry in each.faults))
     cell.touched = tuple(sorted({*cell.touched, *(each.topic for each in in_force)}))
-    cell.outputs = tuple(scores.reference.kept) if scores else ()
+    cell.outputs += tuple(scores.reference.kept if scores else ())
     cell.seconds["all"] = time.perf_counter() - started
     detections = [each.topic for each in run.producers if each.is_detector and setup.command]
     answers = {topic: KeptTopic.of(run.answers[topic]) for topic in detections if run.answers[topic]}
@@ -106,7 +106,11 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
         for topic, sensors in run.cell.paced_by.items()
         if sensors
     }
-    return DetectionScores(settings, rig, task.clean.outputs if task.clean else None, stamps)
+    stored = task.clean.outputs if task.clean else None
+    if task.setup.command and not (task.clean or task.setup.labels):
+        answers = (message for each in settings for message in run.answers[each.detections[0]])
+        stored = run.cell.outputs = timed_as_labels(answers, run.taken)
+    return DetectionScores(settings, rig, stored, stamps, is_clean=task.clean is None)
 
 
 def _listen(run: SystemRun, scores: DetectionScores | None) -> list[Record]:
@@ -137,12 +141,7 @@ def _measure(task: Task, bag: Bag, rig: Rig, run: SystemRun, ledger: list[Record
         wanted = (topic for topic in clean if measures.functions or topic not in only_scored)
         run.cell.kept = {topic: KeptTopic.of(clean[topic]) for topic in wanted if clean[topic]}
     exposure = Exposure(run.arrivals, ledger, [sensor for each in run.producers for sensor in each.sensors])
-    taken = {
-        topic: {stamp: time for sensor in sensors for time, stamp in reversed(run.arrivals[sensor])}
-        for topic, sensors in run.cell.paced_by.items()
-        if sensors
-    }
-    trial = Observation(run.answers, clean, exposure, bag, run.folder, bool(task.scenario.faults), taken)
+    trial = Observation(run.answers, clean, exposure, bag, run.folder, bool(task.scenario.faults), run.taken)
     measure_all(task.setup, run.producers, rig, trial, parts, has_file=run.cell.has_metrics_file)
 
 

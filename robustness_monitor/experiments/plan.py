@@ -13,6 +13,7 @@ from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
 from corruption_injector.rig.rig_file import RigFile, parse_rig_file
 
+from ..monitor.settings import MonitorSettings
 from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
 from .metrics.part import Better
@@ -50,6 +51,7 @@ class Measures(BaseModel):
     truth_file: Path | None = None
     functions: tuple[str, ...] = ()
     protocol: str | None = None
+    deadline: int = MonitorSettings.deadline
 
     @property
     def trajectory_topic(self) -> str | None:

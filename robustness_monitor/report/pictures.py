@@ -71,7 +71,7 @@ def add_pictures(
     allowed = setup.model_copy(
         update={
             "detectors": [each for each in setup.detectors if each.name not in barred],
-            "measures": Measures(),
+            "measures": Measures(deadline=setup.measures.deadline),
         }
     )
     for name in source.result.detectors[0].clean.cells if frames else ():

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
+from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.messages.topic_names import camera_info_topic
@@ -13,7 +14,7 @@ from corruption_injector.scenario.loading import load_scenario
 from corruption_injector.scenario.model import SCENARIO_FILE, Scenario
 
 from ..experiments.claim import CELLS
-from ..experiments.plan import Command, Setup, stated_rig
+from ..experiments.plan import Command, Measures, Setup, stated_rig
 from ..stack.description import Producer
 from .findings import Key, WorstFrame
 from .sweep_source import SweepSource
@@ -136,6 +137,8 @@ def _scoring(setup: Setup) -> list[str]:
         *_each("--class", setup.classes),
         *_each("--class-map", [f"{theirs}={ours}" for theirs, ours in setup.class_map.items()]),
         *("--max-range", repr(setup.max_range).removesuffix(".0")),
+        *["--deadline", f"{setup.measures.deadline / SECOND:g}s"]
+        * (setup.measures.deadline != Measures().deadline),
     ]
 
 

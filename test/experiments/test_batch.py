@@ -150,3 +150,16 @@ def test_a_program_that_has_become_erratic_or_slow_fails(sweep, tmp_path, before
     sweep(before, "--severity=5", *more, out="night").ok()
     said = sweep(after, "--severity=5", *more, "--no-worse-than", tmp_path / "night")
     assert (said.status, finding in said.out) == (1, True)
+
+
+@pytest.mark.parametrize("is_labelled", [True, False])
+def test_a_program_that_is_late_even_when_clean_is_not_available(cli, in_threads, tmp_path, is_labelled):
+    bag, out = write_scans(tmp_path / "bag", is_labelled=is_labelled), tmp_path / "out"
+    late = f"{PROGRAM} {{bag}} {{out}} objects late=500000000"
+    given = "sweep", bag, "--out", out, "--batch", late, "--fault=fog", "--severity=1", "--refine=0"
+    assert "after the --deadline" in cli(*given).err
+    if not is_labelled:
+        cli(*given, "--output=/objects").ok()
+        assert figures(out, "/objects", "availability") == [0, 0]
+        cli(*given, "--deadline=0.6s").ok()
+        assert figures(out, "/objects", "availability") == [1, 1]

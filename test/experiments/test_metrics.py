@@ -15,7 +15,7 @@ from corruption_injector.messages.markers import Layer, encode_markers
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 from robustness_monitor.experiments.metrics.alarm import AlarmDelay
-from robustness_monitor.experiments.metrics.change import OutputChange
+from robustness_monitor.experiments.metrics.change import OutputChange, partners
 from robustness_monitor.experiments.metrics.observation import Exposure, Observation
 from robustness_monitor.experiments.metrics.part import plain_figure
 from robustness_monitor.experiments.metrics.trajectory import TrajectoryError
@@ -110,6 +110,11 @@ def test_messages_without_stamps_pair_by_time():
     clean = [message(number(step), 100 * step) for step in range(30)]
     found = measured(OutputChange("/out"), clean, [each.at(each.time + 20 * MS) for each in clean[::3]])
     assert (found["availability"], found["change"], found["rate"]) == pytest.approx((1 / 3, 1, 10 / 3))
+
+
+def test_the_nearest_message_is_the_answer():
+    faulted = [message(number(value), time) for value, time in ((7, 60), (1, 100))]
+    assert list(partners([message(number(1), 100)], faulted)) == faulted[1:]
 
 
 def test_padding_is_no_change():

@@ -7,6 +7,7 @@ import pytest
 from sweeping import prepare, write_scans
 
 from robustness_monitor.experiments.gate import no_worse
+from robustness_monitor.experiments.gate.requirements import Requirement, holds
 from robustness_monitor.experiments.metrics.part import error_in
 from robustness_monitor.experiments.results import FaultResult, Point, read_sweep
 
@@ -117,3 +118,9 @@ def test_a_figure_of_whole_runs_rarely_fails_by_chance_among_many_and_fails_when
 
     assert sum(fails(1) for _ in range(100)) <= 2
     assert sum(fails(1.3) for _ in range(20)) == 20
+
+
+def test_a_requirement_must_hold_in_every_run():
+    point = Point(severity=0, status="done", metrics={"crashes": 0}, repeats=[{"crashes": 7}])
+    (check,) = Requirement(metric="crashes", most=0).checks()
+    assert holds(point, check) == (False, "crashes is 7.000 in the worst of 2 runs")

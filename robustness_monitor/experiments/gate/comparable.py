@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.rig.rig_file import parse_rig_file
 from corruption_injector.scenario.model import FaultSpec
@@ -25,6 +26,7 @@ def basis(plan: SweepPlan) -> dict[str, Any]:
         **setup.model_dump(mode="json", include={"labels", "classes", "class_map", "max_range"}),
         "the rig file": parse_rig_file(setup.rig).model_dump(mode="json", exclude_defaults=True),
         "the truth": setup.measures.truth,
+        "the deadline": setup.measures.deadline / SECOND,
         "the rate": (setup.command and setup.command.rate) or "lock-step",
     }
 

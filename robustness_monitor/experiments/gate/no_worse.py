@@ -77,11 +77,7 @@ class _Pair:
 
     @cached_property
     def values(self) -> tuple[float, float]:
-        """Without labels, only a clean run's repeats show its noise, so they are not averaged in."""
-        earlier, now = (
-            each.runs(self.metric)[: None if each.fault else 1] for each in (self.earlier, self.now)
-        )
-        return fmean(earlier), fmean(now)
+        return fmean(self.earlier.runs(self.metric)), fmean(self.now.runs(self.metric))
 
     @property
     def difference(self) -> float:
@@ -110,18 +106,18 @@ class _Pair:
             spreads += map(self._grown, repeated.values())
         if not (known := list(filter(None, spreads))):
             return None
-        counts = [len(each) if self.now.fault else 1 for each in own]
-        error = max(each.error for each in known) * math.sqrt(sum(1 / each for each in counts))
+        error = max(each.error for each in known) * math.sqrt(sum(1 / len(each) for each in own))
         return noise.Spread(error, max(each.freedom for each in known))
 
     @property
-    def is_lost_every_time(self) -> bool:
-        """Whether every run is much worse than a figure that the earlier code gave each time."""
-        if not (self.earlier.sweep.result.is_repeatable and self.now.fault):
-            return False
-        return all(
-            _loss(self.meaning, each - self.values[0]) >= self.large for each in self.now.runs(self.metric)
-        )
+    def has_left_a_steady_figure(self) -> bool:
+        """Whether it is much worse than what repeatable code gave. Its own scatter is then no excuse.
+
+        Unless that very figure was seen to repeat, it must be so in every run.
+        """
+        figures = [self.values[1]] if self.earlier.point.repeats else self.now.runs(self.metric)
+        is_worse = all(_loss(self.meaning, each - self.values[0]) >= self.large for each in figures)
+        return is_worse and bool(self.earlier.sweep.result.is_repeatable)
 
     @property
     def large(self) -> float:
@@ -241,7 +237,7 @@ def _single(pair: _Pair, level: float, *, is_steady: bool) -> MetricChange:
     is_large, is_repeated = abs(pair.difference) >= pair.large, len(pair.now.point.repeats) >= LEAST_FREEDOM
     if not (is_large and (is_steady or is_repeated)) and pair.left_out is not None:
         chances.append(noise.over_frames(pair.left_out).chance(pair.difference))
-    chance = 0 if pair.is_lost_every_time else max(chances, default=0)
+    chance = 0 if pair.has_left_a_steady_figure else max(chances, default=0)
     change.outcome = _verdict(pair.meaning, pair.difference, chance, level)
     is_open = is_large and not is_repeated and _loss(pair.meaning, pair.difference) > 0
     change.is_suspect = change.is_regression or is_open

@@ -172,14 +172,17 @@ def holds(point: Point, check: Check, detector: DetectorResult | None = None) ->
         return False, f"{point.status}: {point.cause or 'the fault changed nothing that it reads'}"
     if point.unknown:
         return False, f"the condition of {counted(point.unknown, 'frames')} is unknown"
-    if (value := point.metrics.get(check.metric)) is None:
+    values = [each.get(check.metric) for each in (point.metrics, *point.repeats)]
+    if None in values:
         if check.metric == "time_to_notice" and point.labels is not None:
             return False, "health did not notice it"
         cause = point.withheld.get(check.metric)
         return False, f"there is no {check.metric}" + f": {cause}" * bool(cause)
     limit = check.amount.of(check.metric, detector.metrics[check.metric]) if detector else check.amount.value
+    value = (min if check.is_least else max)(each for each in values if each is not None)
     slack = _ROUNDING * min(abs(limit), 1)
     text = f"{value:.3f}" if not value or abs(value) >= 0.01 else f"{value:.3g}"
+    text += f" in the worst of {len(values)} runs" * (len(set(values)) > 1)
     return (value >= limit - slack if check.is_least else value <= limit + slack), f"{check.metric} is {text}"
 
 

@@ -58,7 +58,7 @@ def measure_all(
 def _built_in(setup: Setup, producer: Producer, rig: Rig, trial: Observation) -> Iterator[Metric]:
     measures, topic = setup.measures, producer.topic
     if topic in measures.outputs:
-        yield OutputChange(topic)
+        yield OutputChange(topic, measures.deadline)
     if topic in trial.taken and (producer.is_detector or topic in measures.outputs):
         yield AnswerLatency(topic, trial.taken[topic])
     if topic in measures.alarms:

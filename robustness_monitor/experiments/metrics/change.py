@@ -1,7 +1,7 @@
 """Without labels: how far an output moves from the clean run's, and whether it still comes."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -35,12 +35,12 @@ class _Moment(NamedTuple):
 class OutputChange:
     """The comparison of each clean message with the faulted one that a consumer had in its place."""
 
-    def __init__(self, topic: str) -> None:
-        self._topic = topic
+    def __init__(self, topic: str, deadline: int = DEADLINE) -> None:
+        self._topic, self._deadline = topic, deadline
 
     def measure(self, trial: Observation) -> dict[str, Part]:
         clean, faulted, exposure = trial.clean[self._topic], trial.outputs[self._topic], trial.exposure
-        answers = list(partners(clean, faulted))
+        answers, taken = list(partners(clean, faulted, self._deadline)), trial.taken.get(self._topic, {})
         moments = sorted(_moments(clean, faulted, answers, exposure), key=lambda each: each.time)
         shown = Part(
             meaning=BAD_SHARE,
@@ -67,7 +67,10 @@ class OutputChange:
         parts["availability"] = Part(
             meaning=GOOD_SHARE,
             pooling="mean",
-            values=[each is not None for each in answers],
+            values=[
+                each is not None and each.time - taken.get(each.stamp, each.time) <= self._deadline
+                for each in answers
+            ],
             frames=[each.time for each in clean],
             touched=list(map(exposure.touches, clean)),
         )
@@ -77,28 +80,28 @@ class OutputChange:
         return parts | {"rate": Part.of_run(Meaning(unit="Hz", better="higher"), "mean", rate)}
 
 
-def partners(clean: Sequence[Message], faulted: Sequence[Message]) -> Iterator[Message | None]:
-    """Yield each clean message's answer: the one with its stamp, or else one that came at about its time."""
+def partners(
+    clean: Sequence[Message], faulted: Sequence[Message], deadline: int = DEADLINE
+) -> Iterator[Message | None]:
+    """Yield each clean message's answer: the one with its stamp, or else the one that came nearest to its time."""
     stamps = {each.stamp for each in clean} - {None, 0}
     if len(stamps) < len(clean):  # they do not tell the messages apart
         stamps = set()
     by_stamp = {each.stamp: each for each in reversed(faulted) if each.stamp in stamps}
-    others, place = [each for each in faulted if by_stamp.get(each.stamp) is not each], 0
-    times = sorted({each.time for each in clean})
+    others, first = [each for each in faulted if each.stamp not in stamps], 0
+    times, other_times = sorted({each.time for each in clean}), [each.time for each in others]
     for message in clean:
         if own := by_stamp.get(message.stamp):
-            yield own if own.time - message.time <= DEADLINE else None
+            yield own if own.time - message.time <= deadline else None
             continue
         at = bisect_right(times, message.time)
-        before = (message.time - times[at - 2]) // 2 if at > 1 else DEADLINE
-        after = (times[at] - message.time) // 2 if at < len(times) else DEADLINE
-        while place < len(others) and (
-            others[place].time < message.time - min(before, DEADLINE) or others[place].stamp in stamps
-        ):
-            place += 1
-        is_there = place < len(others) and others[place].time <= message.time + min(max(after - 1, 0), DEADLINE)
-        yield others[place] if is_there else None
-        place += is_there
+        before = (message.time - times[at - 2]) // 2 if at > 1 else deadline
+        after = max((times[at] - message.time) // 2 - 1, 0) if at < len(times) else deadline
+        first = max(first, bisect_left(other_times, message.time - min(before, deadline)))
+        places = range(first, bisect_right(other_times, message.time + min(after, deadline)))
+        nearest = min(places, key=lambda place: abs(other_times[place] - message.time), default=None)
+        yield None if nearest is None else others[nearest]
+        first = first if nearest is None else nearest + 1
 
 
 def _moments(

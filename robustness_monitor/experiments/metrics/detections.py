@@ -1,12 +1,14 @@
 """Lists of objects, scored by the monitor against the labels or the clean run."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from typing import Any
 
 from corruption_injector.bags.reader import Bag
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
+from corruption_injector.messages.message import Message
 from corruption_injector.messages.topic_names import CLEAN_PREFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.bus import Bus
@@ -27,11 +29,9 @@ def monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: Sequence[Produ
     """Return the settings of each monitor that scores these producers' objects."""
     detectors = [each for each in producers if each.is_detector]
     rules, topics = Rules(setup.classes, max_range=setup.max_range), tuple(each.topic for each in detectors)
+    shared: dict[str, Any] = {"class_map": setup.class_map, "rules": rules, "deadline": setup.measures.deadline}
     if setup.labels is None or not topics:
-        return [
-            MonitorSettings(None, (topic,), CLEAN_PREFIX + topic, class_map=setup.class_map, rules=rules)
-            for topic in topics
-        ]
+        return [MonitorSettings(None, (topic,), CLEAN_PREFIX + topic, **shared) for topic in topics]
     cameras = [
         each.sensors[0] for each in detectors if each.msgtype == types.DETECTIONS_2D and not setup.command
     ]
@@ -40,17 +40,32 @@ def monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: Sequence[Produ
             setup.labels,
             topics,
             camera_infos=tuple(filter(bag.get, map(rig.camera_info_topic, cameras))),
-            class_map=setup.class_map,
-            rules=rules,
             protocol=setup.measures.protocol,
+            **shared,
         )
     ]
 
 
 def clean_outputs(settings: Sequence[MonitorSettings], stored: Sequence[StoredMessage] | None) -> CleanOutputs:
-    """Return what stands in for labels, where there are none. `stored` is None in the clean cell."""
+    """Return what stands in for labels, where there are none. If none are `stored`, they are the outputs themselves."""
     unlabelled = [topic for each in settings if not each.labels for topic in each.detections]
     return CleanOutputs(stored or (), unlabelled if stored is None else ())
+
+
+def timed_as_labels(
+    answers: Iterable[Message], taken: Mapping[str, Mapping[int | None, int]]
+) -> tuple[StoredMessage, ...]:
+    """Return clean detections at the times of their sensor's messages, so that they can be late themselves."""
+    stand_ins = (
+        StoredMessage(
+            CLEAN_PREFIX + each.topic,
+            each.msgtype,
+            each.data,
+            min(taken.get(each.topic, {}).get(each.stamp, each.time), each.time),
+        )
+        for each in answers
+    )
+    return tuple(sorted(stand_ins, key=lambda each: each.time))
 
 
 class DetectionScores(Bus):
@@ -62,15 +77,17 @@ class DetectionScores(Bus):
         rig: Rig,
         stored: Sequence[StoredMessage] | None,
         sensor_stamps: Mapping[str, list[list[int]]],
+        *,
+        is_clean: bool,
     ) -> None:
         self.settings, self.reference = settings[0], clean_outputs(settings, stored)
-        self.scorer = Scorer(settings, lambda: deepcopy(rig), is_clean=stored is None)
+        self.scorer = Scorer(settings, lambda: deepcopy(rig), is_clean=is_clean)
         self._official: defaultdict[str, list[Official | None]] = defaultdict(list)
         for monitor in self.scorer.monitors:
             monitor.pairing.sensor_stamps |= sensor_stamps
             if monitor.settings.protocol:
                 monitor.on_official = lambda topic, frame: self._official[topic].append(frame)
-        self._is_clean = stored is None
+        self._is_clean = is_clean
         super().__init__([("reference", self.reference), ("monitor", self.scorer)])
 
     def parts(self, caveats: Sequence[str]) -> Parts:

@@ -56,7 +56,14 @@ class Scorer(Component):
         warnings = [*dict.fromkeys(warning for report in reports for warning in report.warnings)]
         for each in detectors:
             if each.run is None or (self._is_clean and not each.run.availability):
-                causes = [*each.left_out, *obstacles, *warnings, "it gave no answer"]
+                is_late = bool(each.run and each.run.unanswered["late"])
+                causes = [
+                    *["every answer came after the --deadline"] * is_late,
+                    *each.left_out,
+                    *obstacles,
+                    *warnings,
+                    "it gave no answer",
+                ]
                 raise InputError(f"No frame of {each.topic} could be scored: {causes[0]}")
         return reports[0].model_copy(update={"detectors": detectors, "warnings": warnings})
 

@@ -44,6 +44,15 @@ class SystemRun:
     def producers(self) -> Sequence[Producer]:
         return self.cell.producers
 
+    @property
+    def taken(self) -> dict[str, dict[int | None, int]]:
+        """For each output that keeps a sensor's stamps, when that sensor's clean messages came, by stamp."""
+        return {
+            topic: {stamp: time for sensor in sensors for time, stamp in reversed(self.arrivals[sensor])}
+            for topic, sensors in self.cell.paced_by.items()
+            if sensors
+        }
+
 
 class System(Protocol):
     """Something under test."""
