@@ -83,7 +83,7 @@ class OutputChange:
 def partners(
     clean: Sequence[Message], faulted: Sequence[Message], deadline: int = DEADLINE
 ) -> Iterator[Message | None]:
-    """Yield each clean message's answer: the one with its stamp, or else the one that came nearest to its time."""
+    """Yield each clean message's answer: the one with its stamp, or else the nearest in time."""
     stamps = {each.stamp for each in clean} - {None, 0}
     if len(stamps) < len(clean):  # they do not tell the messages apart
         stamps = set()

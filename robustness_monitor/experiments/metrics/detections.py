@@ -56,15 +56,10 @@ def timed_as_labels(
     answers: Iterable[Message], taken: Mapping[str, Mapping[int | None, int]]
 ) -> tuple[StoredMessage, ...]:
     """Return clean detections at the times of their sensor's messages, so that they can be late themselves."""
-    stand_ins = (
-        StoredMessage(
-            CLEAN_PREFIX + each.topic,
-            each.msgtype,
-            each.data,
-            min(taken.get(each.topic, {}).get(each.stamp, each.time), each.time),
-        )
-        for each in answers
-    )
+    stand_ins = []
+    for each in answers:
+        time = min(taken.get(each.topic, {}).get(each.stamp, each.time), each.time)
+        stand_ins.append(StoredMessage(CLEAN_PREFIX + each.topic, each.msgtype, each.data, time))
     return tuple(sorted(stand_ins, key=lambda each: each.time))
 
 
