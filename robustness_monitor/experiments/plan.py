@@ -14,6 +14,7 @@ from corruption_injector.errors import InputError
 from corruption_injector.rig.rig_file import RigFile, parse_rig_file
 from corruption_injector.rig.sensor import Kind
 
+from ..monitor.settings import MonitorSettings
 from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
 from .metrics.part import Better
@@ -51,6 +52,7 @@ class Measures(BaseModel):
     truth_file: Path | None = None
     functions: tuple[str, ...] = ()
     protocol: str | None = None
+    deadline: int = MonitorSettings.deadline
 
     @property
     def trajectory_topic(self) -> str | None:
