@@ -47,7 +47,7 @@ def monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: Sequence[Produ
 
 
 def clean_outputs(settings: Sequence[MonitorSettings], stored: Sequence[StoredMessage] | None) -> CleanOutputs:
-    """Return what stands in for labels, where there are none. If none are `stored`, they are the outputs themselves."""
+    """Return what stands in for labels, where there are none: the `stored` outputs, or else their own."""
     unlabelled = [topic for each in settings if not each.labels for topic in each.detections]
     return CleanOutputs(stored or (), unlabelled if stored is None else ())
 
