@@ -112,10 +112,12 @@ class SideInputCache:
             camera.require("origin")
         right, down, _ = camera.up
         turns = round(math.atan2(right, -down) / (math.pi / 2)) % 4 if math.hypot(right, down) > 0.5 else 0
-        ahead, left, _ = camera.mount.rotation[:, 0] @ camera.ahead.rotation
-        return replace(
-            known, quarter_turns=turns, looks_sideways=bool(abs(left) > abs(ahead) + 1e-3), missing=None
-        )
+        travel = camera.level.rotation @ camera.mount.rotation.T @ camera.ahead.rotation[:, 0]
+        across, along, ahead = np.abs(travel)
+        known = replace(known, quarter_turns=turns, missing=None)
+        if "origin" in camera.unknown or max(across, along) <= ahead + 1e-3:
+            return known
+        return replace(known, slide="rows" if across > along else "columns")
 
     def _objects(self, needs: Needs, message: Message, sensor: Sensor, slack: int) -> Objects:
         stamp, frame = message.stamp or 0, message.frame_id or ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..geometry.lens import Lens
 from ..geometry.transform import Transform
@@ -52,7 +52,7 @@ class SideInputs:
     anchorage: Anchorage | None = None
     mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
     quarter_turns: int = 0  # clockwise, from the top of the image to where up is
-    looks_sideways: bool = False  # nearer to the robot's left or right than to its front or rear
+    slide: Literal["", "rows", "columns"] = ""  # along which the scene slides past. Empty: it comes nearer
     rate: float | None = None  # in Hz
     odometry_errors: Mapping[str, Any] = field(default_factory=dict)  # by child frame, as the ledger has them
     missing: str | None = None  # why the needs were not met

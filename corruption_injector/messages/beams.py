@@ -21,6 +21,7 @@ ELEVATION_BANDS, ELEVATION_STEPS = 64, 1024
 STRAY_SHARE, LEAST_PILED = 0.01, 0.95
 MAX_FIRINGS = 8192
 RING_SAMPLES = 1500
+MOST_ZIGZAG = 3  # how much further than from the first to the last the elevations may run, ring by ring
 RING_PITCH = 20.0
 WEDGE_MARGIN = 0.02
 
@@ -79,10 +80,24 @@ class CloudBeams:
         if self._cloud.is_organised:
             return np.divmod(np.arange(self._size), self._cloud.width)[self._ring_axis]
         if len(self._returns) == self._size:
-            return _rings_without_a_field(self._returns)
+            return _rings_without_a_field(self._returns, is_moved=self._is_moved)
         rings = np.zeros(self._size, np.intp)
-        rings[self._returns.source] = _rings_without_a_field(self._returns)
+        rings[self._returns.source] = _rings_without_a_field(self._returns, is_moved=self._is_moved)
         return rings
+
+    @cached_property
+    def ring_ranks(self) -> Indices:
+        """Each ring's place by elevation. Some drivers number the lasers in their order of firing."""
+        numbers = np.arange(self.rings.max(initial=0) + 1)
+        if self._cloud.column(*RING_NAMES) is None or self._is_livox or not len(self._returns):
+            return numbers
+        chosen = np.random.default_rng(0).integers(len(self._returns), size=RING_SAMPLES)
+        sines = self._ring_sines(chosen)[: len(numbers)]
+        is_seen = np.isfinite(sines)
+        steps = np.diff(sines[is_seen])
+        if np.abs(steps).sum() <= MOST_ZIGZAG * abs(steps.sum()):
+            return numbers
+        return np.argsort(np.argsort(np.where(is_seen, sines, np.inf), kind="stable"))
 
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         bearing, half_angle = wedge_around(self._pose.inverse().apply(corners))
@@ -99,6 +114,10 @@ class CloudBeams:
         directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise])
         is_known = np.isfinite(rise)
         return (directions[is_known] @ self._pose.rotation.T).astype(np.float32), entries[is_known]
+
+    @property
+    def _is_moved(self) -> bool:
+        return bool(self._pose.translation.any())
 
     @property
     def _is_livox(self) -> bool:
@@ -177,7 +196,7 @@ def _forward_crossings(xyz: Floats) -> Indices:
     return found[:count]
 
 
-def _rings_without_a_field(returns: Points) -> Indices:
+def _rings_without_a_field(returns: Points, *, is_moved: bool) -> Indices:
     crossings = _forward_crossings(returns.xyz)
     starts = crossings[np.diff(crossings, prepend=0) >= LEAST_RING_POINTS]
     if len(starts) + 1 in LIKELY_RING_COUNTS and len(crossings) <= 4 * len(starts):
@@ -188,14 +207,22 @@ def _rings_without_a_field(returns: Points) -> Indices:
     steps = np.minimum((sine - sine.min()) * (ELEVATION_STEPS / np.ptp(sine)), ELEVATION_STEPS - 1).astype(
         np.intp
     )
-    return _rings_of_steps(np.bincount(steps)).take(steps)
+    return _rings_of_steps(np.bincount(steps), is_moved=is_moved).take(steps)
 
 
-def _rings_of_steps(counts: Indices) -> Indices:
-    """Each laser's returns pile up at one elevation. Where the piles run together, even bands stand in."""
+def _rings_of_steps(counts: Indices, *, is_moved: bool) -> Indices:
+    """Each laser's returns pile up at one elevation. Where the piles run together, even bands stand in.
+
+    In a cloud that was moved out of its sensor's frame, they may run together because its tilt is unknown.
+    """
     steps = np.arange(len(counts))
     piled = np.flatnonzero(counts > STRAY_SHARE * counts.max())
     gaps = np.flatnonzero(np.diff(piled) > 1)
     if len(piled) > len(counts) / 4 or counts[piled].sum() < LEAST_PILED * counts.sum():
+        if is_moved:
+            raise UnsupportedContentError(
+                "the cloud has no ring field, and its lasers do not show from where its sensor is taken to be. "
+                "Name the LiDAR's own tf frame as `frame` in a --rig file"
+            )
         return steps * ELEVATION_BANDS // ELEVATION_STEPS
     return np.searchsorted((piled[gaps] + piled[gaps + 1]) / 2, steps)

@@ -46,6 +46,10 @@ class LaserScan:
     def rings(self) -> Indices:
         return np.zeros(len(self.directions), np.intp)
 
+    @property
+    def ring_ranks(self) -> Indices:
+        return np.zeros(1, np.intp)
+
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         """A beam that reads "too close" is blocked, not empty."""
         is_empty = ~(self._wire.ranges < 0)

@@ -23,6 +23,10 @@ class Beams(Protocol):
     def rings(self) -> Indices:
         """The laser of each entry in the message."""
 
+    @property
+    def ring_ranks(self) -> Indices:
+        """Each laser's place when they are ordered by elevation, from either end."""
+
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         """The unit directions of beams without a return, and the entry that each would fill or copy.
 

@@ -106,14 +106,21 @@ def ground_frame(tree: TfTree, body: str) -> str | None:
     return name if name.endswith(GROUND_FRAME) and name in tree.frames else None
 
 
-def camera_mounts(tree: TfTree, camera_frames: Collection[str]) -> frozenset[str]:
-    """Return each camera's topmost frame: the first that is named after a camera, or else its images' own."""
+def camera_mounts(
+    tree: TfTree, camera_frames: Collection[str], lidar_frames: Collection[str] = ()
+) -> frozenset[str]:
+    """Return each camera's topmost frame: the first that is named after a camera, or else its images' own.
+
+    A bracket that carries a LiDAR too is no camera's, as moving it would leave the two aligned.
+    """
     lineages = {child: tree.lineage(child) for child in tree.children if not is_named_body(child)}
     named = {
         child
         for child, (_, *above) in lineages.items()
         if above and child.lower().count("cam") > above[0].lower().count("cam") and not is_world(tree, child)
     }
+    lidars = {*lidar_frames, *filter(is_named_lidar, lineages)} - named - {*camera_frames}
+    named -= {frame for lidar in lidars for frame in lineages.get(lidar, ())}
     chosen = named | {frame for frame in camera_frames if frame in lineages and not is_world(tree, frame)}
     return frozenset(frame for frame in chosen if not named & set(lineages[frame][1:]))
 

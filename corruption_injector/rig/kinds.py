@@ -48,6 +48,12 @@ _DEPTH_WORDS = {
     Kind.DEPTH: r"depth|range|distance|disparity",
     Kind.CAMERA: r"infra|(?<![a-z])ir(?![a-z])|intensity|amplitude|thermal|color|rgb(?!d)",
 }
+# Images that were computed from a camera's, and that no weather or lens acts on.
+_DERIVED_WORDS = {
+    Kind.DEPTH: r"disparity",
+    Kind.SEMANTIC: r"(?<![a-z])(seg|segmentation|masks?|instances?|labels?)(?![a-z])",
+    Kind.OTHER: r"confidence",
+}
 _USUAL_LABELS = "/labels"
 _TRUTH_WORDS = re.compile(r"truth|label|annotat|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 # Motion capture, and the odometry that CARLA's bridge reads from the simulator.
@@ -74,6 +80,8 @@ def kind_by_name(stream: Stream) -> Fact:
         return Fact(Kind.LABELS, "its name") if is_truth else Fact(Kind.OTHER, "its type")
     if "semantic" in name or name.endswith("/events"):
         return Fact(Kind.SEMANTIC if "semantic" in name else Kind.EVENTS, "its name")
+    if content is Picture and (derived := _last_word(name, _DERIVED_WORDS)):
+        return Fact(derived, "its name")
     if (named := _last_word(name, _CLOUD_WORDS)) is Kind.RADAR and not (content is Picture and "cam" in name):
         return Fact(Kind.RADAR, "its name")
     if content is Points and named:

@@ -55,6 +55,10 @@ class _LevelBeams:
     def rings(self) -> Indices:
         return self.beams.rings
 
+    @property
+    def ring_ranks(self) -> Indices:
+        return self.beams.ring_ranks
+
     def empty_rays(self, corners: Floats) -> tuple[Floats, Indices]:
         directions, entries = self.beams.empty_rays(self.level.apply(corners))
         return (directions @ self.level.rotation).astype(np.float32), entries

@@ -311,7 +311,14 @@ class Rig:
         """Return the child frames of the transforms that mount the cameras of a tf topic's robot."""
         key = self._trees.revision, len(self._heard)
         if tf_topic not in self._mounts or self._mounts[tf_topic][0] != key:
-            self._mounts[tf_topic] = key, frames.camera_mounts(self.tf(tf_topic, ""), self.camera_frames())
+            heard = (each.latest for each in self._heard.values())
+            lidars = {
+                (each.frame_id or "").lstrip("/") for each in heard if self.kind(each.stream) is Kind.LIDAR
+            }
+            self._mounts[tf_topic] = (
+                key,
+                frames.camera_mounts(self.tf(tf_topic, ""), self.camera_frames(), lidars),
+            )
         return self._mounts[tf_topic][1]
 
     def sources_for(self, stream: Stream) -> list[Stream]:

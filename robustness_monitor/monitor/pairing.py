@@ -244,7 +244,9 @@ class Pairing:
             self._last_answers[topic] = objects
             if self.starts.get(topic) == math.inf:
                 self.starts[topic] = now
-        if topic == self._settings.reference:
+        if topic == self._settings.reference and self._is_copy(heard):
+            self.abandoned["their labels had the stamp of the frame just before"] += 1
+        elif topic == self._settings.reference:
             if len(self._frames) >= MAX_ARRIVALS:
                 self._frames.popleft()
                 self.abandoned["the clock stood still"] += 1
@@ -252,6 +254,13 @@ class Pairing:
                 answers.hear_frame(now, stamp, heard)
             is_repeat = any(other.stamp == stamp for other in self._frames)
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat)))
+
+    def _is_copy(self, labels: HeardAnswer) -> bool:
+        """Whether they repeat a frame too soon to be of another pass, as when a topic is recorded twice."""
+        stamp, last = labels.objects.header.stamp, self._frames[-1] if self._frames else None
+        if not (stamp and last and (last.stamp, last.value.lap) == (stamp, labels.lap)):
+            return False
+        return labels.moment - last.value.labels.moment < REORDERING / 2
 
     def _is_decided(self, frame: Arrival[_Waiting]) -> bool:
         if frame.time < self._due - PATIENCE:

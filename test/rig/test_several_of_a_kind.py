@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from disguises import pixels_of
-from samples import SECOND, STORE, header, laser_bytes, to_bytes
+from disguises import pixels_of, xyz_of
+from samples import LIDAR, SECOND, STORE, header, laser_bytes, to_bytes
 from scenes import cloud, image, mounts, on
 from scipy.spatial.transform import Rotation
 
@@ -14,8 +14,11 @@ from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages import types
+from corruption_injector.messages.image import Image
+from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
+from corruption_injector.rig.sensor import Kind
 
 HERE = Transform.identity()
 
@@ -102,3 +105,58 @@ def test_motion_streaks_the_image_of_a_side_camera(bench, yaw, view):
     }
     assert blurred["front"] != blurred["side"]
     assert rigged.faulted("{type: motion_blur}")["/cam/image"] == blurred[view]
+
+
+@pytest.mark.parametrize("angles", [(90, 0, 90), (0, 90, 0)])
+def test_motion_streaks_along_the_columns_of_a_camera_on_its_side_or_looking_down(bench, angles):
+    mount = (
+        Transform.from_rotation(Rotation.from_euler("xyz", angles, degrees=True), (0, 0, 1)) @ BODY_FROM_OPTICAL
+    )
+    pixels = np.zeros((60, 200, 3), np.uint8)
+    pixels[30, 50] = 255
+    rigged = bench([mounts(("base_link", "optical", mount)), image("/cam/image", pixels)])
+    blurred = rigged.faulted("{type: motion_blur, severity: 5}")["/cam/image"]
+    rows, columns = np.nonzero(Image.decode(blurred).picture().pixels[..., 0])
+    assert (len(rows) > 5, set(columns)) == (True, {50})
+
+
+def test_a_bracket_that_carries_a_lidar_is_no_cameras_mount():
+    rig, place = Rig(), Transform.from_yaw(0, (0, 0, 1))
+    links = (("base_link", "camera_mast"), ("camera_mast", "l"), ("camera_mast", "cam_optical"))
+    picture = image("/cam/image", np.zeros((4, 4, 3), np.uint8), frame="cam_optical")
+    for each in (mounts(*((*link, place) for link in links)), cloud(np.ones((9, 3)), "l"), picture):
+        rig.feed(Message(*each))
+    assert rig.camera_mounts("/tf_static") == {"cam_optical"}
+
+
+@pytest.mark.parametrize("topic", ["/oak/stereo/disparity", "/zed/depth/confidence", "/seg/mask"])
+def test_an_image_that_was_computed_from_a_cameras_is_no_camera(topic):
+    rig, message = Rig(), Message(*image(topic, np.ones((4, 4, 1), np.uint8), "mono8"))
+    rig.feed(message)
+    assert rig.sensor_of(message).kind is not Kind.CAMERA
+
+
+def spinning(elevations):
+    turn, rise = (
+        each.ravel()
+        for each in np.meshgrid(np.radians(np.arange(0, 360.0)), np.radians(elevations), indexing="ij")
+    )
+    reach = np.random.default_rng(0).uniform(8, 30, len(turn))[:, None]
+    return reach * np.column_stack([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+
+
+def test_cross_sensor_goes_by_elevation_where_lasers_are_numbered_by_firing(bench):
+    xyz = spinning([step + offset for step in range(-15, 1, 2) for offset in (0, 16)])
+    rigged = bench([cloud(xyz, "lidar", laser_id=np.arange(len(xyz)) % 16)])
+    thinned = rigged.faulted("{type: cross_sensor, params: {fraction: 0.5}}")[LIDAR.topic]
+    left = xyz_of(thinned)
+    assert set(np.degrees(np.arcsin(left[:, 2] / np.linalg.norm(left, axis=1))).round()) == set(
+        range(-15, 16, 4)
+    )
+
+
+def test_lasers_that_do_not_show_in_a_moved_cloud_are_not_guessed(bench):
+    tilted = Transform.from_rotation(Rotation.from_euler("y", 20, degrees=True), (1, 0, 1.8))
+    rigged = bench([cloud(tilted.apply(spinning(range(-15, 16, 2))), "base_link")])
+    said = rigged.run("{type: beam_loss}", "sensors: {/lidar/points: {origin: [1, 0, 1.8]}}")
+    assert (said.status, "its lasers do not show" in said.err) == (2, True)

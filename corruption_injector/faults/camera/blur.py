@@ -38,8 +38,13 @@ class Motion(Params):
         return replace(super().needs(content), upright=content is Picture and self.view is None)
 
     def blurred(self, picture: Picture, context: Context, most_passes: int = MAX_ZOOM_PASSES) -> Pixels:
-        if self.view == "side" or (self.view is None and context.side_inputs.looks_sideways):
-            return _streak(picture.pixels, int(self.zoom * picture.size[0] / 2) | 1, context.rng.random())
+        slide = {"side": "rows", "front": "", None: context.side_inputs.slide}[self.view]
+        length = int(self.zoom * picture.size[0] / 2) | 1
+        if slide == "rows":
+            return _streak(picture.pixels, length, context.rng.random())
+        if slide == "columns":
+            turned = np.ascontiguousarray(picture.pixels.swapaxes(0, 1))
+            return np.ascontiguousarray(_streak(turned, length, context.rng.random()).swapaxes(0, 1))
         passes = min(max(round(math.log2(self.zoom / ZOOM_STEP + 1)), 1), most_passes)
         return _zoom_blur(picture.pixels, self.zoom, passes)
 

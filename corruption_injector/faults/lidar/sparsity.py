@@ -143,7 +143,8 @@ class CrossSensor(Params):
 @fault("cross_sensor", CrossSensor, on=Points)
 def cross_sensor(points: Points, params: CrossSensor, context: Context) -> Points:
     rings, count = _rings(points)
-    is_alive = _evenly_kept(count, params.fraction)
+    assert points.beams
+    is_alive = _evenly_kept(count, params.fraction).take(points.beams.ring_ranks)
     return points.select(
         is_alive.take(rings) & _evenly_kept(len(points), params.thinning).take(_places(rings, count))
     )
