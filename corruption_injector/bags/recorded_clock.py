@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
 from ..durations import SECOND
@@ -16,6 +16,7 @@ CLOCK_TOPIC = "/clock"
 # A step is a jump, not time passing, if it is this much longer than it took to record.
 JUMP = SECOND
 READINGS_FOR_RATE = 200
+SAME_PACE = 0.1
 
 SimTime = Callable[[int], int]
 
@@ -33,6 +34,29 @@ def sim_time_of(bag: Bag) -> SimTime:
     if (topic := _clock_topic(bag)) is None:
         return lambda time: time
     return _RecordedClock(_readings(bag, topic)).at
+
+
+def at_sim_pace(bag: Bag) -> SimTime | None:
+    """A function of any log time that runs as fast as the simulator did, and never jumps.
+
+    None if the bag has no /clock, or if that keeps pace with the log time.
+    """
+    if (topic := _clock_topic(bag)) is None or len(readings := list(_readings(bag, topic))) < 2:
+        return None
+    steps = [0 if _is_jump(*pair) else pair[1].clock - pair[0].clock for pair in pairwise(readings)]
+    starts = range(0, len(readings), READINGS_FOR_RATE)
+    if all(abs(_rate_of(readings[start : start + READINGS_FOR_RATE]) - 1) < SAME_PACE for start in starts):
+        return None
+    logged, rate = [each.logged for each in readings], _rate_of(readings)
+    steady = list(map(_Reading, logged, accumulate(steps, initial=logged[0])))
+
+    def at(time: int) -> int:
+        index = bisect_right(logged, time) - 1
+        return _between(
+            steady[max(index, 0)], steady[index + 1] if index + 1 < len(steady) else None, time, rate
+        )
+
+    return at
 
 
 class SimDelays:

@@ -129,17 +129,20 @@ class Cloud:
         return replace(self, width=len(entries), row_step=data.size, data=data)
 
     def with_times_shifted(self, nanoseconds: int) -> Cloud:
-        """Moves absolute point times, in seconds or nanoseconds. Those relative to the stamp need no change."""
+        """Moves absolute point times, in any usual unit. Those relative to the stamp need no change."""
         times, stamp = self.column(*TIME_NAMES), self.header.stamp
         if times is None or times.itemsize < 8 or not times.size:
             return self
-        for unit in (SECOND, 1):
-            if abs(float(times.max()) * unit - stamp) < min(MAX_SCAN_TIME, stamp / 2):
+        last = float(times.max())
+        if 0 < np.median(times) < 0.7 * last:  # they run up from about zero
+            return self
+        for unit in (SECOND, 1, 1000, 10**6):
+            if abs(last * unit - stamp) < min(MAX_SCAN_TIME, stamp / 2):
                 result = self.copy()
                 shifted = result.column(*TIME_NAMES)
                 assert shifted is not None
                 is_set = times != 0
                 wide = times[is_set].astype(np.float64 if times.dtype.kind == "f" else np.int64)
-                shifted[is_set] = wide + (nanoseconds if unit == 1 else nanoseconds / unit)
+                shifted[is_set] = wide + (nanoseconds / unit if wide.dtype.kind == "f" else nanoseconds // unit)
                 return result
         return self

@@ -15,6 +15,7 @@ LEAST_CLIPPED, WELL_EXPOSED = 4, 0.75
 # The steps between values when fewer bits are shifted, or stretched, into the high end.
 HIGH_END_STEPS = (4, 16, 64, 256, 257)
 LEAST_LEVELS, LEAST_STRETCHED_LEVELS = 8, 32
+LEAST_ROWS = 32
 _PNG_DEPTH = len(b"IHDR") + 8  # after the width and the height
 
 
@@ -30,13 +31,14 @@ def bits_used(pixels: Pixels) -> int:
     """Return the least bit depth that holds an image. The camera's own may be greater."""
     if pixels.itemsize == 1:
         return 8
-    peak = int(pixels.max(initial=0))
+    peak = int(_without_embedded_data(pixels).max(initial=0))
     return next(bits for bits in BIT_DEPTHS if peak < 1 << bits)
 
 
 def shown_bit_depth(pixels: Pixels) -> Fact | None:
     """Return the camera's bit depth, or None if a camera with more bits could give this image in the dark."""
-    if (bits := bits_used(pixels)) in (8, 16):
+    bits, pixels = bits_used(pixels), _without_embedded_data(pixels, rows=2)
+    if bits in (8, 16):
         return Fact(bits, "its encoding" if bits == 8 else "its brightest pixel")
     # At every other site, one channel of a demosaiced image still has the sensor's own values.
     histograms = [np.bincount(channel.ravel()) for channel in np.atleast_3d(pixels)[::2, ::2].T]
@@ -50,6 +52,11 @@ def why_unknown(least: int) -> str:
     """Return the cause for a camera whose images need `least` bits, and show no more than that."""
     choices = ", ".join(str(bits) for bits in BIT_DEPTHS[:-1] if bits >= least)
     return f"no highlight clips, so nothing shows whether the camera has {choices} or 16 bits"
+
+
+def _without_embedded_data(pixels: Pixels, rows: int = 1) -> Pixels:
+    """Some cameras write a counter or their settings into the first pixels."""
+    return pixels[rows:] if len(pixels) >= LEAST_ROWS else pixels
 
 
 def _is_clipped(counts: np.ndarray, bits: int) -> bool:

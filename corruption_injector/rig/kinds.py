@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..messages import motion, types
 from ..messages.beams import RING_NAMES
-from ..messages.cloud import Cloud
+from ..messages.cloud import TIME_NAMES, Cloud
 from ..messages.cloud_points import INTENSITY_NAMES, read_points
 from ..messages.codecs import content_of
 from ..messages.compressed_image import CompressedImage
@@ -22,6 +22,7 @@ from .frames import looks_along_z
 from .sensor import Fact, Kind
 
 MOST_RADAR_POINTS = 5000
+_CAMERA_WHITES = (1023, 4095, 16383)
 _BY_TYPE = {
     motion.IMU: Kind.IMU,
     motion.FIX: Kind.GNSS,
@@ -41,11 +42,11 @@ _LIDAR_FIELDS = {*RING_NAMES, "ambient", "return_type"}
 # Of several words in a name, the last holds: /radar_car/lidar/points is a LiDAR.
 _CLOUD_WORDS = {
     Kind.RADAR: r"radar|ars_?\d{3}|umrr|mmwave",
-    Kind.DEPTH: r"depth|rgbd",
+    Kind.DEPTH: r"depth(?!ai)|rgbd",
     Kind.LIDAR: r"lidar|velodyne|ouster|livox|hesai",
 }
 _DEPTH_WORDS = {
-    Kind.DEPTH: r"depth|range|distance|disparity",
+    Kind.DEPTH: r"depth(?!ai)|range|distance|disparity",
     Kind.CAMERA: r"infra|(?<![a-z])ir(?![a-z])|intensity|amplitude|thermal|color|rgb(?!d)",
 }
 # Images that were computed from a camera's, and that no weather or lens acts on.
@@ -142,7 +143,14 @@ def _cloud_kind(message: Message) -> Fact | None:
     if {"pol", "polarity"} & fields:
         return Fact(Kind.EVENTS, "its fields")
     if named.value is Kind.SEMANTIC:
-        return named
+        is_lidar = (
+            _last_word(message.topic.lower(), _CLOUD_WORDS) is Kind.LIDAR
+            and "semantic_lidar" not in message.topic
+        )
+        is_plain = fields <= {*"xyz", *INTENSITY_NAMES, *RING_NAMES, *TIME_NAMES} and fields & set(
+            INTENSITY_NAMES
+        )
+        return Fact(Kind.LIDAR, "it has no field for a class") if is_lidar and is_plain else named
     if lidar_fields := sorted(fields & _LIDAR_FIELDS):
         return Fact(Kind.LIDAR, f"its field {lidar_fields[0]}")
     # An FMCW LiDAR measures velocity too, but for far more points.
@@ -181,6 +189,8 @@ def _image_kind(message: Message) -> Fact | None:
 def _has_holes(pixels: Pixels) -> bool:
     """A depth camera writes 0 where it has no reading, and reads nothing nearer than about 100 mm."""
     values = pixels[pixels > 0]
+    if np.count_nonzero(values == values.max(initial=0)) > 3 and values.max() in _CAMERA_WHITES:
+        return False  # a fisheye's black corners, beside clipped highlights
     # An 8-bit image that was shifted into the high byte also has no value between 0 and 256.
     return bool(0 < len(values) < 0.999 * pixels.size and values.min() >= 100 and _is_fine_grained(values))
 

@@ -23,7 +23,7 @@ DRIFT = 4.0
 # A merger's first clouds may lack a LiDAR that is still starting.
 GROWTH = 1.1
 _ZERO: Floats = np.zeros(3)
-_MERGED_NAME = re.compile(r"concat|merge|combined", re.IGNORECASE)
+_MERGED_NAME = re.compile(r"concat|merge|combined|fused", re.IGNORECASE)
 
 
 def is_named_merged(topic: str) -> bool:

@@ -209,7 +209,10 @@ class Rig:
         own = [each.first.stream for name, each in self._heard.items() if self._robot(name) == robot]
         ranging = {stream.topic: self.kind(stream) for stream in own if content_of(stream) is not Picture}
         found = ([name for name in ranging if ranging[name] is kind] for kind in (Kind.LIDAR, Kind.DEPTH))
-        return next(filter(None, found), [])
+        if len(lidars := next(filter(None, found), [])) < 2:
+            return lidars
+        body = self.body_frame(self.frame_of(topic), topic)  # several robots may share one tf topic
+        return [name for name in lidars if self.body_frame(self.frame_of(name), name) == body] or lidars
 
     def tf(self, topic: str = "", frame: str | None = None) -> TfTree:
         """Return the tf tree of the robot that publishes `topic`. Ask again for each use, as it may change."""

@@ -1,15 +1,17 @@
 """The monitor over bags."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.clean_rig import CleanRig
 from corruption_injector.bags.reader import Bag
+from corruption_injector.bags.recorded_clock import at_sim_pace
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
-from corruption_injector.engine.watermark import SENSOR_TYPES
+from corruption_injector.engine.ledger import Record
+from corruption_injector.engine.watermark import SENSOR_TYPES, Watermark
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
@@ -69,6 +71,26 @@ class Recording:
             *self.truth.copies
         }
 
+    def paced(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """Yield messages at a slow or fast simulator's pace, as delays and deadlines are in its time."""
+        pace = None if self.ledger.has_watermarks else at_sim_pace(self.bag)
+        records, watermarks = (each.topic for each in self.ledger.streams)
+        for message in messages:
+            if pace and message.topic == records:
+                record = Record.decode(message.data)
+                if self.bag.start <= record.received <= self.bag.end:
+                    record.received, record.released = (
+                        pace(record.received),
+                        record.released and pace(record.released),
+                    )
+                message = message.with_data(record.encode())
+            elif pace and message.topic == watermarks:
+                mark = Watermark.decode(message.data)
+                message = message.with_data(
+                    mark.model_copy(update={"time": mark.time and pace(mark.time)}).encode()
+                )
+            yield message.at(pace(message.time)) if pace else message
+
     def _sensors_of(self, name: str, inputs: frozenset[str] | None) -> list[Topic]:
         """Return those that it reads, or else those in whose frame it is, or else all."""
         sensors = [each for each in self.bag.topics if each.msgtype in SENSOR_TYPES]
@@ -120,7 +142,7 @@ def score_bag(
     # Only the faulted topics' own messages tell which of them lies nearest to a frame.
     topics = recording.topics() | {each for each in bag.topics if each.name in recording.ledger.topics}
     messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))
-    source = as_recorded(filter(None, map(recording.truth.mend, messages)))
+    source = as_recorded(recording.paced(filter(None, map(recording.truth.mend, messages))))
     for report in run(source, _Scoring(monitor, recording)):
         yield Report.decode(report.data)
 

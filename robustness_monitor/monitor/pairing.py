@@ -302,6 +302,8 @@ class Pairing:
     def _occasion(self, frame: Arrival[_Waiting]) -> Occasion:
         """In a loop, what is heard belongs to the nearest pass that has the frame's stamp."""
         taken, before = _taken(frame), self._taken.get(frame.stamp, -math.inf)
+        if before >= taken and frame.time - before > self._settings.deadline:  # not late, but of a later pass
+            taken = frame.time
         repeats = (_taken(later) for later in self._frames if later.stamp == frame.stamp)
         after = next((time for time in repeats if time > taken), 2 * taken - before)
         self._taken[frame.stamp] = taken

@@ -160,3 +160,27 @@ def test_lasers_that_do_not_show_in_a_moved_cloud_are_not_guessed(bench):
     rigged = bench([cloud(tilted.apply(spinning(range(-15, 16, 2))), "base_link")])
     said = rigged.run("{type: beam_loss}", "sensors: {/lidar/points: {origin: [1, 0, 1.8]}}")
     assert (said.status, "its lasers do not show" in said.err) == (2, True)
+
+
+def test_robots_that_share_a_tf_topic_have_their_own_lidars():
+    rig, place = Rig(), Transform.from_yaw(0, (0, 0, 1))
+    links = [
+        link
+        for name in ("r1", "r2")
+        for link in (("map", f"{name}/base_link"), (f"{name}/base_link", f"{name}/l"))
+    ]
+    scans = (cloud(np.ones((9, 3)), f"{name}/l", f"/{name}/points") for name in ("r1", "r2"))
+    for each in (mounts(*((*link, place) for link in links)), *scans):
+        rig.feed(Message(*each))
+    assert rig.lidars("/r2/points") == ["/r2/points"]
+
+
+@pytest.mark.parametrize(
+    ("topic", "corner"), [("/cam0/image_raw", 0), ("/depthai/left/image_raw", 900), ("/cam1", 60000)]
+)
+def test_a_12_bit_camera_is_one_whatever_its_first_pixels_or_its_makers_name(topic, corner):
+    pixels = np.random.default_rng(0).integers(200, 6000, (64, 64, 1)).clip(0, 4095).astype(np.uint16)
+    pixels[0, :16] = corner
+    rig, message = Rig(), Message(*image(topic, pixels, "mono16"))
+    sensor = rig.sensor_of(message)
+    assert (sensor.kind, sensor.bit_depth) == (Kind.CAMERA, 12)

@@ -82,7 +82,7 @@ def test_clocks_can_be_off_either_way_or_run_away():
     assert frames("[{type: clock_drift, start: 0.1, params: {rate: 0.5}}]", range(4)) == [0, 1, 2.5, 4]
 
 
-@pytest.mark.parametrize("unit", [1, SECOND], ids=["nanoseconds", "seconds"])
+@pytest.mark.parametrize("unit", [1, 1000, SECOND], ids=["nanoseconds", "microseconds", "seconds"])
 def test_absolute_point_times_move_with_the_stamp(unit):
     points = random_points("livox")
     points["timestamp"] = (EPOCH + np.arange(200) * 1e5) / unit
@@ -93,10 +93,11 @@ def test_absolute_point_times_move_with_the_stamp(unit):
 
 
 @pytest.mark.parametrize(("layout", "field"), [("velodyne", "time"), ("livox", "timestamp")])
-def test_relative_point_times_stay(layout, field):
+@pytest.mark.parametrize("stamp", [SECOND, 110 * MS])
+def test_relative_point_times_stay(layout, field, stamp):
     points = random_points(layout)
     points[field] = np.linspace(0, 0.1, 200)
-    data = cloud_bytes(points, SECOND)
+    data = cloud_bytes(points, stamp)
     assert through("[{type: stamp_offset}]", LIDAR, data)[0][12:] == data[12:]
 
 
