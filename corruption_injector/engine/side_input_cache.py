@@ -130,6 +130,8 @@ class SideInputCache:
         if not len(objects):
             return objects
         source, then, boxes = objects.header.frame_id, objects.header.stamp, objects.boxes
+        if apart := self._rig.why_apart(nearest.topic, message.topic, source):
+            raise InputError(f"{apart}. Aim the fault at one robot's topics")
         tree = self._rig.tf(message.topic, frame)
         if abs(stamp - then) <= SAME_MOMENT:
             transform = tree.lookup(frame, source, then, slack)

@@ -61,7 +61,7 @@ class CloudBeams:
 
     def __init__(self, cloud: Cloud, returns: Points, pose: Transform = IDENTITY) -> None:
         self._cloud, self._sent, self._pose = cloud, returns, pose
-        self._size = cloud.height * cloud.width
+        self._size, self._are_bands = cloud.height * cloud.width, False
 
     @cached_property
     def _returns(self) -> Points:
@@ -79,16 +79,22 @@ class CloudBeams:
             return rings
         if self._cloud.is_organised:
             return np.divmod(np.arange(self._size), self._cloud.width)[self._ring_axis]
+        found, self._are_bands = _rings_without_a_field(self._returns)
         if len(self._returns) == self._size:
-            return _rings_without_a_field(self._returns, is_moved=self._is_moved)
+            return found
         rings = np.zeros(self._size, np.intp)
-        rings[self._returns.source] = _rings_without_a_field(self._returns, is_moved=self._is_moved)
+        rings[self._returns.source] = found
         return rings
 
     @cached_property
     def ring_ranks(self) -> Indices:
         """Each ring's place by elevation. Some drivers number the lasers in their order of firing."""
         numbers = np.arange(self.rings.max(initial=0) + 1)
+        if self._are_bands and self._pose.translation.any():  # its sensor's tilt may be unknown
+            raise UnsupportedContentError(
+                "the cloud has no ring field, and its lasers do not show from where its sensor is taken to be. "
+                "Name the LiDAR's own tf frame as `frame` in a --rig file"
+            )
         if self._cloud.column(*RING_NAMES) is None or self._is_livox or not len(self._returns):
             return numbers
         chosen = np.random.default_rng(0).integers(len(self._returns), size=RING_SAMPLES)
@@ -114,10 +120,6 @@ class CloudBeams:
         directions = np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), rise])
         is_known = np.isfinite(rise)
         return (directions[is_known] @ self._pose.rotation.T).astype(np.float32), entries[is_known]
-
-    @property
-    def _is_moved(self) -> bool:
-        return bool(self._pose.translation.any())
 
     @property
     def _is_livox(self) -> bool:
@@ -196,33 +198,27 @@ def _forward_crossings(xyz: Floats) -> Indices:
     return found[:count]
 
 
-def _rings_without_a_field(returns: Points, *, is_moved: bool) -> Indices:
+def _rings_without_a_field(returns: Points) -> tuple[Indices, bool]:
+    """Return each return's ring, and whether the rings are only bands of elevation."""
     crossings = _forward_crossings(returns.xyz)
     starts = crossings[np.diff(crossings, prepend=0) >= LEAST_RING_POINTS]
     if len(starts) + 1 in LIKELY_RING_COUNTS and len(crossings) <= 4 * len(starts):
-        return np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(returns)))
-    sine = returns.xyz[:, 2] / returns.ranges
+        return np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(returns))), False
+    sine = np.nan_to_num(returns.xyz[:, 2] / returns.ranges).clip(-1, 1)
     if not len(sine) or not np.ptp(sine):
-        return np.zeros(len(sine), np.intp)
+        return np.zeros(len(sine), np.intp), False
     steps = np.minimum((sine - sine.min()) * (ELEVATION_STEPS / np.ptp(sine)), ELEVATION_STEPS - 1).astype(
         np.intp
     )
-    return _rings_of_steps(np.bincount(steps), is_moved=is_moved).take(steps)
+    rings = _rings_of_steps(np.bincount(steps))
+    return (steps * ELEVATION_BANDS // ELEVATION_STEPS, True) if rings is None else (rings.take(steps), False)
 
 
-def _rings_of_steps(counts: Indices, *, is_moved: bool) -> Indices:
-    """Each laser's returns pile up at one elevation. Where the piles run together, even bands stand in.
-
-    In a cloud that was moved out of its sensor's frame, they may run together because its tilt is unknown.
-    """
+def _rings_of_steps(counts: Indices) -> Indices | None:
+    """Each laser's returns pile up at one elevation. None where the piles run together."""
     steps = np.arange(len(counts))
     piled = np.flatnonzero(counts > STRAY_SHARE * counts.max())
     gaps = np.flatnonzero(np.diff(piled) > 1)
     if len(piled) > len(counts) / 4 or counts[piled].sum() < LEAST_PILED * counts.sum():
-        if is_moved:
-            raise UnsupportedContentError(
-                "the cloud has no ring field, and its lasers do not show from where its sensor is taken to be. "
-                "Name the LiDAR's own tf frame as `frame` in a --rig file"
-            )
-        return steps * ELEVATION_BANDS // ELEVATION_STEPS
+        return None
     return np.searchsorted((piled[gaps] + piled[gaps + 1]) / 2, steps)

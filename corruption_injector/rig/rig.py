@@ -214,6 +214,13 @@ class Rig:
         body = self.body_frame(self.frame_of(topic), topic)  # several robots may share one tf topic
         return [name for name in lidars if self.body_frame(self.frame_of(name), name) == body] or lidars
 
+    def why_apart(self, topic: str, other: str, frame: str) -> str | None:
+        """Return why what `topic` says in `frame` cannot be set against `other`: they are of two robots."""
+        robots = self._robot(topic), self._robot(other)
+        if not all(robots) or robots[0] == robots[1] or self.is_world(frame, topic):
+            return None
+        return f"{topic} is in the frame '{frame}' of the robot {robots[0]}, and {other} is of {robots[1]}"
+
     def tf(self, topic: str = "", frame: str | None = None) -> TfTree:
         """Return the tf tree of the robot that publishes `topic`. Ask again for each use, as it may change."""
         return self._trees.tree_for(

@@ -130,6 +130,8 @@ class Monitor(Component):
                     raise LeftOutError(f"their condition is unknown, as {blame.unknown}")
                 if blame.trouble:
                     raise LeftOutError(blame.trouble)
+                if apart := frame.rig.why_apart(frame.topic, topic, frame.labels.header.frame_id):
+                    raise LeftOutError(apart)
                 aligner = aligner or FrameAligner(frame, self.settings)
                 scored = outcomes[topic] = self._score(aligner, topic)
             except (LeftOutError, NoTransformError, DecodeError) as cause:

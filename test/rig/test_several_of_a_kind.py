@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from disguises import pixels_of, xyz_of
-from samples import LIDAR, SECOND, STORE, header, laser_bytes, to_bytes
+from samples import LIDAR, SECOND, STORE, boxes_bytes, header, laser_bytes, to_bytes
 from scenes import cloud, image, mounts, on
 from scipy.spatial.transform import Rotation
 
@@ -184,3 +184,12 @@ def test_a_12_bit_camera_is_one_whatever_its_first_pixels_or_its_makers_name(top
     rig, message = Rig(), Message(*image(topic, pixels, "mono16"))
     sensor = rig.sensor_of(message)
     assert (sensor.kind, sensor.bit_depth) == (Kind.CAMERA, 12)
+
+
+def test_one_robots_boxes_are_not_laid_on_anothers_lidar(bench):
+    _, time, tf = mounts(("base_link", "lidar", Transform.from_yaw(0, (0, 0, 1))))
+    trees = [on(f"/{robot}/tf_static", types.TF_MESSAGE, tf, time) for robot in ("r1", "r2")]
+    boxes = on("/r1/labels", types.DETECTIONS_3D, boxes_bytes([(9, 0, 0, 4, 2, 2, 0)]))
+    rigged = bench([*trees, boxes, cloud(spinning(range(-15, 16, 2)), "lidar", "/r2/points")])
+    said = rigged.run("{type: hide_object, params: {boxes: /r1/labels}}")
+    assert (said.status, "/r2/points is of /r2" in said.err) == (2, True)

@@ -153,7 +153,7 @@ def cross_sensor(points: Points, params: CrossSensor, context: Context) -> Point
 def _rings(points: Points) -> tuple[Indices, int]:
     if points.beams is None:
         raise UnsupportedContentError("its codec does not say which laser each point is from")
-    return points.beams.rings.take(points.source), int(points.beams.rings.max(initial=0)) + 1
+    return points.beams.rings.take(points.source), len(points.beams.ring_ranks)
 
 
 def _evenly_kept(count: int, removed_share: float) -> Mask:
