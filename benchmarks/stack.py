@@ -35,7 +35,7 @@ def ratio(bag: Path, folder: Path, least: float) -> float:
         json.loads((folder / "out/cells" / each / "cell.json").read_text())["seconds"]["all"] for each in cells
     ]
     own = [json.loads(each.read_text()) for each in sorted(times.iterdir())]
-    own = [own[0], *own[-len(FAULTS) :]]
+    own = [own[0], *own[2 : 2 + len(FAULTS)]]  # less the repeats
     ratios = [trial / sum(each.values()) for trial, each in zip(trials, own, strict=True)]
     print(f"At least {1000 * least:.0f} ms a scan, clean AP {detector.clean.ap:.3f}")
     for name, trial, each, share in zip(("first, clean", *FAULTS), trials, own, ratios, strict=True):

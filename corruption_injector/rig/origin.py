@@ -13,7 +13,7 @@ FIRST_STEP, LAST_STEP, MOST_STEPS = 4.0, 0.02, 100
 FOLLOWING_STEP = 0.5
 # A place counts as the sensor's only if the beams look this much rougher from every side of it.
 PROBE, CONTRAST = 1.0, 1.15
-FLAT = 0.01  # radians
+FLAT, WIDEST_RUN = 0.01, 0.7  # radians
 _SIDES = np.vstack([np.eye(3), -np.eye(3)])
 
 
@@ -65,6 +65,8 @@ class BeamRuns(NamedTuple):
             return None
         middle = np.median(self.xyz[1], axis=0)
         starts = (np.zeros(3), *(middle + 2 * side for side in _SIDES))
+        if min(map(self._usual_span, starts)) > WIDEST_RUN:  # the points are in no order
+            return None
         cost, place = min(map(self._descend, sorted(starts, key=self.roughness)[:2]), key=lambda end: end[0])
         return self._if_clear(cost, place)
 
@@ -88,6 +90,10 @@ class BeamRuns(NamedTuple):
             heights = np.abs(directions @ np.linalg.eigh(flat.T @ flat)[1][:, 0])
             flat = directions[heights <= np.median(heights)]
         return bool(np.median(heights) < FLAT)
+
+    def _usual_span(self, place: Floats) -> float:
+        first, _, last = self._directions(place)
+        return float(np.median(_lengths(last - first)))
 
     def _if_clear(self, cost: float, place: Floats) -> Floats | None:
         is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
