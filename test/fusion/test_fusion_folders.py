@@ -76,6 +76,7 @@ def test_a_frame_without_calibration_is_named(cli, folders):
     assert not (folders / "out").exists()
 
 
+@pytest.mark.slow
 def test_real_detections_give_the_baselines_figures_and_fusion_beats_them(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from fusion import Drive, average_precisions

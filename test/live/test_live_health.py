@@ -1,6 +1,7 @@
 import json
 import time
 
+import pytest
 from samples import LASER, image_bytes, laser_bytes
 
 from corruption_injector.messages import types
@@ -36,6 +37,7 @@ def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, sta
     assert list(json.loads((tmp_path / "baseline.json").read_text())["sensors"]) == [LASER.topic]
 
 
+@pytest.mark.slow
 def test_behind_an_injector_it_reads_the_faulted_camera_info_and_bypasses_nothing(peer, start, client):
     image, info = "/camera/image_raw", "/camera/camera_info"
     peer.repeat(peer.advertise(image, types.IMAGE), image_bytes())

@@ -71,6 +71,7 @@ def test_the_same_seed_gives_the_same_bytes_live_and_offline(peer, start, cli, d
     assert not peer.node.count_publishers("/faulted/faulted/lidar/points")
 
 
+@pytest.mark.slow
 def test_a_third_party_gets_70_percent_of_its_kitti_points_back(peer, start):
     from rclpy.serialization import deserialize_message
 
@@ -161,6 +162,7 @@ def test_the_detector_outlives_a_damaged_scan_and_speaks_vision_msgs(peer, start
     assert "cut short" in detector.err
 
 
+@pytest.mark.slow
 def test_faults_that_need_boxes_tf_and_cameras_give_the_same_bytes_live(peer, start, cli, drive_bag, tmp_path):
     faults = ["--fault=shear", "--fault=insert_obstacle"]
     cli("corrupt", drive_bag, tmp_path / "offline", *faults).ok()

@@ -39,6 +39,7 @@ def kinds(control):
     return {(problem.kind, problem.topic, problem.level) for problem in control.status().problems}
 
 
+@pytest.mark.slow
 def test_status_and_diagnostics_show_each_wiring_mistake_until_it_is_mended(peer, start, client, cli):
     from diagnostic_msgs.msg import DiagnosticStatus
 
@@ -84,6 +85,7 @@ def test_status_and_diagnostics_show_each_wiring_mistake_until_it_is_mended(peer
     peer.until(lambda: kinds(control) == lasting)
 
 
+@pytest.mark.slow
 def test_qos_follows_a_publisher_that_starts_late_and_restarts_differently(peer, start, client):
     from rclpy.duration import Duration
 
@@ -187,6 +189,7 @@ def test_a_bridge_carries_tf_and_meta_to_those_who_wait_for_a_publisher(peer, pe
 
 
 @pytest.mark.parametrize("command", [("monitor",), ("fuse", "--source=a=/a", "--source=b=/b")])
+@pytest.mark.slow
 def test_a_camera_info_behind_the_injector_reaches_its_only_reader(peer, start, command):
     peer.advertise(CAMERA.topic, CAMERA.msgtype)
     info = peer.advertise(INFO.topic, INFO.msgtype)
@@ -240,6 +243,7 @@ def test_a_stalled_fault_holds_up_only_its_topic_and_what_is_shed_is_counted(
     assert sorted(delivered + shed) == list(range(2 * SECOND, 32 * SECOND, SECOND))
 
 
+@pytest.mark.slow
 def test_it_outlives_junk_a_fault_that_raises_and_a_full_disk(peer, start, client, awkward):
     injector = start("inject", "--topic", LIDAR.topic, "--ledger=/dev/full", "--force", **awkward)
     heard, publisher = (

@@ -26,6 +26,7 @@ def test_another_subscriber_does_not_stand_in_for_the_named_node(peer, start, ba
     assert player.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_dashboard_that_is_already_open_does_not_hold_up_the_bag(ros, peer, start, bag):
     from corruption_injector.ros.runtime import message_class
 

@@ -132,6 +132,7 @@ def test_only_shared_frames_are_paired_and_forty_give_no_interval():
     assert (found.difference, found.interval) == (0, None)
 
 
+@pytest.mark.slow
 def test_it_leads_with_what_breaks_and_agrees_with_the_sweep(swept):
     text, result = Page(swept).text, json.loads((swept / "sweep.json").read_text())
     strength = noisy(result)["breaking_point"]["strength"]
@@ -144,6 +145,7 @@ def test_it_leads_with_what_breaks_and_agrees_with_the_sweep(swept):
     assert len(row["curves"]["car"]) == 101
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_nothing_is_fetched(swept):
     page = Page(swept)
     assert HOSTILE in page.text
@@ -154,6 +156,7 @@ def test_names_stay_text_and_nothing_is_fetched(swept):
     assert float(next(row for row in table(swept) if row["fault"].startswith("'"))["difference"]) < 0
 
 
+@pytest.mark.slow
 def test_the_pictures_show_each_miss(swept):
     frames, page = findings(swept)["worst_frames"], Page(swept)
     assert {each["fault"] for each in frames} == {HOSTILE, "dead"}
@@ -164,6 +167,7 @@ def test_the_pictures_show_each_miss(swept):
     assert from_above == [each["labels"] - each[side] for each in frames for side in ("found_clean", "found")]
 
 
+@pytest.mark.slow
 def test_each_command_gives_its_frame_and_a_run_folder_gets_a_report(swept, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     topics = {"lidar": "/detector/detections", "radar": "/radar/objects"}
@@ -194,6 +198,7 @@ def test_each_command_gives_its_frame_and_a_run_folder_gets_a_report(swept, cli,
 
 
 @pytest.mark.parametrize(("status", "word"), [("failed", "failed"), ("pending", "to run")])
+@pytest.mark.slow
 def test_a_point_without_a_figure_never_looks_like_one(edited, cli, status, word):
     def spoil(result):
         noisy(result).update(points=[{"severity": 5, "status": status}], ap_cor=None, rce=None)
@@ -214,6 +219,7 @@ def test_a_point_without_a_figure_never_looks_like_one(edited, cli, status, word
     assert row["ap"] == row["rce"] == row["difference"] == ""
 
 
+@pytest.mark.slow
 def test_a_detector_that_finds_nothing_does_not_hold(edited, cli):
     def blind(result):
         del result["detectors"][1:]
@@ -228,6 +234,7 @@ def test_a_detector_that_finds_nothing_does_not_hold(edited, cli):
 @pytest.mark.parametrize(
     ("change", "reason"), [({"path": "/nowhere/bag"}, "does not exist"), ({"fingerprint": "0"}, "has changed")]
 )
+@pytest.mark.slow
 def test_without_its_bag_it_says_why_there_are_no_pictures(edited, cli, change, reason):
     folder = edited(lambda result: result["plan"]["recordings"][0].update(change))
     assert reason in cli("report", folder).ok().err
@@ -235,12 +242,14 @@ def test_without_its_bag_it_says_why_there_are_no_pictures(edited, cli, change, 
     assert not Page(folder).count("img")
 
 
+@pytest.mark.slow
 def test_it_opens_without_its_cells(edited, cli):
     shutil.rmtree((folder := edited()) / "cells")
     assert "Cells that cannot be read: 3" in cli("report", folder).ok().err
     assert Page(folder).count("td", "broken")
 
 
+@pytest.mark.slow
 def test_code_that_the_folder_names_runs_only_when_asked(edited, cli, tmp_path, monkeypatch):
     def rename(result):
         for each in (result["plan"]["setup"]["detectors"][0], result["detectors"][0]["producer"]):
@@ -255,6 +264,7 @@ def test_code_that_the_folder_names_runs_only_when_asked(edited, cli, tmp_path, 
     assert "no weights" in cli("report", folder, "--run-detectors").ok().err
 
 
+@pytest.mark.slow
 def test_a_frame_that_replays_differently_is_not_drawn(edited, cli):
     folder = edited(lambda result: result["plan"]["setup"].update(max_range=9))
     assert "scores differently" in cli("report", folder).ok().err
@@ -298,6 +308,7 @@ def lengthened(edited, name, found_in):
         ([7] * 59, "worse"),
     ],
 )
+@pytest.mark.slow
 def test_a_drop_is_told_from_noise(edited, cli, found_in, outcome):
     now, earlier = lengthened(edited, "now", found_in), lengthened(edited, "earlier", [9] * 60)
     cli("report", now, earlier, "--no-pictures").ok()
@@ -309,6 +320,7 @@ def test_a_drop_is_told_from_noise(edited, cli, found_in, outcome):
     assert Page(now).count("polygon", "band") == 1
 
 
+@pytest.mark.slow
 def test_sweeps_that_differ_are_not_comparable(edited, cli):
     def change(result):
         result["plan"]["recordings"][0]["fingerprint"] = "0"
@@ -328,6 +340,7 @@ def test_sweeps_that_differ_are_not_comparable(edited, cli):
     ]
 
 
+@pytest.mark.slow
 def test_it_replaces_only_its_own_files(edited, cli, tmp_path):
     folder = edited()
     quick = ("report", folder, "--no-pictures")
@@ -355,6 +368,7 @@ def test_a_folder_with_no_result_is_refused(cli, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("labels", ["/labels", "/truth"])
+@pytest.mark.slow
 def test_pictures_and_commands_use_the_sweeps_rig_when_its_file_is_gone(swept, cli, tmp_path, labels):
     """The rig turns the LiDAR's front round, so that the other half of the cars is lost."""
     with open_bag(swept.parent / "bag") as bag:

@@ -175,14 +175,18 @@ def scatter(seed, frame, centre=0):
 @pytest.mark.parametrize(
     ("frames", "centre", "is_known"), [(["map"], 0, True), (["map"], 300, False), (["map", "odom"], 0, True)]
 )
-def test_a_search_that_fails_is_repeated_ever_more_rarely(tried, frames, centre, is_known):
-    rig, searches = Rig(), 0
+def test_a_search_that_fails_is_repeated_ever_more_rarely(monkeypatch, frames, centre, is_known):
+    rig, searches, origin = Rig(), [], BeamRuns.origin
+    monkeypatch.setattr(BeamRuns, "origin", lambda runs: searches.append(runs) or origin(runs))
     for seed in range(40):
         for frame in frames:
-            tried.clear()
             assert ("origin" not in rig.sensor_of(scatter(seed, frame, centre)).unknown) == is_known
-            searches += bool(tried)
-    assert searches == 7 * len(frames)
+    assert len(searches) == 7 * len(frames)
+
+
+def test_a_search_among_points_in_no_order_is_given_up_at_once(tried):
+    Rig().sensor_of(scatter(0, "map"))
+    assert len(tried) <= 7
 
 
 def test_a_scan_is_placed_at_once_after_clouds_that_showed_nothing():
