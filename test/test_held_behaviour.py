@@ -30,6 +30,8 @@ import pytest
 from llvmlite.binding import get_host_cpu_features
 from rosbags.highlevel import AnyReader
 
+from corruption_injector.faults.registry import find_fault
+
 HELD = Path(__file__).parent / "stored/held"
 RECORD = "SENSOR_FAULTS_RECORD_HELD"
 IS_RECORDING = bool(os.environ.get(RECORD))
@@ -299,6 +301,12 @@ def test_every_fault_is_held(cli):
 
 def test_a_fault(cli, drive, tmp_path, fault):
     out = tmp_path / "faulted"
+    if all(".navigation." in each.__module__ for each in find_fault(fault).handlers.values()):
+        import motion_samples  # here, as only pytest puts test/support on the path
+        from samples import write_bag
+
+        spinning = [motion_samples.imu(0.8, rates=(40, 0, 0))] * (fault == "imu_clipping")
+        drive = write_bag(tmp_path / "motion", motion_samples.drive(8) + spinning)
     cli("corrupt", drive, out, f"--fault={fault}:4", "--seed=7", "--jobs=1").ok()
     found = written(out, drive)
     shutil.rmtree(out)
