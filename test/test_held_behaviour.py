@@ -201,7 +201,7 @@ def differences(held, found, is_exact):
             # A sum of zero is not stored.
             was, now = held[topic].get(name, 0.0), found[topic].get(name, 0.0)
             expected = pytest.approx(was, **TOLERANCE) if isinstance(was, float) and not is_exact else was
-            if now != expected and (is_exact or name != "hash"):
+            if now != expected and repr(now) != repr(was) and (is_exact or name != "hash"):
                 yield f"{topic}: {name} was {was}, and is {now}"
 
 
