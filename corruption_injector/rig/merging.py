@@ -16,6 +16,7 @@ from ..messages.points import Points
 from .origin import BeamRuns
 
 MOST_PARTS, LEAST_PART, RUNS_IN_PART, STEPS_IN_PART = 32, 500, 250, 30
+EAGER_SEARCHES, SEARCH_EVERY = 3, 5  # of parts in a row that show no origin
 AGREEING, LEAST_AGREEING = 0.4, 3  # metres, and parts
 LEAST_JUMP, CONTRAST, LEAST_SHOWN = 0.8, 1.3, 0.6
 # Deskewing moves the origin along the road too, by up to this over a whole scan.
@@ -94,10 +95,14 @@ def _parts(points: Points) -> Iterator[_Stretch]:
     if not (count := min(MOST_PARTS, len(points) // LEAST_PART)):
         return
     place, stride = np.median(points.xyz[:: len(points) // 997 + 1], axis=0) + np.array([0, 0, 2.0]), None
+    failures = 0
     for index, (first, last) in enumerate(pairwise(np.linspace(0, len(points), count + 1, dtype=int))):
         part = Points(points.xyz[first:last], None, points.source[first:last] - points.source[first])
         # Most parts are from the same LiDAR as the last, which spares a search.
         if stride is None or not (runs := BeamRuns.of(part, RUNS_IN_PART, stride)).start_at(place):
+            failures += 1
+            if failures > EAGER_SEARCHES and failures % SEARCH_EVERY:  # live, the whole injector waits for this
+                continue
             runs = BeamRuns.of(part, RUNS_IN_PART)
             found = _ZERO if runs.start_at(_ZERO) else None
             if found is None or runs.lie_flat_from(found):
@@ -105,4 +110,5 @@ def _parts(points: Points) -> Iterator[_Stretch]:
             if found is None or runs.lie_flat_from(found):
                 continue
             place, stride = found, runs.stride
+        failures = 0
         yield _Stretch(index / count, (index + 1) / count, place, runs)
