@@ -79,7 +79,7 @@ def _metric_heat(row: ConditionRow, metric: str, meaning: Meaning, others: Seque
         if (value := each.metrics.get(metric)) is None:
             return 0
         change = value - (usual if (clean := each.clean_metrics.get(metric)) is None else clean)
-        return max({"higher": -change, "lower": change, None: abs(change)}[meaning.better], 0)
+        return max(meaning.loss(change), 0)
 
     if row.withheld.get(metric) == NEVER:
         return len(HEAT_STEPS)

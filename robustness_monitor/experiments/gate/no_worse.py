@@ -116,7 +116,7 @@ class _Pair:
         Unless that very figure was seen to repeat, it must be so in every run.
         """
         figures = [self.values[1]] if self.earlier.point.repeats else self.now.runs(self.metric)
-        is_worse = all(_loss(self.meaning, each - self.values[0]) >= self.large for each in figures)
+        is_worse = all(self.meaning.loss(each - self.values[0]) >= self.large for each in figures)
         return is_worse and bool(self.earlier.sweep.result.is_repeatable)
 
     @property
@@ -219,12 +219,7 @@ def _is_steady(group: Sequence[_Pair], *sweeps: SweepResult) -> bool:
     """Whether the system gives the same each time. If that was never tried, noise would have gone both ways."""
     if known := {each.is_repeatable for each in sweeps} - {None}:
         return False not in known
-    return not any(_loss(each.meaning, each.difference) <= -SMALL_PART * each.scale for each in group)
-
-
-def _loss(meaning: Meaning, difference: float) -> float:
-    """Where it is not known which way is better, any change may be a loss."""
-    return {"higher": -difference, "lower": difference, None: abs(difference)}[meaning.better]
+    return not any(each.meaning.loss(each.difference) <= -SMALL_PART * each.scale for each in group)
 
 
 def _single(pair: _Pair, level: float, *, is_steady: bool) -> MetricChange:
@@ -239,7 +234,7 @@ def _single(pair: _Pair, level: float, *, is_steady: bool) -> MetricChange:
         chances.append(noise.over_frames(pair.left_out).chance(pair.difference))
     chance = 0 if pair.has_left_a_steady_figure else max(chances, default=0)
     change.outcome = _verdict(pair.meaning, pair.difference, chance, level)
-    is_open = is_large and not is_repeated and _loss(pair.meaning, pair.difference) > 0
+    is_open = is_large and not is_repeated and pair.meaning.loss(pair.difference) > 0
     change.is_suspect = change.is_regression or is_open
     return change
 
@@ -271,7 +266,7 @@ def _pooled(group: Sequence[_Pair], level: float) -> Iterator[MetricChange]:
 def _verdict(meaning: Meaning, difference: float, chance: float, level: float) -> Verdict:
     if meaning.better is None:
         return "changed" if 2 * chance < level else "noise"
-    return "noise" if chance >= level else "worse" if _loss(meaning, difference) > 0 else "better"
+    return "noise" if chance >= level else "worse" if meaning.loss(difference) > 0 else "better"
 
 
 def _change(

@@ -32,6 +32,10 @@ class Meaning(BaseModel):
     is_of_clean: bool = False  # only the clean run has it
     is_own: bool = False  # the user's
 
+    def loss(self, difference: float) -> float:
+        """Return how much worse a change is. Where it is not known which way is better, any may be a loss."""
+        return {"higher": -difference, "lower": difference, None: abs(difference)}[self.better]
+
 
 GOOD_SHARE, BAD_SHARE = Meaning(better="higher", is_share=True), Meaning(better="lower", is_share=True)
 
