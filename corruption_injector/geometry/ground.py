@@ -35,6 +35,11 @@ class GroundPlane(NamedTuple):
     def z_at(self, x: Floats, y: Floats) -> Floats:
         return self.offset + self.slope_x * x + self.slope_y * y
 
+    def is_surface_in(self, xyz: Floats) -> bool:
+        """Whether it is plainly a surface among these points, rather than a line or a cut through walls."""
+        on_plane = xyz[np.abs(xyz[:, 2] - self.z_at(xyz[:, 0], xyz[:, 1])) < 0.08]
+        return bool(len(on_plane) > 0.15 * len(xyz) and np.linalg.eigvalsh(np.cov(on_plane[:, :2].T))[0] > 0.04)
+
 
 def fit_ground(xyz: Floats, start: float) -> GroundPlane:
     """Fit a plane to the points near the height `start`, within ever tighter tolerances."""

@@ -19,6 +19,10 @@ def is_named_body(frame: str) -> bool:
     return bool(_BODY_NAME.search(frame))
 
 
+def is_named_world(frame: str) -> bool:
+    return bool(_WORLD_NAME.search(frame))
+
+
 def is_named_lidar(frame: str) -> bool:
     return bool(_LIDAR_NAME.search(frame)) and not (is_named_optical(frame) or _WORLD_NAME.search(frame))
 

@@ -21,6 +21,7 @@ from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from .attitude import Attitude, X, Z
 from .frames import body_frame, ground_frame, is_named_body, is_named_optical, is_world, looks_along_z
+from .hanging import WorldTilt, world_above
 from .locating import Location, locate
 from .origin import BeamRuns
 from .origin_search import OriginSearch
@@ -50,12 +51,12 @@ class Placement:
         self._spins_about_z: bool | None = None
         self._location: Location | str | None = None  # a text says why it is not known
 
-    def place(self, sensor: Sensor, stamp: int, slack: float) -> Sensor:
-        """Return the sensor with its place at `stamp`. Raises NoTransformError while tf does not reach that."""
+    def place(self, sensor: Sensor, message: Message, stamp: int, slack: float) -> Sensor:
+        """Return a message's sensor with its place at `stamp`. Raises NoTransformError while tf does not reach that."""
         location = self.location
         to_message = self._lookup(self._header.frame_id, location.frame, stamp, slack)
         # An old attitude is good enough once waiting is over. An old position is not.
-        robots = self._attitude(stamp, math.inf if slack else 0)
+        robots = self._attitude(message, stamp, math.inf if slack else 0)
         attitude = robots if self.entry.forward else self._facing_its_view(robots)
         mount = _transform(attitude.rotation, location.offset)
         own = _transform(np.eye(3), location.offset) if self._has_frames_axes(attitude) else mount
@@ -66,7 +67,7 @@ class Placement:
         level = to_message @ mount
         why = {"frame": location.why, "up": attitude.why_up, "forward": attitude.why_forward}
         if self._height is None and self._content in (Points, PlanarPoints):
-            self._height = self._measure_height(mount, stamp)
+            self._height = self._measure_height(message if self._tilt else self.sample, mount, stamp)
         height = self._height or Fact(None, "")
         return replace(
             sensor,
@@ -91,6 +92,8 @@ class Placement:
         frame = self.location.frame
         is_stated = self.entry.up is not None and self.entry.forward is not None
         is_mount_fixed = is_stated or self.tree.is_rigid(frame, self._body)
+        if self._tilt and not self._tilt.is_fixed:
+            return False
         return self.is_telling and is_mount_fixed and self.tree.is_rigid(frame, self._header.frame_id)
 
     @property
@@ -137,18 +140,48 @@ class Placement:
         return frame if is_world(self.tree, frame) else body_frame(self.tree, frame, self.base_frame)
 
     @cached_property
+    def _tilt(self) -> WorldTilt | None:
+        """For a sensor that is on no robot's body."""
+        frame, body = self.location.frame, self._body
+        is_sensor = body == frame and self._content is Points and self.location.has_frames_axes
+        if self.entry.up or not (world := world_above(self.tree, body, self.base_frame, is_sensor=is_sensor)):
+            return None
+        return WorldTilt(world, self.tree, frame, self._on_body(self._header.stamp, math.inf))
+
+    @cached_property
     def _points(self) -> Points:
+        return self._points_of(self.sample)
+
+    def _points_of(self, message: Message) -> Points:
         with suppress(InputError):  # whoever uses the message will report the damage
-            return decode(self.sample, Conventions(no_return=self.entry.no_return)).content
+            return decode(message, Conventions(no_return=self.entry.no_return)).content
         return Points.returns_among(np.zeros((0, 3), np.float32), None)
 
     @cached_property
     def _own_xyz(self) -> Floats:
-        """A sample of the returns, in the sensor's frame."""
-        to_own = self._lookup(self.location.frame, self._header.frame_id, self._header.stamp, math.inf)
-        return to_own.apply(self._points.xyz[:: len(self._points) // SAMPLES + 1]) - self.location.offset
+        return self._xyz_of(self.sample)
 
-    def _attitude(self, stamp: int, slack: float) -> Attitude:
+    def _xyz_of(self, message: Message) -> Floats:
+        """A sample of the returns, in the sensor's frame."""
+        if self._content is not Points:
+            return np.zeros((0, 3))
+        points = self._points if message is self.sample else self._points_of(message)
+        to_own = self._lookup(self.location.frame, self._header.frame_id, message.stamp or 0, math.inf)
+        return to_own.apply(points.xyz[:: len(points) // SAMPLES + 1]) - self.location.offset
+
+    def _attitude(self, message: Message, stamp: int, slack: float) -> Attitude:
+        entry = self.entry
+        if self._tilt and self.tree.is_rigid(self.location.frame, self._body):
+            attitude = self._tilt.at(stamp, partial(self._xyz_of, message))
+        else:
+            attitude = self._on_body(stamp, slack)
+        if entry.up:
+            attitude = attitude._replace(up=np.array(entry.up), why_up=STATED)
+        if entry.forward:
+            return attitude._replace(forward=np.array(entry.forward), why_forward=STATED)
+        return attitude
+
+    def _on_body(self, stamp: int, slack: float) -> Attitude:
         entry, frame, body = self.entry, self.location.frame, self._body
         attitude = Attitude.of_axes(self.is_optical)
         if body != frame and not (entry.up and entry.forward):
@@ -157,10 +190,6 @@ class Placement:
             attitude = Attitude.of_axes(is_body_optical).turned(turn, f"tf, from {body}")
         elif is_named_body(frame) or is_world(self.tree, frame):
             attitude = attitude._replace(why_up=f"the z of {frame}", why_forward=f"the x of {frame}")
-        if entry.up:
-            attitude = attitude._replace(up=np.array(entry.up), why_up=STATED)
-        if entry.forward:
-            return attitude._replace(forward=np.array(entry.forward), why_forward=STATED)
         return attitude
 
     def _facing_its_view(self, attitude: Attitude) -> Attitude:
@@ -201,7 +230,7 @@ class Placement:
         turn = self.tree.lookup(self._body, frame, self._header.stamp, math.inf).rotation
         return bool(turn[2, 2] > math.cos(math.radians(40)))
 
-    def _measure_height(self, mount: Transform, stamp: int) -> Fact:
+    def _measure_height(self, message: Message, mount: Transform, stamp: int) -> Fact:
         def above(frame: str) -> float:
             return float(
                 self.tree.lookup(frame, self.location.frame, stamp, math.inf).apply(mount.translation)[2]
@@ -211,7 +240,7 @@ class Placement:
             with suppress(NoTransformError):
                 return Fact(round(above(footprint), 2), f"tf, from {footprint}")
         fit, is_clear = (
-            _fitted_height(self._own_xyz @ mount.rotation) if self._content is Points else (None, False)
+            _fitted_height(self._xyz_of(message) @ mount.rotation) if self._content is Points else (None, False)
         )
         if not is_clear and is_named_body(self._body) and (height := above(self._body)) > 0:
             return Fact(round(height, 2), f"tf, taking {self._body} to be on the ground")
@@ -225,9 +254,7 @@ def _fitted_height(xyz: Floats) -> tuple[float | None, bool]:
     """Return the height above the fitted ground, and whether that ground is plainly a surface."""
     if (plane := ground_below(xyz)) is None or plane.clearance <= 0:
         return None, False
-    on_plane = xyz[np.abs(xyz[:, 2] - plane.z_at(xyz[:, 0], xyz[:, 1])) < 0.08]
-    is_surface = len(on_plane) > 0.15 * len(xyz) and np.linalg.eigvalsh(np.cov(on_plane[:, :2].T))[0] > 0.04
-    return round(plane.clearance, 2), bool(is_surface)
+    return round(plane.clearance, 2), plane.is_surface_in(xyz)
 
 
 def _transform(rotation: Floats, offset: tuple[float, ...]) -> Transform:

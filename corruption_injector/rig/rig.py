@@ -9,7 +9,7 @@ from ..errors import InputError, suggest
 from ..geometry.lens import Lens
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError, TfTree
-from ..geometry.transform import IDENTITY, Transform
+from ..geometry.transform import IDENTITY, Floats, Transform
 from ..messages import types
 from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of
@@ -20,6 +20,7 @@ from ..messages.topic_names import absolute_topic, base_image_topic, camera_info
 from . import frames, kinds
 from .attitude import Attitude
 from .cameras import CameraInfos, is_named_rectified
+from .hanging import upright_in, world_above
 from .heard import Heard
 from .locating import ONLY_SENSOR
 from .merging import is_named_merged
@@ -258,16 +259,22 @@ class Rig:
         A sensor in that frame decides it, so that what the rig file states holds for its detections too.
         """
         frame, robot = frame.lstrip("/"), self._robot(topic)
+        tree, base = self.tf(topic, frame), self.stated.base_frame
+        body = frame if self.is_world(frame, topic) else self.body_frame(frame, topic)
+        is_hung = world_above(tree, body, base, is_sensor=body == frame) is not None
         for name, heard in self._heard.items():
-            is_same = (heard.latest.frame_id or "").lstrip("/") == frame and robot in ("", self._robot(name))
-            if is_same and self.stated.entry(name).model_fields_set & {"up", "forward"}:
-                return Transform(self.sensor(name, stamp).level.rotation, IDENTITY.translation)
+            if (heard.latest.frame_id or "").lstrip("/") == frame and robot in ("", self._robot(name)):
+                shows_ground = is_hung and content_of(heard.latest.stream) is Points
+                if shows_ground or self.stated.entry(name).model_fields_set & {"up", "forward"}:
+                    return _turn(self.sensor(name, stamp).level.rotation)
         attitude = Attitude.of_axes(frames.is_named_optical(frame))
-        if not self.is_world(frame, topic) and (body := self.body_frame(frame, topic)) != frame:
-            turn = self.tf(topic, frame).lookup(frame, body, stamp, math.inf).rotation
+        if body != frame:
+            turn = tree.lookup(frame, body, stamp, math.inf).rotation
             attitude = Attitude.of_axes(frames.is_named_optical(body)).turned(turn, "")
-        level = Transform(attitude.rotation, IDENTITY.translation)
-        return IDENTITY if (level.rotation == IDENTITY.rotation).all() else level
+        if world := world_above(tree, body, base):
+            with suppress(NoTransformError):
+                attitude = upright_in(world, tree, frame, stamp, attitude)
+        return _turn(attitude.rotation)
 
     def camera_info_topic(self, image_topic: str) -> str:
         """Return the topic of an image's CameraInfo: as stated, beside the image, or else in its frame."""
@@ -386,7 +393,7 @@ class Rig:
                 raise UnknownFactError(f"no message has come on {min(self._awaited_tf)}")
             self.check_tf_names([message.topic])
             placement = self._placement(heard, message)
-            sensor = placement.place(sensor, (message.stamp or 0) if stamp is None else stamp, slack)
+            sensor = placement.place(sensor, message, (message.stamp or 0) if stamp is None else stamp, slack)
         except (UnknownFactError, NoTransformError) as error:
             cause = f"tf has {error}" if isinstance(error, NoTransformError) else str(error)
             return replace(sensor, unknown={**sensor.unknown, "origin": cause, "forward": cause})
@@ -421,3 +428,7 @@ class Rig:
                 if info := self.camera_info(message.topic):
                     return math.sqrt(max(info.binning[0], 1) * max(info.binning[1], 1))
         return 1.0
+
+
+def _turn(rotation: Floats) -> Transform:
+    return IDENTITY if (rotation == IDENTITY.rotation).all() else Transform(rotation, IDENTITY.translation)
