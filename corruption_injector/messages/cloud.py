@@ -15,8 +15,9 @@ from .cdr import DecodeError, Header
 _NUMPY_CODES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 _DATATYPES = {code: datatype for datatype, code in _NUMPY_CODES.items()}
 FLOAT32 = _DATATYPES["f4"]
-TIME_NAMES = ("timestamp", "time_stamp", "time", "t")
+TIME_NAMES = ("timestamp", "time_stamp", "time", "t", "gps_time")
 MAX_SCAN_TIME = 10 * SECOND
+_TIME_UNITS = (SECOND, 10**6, 1000, 1)
 
 
 class Field(NamedTuple):
@@ -130,19 +131,33 @@ class Cloud:
 
     def with_times_shifted(self, nanoseconds: int) -> Cloud:
         """Moves absolute point times, in any usual unit. Those relative to the stamp need no change."""
-        times, stamp = self.column(*TIME_NAMES), self.header.stamp
-        if times is None or times.itemsize < 8 or not times.size:
-            return self
-        last = float(times.max())
-        if 0 < np.median(times) < 0.7 * last:  # they run up from about zero
-            return self
-        for unit in (SECOND, 1, 1000, 10**6):
-            if abs(last * unit - stamp) < min(MAX_SCAN_TIME, stamp / 2):
-                result = self.copy()
-                shifted = result.column(*TIME_NAMES)
+        result = self
+        for name in dict.fromkeys(field.name.lower() for field in self.fields):
+            times = self.column(name) if name == "t" or "time" in name or "stamp" in name else None
+            if times is not None and (unit := _unit_if_absolute(name, times, self.header.stamp)):
+                result = self.copy() if result is self else result
+                shifted = result.column(name)
                 assert shifted is not None
                 is_set = times != 0
                 wide = times[is_set].astype(np.float64 if times.dtype.kind == "f" else np.int64)
                 shifted[is_set] = wide + (nanoseconds / unit if wide.dtype.kind == "f" else nanoseconds // unit)
-                return result
-        return self
+        return result
+
+
+def _unit_if_absolute(name: str, times: NDArray[Any], stamp: int) -> int | None:
+    """Return the nanoseconds in one unit of point times that are readings of the sensor's clock."""
+    if times.itemsize < 8 or not (known := times[np.isfinite(times)]).any():
+        return None
+    last = float(known.max())
+    if 0 < np.median(known) < 0.7 * last:  # they run up from about zero
+        return None
+    for unit in _TIME_UNITS:
+        if abs(last * unit - stamp) < min(MAX_SCAN_TIME, stamp / 2):
+            return unit
+    if "gps" not in name:
+        return None
+    # GPS time has several epochs, so only the length of the scan shows its unit.
+    length = last - float(known[known != 0].min())
+    if not length:
+        return SECOND if times.dtype.kind == "f" else 1
+    return next((unit for unit in _TIME_UNITS if length * unit < MAX_SCAN_TIME), None)

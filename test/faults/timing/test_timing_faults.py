@@ -17,6 +17,8 @@ from samples import (
     through,
 )
 
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.transforms import Transforms
 
@@ -114,3 +116,24 @@ def test_an_offset_that_cannot_be_written_is_reported():
     assert (
         "cannot hold" in through("[{type: stamp_offset, params: {offset: -5}}]", LIDAR, cloud_bytes())[1].reason
     )
+
+
+@pytest.mark.parametrize(
+    ("start", "dtype", "per_second"),
+    [
+        (EPOCH / SECOND, "<f8", 1),
+        (EPOCH / SECOND - 315_964_782, "<f8", 1),
+        (345_600.5, "<f8", 1),
+        (345_600 * 10**6, "<u8", 10**6),
+    ],
+    ids=["Unix", "GPS", "of the week", "microseconds of the week"],
+)
+def test_gps_time_moves_with_the_stamp_on_any_epoch_and_beside_other_times(start, dtype, per_second):
+    layout = [*((name, "<f4") for name in ("x", "y", "z", "time")), ("gps_time", dtype), ("utc_time", "<f8")]
+    points, within = np.ones(200, layout), np.linspace(0, 0.1, 200)
+    points["time"], points["utc_time"] = within, EPOCH / SECOND + within
+    points["gps_time"] = start + within * per_second
+    sent = Cloud.from_records(Header(EPOCH, "lidar"), points).encode()
+    after = Cloud.decode(through("[{type: stamp_offset, severity: 5}]", LIDAR, sent)[0])
+    for name, shift in (("time", 0), ("gps_time", 0.5 * per_second), ("utc_time", 0.5)):
+        np.testing.assert_allclose(after.column(name)[0] - points[name], shift, atol=1e-6)
