@@ -37,6 +37,8 @@ class RecordedLedger:
         self._lines: list[_Line] = []
         self._length = 0
         self._outputs: set[tuple[str, int | None, int | None]] = set()
+        self._doubled: set[tuple[str, int | None]] = set()  # by topic and stamp
+        self._last_heard: dict[str, tuple[int, int | None]] = {}
         own, marks = bag.get(topic), bag.get(watermark_topic(topic))
         self.has_watermarks = bool(marks and bag.count([marks]))
         for message in bag.messages([own]) if own else ():
@@ -81,8 +83,12 @@ class RecordedLedger:
         yield self._watermark(self._bag.end, self._bag.end, is_final=True)
 
     def hear(self, message: Message) -> None:
-        """Note a message of the bag. One that a fault has restamped is known by its record alone."""
-        if message.topic in self.topics and (message.topic, message.time, message.stamp) not in self._outputs:
+        """Note a message of the bag. Watermarks list what reached the injector, so not what a fault made."""
+        if (topic := message.topic) not in self.topics:
+            return
+        last, self._last_heard[topic] = self._last_heard.get(topic), (message.time, message.stamp)
+        is_double = last == self._last_heard[topic] and (topic, message.stamp) in self._doubled
+        if not is_double and (topic, message.time, message.stamp) not in self._outputs:
             self._marker.hear(message)
 
     def due(self, logged: int, clock: int, lap: int = 0) -> list[Message]:
@@ -110,6 +116,8 @@ class RecordedLedger:
         self._seal.has_latched |= record.latched
         if record.output_stamp not in (None, record.input_stamp):
             self._outputs.add((topic, record.released, record.output_stamp))
+        if any(each.type == "duplicate" and each.is_hit for each in record.faults):
+            self._doubled.add((topic, record.output_stamp))
 
     def _gaps(self) -> list[tuple[float, float]]:
         """Return the spans of log time in which a missing record may have been."""
@@ -131,6 +139,9 @@ class RecordedLedger:
                     entry.origin += self._lap * (self._bag.end - self._bag.start)
                 data = record.encode()
             self._marker.count(record)
+            is_gone = record.released is None or record.output_stamp != record.input_stamp
+            if is_gone and record.input_stamp and not record.latched and record.amends is None:
+                self._marker.list_stamp(absolute_topic(record.topic), record.input_stamp)
             messages.append(Message(self.streams[0], clock, data))
         return messages
 

@@ -58,6 +58,11 @@ class Watermarker:
             if message.msgtype in SENSOR_TYPES and message.topic not in self._sensors:
                 self._sensors[message.topic] = message.frame_id or ""
 
+    def list_stamp(self, topic: str, stamp: int) -> None:
+        """Note a message of which only the record is left."""
+        with self._lock:
+            self._stamps[topic].append(stamp)
+
     def begin(self, message: Message, elapsed: int) -> None:
         with self._lock:
             self._unsettled[id(message)] = message, elapsed

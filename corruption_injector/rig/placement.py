@@ -52,7 +52,7 @@ class Placement:
         self._location: Location | str | None = None  # a text says why it is not known
 
     def place(self, sensor: Sensor, message: Message, stamp: int, slack: float) -> Sensor:
-        """Return a message's sensor with its place at `stamp`. Raises NoTransformError while tf does not reach that."""
+        """Return a message's sensor as placed at `stamp`. Raises NoTransformError until tf reaches that."""
         location = self.location
         to_message = self._lookup(self._header.frame_id, location.frame, stamp, slack)
         # An old attitude is good enough once waiting is over. An old position is not.

@@ -13,6 +13,7 @@ from corruption_injector.rig.rig import Rig
 
 from ..inbox import MAX_ARRIVALS
 from .completeness import Completeness
+from .copies import are_alike, copies_among, possible_sources
 from .laps import Laps
 from .lineage import Lineage
 from .settings import MonitorSettings
@@ -20,6 +21,8 @@ from .topic_history import Hit, Passage, TopicHistory
 
 # How far from a frame's stamp its sensor's message may be: if all messages are known, or only faulted ones.
 REACH, BLIND_REACH = SECOND, 50 * MILLISECOND
+# Their messages may have one stamp and yet be no copies.
+_SHARING_STAMPS = ("/tf", "/camera_info")
 
 
 class Occasion(NamedTuple):
@@ -30,6 +33,7 @@ class Occasion(NamedTuple):
     heard: int  # its labels
     opens: float = -math.inf
     closes: float = math.inf
+    answered: int | None = None  # when the detector's answer came
 
 
 class Blame(NamedTuple):
@@ -39,6 +43,7 @@ class Blame(NamedTuple):
     trouble: str | None = None  # why the frame cannot be scored
     unknown: str | None = None  # why its condition cannot be told
     withheld: int | None = None  # the stamp of a message that a fault kept from arriving in time under it
+    has_copies: bool = False  # a message came twice, so the time of the answer matters
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -65,6 +70,7 @@ class Attribution:
         self._histories: defaultdict[str, TopicHistory] = defaultdict(TopicHistory)
         self._latched: defaultdict[str, deque[Passage]] = defaultdict(lambda: deque(maxlen=MAX_ARRIVALS))
         self._loop, self._loop_ends = 0, dict[int, int]()
+        self._marked: float = -math.inf
         self._restamped: deque[tuple[int, int]] = deque(maxlen=MAX_ARRIVALS)
 
     @property
@@ -108,7 +114,8 @@ class Attribution:
         self.lineage.sensor_frames |= watermark.sensors
         for topic, stamps in watermark.stamps.items():
             for stamp in stamps:
-                self._histories[topic].add(Passage(made, stamp, watermark.loop))
+                self._histories[topic].add(Passage(made, stamp, watermark.loop, since=self._marked))
+        self._marked = made
 
     def unreached(self, detections: str) -> list[str]:
         """Return the faults that have touched only topics which a detector is known not to read."""
@@ -132,6 +139,12 @@ class Attribution:
         sensors = self.lineage.sensor_frames.keys() & (self.lineage.inputs(detections) or ())
         return [self._histories[topic].stamps for topic in sorted(sensors)]
 
+    def possible_sensor_stamps(self, detections: str) -> list[list[int]]:
+        """Return the same of each sensor that it may read."""
+        if self.lineage.inputs(detections) is not None:
+            return self.sensor_stamps(detections)
+        return [self._histories[topic].stamps for topic in self.lineage.sensor_frames]
+
     def stamps_before_faults(self, stamp: int) -> list[int]:
         """Return the stamps of the recent messages that a fault gave this one."""
         return [before for after, before in self._restamped if after == stamp]
@@ -146,10 +159,15 @@ class Attribution:
     def blame(self, occasion: Occasion, detections: str, frame: str) -> Blame:
         """`frame` is the one that the detections come in."""
         inputs, unknown = self.lineage.inputs(detections), self.doubt(occasion, detections)
-        passages = list(self._latched_at(occasion, inputs))
+        passages, has_copies = list(self._latched_at(occasion, inputs)), False
         for topic in sorted(self.topics & self._histories.keys()):
             if inputs is None or topic in inputs:
                 found = self._nearest(topic, occasion)
+                if not topic.endswith(_SHARING_STAMPS) and not are_alike(copies := copies_among(found)):
+                    until = occasion.answered or max(occasion.taken, occasion.heard) + self._settings.deadline
+                    found, has_copies = possible_sources(copies, until), True
+                    if not are_alike(found):
+                        unknown = unknown or f"{topic} had their stamp twice, under different faults"
                 passages += found[:1] if found and found[0].record else ()
                 if not found and self._is_on_another_clock(topic, occasion):
                     unknown = unknown or f"{topic} was faulted, and has no stamp near theirs"
@@ -157,7 +175,7 @@ class Attribution:
             each for each in passages if not (each.record and self.lineage.is_spared(detections, each.record))
         ]
         if not passages:
-            return Blame(unknown=unknown)
+            return Blame(unknown=unknown, has_copies=has_copies)
         passages.sort(key=lambda each: -each.record.sequence if each.record else 0)
         records = [each.record for each in passages if each.record]
         hits = tuple(hit for each in passages for hit in each.hits)
@@ -172,6 +190,7 @@ class Attribution:
             f"{troubles[0].outcome} on {troubles[0].topic}" if troubles else None,
             unknown,
             next(withheld, None),
+            has_copies,
         )
 
     def forget_before(self, time: int) -> None:

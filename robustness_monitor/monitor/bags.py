@@ -22,7 +22,7 @@ from corruption_injector.runtime.component import Component
 from corruption_injector.runtime.loop import as_recorded, run
 
 from ..topics import DETECTIONS_TOPIC
-from .cadence import clean_stamps
+from .cadence import clean_stamps, first_stamps, keep_up
 from .monitor import Monitor
 from .monitor_report import Report
 from .pairing import Pairing
@@ -59,9 +59,16 @@ class Recording:
             if provenance:
                 lineage.state(name, provenance)
             labels = self._settings.labels and self.bag.get(self._settings.labels)
-            if labels and name in lineage.keeps_stamps and name in self._settings.detections:
+            if labels and name in self._settings.detections:
                 sensors = self._sensors_of(name, lineage.inputs(name))
-                pairing.sensor_stamps[name] = clean_stamps(self.bag, self.ledger, sensors, labels)
+                if name in lineage.keeps_stamps:
+                    pairing.sensor_stamps[name] = clean_stamps(self.bag, self.ledger, sensors, labels)
+                pairing.sensors_keep_up[name] = self._keep_up(sensors, labels)
+
+    def keeps_up_with_labels(self) -> bool:
+        """Whether it has sensors, and none is slower than its labels."""
+        sensors = [each for each in self.bag.topics if each.msgtype in SENSOR_TYPES]
+        return self._keep_up(sensors, self.bag.find(self._settings.reference))
 
     def topics(self) -> set[Topic]:
         """Return those that the monitor reads, less what `inform` has told it."""
@@ -90,6 +97,10 @@ class Recording:
                     mark.model_copy(update={"time": mark.time and pace(mark.time)}).encode()
                 )
             yield message.at(pace(message.time)) if pace else message
+
+    def _keep_up(self, sensors: list[Topic], labels: Topic) -> bool:
+        stamps = clean_stamps(self.bag, self.ledger, sensors, labels)  # none, unless one looks slower
+        return bool(sensors) and (not stamps or keep_up(stamps, first_stamps(self.bag, labels)))
 
     def _sensors_of(self, name: str, inputs: frozenset[str] | None) -> list[Topic]:
         """Return those that it reads, or else those in whose frame it is, or else all."""

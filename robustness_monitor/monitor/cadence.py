@@ -8,11 +8,14 @@ from statistics import median
 from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.bags.topic import Topic
+from corruption_injector.durations import MILLISECOND
 from corruption_injector.messages.topic_names import absolute_topic
 
 BETWEEN = "labels come faster than the sensor, and another is nearer to each of its messages"
 FASTER = 0.9  # labels are faster if their period is under this share of the sensor's
 STAMPS_SAMPLED = 20
+# Few LiDARs and cameras are slower, so labels that are no faster are taken to be one for each of their frames.
+USUAL_PERIOD = 100 * MILLISECOND
 
 
 def period_of(stamps: Iterable[int]) -> float | None:
@@ -47,11 +50,21 @@ def nearest_beat(
     return beat, is_nearest and not (owed and abs(stamp - beat) > step / 2)
 
 
+def keep_up(sensors: Sequence[Sequence[int]], labels: Iterable[int]) -> bool:
+    """Whether there are sensors, and their sorted stamps show that none is slower than the labels."""
+    step, periods = period_of(labels), [period_of(each[-STAMPS_SAMPLED:]) for each in sensors]
+    return bool(step and periods) and all(each and (step or 0) >= FASTER * each for each in periods)
+
+
+def first_stamps(bag: Bag, topic: Topic) -> list[int]:
+    return sorted(each.stamp or 0 for each in islice(bag.messages([topic]), STAMPS_SAMPLED))
+
+
 def clean_stamps(bag: Bag, ledger: RecordedLedger, sensors: Sequence[Topic], labels: Topic) -> list[list[int]]:
     """Return each sensor's stamps as they were before any fault. They are read only if labels come faster."""
 
     def first_period(topic: Topic) -> float:
-        return period_of(each.stamp or 0 for each in islice(bag.messages([topic]), STAMPS_SAMPLED)) or 0
+        return period_of(first_stamps(bag, topic)) or 0
 
     step = first_period(labels)
     if not any(step < FASTER * first_period(each) or not bag.count([each]) for each in sensors):

@@ -94,7 +94,9 @@ class Monitor(Component):
         abandoned = self.pairing.abandoned
         unreached = self.pairing.attribution.unreached
         detectors = [
-            board.report(abandoned, unreached(topic), is_final=self._is_finished)
+            board.withheld(abandoned, cause)
+            if (cause := self.pairing.reasons.why_unscorable(topic))
+            else board.report(abandoned, unreached(topic), is_final=self._is_finished)
             for topic, board in self._boards.items()
         ]
         return Report(
@@ -208,7 +210,7 @@ def _record(
 ) -> FrameRecord:
     detectors, meta = {}, frame.labels.meta
     for topic, outcome in outcomes.items():
-        _, delivery, latency, _ = frame.answers[topic]
+        _, delivery, latency, *_ = frame.answers[topic]
         record = AnswerRecord(delivery=delivery, latency_ms=None if latency is None else latency / MILLISECOND)
         blame = frame.blames[topic]
         record.condition = UNKNOWN if blame.unknown else boards[topic].condition.name

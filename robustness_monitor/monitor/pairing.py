@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from statistics import median
@@ -13,7 +14,7 @@ from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.engine.watermark import Watermark
 from corruption_injector.geometry.tf_tree import NoTransformError
-from corruption_injector.geometry.transform import Transform
+from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.message import Message
@@ -26,7 +27,8 @@ from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .answers import LONGEST_WAIT, Answers, HeardAnswer
 from .attribution import Attribution, Blame, Occasion
-from .cadence import BETWEEN, STAMPS_SAMPLED, nearest_beat
+from .cadence import BETWEEN, STAMPS_SAMPLED, keep_up, nearest_beat
+from .clock_offset import Sighting, centres_of
 from .decoding import Decoder
 from .episodes import HeardAlarm
 from .monitor_report import Delivery
@@ -63,6 +65,7 @@ class Answer(NamedTuple):
     delivery: Delivery
     latency: int | None
     newest: ObjectMessage  # what a consumer had in hand at the frame's own moment
+    arrived: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +97,7 @@ class _Waiting(NamedTuple):
     labels: HeardAnswer
     lap: int  # how often the clock had jumped back
     is_repeat: bool  # a loop so short that the same stamp was still waiting
+    logged: int  # its message's own time, which in `score` is not when it is fed
 
 
 def _taken(frame: Arrival[_Waiting]) -> int:
@@ -136,6 +140,7 @@ class Pairing:
         settings, self.rig = self._settings, rig
         self.lost_tf: Sequence[int] = ()  # the stamps, in order, at which the true tf is not to be had
         self.sensor_stamps: dict[str, list[list[int]]] = {}  # of a bag's clean sensors, by who reads them
+        self.sensors_keep_up: dict[str, bool] = {}  # whether a bag's are as fast as its labels, by the same
         self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
         self._last_stamp: int | None = None
         self._in_step: set[str] = set()  # detections that have had the very stamp of a frame
@@ -164,7 +169,7 @@ class Pairing:
             return None
         match self._decoder.decode(topic, message.msgtype, message.data):
             case ObjectMessage() as objects:
-                self._add_objects(topic, objects, lag)
+                self._add_objects(topic, objects, lag, message.time)
             case Annotations() as notes:
                 inbox = self._metas.setdefault(topic.removesuffix(META_SUFFIX), Inbox(0))
                 inbox.add(Arrival(now, notes.meta.stamp, notes))
@@ -223,6 +228,7 @@ class Pairing:
             else:
                 self.abandoned["the run ended before their deadline"] += 1
         self._forget_answers(self.timeline.elapsed + 1 if is_complete else self._due)
+        self.reasons.end_recording()
 
     def _forget_answers(self, before: int) -> None:
         for topic, answers in self._answers.items():
@@ -235,10 +241,10 @@ class Pairing:
                     blame = self.attribution.blame(occasion, topic, each.value.objects.header.frame_id)
                     self.on_unpaired(topic, each.time, blame)
 
-    def _add_objects(self, topic: str, objects: ObjectMessage, lag: int) -> None:
+    def _add_objects(self, topic: str, objects: ObjectMessage, lag: int, logged: int) -> None:
         now, stamp = self.timeline.elapsed, objects.header.stamp
         heard = HeardAnswer(objects, (self.timeline.clock or 0) + lag - stamp, now + lag, self.timeline.jumps)
-        self.reasons.hear(topic, objects)
+        self.reasons.hear(topic, objects, logged)
         if topic in self._answers:
             self._answers[topic].add(Arrival(now, stamp, heard))
             self._last_answers[topic] = objects
@@ -253,7 +259,7 @@ class Pairing:
             for answers in self._answers.values():
                 answers.hear_frame(now, stamp, heard)
             is_repeat = any(other.stamp == stamp for other in self._frames)
-            self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat)))
+            self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat, logged)))
 
     def _is_copy(self, labels: HeardAnswer) -> bool:
         """Whether they repeat a frame too soon to be of another pass, as when a topic is recorded twice."""
@@ -285,7 +291,7 @@ class Pairing:
             trouble = "their labels had no matching meta"
         elif settings.scan and scan is None:
             trouble = f"{settings.scan} had no scan with their stamp"
-        return PairedFrame(
+        paired = PairedFrame(
             frame.time,
             (labels.meta and labels.meta.scene) or self._scene,
             labels,
@@ -298,6 +304,22 @@ class Pairing:
             trouble,
             lost < len(self.lost_tf) and self.lost_tf[lost] <= frame.stamp + TF_GAP,
         )
+        for topic in self.reasons.clocks.keys() & self._last_answers.keys():
+            with suppress(NoTransformError):
+                self._compare_clocks(topic, paired, frame.value.logged)
+        return paired
+
+    def _compare_clocks(self, topic: str, frame: PairedFrame, logged: int) -> None:
+        labels, found = frame.labels, self._last_answers[topic]
+        centres, header = centres_of(labels, in_image=found.boxes is None), labels.header
+        reach: Floats | float = self._settings.rules.match_distance
+        if centres.shape[1] == 2:
+            edges = labels.sightings.image_boxes
+            reach = (edges[:, 2] - edges[:, 0]) / 3  # at which two boxes overlap by half
+        elif found.header.frame_id != header.frame_id:
+            centres = frame.lookup(found.header.frame_id, header.frame_id, header.stamp).apply(centres)
+        sighting = Sighting(header.stamp, logged, centres, reach, frame.blames[topic].withheld is not None)
+        self.reasons.clocks[topic].add_labels(sighting, has_faults=bool(self.attribution.topics))
 
     def _occasion(self, frame: Arrival[_Waiting]) -> Occasion:
         """In a loop, what is heard belongs to the nearest pass that has the frame's stamp."""
@@ -338,13 +360,29 @@ class Pairing:
             if (stamp := answer.objects.header.stamp) == occasion.stamp:
                 self._in_step.add(topic)
             elif is_scored and blame.withheld is None:
-                blame = self.attribution.blame(occasion._replace(stamp=stamp), topic, frame_id)
+                occasion = occasion._replace(stamp=stamp)
+                blame = self.attribution.blame(occasion, topic, frame_id)
+            if blame.has_copies:
+                blame = self.attribution.blame(occasion._replace(answered=answer.arrived), topic, frame_id)
         elif answer.delivery == "lost":
-            self.reasons.count_lost(topic)
+            if is_scored and not beat and not self._had_a_frame(topic, slot):
+                self.reasons.count_doubtful_miss(topic)
             self._look_for_strays(topic, slot)
             if not (blame.hits or blame.unknown) and slot.time < self.starts.get(topic, -math.inf):
                 blame = blame._replace(unknown=NOT_STARTED)
         return answer, blame
+
+    def _had_a_frame(self, topic: str, slot: Slot) -> bool:
+        """Whether a detector's sensor is known to have had a message for labels that got no answer."""
+        metas = self._metas.get(self._settings.reference)
+        if not self._settings.labels or (
+            metas and any(each.value.meta.source_frame for each in metas.belonging_to(slot))
+        ):
+            return True
+        if topic in self.sensors_keep_up:
+            return self.sensors_keep_up[topic]
+        sensors = self.sensor_stamps.get(topic) or self.attribution.possible_sensor_stamps(topic)
+        return keep_up(sensors, self.reasons.recent_stamps(self._settings.reference))
 
     def _beat(self, topic: str, slot: Slot) -> tuple[int, bool] | None:
         """If labels outpace a detector's sensor: its nearest stamp, and whether this frame is that one's."""
@@ -416,7 +454,8 @@ class Pairing:
         if answer:
             objects = self._with_meta(topic, answer.value.objects, slot._replace(stamp=answer.stamp))
             newest = objects if newest is answer.value.objects else newest
-            return Answer(objects, "answered", None if is_early and skew else answer.value.age - skew, newest)
+            latency = None if is_early and skew else answer.value.age - skew
+            return Answer(objects, "answered", latency, newest, answer.time)
         late = inbox.claim(slot, math.inf, labels.objects.header.stamp)
         delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"
         return Answer(nothing, delivery, late.value.age - skew if late else None, newest)

@@ -1,4 +1,4 @@
-"""Why detections that did come match nothing."""
+"""Why detections that did come match nothing, or cannot be scored at all."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
@@ -10,7 +10,8 @@ from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.errors import suggest
 
 from ..scoring.object_table import ObjectTable
-from .cadence import FASTER, STAMPS_SAMPLED, period_of
+from .cadence import FASTER, STAMPS_SAMPLED, USUAL_PERIOD, period_of
+from .clock_offset import ClockOffset
 from .object_message import ObjectMessage
 from .settings import MonitorSettings
 
@@ -25,9 +26,13 @@ class Reasons:
     def __init__(self, settings: MonitorSettings) -> None:
         self.classes: defaultdict[str, set[str]] = defaultdict(set)  # of each topic that was heard
         self._settings = settings
+        self.clocks = {
+            topic: ClockOffset(settings.deadline) for topic in settings.detections if settings.labels
+        }
         self._answered: Counter[str] = Counter()
         self._mistimed: Counter[str] = Counter()  # frames that were lost while detections came beside them
-        self._lost: Counter[str] = Counter()
+        self._doubtful: Counter[str] = Counter()  # lost frames that the sensor may never have had
+        self._unscorable: dict[str, str] = {}  # the cause, from a recording that has ended
         self._stamps: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=STAMPS_SAMPLED))
         self._offsets: dict[str, int] = {}
         self._sized: dict[str, bool] = {}  # whether any box has had a size
@@ -36,8 +41,10 @@ class Reasons:
         self._frames: dict[str, tuple[str, str]] = {}
         self._matched: set[str] = set()
 
-    def hear(self, topic: str, objects: ObjectMessage) -> None:
+    def hear(self, topic: str, objects: ObjectMessage, time: int) -> None:
         sightings = objects.sightings
+        if topic in self.clocks:
+            self.clocks[topic].add_answer(objects, time)
         self._stamps[topic].append(objects.header.stamp)
         if len(self.classes[topic]) < MAX_CLASSES:
             self.classes[topic].update(sightings.classes.tolist())
@@ -51,8 +58,39 @@ class Reasons:
     def count_answer(self, topic: str) -> None:
         self._answered[topic] += 1
 
-    def count_lost(self, topic: str) -> None:
-        self._lost[topic] += 1
+    def count_doubtful_miss(self, topic: str) -> None:
+        self._doubtful[topic] += 1
+
+    def recent_stamps(self, topic: str) -> Collection[int]:
+        return self._stamps[topic]
+
+    def end_recording(self) -> None:
+        """What has shown in it holds for the run, as their figures are pooled."""
+        for topic, clock in self.clocks.items():
+            clock.finish()
+            if cause := self.why_unscorable(topic):
+                self._unscorable[topic] = cause
+        self._doubtful.clear()
+
+    def why_unscorable(self, topic: str) -> str | None:
+        """Return why any figure of a detector's would be wrong, if that has shown."""
+        if topic in self._unscorable or topic not in self.clocks:
+            return self._unscorable.get(topic)
+        if offset := self.clocks[topic].proven:
+            return (
+                f"the boxes show that the clock of their sensor is about {abs(offset) / SECOND:.2f} s "
+                f"{'ahead of' if offset > 0 else 'behind'} the labels'. Stamp both by one clock"
+            )
+        reference = self._settings.reference
+        step, period = period_of(self._stamps[reference]), period_of(self._stamps[topic])
+        is_many = self._doubtful[topic] > (1 - FASTER) * self._answered[topic] > 0
+        if is_many and step and period and step < FASTER * min(period, USUAL_PERIOD):
+            return (
+                f"{reference} comes at {SECOND / step:.3g} Hz and {topic} at {SECOND / period:.3g} Hz, and "
+                "nothing shows whether the sensor is that slow or the detector skips frames. Record the sensor "
+                "or pass it through the injector, and keep its stamps; or label at its rate"
+            )
+        return None
 
     def count_mistimed(self, topic: str, offset: int) -> None:
         self._mistimed[topic] += 1
@@ -84,13 +122,11 @@ class Reasons:
                 yield f"No score on {topic} has reached --min-score ({least:g}), so its recall is 0."
 
     def of_messages(self) -> Iterator[str]:
-        reference = self._settings.reference
-        for topic, count in self._lost.items():
-            step, period = period_of(self._stamps[reference]), period_of(self._stamps[topic])
-            if step and period and step < FASTER * period and count > (1 - FASTER) * self._answered[topic] > 0:
+        for topic, clock in self.clocks.items():
+            if clock.lag and not clock.proven:
                 yield (
-                    f"{reference} comes at {SECOND / step:.3g} Hz and {topic} at {SECOND / period:.3g} Hz, "
-                    "so the frames in between count as misses. If its sensor is that slow, label at its rate."
+                    f"The boxes on {topic} fit the labels of {clock.lag / SECOND:.2f} s before their stamps: "
+                    "they are that old when they come."
                 )
         for topic, count in self._mistimed.items():
             if count > self._answered[topic]:

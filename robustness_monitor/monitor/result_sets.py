@@ -183,6 +183,8 @@ def _paired(
         with_tf = [each for each in recordings if any(topic.stream.is_tf for topic in each.bag.topics)]
         pairing = Pairing(settings, frames.append, rig=(with_tf or recordings)[-1].rig)
         recordings[0].inform(pairing)
+        if labels != results and recordings[-1].keeps_up_with_labels():
+            pairing.sensors_keep_up[settings.detections[0]] = True
     for stamp, message in progress(sorted(messages, key=lambda each: each[0]), len(messages)):
         pairing.advance(stamp or None)
         with message.naming_errors():
@@ -192,6 +194,8 @@ def _paired(
     pairing.finish(is_complete=True)
     yield from ((frame, pairing.reasons) for frame in frames)
     heard, topic = pairing.reasons.classes, settings.detections[0]
+    if cause := pairing.reasons.why_unscorable(topic):
+        raise InputError(f"'{results}' cannot be scored: {cause}.")
     notes += [
         *class_mismatch(f"on {topic}", heard[topic], heard[settings.reference]),
         *pairing.reasons.of_messages(),

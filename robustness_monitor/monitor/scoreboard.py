@@ -126,6 +126,20 @@ class Scoreboard:
             no_cost=no_cost,
         )
 
+    def withheld(self, abandoned: Counter[str], cause: str) -> DetectorReport:
+        """Return a report without figures, for a cause that spoils every frame."""
+        return DetectorReport(
+            topic=self._topic,
+            run=None,
+            window=None,
+            conditions=[],
+            scenes={},
+            episodes=[],
+            robustness=None,
+            left_out=Counter({cause: self._run.frames}) + self.left_out + abandoned,
+            unknown=self.unknown,
+        )
+
     def _why_no_cost(self, key: Key) -> str | None:
         totals, unpaired = self._conditions.get(key), self._unpaired[key]
         paired = 0 if totals is None else totals.paired_frames if self._settings.labels else totals.frames

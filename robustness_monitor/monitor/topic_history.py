@@ -1,5 +1,6 @@
 """One topic's recent messages at the injector, faulted or clean, by stamp."""
 
+import math
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -28,6 +29,7 @@ class Passage(NamedTuple):
     loop: int
     record: Record | None = None  # None: only a watermark lists it
     hits: tuple[Hit, ...] = ()
+    since: float = -math.inf  # a listed one passed between this and `time`
 
 
 class TopicHistory:

@@ -45,11 +45,20 @@ def test_an_answer_left_over_from_an_earlier_pass_is_not_taken(jumps):
     assert (run.frames, run.availability) == (32, 0)
 
 
-def test_a_duplicate_answers_no_second_frame_and_the_rates_are_named():
+def test_a_duplicate_answers_no_second_frame():
     once = sent(LABELS, range(STAMPS.start, STAMPS.stop, 10 * MS), 0) + sent(DETECTIONS, STAMPS, 20)
-    report = heard(once + sent(DETECTIONS, STAMPS, 21))
-    assert only(report).run.availability == only(heard(once)).run.availability == 0.1
-    assert "/labels comes at 100 Hz and /detector/detections at 10 Hz" in report.warnings[0]
+    for messages in (once, once + sent(DETECTIONS, STAMPS, 21)):
+        monitor = Monitor(MonitorSettings())
+        monitor.pairing.sensors_keep_up[DETECTIONS[0]] = True
+        for clock, topic, stamp in sorted(messages):
+            feed(monitor, topic, car(stamp), clock)
+        assert only(finished(monitor)).run.availability == 0.1
+
+
+def test_labels_that_may_outpace_the_sensor_give_no_score_and_both_rates():
+    report = heard(sent(LABELS, range(STAMPS.start, STAMPS.stop, 10 * MS), 0) + sent(DETECTIONS, STAMPS, 20))
+    assert only(report).run is None
+    assert "/labels comes at 100 Hz and /detector/detections at 10 Hz" in report.caveats()[0]
 
 
 @pytest.mark.parametrize(("fraction", "recall"), [(0, 1), (1, 0.5)])

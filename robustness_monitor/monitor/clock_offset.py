@@ -1,0 +1,128 @@
+"""Tells from the boxes whether a detector's sensor stamps by another clock than the labels."""
+
+import math
+from collections import Counter, defaultdict, deque
+from typing import NamedTuple
+
+import numpy as np
+
+from corruption_injector.durations import MILLISECOND, SECOND
+from corruption_injector.geometry.transform import Floats
+
+from .answers import LONGEST_WAIT
+from .object_message import ObjectMessage
+
+STEP = 50 * MILLISECOND  # offsets are told apart to this
+MOST_BOXES, MOST_KEPT = 20, 1000
+FIRST_SAMPLED, THEN_EVERY = 40, 10  # answers
+# Another offset must fit this many more boxes, this share more, and this many standard deviations more.
+LEAST_GAIN, LEAST_SHARE, LEAST_SIGMAS = 10, 0.2, 3
+
+
+class Sighting(NamedTuple):
+    """The centres of one message's boxes, in the detections' frame or image."""
+
+    stamp: int
+    heard: int
+    centres: Floats
+    reach: Floats | float = 0.0  # of labels: a centre this near is the same object
+    is_withheld: bool = False  # of labels: a fault delayed or restamped their sensor's message
+
+
+def centres_of(objects: ObjectMessage, *, in_image: bool) -> Floats:
+    if in_image or objects.boxes is None:
+        edges = objects.sightings.image_boxes
+        return (edges[:, :2] + edges[:, 2:]) / 2
+    return objects.boxes.centers
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
+
+    def add(self, offset: int, there: int, own: int) -> None:
+        self._counts[round(offset / STEP) * STEP].update(there=there, own=own)
+
+    def best(self) -> int | None:
+        """Of the offsets that plainly fit better than none, the middle one of those that fit best."""
+        gains = {
+            offset: gain / each["there"]
+            for offset, each in self._counts.items()
+            if (gain := each["there"] - each["own"])
+            >= max(LEAST_GAIN, LEAST_SHARE * each["there"], LEAST_SIGMAS * math.sqrt(each.total()))
+        }
+        best = sorted(offset for offset, share in gains.items() if share >= 0.9 * max(gains.values()))
+        return best[len(best) // 2] if best else None
+
+
+class ClockOffset:
+    """Sets one detector's boxes against the labels of the seconds around their stamp.
+
+    Boxes that fit earlier labels may just be old, which deserves its score. The stamps are proven wrong only
+    if the boxes were also heard with those labels, or if they show the future.
+    """
+
+    def __init__(self, deadline: int) -> None:
+        self._deadline, self._answered = deadline, 0
+        self._labels: deque[Sighting] = deque(maxlen=MOST_KEPT)
+        self._answers: deque[Sighting] = deque(maxlen=MOST_KEPT)
+        self._seen, self._proven = _Tally(), _Tally()
+        self._has_faults = False
+
+    @property
+    def proven(self) -> int | None:
+        """How far the sensor's clock is ahead of the labels'."""
+        return None if self._proven.best() is None else self._seen.best()
+
+    @property
+    def lag(self) -> int | None:
+        """How much older than their stamps the boxes are, where no fault can be the cause."""
+        best = None if self._has_faults else self._seen.best()
+        return best if best and best > 0 else None
+
+    def add_answer(self, objects: ObjectMessage, heard: int) -> None:
+        self._answered += bool(len(objects.sightings))
+        if len(objects.sightings) and (self._answered <= FIRST_SAMPLED or not self._answered % THEN_EVERY):
+            best = np.argsort(-objects.sightings.scores)[:MOST_BOXES]
+            centres = centres_of(objects, in_image=False)[best]
+            self._answers.append(Sighting(objects.header.stamp, heard, centres))
+
+    def add_labels(self, labels: Sighting, *, has_faults: bool) -> None:
+        self._has_faults |= has_faults
+        if self._labels and labels.stamp <= self._labels[-1].stamp:
+            self.finish()
+        self._labels.append(labels)
+        while self._answers and self._answers[0].stamp + LONGEST_WAIT < labels.stamp:
+            self._examine(self._answers.popleft())
+        while self._labels[0].stamp < labels.stamp - 2 * LONGEST_WAIT - SECOND:
+            self._labels.popleft()
+
+    def finish(self) -> None:
+        while self._answers:
+            self._examine(self._answers.popleft())
+        self._labels.clear()
+
+    def _examine(self, answer: Sighting) -> None:
+        around = [each for each in self._labels if each.centres.shape[1] == answer.centres.shape[1]]
+        own = min(around, key=lambda each: abs(each.stamp - answer.stamp), default=None)
+        if own is None or abs(own.stamp - answer.stamp) > STEP:
+            return
+        fitting = _fitting(answer, own)
+        for labels in {round((answer.stamp - each.stamp) / STEP): each for each in around}.values():
+            if STEP < abs(offset := answer.stamp - labels.stamp) <= LONGEST_WAIT:
+                self._seen.add(offset, there := _fitting(answer, labels), fitting)
+                if self._would_prove(answer, labels, own):
+                    self._proven.add(offset, there, fitting)
+
+    def _would_prove(self, answer: Sighting, labels: Sighting, own: Sighting) -> bool:
+        apart = abs(answer.heard - labels.heard)
+        is_together = apart <= self._deadline and apart < abs(answer.heard - own.heard)
+        if not self._has_faults:
+            return is_together or labels.stamp > answer.stamp
+        is_explained = labels.is_withheld or own.is_withheld
+        return is_together and not is_explained and abs(answer.stamp - labels.stamp) > self._deadline
+
+
+def _fitting(answer: Sighting, labels: Sighting) -> int:
+    gaps = answer.centres[:, None] - labels.centres
+    return int(np.count_nonzero(((gaps * gaps).sum(axis=2) < labels.reach**2).any(axis=0)))
