@@ -1,6 +1,7 @@
 """Gathers what a message's faults need: its sensor, and the boxes, lens and anchor of its time."""
 
 import math
+import re
 from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from ..geometry.transform import IDENTITY, Transform
 from ..messages import types
 from ..messages.message import Message
 from ..messages.objects import Objects
+from ..rig.attitude import ASSUMED
 from ..rig.level import upright
 from ..rig.rates import FEWEST_STAMPS
 from ..rig.rig import Rig
@@ -29,6 +31,8 @@ IMAGE_BOX_TOLERANCE = 49 * MILLISECOND
 SAME_MOMENT = 15 * MILLISECOND
 MESSAGES_KEPT = 100
 PLACEMENTS_KEPT = 100
+# A plain left or right is one of a stereo pair.
+_LOOKS_ASIDE = re.compile(r"back|rear|(?<![a-z])side|front_(left|right)|(left|right)_front", re.IGNORECASE)
 
 
 class SideInputCache:
@@ -114,7 +118,9 @@ class SideInputCache:
         turns = round(math.atan2(right, -down) / (math.pi / 2)) % 4 if math.hypot(right, down) > 0.5 else 0
         travel = camera.level.rotation @ camera.mount.rotation.T @ camera.ahead.rotation[:, 0]
         across, along, ahead = np.abs(travel)
-        known = replace(known, quarter_turns=turns, missing=None)
+        is_placed = "origin" not in camera.unknown and not camera.why.get("up", "").startswith(ASSUMED)
+        faces_front = camera.faces_front if is_placed else not _LOOKS_ASIDE.search(image.topic)
+        known = replace(known, quarter_turns=turns, faces_front=faces_front, missing=None)
         if "origin" in camera.unknown or max(across, along) <= ahead + 1e-3:
             return known
         return replace(known, slide="rows" if across > along else "columns")

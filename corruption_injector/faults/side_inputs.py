@@ -53,6 +53,7 @@ class SideInputs:
     mounts: frozenset[str] = frozenset()  # the child frames of the cameras' mounts
     quarter_turns: int = 0  # clockwise, from the top of the image to where up is
     slide: Literal["", "rows", "columns"] = ""  # along which the scene slides past. Empty: it comes nearer
+    faces_front: bool = True  # of a camera
     rate: float | None = None  # in Hz
     odometry_errors: Mapping[str, Any] = field(default_factory=dict)  # by child frame, as the ledger has them
     missing: str | None = None  # why the needs were not met

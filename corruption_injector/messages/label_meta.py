@@ -13,6 +13,7 @@ class CameraView(BaseModel):
     projection: tuple[Row, Row, Row]  # from the labels' frame to pixels
     width: int
     height: int
+    reference: tuple[float, float, float] | None = None  # where KITTI's camera 0 is, in the labels' frame
 
 
 class ObjectMeta(BaseModel):

@@ -10,6 +10,7 @@ from ..geometry.transform import Floats
 
 # Real mounts are this far from true. Counting them as level leaves their data as it is, and costs no time.
 LEVEL_ENOUGH = math.cos(math.radians(3))
+ASSUMED = "assumed of"
 X: Floats = np.eye(3)[0]
 Z: Floats = np.eye(3)[2]
 
@@ -25,7 +26,7 @@ class Attitude(NamedTuple):
     @classmethod
     def of_axes(cls, is_optical: bool) -> "Attitude":
         """Return what REP 103 says of a frame that tf does not place on a robot."""
-        why = f"assumed of {'an optical' if is_optical else 'a'} frame that tf does not place on a robot"
+        why = f"{ASSUMED} {'an optical' if is_optical else 'a'} frame that tf does not place on a robot"
         axes = BODY_FROM_OPTICAL.rotation if is_optical else np.eye(3)
         return cls(axes[2], axes[0], why, why)
 

@@ -61,15 +61,16 @@ def score(
     from .score_tables import print_result
 
     notes: list[str] = []
+    partial = protocol == "fail2drive" and given.pop("partial")
     given = options_for(protocol, given)
     if protocol == "trajectory":
         result: Any = score_poses(labels, detections, notes, **given)
     elif protocol != "fail2drive":
         result = _score_boxes(protocol, labels, detections, notes, **given)
     elif any(given.values()):
-        raise InputError("fail2drive takes only --detections, --labels and --json.")
+        raise InputError("fail2drive takes only --detections, --labels, --partial and --json.")
     else:
-        result = _score_drives(labels, detections, notes)
+        result = _score_drives(labels, detections, notes, partial=partial)
     if as_json:
         click.echo(json.dumps(result) if isinstance(result, dict) else result.model_dump_json())
     elif protocol == "trajectory":
@@ -78,7 +79,10 @@ def score(
         print_result(result)
     for note in dict.fromkeys(notes):
         warn(note)
-    if protocol == "trajectory" and not result.statistics:  # no figure at all must not pass for success
+    has_holes = (
+        protocol == "fail2drive" and result.absent and not (result.overall.before or result.overall.after)
+    )
+    if has_holes or (protocol == "trajectory" and not result.statistics):  # no figure must not pass for success
         click.get_current_context().exit(1)
 
 
@@ -124,7 +128,9 @@ def _score_boxes(
     return evaluation.result()
 
 
-def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str]) -> DrivingResult:
+def _score_drives(
+    clean: Sequence[Path], driven: Sequence[Path], notes: list[str], *, partial: bool
+) -> DrivingResult:
     from ..scoring.driving import cost_of_faults, generalisation_gap, is_known_route
     from ..scoring.files.leaderboard import read_drives
 
@@ -138,4 +144,4 @@ def _score_drives(clean: Sequence[Path], driven: Sequence[Path], notes: list[str
         for drive in after
         if not is_known_route(drive.route)
     ]
-    return generalisation_gap([drive for drive in after if is_known_route(drive.route)], notes)
+    return generalisation_gap([drive for drive in after if is_known_route(drive.route)], notes, partial=partial)

@@ -9,7 +9,7 @@ from rich.text import Text
 from corruption_injector.cli.terminal import out, say
 
 from ..monitor.result_tree import RobustnessResult
-from ..scoring.driving import DrivingComparison, DrivingResult, Scores
+from ..scoring.driving import DrivingComparison, DrivingResult, Scores, pairs_in
 from ..scoring.kitti import KittiResult
 from ..scoring.nuscenes import NuScenesResult
 from ..scoring.waymo import WaymoResult
@@ -105,8 +105,10 @@ def _percents(values: Iterable[float | None]) -> list[str]:
 
 def _print_driving(result: DrivingResult) -> None:
     first, second = result.sides
+    due = len(pairs_in(None))
+    part = f" on {due - len(result.absent)} of the {due} pairs" if result.absent else ""
     table = figure_table(
-        f"{first}, then {second}, in percent", "", "drives", *(["DS", "SR", "HM"] * 2), "HM change"
+        f"{first}, then {second}{part}, in percent", "", "drives", *(["DS", "SR", "HM"] * 2), "HM change"
     )
     for groups in ({"overall": result.overall}, result.categories, result.scenarios, result.pairs):
         for name, comparison in groups.items():

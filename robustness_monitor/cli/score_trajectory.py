@@ -30,7 +30,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "along_reference": {"is_flag": True, "help": "Trajectory: measure a step's metres along the reference."},
     "max_diff": {"metavar": "TIME", "help": "Trajectory: pair stamps this near, and never interpolate."},
     "time_offset": {"metavar": "TIME", "help": "Trajectory: add this to the estimate's stamps."},
-    "partial": {"is_flag": True, "help": "Trajectory: score an estimate that stops early or has holes."},
+    "partial": {"is_flag": True, "help": "Trajectory, Fail2Drive: score a run that stops early or has holes."},
     "frame": {"metavar": "FRAME", "help": "Trajectory: the robot's frame that the estimate follows."},
     "labels_frame": {"metavar": "FRAME", "help": "Trajectory: the frame that the reference follows."},
 }

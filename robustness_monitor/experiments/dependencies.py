@@ -2,12 +2,13 @@
 
 import os
 import re
+import stat
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
@@ -24,12 +25,20 @@ _KNOWN_PACKAGES = (
     *("yaml", "ruamel", "pydantic", "pydantic_core", "zstandard", "lz4", "apsw", "mcap", "charset_normalizer"),
 )
 _UNSEEN_READS = re.compile(rb"\b(cv2|ctypes|cffi|apsw|environb?|getenvb?|multiprocessing)\b")
+_CLOCK_READS = re.compile(
+    rb"\btime\.(?!sleep\b)[a-z_]+\(|\bfrom time import (?!sleep\s*$)|\btime as\b|\.(now|utcnow|today)\(",
+    re.MULTILINE,
+)
 _UNSEEN_EVENTS = {
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"), "starts a process"),
     **dict.fromkeys(("socket.connect", "socket.sendto"), "uses the network"),
     "sqlite3.connect": "opens a database",
 }
 _READ_EVENTS = ("open", "os.listdir", "os.scandir")
+_STATUS_CALLS = ("stat", "lstat", "access")  # which raise no audit event
+# The library functions that take from a status only what kind of thing a path is.
+_ASKING_THE_KIND = re.compile(r"l?exists|is_?(file|dir|link|symlink)|_?(join)?realpath|resolve|makedirs|mkdir")
+_KIND, _STATUS = "kind:", "status:"  # in front of a path that was only asked about
 _HERE = str(Path(__file__).parent) + os.sep
 
 
@@ -52,13 +61,30 @@ class Reads:
             self.files[key] = fingerprints.of_path(path)
         return key
 
+    def add_question(self, path: Path, about: str) -> None:
+        key = about + quote(os.fsencode(path.absolute()))
+        if self.files.setdefault(key, answer := _checksum(key)) != answer:
+            self.files[key] = "it changed as the detector ran"
+
 
 _by_modules: dict[tuple[str, ...], Reads] = {}
 _active: list[Reads] = []
 
 
 def are_unchanged(files: Mapping[str, str]) -> bool:
-    return all(fingerprints.of_path(_path(key)) == checksum for key, checksum in files.items())
+    return all(_checksum(key) == checksum for key, checksum in files.items())
+
+
+def _checksum(key: str) -> str:
+    if not key.startswith((_KIND, _STATUS)):
+        return fingerprints.of_path(_path(key))
+    try:
+        status = _path(key.partition(":")[2]).stat()
+    except (OSError, ValueError):
+        return ""
+    if key.startswith(_KIND):
+        return str(stat.S_IFMT(status.st_mode))
+    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns}"
 
 
 @contextmanager
@@ -99,12 +125,51 @@ def _add_modules(reads: Reads) -> None:
             reads.doubt = f"the detector uses {name}, compiled code whose reads cannot be seen"
         elif found := _UNSEEN_READS.search(path.read_bytes()):
             reads.doubt = reads.doubt or f"{name} uses {found[0].decode()}, whose reads cannot be seen"
+        elif _CLOCK_READS.search(path.read_bytes()):
+            reads.doubt = reads.doubt or f"{name} reads the clock"
 
 
 @cache
 def _install_hook() -> None:
     _is_known(__file__)  # the imports that this takes must not happen inside the hook
     sys.addaudithook(_audit)
+    for name in _STATUS_CALLS:
+        setattr(os, name, watched := _watched(plain := getattr(os, name)))
+        for able in (
+            os.supports_fd,
+            os.supports_dir_fd,
+            os.supports_follow_symlinks,
+            os.supports_effective_ids,
+        ):
+            if plain in able:
+                able.add(watched)
+    if sys.version_info < (3, 11):  # its pathlib holds on to the plain function
+        Path.stat = _watched(Path.stat)  # type: ignore[method-assign]
+
+
+def _watched(call: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(call)
+    def watched(path: Any, *arguments: Any, **options: Any) -> Any:
+        if _active and isinstance(path, str | bytes | os.PathLike) and options.get("dir_fd") is None:
+            _note_question(Path(os.fsdecode(path)), sys._getframe().f_back)
+        return call(path, *arguments, **options)
+
+    return watched
+
+
+def _note_question(path: Path, frame: FrameType | None) -> None:
+    if all(map(_is_known, _callers(frame))) or _is_volatile(path):
+        return
+    about = _STATUS
+    while frame and _is_known(frame.f_code.co_filename):
+        about = _KIND if _ASKING_THE_KIND.fullmatch(frame.f_code.co_name) else about
+        frame = frame.f_back
+    for reads in _active[-1:]:
+        reads.add_question(path, about)
+
+
+def _is_volatile(path: Path) -> bool:
+    return "__pycache__" in path.parts or str(path).startswith(("/proc/", "/sys/"))
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -121,7 +186,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if is_write or isinstance(arguments[0], int):
         return
     path = Path(os.fsdecode(arguments[0] or "."))
-    if not ("__pycache__" in path.parts or str(path).startswith(("/proc/", "/sys/"))):
+    if not _is_volatile(path):
         key = reads.add(path)
         if any(is_import) and path.is_file() and (event != "open" or not arguments[2] & os.O_RDWR):
             reads.on_import.add(key)

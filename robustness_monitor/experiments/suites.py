@@ -27,6 +27,7 @@ class Suite(NamedTuple):
     severities: tuple[float, ...] = ALL_SEVERITIES
     is_published: bool = False  # the benchmarks draw anew for each frame
     kinds: tuple[Kind, ...] = ()  # if given, it is every fault that applies to a bag's sensors of these kinds
+    has_cameras_all_round: bool = False  # the benchmark puts its sun in the front one only
 
     def specs(self, lead_sensor: str | None) -> list[FaultSpec]:
         """A timing fault on every topic at once would leave them in step, so it hits only `lead_sensor`."""
@@ -35,6 +36,8 @@ class Suite(NamedTuple):
             params: dict[str, Any] = {}
             if self.is_published and "redraw" in find_fault(name).params.model_fields:
                 params["redraw"] = True
+            if self.has_cameras_all_round and name == "strong_sunlight":
+                params["front_only"] = True
             specs.append(
                 FaultSpec(id=name, type=name, topic=lead_sensor if name in _TIMING else None, params=params)
             )
@@ -50,6 +53,8 @@ SUITES = {
     "all": Suite(kinds=tuple(kind for kind in Kind if kind.is_sensor)),
     "kitti-c": Suite(_KITTI_C, is_published=True),
     "nuscenes-c": Suite(
-        (*_KITTI_C, "fov_lost", "motion_compensation", "temporal_misalignment"), is_published=True
+        (*_KITTI_C, "fov_lost", "motion_compensation", "temporal_misalignment"),
+        is_published=True,
+        has_cameras_all_round=True,
     ),
 }

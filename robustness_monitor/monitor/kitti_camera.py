@@ -11,7 +11,7 @@ from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import CameraView
 
-# The labelled view is camera 2's, and a bag has camera 0 only if it has the grey images.
+# The labelled view is camera 2's, and a bag of release 0.1.0 has camera 0 only if it has the grey images.
 # KITTI's car was calibrated on five days. Each has its own focal length, which gives the last column of its P2.
 _KITTI_OFFSETS = {
     721.5377: (44.85728, 0.2163791, 0.002745884),
@@ -22,7 +22,6 @@ _KITTI_OFFSETS = {
 }
 _KITTI_BASELINES = (0.52, 0.55)  # metres
 _SAME_LENS = 0.01  # pixels
-_SAME_PLACE = 0.001  # metres
 
 
 def reference_camera(view: CameraView | None, labels: Header, tf: TfTree) -> Transform:
@@ -44,18 +43,18 @@ def reference_camera(view: CameraView | None, labels: Header, tf: TfTree) -> Tra
     lens, axes = rq(projection[:, :3])
     signs = np.sign(np.diag(lens))
     lens, left = lens * signs, Transform(axes.T * signs, camera_centre(projection))
+    if view.reference:
+        return Transform(left.rotation, np.array(view.reference))
     baseline = None if right is None else float(np.linalg.norm(right.translation - left.translation))
     offset = next(
         (each for focal, each in _KITTI_OFFSETS.items() if abs(lens[0, 0] - focal) < _SAME_LENS), None
     )
     if offset and (baseline is None or _KITTI_BASELINES[0] < baseline < _KITTI_BASELINES[1]):
         return left @ Transform(np.eye(3), np.linalg.solve(lens, offset))
-    if not offset and (baseline is None or baseline < _SAME_PLACE):  # a rig with one camera
-        return left
     raise InputError(
         "KITTI results are in the axes of camera 0, and the bag does not say where that is: "
         f"its cameras are not those of KITTI's car, and tf has no '{camera_frame('left_grey')}'. "
-        "Have the program write its detections to a bag."
+        "Convert the data again."
     )
 
 

@@ -15,7 +15,7 @@ from corruption_injector.datasets.kitti.text import read_rows
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
-from corruption_injector.geometry.transform import Transform
+from corruption_injector.geometry.transform import Floats, Transform
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.label_meta import LabelMeta
@@ -27,6 +27,7 @@ from ..scoring.files.kitti import in_3d, read_sightings
 from ..scoring.kitti import DONT_CARE
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from .kitti_camera import reference_camera
+from .kitti_numbering import Truth, counted_topic
 from .settings import LABELS_TOPIC
 
 _OBJECT_ROW = re.compile(rf"\W*[a-z]\S*(\s+[-+.\d]\S*){{{OBJECT_COLUMNS - 1},{OBJECT_COLUMNS}}}\s*", re.I)
@@ -45,6 +46,7 @@ class _Frame(NamedTuple):
     header: Header
     scene: str
     camera: Transform  # from the results' axes to the labels' frame
+    centres: Floats  # of its labels, in their frame
 
 
 def is_kitti_results(folder: Path) -> bool:
@@ -64,6 +66,7 @@ def results_as_messages(folder: Path, bag: Bag, labels_topic: str | None, topic:
         files = files._replace(paths=[_sequence_file(files.paths, next(iter(frames.values())).scene)])
     found = _read(files)
     _check_names(folder, found.keys(), frames.keys(), is_tracking=files.is_tracking)
+    _check_numbering(folder, found, frames, bag)
     stream = Stream.of(topic, types.DETECTIONS_3D)
     return [
         Message(stream, frame.time, _objects(found.get(number, NOTHING_SEEN), frame).encode())
@@ -147,22 +150,23 @@ def _named_frames(bag: Bag, labels_topic: str) -> Iterator[tuple[str, _Frame]]:
         raise InputError(f"'{bag.path}' has no {name} to name its frames by. Use a bag that `convert` made.")
     rig, topics = read_rig(bag), [labels, bag.find(name, types.STRING)]
     metas: dict[int, LabelMeta] = {}
-    heads: dict[int, tuple[int, Header]] = {}
+    heads: dict[int, tuple[int, Objects]] = {}
     for message in bag.messages([*topics, *(each for each in bag.topics if each.stream.is_tf)]):
         if message.stream.is_tf:
             rig.feed(message)
             continue
         if message.topic == labels.name:
-            stamp = message.stamp or 0
-            heads[stamp] = message.time, Header(stamp, message.frame_id or "")
+            with message.naming_errors():
+                heads[stamp := message.stamp or 0] = message.time, Objects.decode(message.data)
         else:
             with message.naming_errors():
                 meta = LabelMeta.decode(message.data)
             metas[stamp := meta.stamp] = meta
         if stamp in metas and stamp in heads:
-            meta, (time, header) = metas.pop(stamp), heads.pop(stamp)
+            meta, (time, objects) = metas.pop(stamp), heads.pop(stamp)
+            header = objects.header
             camera = reference_camera(meta.view, header, rig.tf(labels.name, header.frame_id))
-            yield meta.source_frame, _Frame(time, header, meta.scene or "", camera)
+            yield meta.source_frame, _Frame(time, header, meta.scene or "", camera, objects.boxes.centers)
 
 
 def _check_names(folder: Path, found: Collection[int], wanted: Collection[int], *, is_tracking: bool) -> None:
@@ -179,6 +183,18 @@ def _check_names(folder: Path, found: Collection[int], wanted: Collection[int], 
             f"'{folder}' has results for {counted(len(found), 'frames')} and the bag has {len(wanted)}: "
             f"{', and '.join(causes)}. Number them by source_frame in the labels' meta"
             + ("." if is_tracking else ", and write an empty file for a frame without results.")
+        )
+
+
+def _check_numbering(folder: Path, found: dict[int, ObjectTable], frames: dict[int, _Frame], bag: Bag) -> None:
+    truths = {
+        number: Truth(each.header.stamp, (BODY_FROM_OPTICAL @ each.camera.inverse()).apply(each.centres))
+        for number, each in frames.items()
+    }
+    if topic := counted_topic({number: table.boxes[:, :3] for number, table in found.items()}, truths, bag):
+        raise InputError(
+            f"'{folder}' has results whose numbering counts the messages on {topic}, and so is out of step "
+            "with the frames. Number them by source_frame in the labels' meta."
         )
 
 

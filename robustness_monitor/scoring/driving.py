@@ -89,23 +89,46 @@ class DrivingResult(VersionedJson):
     categories: dict[str, DrivingComparison]
     scenarios: dict[str, DrivingComparison]
     pairs: dict[str, DrivingComparison]
+    absent: list[int] = []  # the Base routes of the benchmark's pairs that neither split has
 
 
 def is_known_route(route: int) -> bool:
     return route in _PLACES
 
 
-def generalisation_gap(drives: Sequence[Drive], notes: list[str]) -> DrivingResult:
-    """Base routes against Generalization routes. A route may lack its pair, but none of its split's seeds."""
+def pairs_in(group: str | None) -> set[int]:
+    """Return the Base routes of a category or a scenario, or with None, of the whole benchmark."""
+    return {
+        route for route, place in _PLACES.items() if route < GENERALIZATION_OFFSET and group in (None, *place)
+    }
+
+
+def generalisation_gap(drives: Sequence[Drive], notes: list[str], *, partial: bool = False) -> DrivingResult:
+    """Base routes against Generalization routes. A route may lack its pair, but none of its split's seeds.
+
+    Most of the benchmark's pairs are a run of it with holes. Unless `partial`, a group with one has no figures.
+    """
     base = [drive for drive in drives if drive.route < GENERALIZATION_OFFSET]
     shifted = [drive._replace(route=drive.route - GENERALIZATION_OFFSET) for drive in drives]
     shifted = [drive for drive in shifted if drive.route >= 0]
     base_routes, shifted_routes = ({drive.route for drive in side} for side in (base, shifted))
     paired = _missing(base, shifted, base_routes & shifted_routes)
     missing = [_short_of_seeds(side, known) for side, known in zip((base, shifted), paired, strict=True)]
-    if (driven := len(base_routes | shifted_routes)) < len(_PLACES) // 2:
-        notes.append(f"These figures cover {driven} of the benchmark's {len(_PLACES) // 2} pairs of routes.")
-    return _compare(base, shifted, ("Base", "Generalization"), missing, notes)
+    result = _compare(base, shifted, ("Base", "Generalization"), missing, notes)
+    absent, due = pairs_in(None) - base_routes - shifted_routes, len(pairs_in(None))
+    result.absent = sorted(absent)
+    has_holes = 0 < len(absent) < due / 2 and not partial
+    for group, comparison in [(None, result.overall), *result.categories.items(), *result.scenarios.items()]:
+        if has_holes and absent & pairs_in(group):
+            comparison.before = comparison.after = comparison.change = None
+    if has_holes:
+        notes.append(
+            f"A group that lacks a pair of routes gets no figures. Drive these: {_listed(absent)}. "
+            "To score only the others, add --partial."
+        )
+    elif absent:
+        notes.append(f"These figures cover {due - len(absent)} of the benchmark's {due} pairs of routes.")
+    return result
 
 
 def cost_of_faults(clean: Sequence[Drive], faulted: Sequence[Drive], notes: list[str]) -> DrivingResult:

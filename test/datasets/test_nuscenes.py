@@ -5,6 +5,7 @@ import pytest
 from nuscenes_fixture import POINTS_ON_A_BOX, RADAR_FIELDS, START, box_centres, ego_place, write_nuscenes
 from samples import labelled_frames, payloads, read_bag, shared, tf_tree
 
+from corruption_injector.datasets.nuscenes import splits
 from corruption_injector.engine.ledger import read_ledger
 from corruption_injector.messages.camera_info import CameraInfo
 from corruption_injector.messages.cloud import Cloud
@@ -208,17 +209,39 @@ def scored(cli, root, results, *options):
 
 
 def test_a_velocity_of_nan_is_passed_over_as_in_the_devkit(cli, made_up):
-    said = scored(cli, made_up, perfect_results(velocity=[np.nan] * 2), "--protocol=nuscenes")
+    said = scored(cli, made_up, perfect_results(velocity=[np.nan] * 2), "--protocol=nuscenes", "--scene=1")
     assert said.json()["classes"]["car"]["errors"]["vel_err"] == 1
 
 
 def test_a_result_file_is_scored_and_its_silences_count_as_misses(cli, made_up):
-    car = scored(cli, made_up, perfect_results(), "--protocol=nuscenes").json()["classes"]["car"]
+    car = scored(cli, made_up, perfect_results(), "--protocol=nuscenes", "--scene=1").json()["classes"]["car"]
     assert (car["labels"], car["ap"]["0.5"]) == (6, 1)
     assert list(car["errors"].values()) == pytest.approx([0] * 5, abs=1e-9)
     said = scored(cli, made_up, perfect_results(keyframes=[0, 1]), "--protocol=waymo", "--scene=1,2")
     assert said.json()["classes"]["vehicle"]["all"]["level_1"] == pytest.approx({"ap": 1 / 3, "aph": 1 / 3})
     assert "4 samples of the scored scenes have no result" in said.err
+
+
+def test_a_result_file_that_lacks_a_scene_is_refused_unless_it_is_a_whole_split(cli, made_up):
+    results = perfect_results()
+    said = scored(cli, made_up, results, "--protocol=nuscenes")
+    assert (said.status, said.out, "--scene" in said.err) == (2, "", True)
+    table = made_up / "v1.0-mini/scene.json"
+    rows = json.loads(table.read_text())
+    for row in rows:
+        row["name"] = "scene-0003" if row["name"] == "scene-0001" else row["name"]
+    table.write_text(json.dumps(rows))
+    said = scored(cli, made_up, results, "--protocol=nuscenes")
+    assert (said.json()["classes"]["car"]["labels"], "scenes" in said.err) == (6, False)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "is_whole"), [((103, 916), True), ((103,), False), ((61, 103, 916), False), ((61, 553), True)]
+)
+def test_the_splits_are_the_devkits(numbers, is_whole):
+    present = {f"scene-{number:04d}" for number in (61, 103, 553, 916)}
+    assert splits.is_whole_split({f"scene-{number:04d}" for number in numbers}, present) == is_whole
+    assert len(splits.VALIDATION) == 150
 
 
 def test_a_bicycle_in_a_rack_is_neither_a_label_nor_a_detection(cli, made_up):
@@ -229,7 +252,7 @@ def test_a_bicycle_in_a_rack_is_neither_a_label_nor_a_detection(cli, made_up):
     tables["category"][0]["name"], tables["instance"][0]["category_token"] = "vehicle.bicycle", "rack"
     for name, rows in tables.items():
         (made_up / f"v1.0-mini/{name}.json").write_text(json.dumps(rows))
-    said = scored(cli, made_up, perfect_results(detection_name="bicycle"), "--protocol=nuscenes")
+    said = scored(cli, made_up, perfect_results(detection_name="bicycle"), "--protocol=nuscenes", "--scene=1")
     assert said.json()["classes"]["bicycle"]["ap"]["0.5"] == 1
 
 

@@ -160,7 +160,36 @@ def test_a_change_in_a_file_that_the_detector_opens_is_noticed(sweep, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "load", ["import cv2", "import os; os.getenv('X')", "import sqlite3; sqlite3.connect(':memory:').close()"]
+    "asks",
+    ["os.path.exists({})", "pathlib.Path({}).is_file()", "os.access({}, os.R_OK)", "os.path.getsize({} + '2')"],
+)
+def test_a_file_that_the_detector_only_asks_about_is_noticed(sweep, tmp_path, asks):
+    flag, sized = tmp_path / "flag", tmp_path / "flag2"
+    place = f"30 if {asks.format(repr(str(flag)))} else 10"
+    (tmp_path / "code/counting.py").write_text(WEIGHTED.format(load="import os, pathlib", x=place))
+    sized.touch()
+
+    def swept():
+        sys.modules.pop("counting", None)  # as in a new worker
+        said = sweep("--severity=1", "--refine=0").ok()
+        return thinning(tmp_path / "out")["points"][0]["ap"], said.err.count("already done")
+
+    assert [swept(), swept()] == [(1, 0), (1, 2)]
+    flag.touch()
+    sized.write_text("1")
+    assert swept() == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "import cv2",
+        "import os; os.getenv('X')",
+        "import sqlite3; sqlite3.connect(':memory:').close()",
+        "import time; time.time()",
+        "from time import sleep, monotonic as tick",
+        "from datetime import date; date.today()",
+    ],
 )
 def test_a_detector_whose_reads_cannot_be_seen_is_run_again(sweep, tmp_path, load):
     (tmp_path / "code/counting.py").write_text(WEIGHTED.format(load=load, x=10))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from monitoring import DETECTIONS
-from samples import MS, SECOND, labelled_frames, recorded, shared, write_bag
+from samples import LIDAR, MS, SECOND, cloud_bytes, labelled_frames, recorded, shared, write_bag
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.datasets.kitti.calibration import KittiCalibration, read_calibration
@@ -13,7 +13,11 @@ from corruption_injector.datasets.kitti.labels import FrameLabels, read_tracking
 from corruption_injector.datasets.kitti.recording import KittiFrame, KittiRecording
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
+from corruption_injector.geometry.tf_tree import TfTree
+from corruption_injector.messages.cdr import Header
+from corruption_injector.messages.label_meta import CameraView
 from corruption_injector.messages.objects import Objects
+from robustness_monitor.monitor.kitti_camera import reference_camera
 from robustness_monitor.monitor.kitti_results import is_kitti_results, results_as_messages
 
 CAR = "Car -1 -1 0.1 100 100 200 180 1.5 1.6 4 2 1.75 10 0 0.9\n"
@@ -101,13 +105,51 @@ def test_other_outputs_are_not_kitti_results(tmp_path, files):
         ({"0015.txt": f"0 1 {CAR}"}, {}, "sequence 0014, but"),
         ({}, {}, "has no KITTI results"),
         (THREE, {"mounts": None}, "with its calibration"),
-        (THREE, {"mounts": calibration(left=0.2, right=-0.2)}, "does not say where that is"),
-        (THREE, {"mounts": calibration(721.5377, left=0.06, right=0.06)}, "does not say where that is"),
     ],
 )
 def test_a_mismatch_is_an_error(tmp_path, files, bag, cause):
     with pytest.raises(InputError, match=cause):
         answers(folder_of(tmp_path, files), bag_of(tmp_path, **bag))
+
+
+@pytest.mark.parametrize(
+    "mounts", [calibration(left=0.3), calibration(left=0.2, right=-0.2), calibration(721.5377, left=0.4)]
+)
+def test_results_are_in_camera_0s_axes_wherever_the_labelled_camera_is(tmp_path, mounts):
+    first = answers(folder_of(tmp_path, THREE), bag_of(tmp_path, mounts=mounts))[0]
+    np.testing.assert_allclose(Objects.decode(first.data).boxes.centers, [(10, -2, -1)], atol=1e-9)
+
+
+def test_a_bag_that_does_not_store_camera_0_is_refused_unless_it_is_of_kittis_car():
+    def camera_of(mounts):
+        view = CameraView(projection=mounts.projection_from_lidar("left").tolist(), width=1200, height=360)
+        return reference_camera(view, Header(SECOND, "lidar"), TfTree())
+
+    with pytest.raises(InputError, match="Convert the data again"):
+        camera_of(calibration(left=0.3))
+    kitti = read_calibration(shared("data/detections/0014/calib.txt"))
+    assert camera_of(kitti).matrix == pytest.approx(kitti.rectified_from_lidar.inverse().matrix, abs=1e-4)
+
+
+@pytest.mark.parametrize("speed", [0, 3])
+@pytest.mark.parametrize("is_renumbered", [True, False])
+def test_a_tracking_file_that_counts_the_scans_it_got_is_refused(tmp_path, speed, is_renumbered):
+    def rows(numbered):
+        return "".join(f"{name} 1 {CAR.replace(' 10 ', f' {10 + speed * frame} ')}" for name, frame in numbered)
+
+    (tmp_path / "labels.txt").write_text(rows((n, n) for n in range(8)).replace(" 0.9\n", "\n"))
+    labels, got = read_tracking_labels(tmp_path / "labels.txt", ONE_CAMERA), (0, 1, 3, 4, 6, 7)
+    with open_bag(bag_of(tmp_path, range(8), labels=labels)) as opened:
+        scans = [(LIDAR, stamp, cloud_bytes(stamp=stamp)) for stamp in (SECOND + n * 100 * MS for n in got)]
+        bag = write_bag(tmp_path / "lossy", sorted([*opened.messages(), *scans], key=lambda each: each[1]))
+    # The second sees nothing in the last frames, so that its numbers could be a count too.
+    numbered = enumerate(got) if is_renumbered else ((n, n) for n in got[:4])
+    folder = folder_of(tmp_path, {"0014.txt": rows(numbered)})
+    if is_renumbered:
+        with pytest.raises(InputError, match="counts the messages on /lidar/points"):
+            answers(folder, bag)
+    else:
+        assert [len(Objects.decode(each.data)) for each in answers(folder, bag)] == [1, 1, 0, 1, 1, 0, 0, 0]
 
 
 def test_kittis_own_labels_land_on_the_bags(kitti_bag):

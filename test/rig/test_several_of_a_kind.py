@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from disguises import pixels_of, xyz_of
+from disguises import pixels_of, turned, xyz_of
 from samples import LIDAR, SECOND, STORE, boxes_bytes, header, laser_bytes, to_bytes
 from scenes import cloud, image, mounts, on
 from scipy.spatial.transform import Rotation
@@ -19,6 +19,7 @@ from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
 from corruption_injector.rig.sensor import Kind
+from robustness_monitor.experiments.suites import SUITES
 
 HERE = Transform.identity()
 
@@ -193,3 +194,16 @@ def test_one_robots_boxes_are_not_laid_on_anothers_lidar(bench):
     rigged = bench([*trees, boxes, cloud(spinning(range(-15, 16, 2)), "lidar", "/r2/points")])
     said = rigged.run("{type: hide_object, params: {boxes: /r1/labels}}")
     assert (said.status, "/r2/points is of /r2" in said.err) == (2, True)
+
+
+@pytest.mark.parametrize("has_tf", [True, False])
+def test_the_published_sun_is_in_the_front_camera_only(bench, has_tf):
+    yaws = {"front": 0, "front_left": 55, "front_right": -55, "back_left": 110, "back": 180}
+    dark = np.zeros((60, 80, 3), np.uint8)
+    images = [image(f"/camera/{name}/image_raw", dark, frame=f"camera_{name}") for name in yaws]
+    links = [
+        ("base_link", f"camera_{name}", turned(0, 0, yaw) @ BODY_FROM_OPTICAL) for name, yaw in yaws.items()
+    ]
+    (sun,) = (each for each in SUITES["nuscenes-c"].specs(None) if each.type == "strong_sunlight")
+    sent = bench([mounts(*links)] * has_tf + images).faulted(sun.model_dump_json(exclude_defaults=True))
+    assert [name for name in yaws if pixels_of(sent[f"/camera/{name}/image_raw"]).any()] == ["front"]

@@ -362,3 +362,21 @@ def test_scores_in_percent_give_the_same_figures(cli, tmp_path, protocol):
 
     assert scored(100).ok().out == scored(1).ok().out
     assert scored(1000).status == 2
+
+
+def test_deleting_a_pair_cannot_improve_the_benchmarks_figures(cli, tmp_path):
+    for route in range(100):
+        write_drive(tmp_path / f"foggy/{route}_res.json")
+        write_drive(tmp_path / f"foggy/{1000 + route}_res.json", 0 if route == 96 else 100)
+    whole = score_drives(cli, tmp_path).json()
+    assert (whole["overall"]["change"]["DS"], whole["absent"]) == (-1, [])
+    for route in (96, 1096):
+        (tmp_path / f"foggy/{route}_res.json").unlink()
+    said = score_drives(cli, tmp_path)
+    scores = json.loads(said.out)
+    groups = scores["overall"], scores["categories"]["Behavior"], scores["scenarios"]["Wall"]
+    assert [(each["after"], each["change"]) for each in groups] == [(None, None)] * 3
+    assert scores["absent"] == [96]
+    assert (said.status, scores["scenarios"]["BadParking"]["change"]["DS"]) == (1, 0)
+    asked = cli("score", "--protocol=fail2drive", "--detections", tmp_path / "foggy", "--partial").ok()
+    assert "on 99 of the 100 pairs" in " ".join(asked.out.split())

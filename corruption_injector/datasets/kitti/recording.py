@@ -127,7 +127,8 @@ def _label_messages(frame: KittiFrame, labels: FrameLabels, scan: Floats | None,
     entries, view = [label.meta for label in labels.objects], None
     if (calibration := frame.calibration) and "left" in calibration.projections:
         projection, (height, width) = calibration.projection_from_lidar("left"), image_shape(frame)
-        view = CameraView(projection=projection.tolist(), width=width, height=height)
+        reference = calibration.rectified_from_lidar.inverse().translation.tolist()
+        view = CameraView(projection=projection.tolist(), width=width, height=height, reference=reference)
         for index, (label, corners) in enumerate(zip(labels.objects, boxes.corners(), strict=True)):
             if label.meta.image_box is None:
                 in_camera = calibration.rectified_from_lidar @ label.pose

@@ -6,7 +6,7 @@ import numpy as np
 from ...geometry.transform import Floats
 from ...messages.picture import Picture, Pixels
 from ...messages.points import Points
-from ..context import Context
+from ..context import Context, Fate
 from ..lidar.noise import scatter_some
 from ..params import Content, Params, graded, setting
 from ..registry import ANY_LIDAR, fault
@@ -32,6 +32,9 @@ class StrongSunlight(Params):
     redraw: bool = setting(
         False, about="Image: a new sun each frame, as in the benchmark, instead of each episode"
     )
+    front_only: bool = setting(
+        False, about="Image: spare cameras that do not face the front, as in the benchmark"
+    )
 
     def needs(self, content: Content) -> Needs:
         return Needs(upright=content is Picture)
@@ -43,7 +46,9 @@ def lidar_sunlight(points: Points, params: StrongSunlight, context: Context) -> 
 
 
 @fault("strong_sunlight", StrongSunlight, on=Picture)
-def camera_sunlight(picture: Picture, params: StrongSunlight, context: Context) -> Picture:
+def camera_sunlight(picture: Picture, params: StrongSunlight, context: Context) -> Picture | Fate:
+    if params.front_only and not context.side_inputs.faces_front:
+        return Fate.UNTOUCHED
     # Not keyed by topic, so that both cameras of a stereo pair see the sun in the same place.
     rng = context.episode_rng("sun", context.header.stamp if params.redraw else None)
     size = np.array(picture.size)

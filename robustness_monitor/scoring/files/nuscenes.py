@@ -12,6 +12,7 @@ from corruption_injector.datasets.nuscenes.dataset import is_nuscenes, open_nusc
 from corruption_injector.datasets.nuscenes.json_stream import entries
 from corruption_injector.datasets.nuscenes.rows import Quaternion
 from corruption_injector.datasets.nuscenes.scene import Measurement, NuScenesScene
+from corruption_injector.datasets.nuscenes.splits import is_whole_split
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.geometry.boxes import Boxes
 from corruption_injector.geometry.transform import Transform
@@ -81,7 +82,7 @@ def read_frames(
 ) -> Iterator[tuple[tuple[str, int], ObjectTable, ObjectTable]]:
     """Each keyframe's scene and stamp, its labels and its detections, in the file's order, which breaks ties.
 
-    Without `scenes`, those that the results touch.
+    Without `scenes`, those that the results touch, which must be a whole split.
     """
     if not is_nuscenes(root):
         raise InputError(f"'{root}' is not nuScenes. Name the folder that has its v1.0-* tables.")
@@ -110,9 +111,11 @@ def read_frames(
     silent = [frame for frames in waiting.values() for frame in frames.values()]
     if silent:
         notes.append(f"{len(silent)} samples of the scored scenes have no result, so all is missed there.")
-    if len(waiting) < len(chosen):
-        notes.append(
-            f"Only the {len(waiting)} scenes that have results are scored. Add --scene to say which count."
+    touched = {chosen[token].name for token in waiting}
+    if not is_whole_split(touched, {row.name for row in chosen.values()}):
+        raise InputError(
+            f"{results}: it has results for {len(touched)} of the {len(chosen)} scenes, which are no whole "
+            "split, so some may be missing. Add --scene to say which count."
         )
     yield from ((frame.key, frame.labels, NOTHING_SEEN) for frame in silent)
 
