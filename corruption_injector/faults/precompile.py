@@ -7,7 +7,9 @@ import numpy as np
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..messages.image import Image
 from ..messages.motion import MOTION_NAMES
+from ..messages.points import Points
 from ..messages.types import typestore
+from ..rig.merging import has_several_origins, is_merged_array
 from .arrays import corrupt
 from .context import NO_HEADER
 from .params import MAX_SEVERITY
@@ -29,6 +31,10 @@ def precompile_faults() -> None:
     in_yuv = Image.from_pixels(NO_HEADER, np.zeros((2, 2, 2), np.uint8), "yuyv")
     in_yuv.with_picture(in_yuv.picture(), in_yuv.picture())
     corrupt(scan, "rain", origin=(0, 0, 1), up="-z")  # the kernels that move a cloud to its level frame
+    ring = np.linspace(0, 2 * np.pi, 4000, dtype=np.float32)
+    ordered = Points.returns_among(np.column_stack([np.cos(ring), np.sin(ring), ring]), None)
+    is_merged_array(ordered, np.zeros(3))  # and those that find where its beams start
+    has_several_origins(ordered)
     for fault in all_faults():
         variants = [{}, {"view": "side"}] if "view" in fault.params.model_fields else [{}]
         samples = [scan] * ("cloud" in fault.applies_to) + images * ("image" in fault.applies_to)

@@ -9,12 +9,17 @@ from ..messages.points import Points
 from .attitude import Attitude, Z
 from .bit_depth import bits_used, shown_bit_depth, why_unknown
 from .locating import origin_of_array
+from .merging import is_merged_array
 from .origin import BeamRuns
 from .rig_file import SensorEntry
 from .scales import intensity_scale
 from .sensor import Kind, Sensor
 
 UNKNOWN_ORIGIN = "the scan is not centred on its sensor, and nothing shows where that is. Pass origin=(X, Y, Z)"
+MERGED = (
+    "the scan merges several LiDARs, so it has no one origin. Corrupt each LiDAR's own scan or, "
+    "to count all ranges from one place, pass origin=(X, Y, Z)"
+)
 
 
 def camera_of(picture: Picture, stated: SensorEntry) -> Sensor:
@@ -33,6 +38,8 @@ def lidar_of(points: Points, stated: SensorEntry) -> Sensor:
     """Describe a scan's sensor by what the caller states, and else by the scan's values."""
     origin = origin_of_array(points) if stated.origin is None else np.array(stated.origin)
     scale = stated.intensity_max or (None if points.intensity is None else intensity_scale(points.intensity))
+    if stated.origin is None and is_merged_array(points, np.zeros(3) if origin is None else origin):
+        return Sensor(kind=Kind.LIDAR, intensity_max=scale, unknown={"origin": MERGED})
     if origin is None:
         return Sensor(kind=Kind.LIDAR, intensity_max=scale, unknown={"origin": UNKNOWN_ORIGIN})
     level = level_frame(stated, origin)

@@ -10,19 +10,25 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.transform import Floats
+from ..kernels import kernel_input
+from ..messages import types
+from ..messages.cloud import Cloud
 from ..messages.codecs import decode
 from ..messages.message import Message
 from ..messages.points import Points
-from .origin import BeamRuns
+from .origin import BeamRuns, gain_from_moving
 
-MOST_PARTS, LEAST_PART, RUNS_IN_PART, STEPS_IN_PART = 32, 500, 250, 30
+MOST_PARTS, LEAST_PART, RUNS_IN_PART, STEPS_IN_PART = 96, 500, 250, 30
 EAGER_SEARCHES, SEARCH_EVERY = 3, 5  # of parts in a row that show no origin
-AGREEING, LEAST_AGREEING = 0.4, 3  # metres, and parts
-LEAST_JUMP, CONTRAST, LEAST_SHOWN = 0.8, 1.3, 0.6
+AGREEING, LEAST_AGREEING = 0.25, 3  # metres, and parts
+LEAST_JUMP, CONTRAST, LEAST_SHOWN = 0.25, 1.1, 0.6
 # Deskewing moves the origin along the road too, by up to this over a whole scan.
 DRIFT = 4.0
 # A merger's first clouds may lack a LiDAR that is still starting.
 GROWTH = 1.1
+FINE_STEP, FINE_STEPS = 0.16, 8
+SUSPICIOUS_GAIN = 1.08
+_SOURCE_FIELDS = ("lidar_id", "lidar_index", "sensor_id", "sensor_index", "source_id")
 _ZERO: Floats = np.zeros(3)
 _MERGED_NAME = re.compile(r"concat|merge|combined|fused", re.IGNORECASE)
 
@@ -43,9 +49,22 @@ class MergeCheck:
         if not self._verdict and len(message.data) > GROWTH * self._size:
             self._size = len(message.data)
             with suppress(InputError):  # whoever uses the message will report the damage
-                found = has_several_origins(decode(message).content)
+                found = _names_several_sources(message) or has_several_origins(decode(message).content)
                 self._verdict = self._verdict if found is None else found
         return self._verdict
+
+
+def is_merged_array(points: Points, origin: Floats) -> bool:
+    """Whether a bare scan is merged. The search costs many times a fault, so a glance must suggest it first."""
+    if len(points) < 2 * LEAST_AGREEING * LEAST_PART:
+        return False
+    gain = gain_from_moving(kernel_input(points.xyz), float(origin[0]), float(origin[1]), float(origin[2]))
+    return gain > SUSPICIOUS_GAIN and bool(has_several_origins(points))
+
+
+def _names_several_sources(message: Message) -> bool:
+    ids = Cloud.decode(message.data).column(*_SOURCE_FIELDS) if message.msgtype == types.POINT_CLOUD else None
+    return ids is not None and ids.size > 0 and bool(ids.min() < ids.max())
 
 
 class _Stretch(NamedTuple):
@@ -80,7 +99,8 @@ def has_several_origins(points: Points) -> bool | None:
 def _are_apart(earlier: list[_Stretch], later: list[_Stretch]) -> bool:
     """Whether the origin jumps between two groups. It is measured where they meet, in case it drifts."""
     one, other = _joined(earlier[-LEAST_AGREEING:]), _joined(later[:LEAST_AGREEING])
-    is_far = np.linalg.norm(other.place - one.place) > LEAST_JUMP + DRIFT * (other.start - one.end)
+    between = (other.start + other.end - one.start - one.end) / 2
+    is_far = np.linalg.norm(other.place - one.place) > LEAST_JUMP + DRIFT * between
     return bool(is_far) and one.rejects(other.place) and other.rejects(one.place)
 
 
@@ -110,5 +130,7 @@ def _parts(points: Points) -> Iterator[_Stretch]:
             if found is None or runs.lie_flat_from(found):
                 continue
             place, stride = found, runs.stride
+        elif (closer := runs.origin_near(place, FINE_STEP, FINE_STEPS)) is not None:
+            place = closer
         failures = 0
         yield _Stretch(index / count, (index + 1) / count, place, runs)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..geometry.transform import Floats
+from ..kernels import kernel, kernel_input
 from ..messages.points import Points
 
 MOST_LASERS = 256
@@ -14,6 +15,8 @@ FOLLOWING_STEP = 0.5
 # A place counts as the sensor's only if the beams look this much rougher from every side of it.
 PROBE, CONTRAST = 1.0, 1.15
 FLAT, WIDEST_RUN = 0.01, 0.7  # radians
+GLANCED_PARTS, GLANCED_RUNS, GLANCED_LASERS, GLANCED_STEP = 8, 128, 128, 1.5
+OWN_BODY = 2.5  # metres. Returns from the vehicle look rough from its sensor too
 _SIDES = np.vstack([np.eye(3), -np.eye(3)])
 
 
@@ -43,9 +46,13 @@ class BeamRuns(NamedTuple):
 
         Edges and range noise move returns along their beams, which only the sensor does not see.
         """
-        first, middle, last = self._directions(place)
-        bends, spans = _lengths(first - 2 * middle + last), _lengths(last - first)
-        return float(np.minimum(bends / np.maximum(spans, 1e-9), 1).mean())
+        return _roughness(kernel_input(self.xyz), float(place[0]), float(place[1]), float(place[2]))
+
+    def roughness_around(self, place: Floats, step: float) -> Floats:
+        """Return it from a step to each of a place's six sides."""
+        return _roughness_around(
+            kernel_input(self.xyz), float(place[0]), float(place[1]), float(place[2]), step
+        )
 
     def spin_about(self, origin: Floats, axis: Floats, *, rather_than: Floats) -> bool:
         """Whether the sensor spins about `axis`, unless the other plainly fits better."""
@@ -96,17 +103,16 @@ class BeamRuns(NamedTuple):
         return float(np.median(_lengths(last - first)))
 
     def _if_clear(self, cost: float, place: Floats) -> Floats | None:
-        is_clear = all(self.roughness(place + PROBE * side) > CONTRAST * cost for side in _SIDES)
-        return place if is_clear else None
+        return place if self.roughness_around(place, PROBE).min() > CONTRAST * cost else None
 
     def _descend(
         self, place: Floats, step: float = FIRST_STEP, most_steps: int = MOST_STEPS
     ) -> tuple[float, Floats]:
         cost = self.roughness(place)
         for _ in range(most_steps):
-            costs = [self.roughness(place + step * side) for side in _SIDES]
-            if min(costs) < cost:
-                cost, place = min(costs), place + step * _SIDES[np.argmin(costs)]
+            costs = self.roughness_around(place, step).tolist()
+            if (least := min(costs)) < cost:
+                cost, place = least, place + step * _SIDES[costs.index(least)]
             elif (step := step / 2) < LAST_STEP:
                 break
         return cost, place
@@ -114,6 +120,66 @@ class BeamRuns(NamedTuple):
     def _directions(self, place: Floats) -> Floats:
         offsets = self.xyz - place
         return offsets / np.maximum(_lengths(offsets), 1e-9)[..., None]
+
+
+@kernel
+def _roughness(runs: Floats, x: float, y: float, z: float) -> float:
+    total = 0.0
+    for run in range(runs.shape[1]):
+        ax, ay, az = runs[0, run, 0] - x, runs[0, run, 1] - y, runs[0, run, 2] - z
+        bx, by, bz = runs[1, run, 0] - x, runs[1, run, 1] - y, runs[1, run, 2] - z
+        cx, cy, cz = runs[2, run, 0] - x, runs[2, run, 1] - y, runs[2, run, 2] - z
+        a = 1 / max(np.sqrt(ax * ax + ay * ay + az * az), 1e-9)
+        b = 2 / max(np.sqrt(bx * bx + by * by + bz * bz), 1e-9)
+        c = 1 / max(np.sqrt(cx * cx + cy * cy + cz * cz), 1e-9)
+        ax, ay, az, cx, cy, cz = ax * a, ay * a, az * a, cx * c, cy * c, cz * c
+        bend = (ax - bx * b + cx) ** 2 + (ay - by * b + cy) ** 2 + (az - bz * b + cz) ** 2
+        span = (cx - ax) ** 2 + (cy - ay) ** 2 + (cz - az) ** 2
+        total += min(np.sqrt(bend / max(span, 1e-18)), 1.0)
+    return total / np.float64(runs.shape[1])
+
+
+@kernel
+def _roughness_around(runs: Floats, x: float, y: float, z: float, step: float) -> Floats:
+    costs = np.empty(len(_SIDES))
+    for side in range(len(_SIDES)):
+        dx, dy, dz = step * _SIDES[side, 0], step * _SIDES[side, 1], step * _SIDES[side, 2]
+        costs[side] = _roughness(runs, x + dx, y + dy, z + dz)
+    return costs
+
+
+@kernel
+def gain_from_moving(xyz: Floats, x: float, y: float, z: float) -> float:
+    """A glance at a cloud: how many times smoother a stretch of it looks from some way off a place."""
+    size, stride, least = len(xyz) // GLANCED_PARTS, 1, np.inf
+    for gap in range(1, min(GLANCED_LASERS, size // 4) + 1):
+        total = 0.0
+        for one in range(0, GLANCED_PARTS * size, size):
+            apart = abs(xyz[one, 0] - xyz[one + gap, 0]) + abs(xyz[one, 1] - xyz[one + gap, 1])
+            total += min(apart + abs(xyz[one, 2] - xyz[one + gap, 2]), 1.0)
+        if total < least:
+            stride, least = gap, total
+    if not least < 0.8 * GLANCED_PARTS:  # the points are in no order
+        return 1.0
+    runs, gain = np.empty((3, GLANCED_RUNS, 3)), 1.0
+    for part in range(GLANCED_PARTS):
+        count = 0
+        for run in range(GLANCED_RUNS):
+            first = part * size + run * (size - 2 * stride) // GLANCED_RUNS
+            nearest = np.inf
+            for shot in range(3):
+                px, py, pz = (
+                    xyz[first + shot * stride, 0],
+                    xyz[first + shot * stride, 1],
+                    xyz[first + shot * stride, 2],
+                )
+                runs[shot, count, 0], runs[shot, count, 1], runs[shot, count, 2] = px, py, pz
+                nearest = min(nearest, (px - x) ** 2 + (py - y) ** 2 + (pz - z) ** 2)
+            count += nearest > OWN_BODY**2
+        if count > GLANCED_RUNS // 4:
+            kept = runs[:, :count].copy()
+            gain = max(gain, _roughness(kept, x, y, z) / _roughness_around(kept, x, y, z, GLANCED_STEP).min())
+    return gain
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -195,7 +195,7 @@ class Rig:
             return None
         line = "frame: FRAME" if self.is_world(message.frame_id or "", topic) else "origin: [X, Y, Z]"
         return (
-            f"{'its beams' if is_merged else 'its name'} show{'s' * is_likely} that the cloud merges several "
+            f"{'its points' if is_merged else 'its name'} show{'s' * is_likely} that the cloud merges several "
             "LiDARs, so it has no one origin (fault each LiDAR's own topic or, to count all ranges from one "
             f"place, {rig_file_advice(topic, line)})"
         )

@@ -89,7 +89,7 @@ class DrivingResult(VersionedJson):
     categories: dict[str, DrivingComparison]
     scenarios: dict[str, DrivingComparison]
     pairs: dict[str, DrivingComparison]
-    absent: list[int] = []  # the Base routes of the benchmark's pairs that neither split has
+    absent: tuple[int, ...] = ()  # the Base routes of the benchmark's pairs that neither split has
 
 
 def is_known_route(route: int) -> bool:
@@ -116,7 +116,7 @@ def generalisation_gap(drives: Sequence[Drive], notes: list[str], *, partial: bo
     missing = [_short_of_seeds(side, known) for side, known in zip((base, shifted), paired, strict=True)]
     result = _compare(base, shifted, ("Base", "Generalization"), missing, notes)
     absent, due = pairs_in(None) - base_routes - shifted_routes, len(pairs_in(None))
-    result.absent = sorted(absent)
+    result.absent = tuple(sorted(absent))
     has_holes = 0 < len(absent) < due / 2 and not partial
     for group, comparison in [(None, result.overall), *result.categories.items(), *result.scenarios.items()]:
         if has_holes and absent & pairs_in(group):

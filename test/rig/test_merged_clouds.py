@@ -6,6 +6,8 @@ from disguises import xyz_of
 from samples import LIDAR, SECOND, shared
 from scenes import cloud, mounts, only
 
+from corruption_injector import corrupt
+from corruption_injector.errors import InputError
 from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.codecs import decode
 from corruption_injector.rig.merging import has_several_origins
@@ -88,3 +90,43 @@ def test_clouds_of_one_size_are_checked_once(monkeypatch):
         sent = cloud(scan()[:-1:20] + step, "lidar")
         assert rig.why_merged(sent, rig.sensor_of(sent)) is None
     assert len(checks) == 1
+
+
+def real_scan(folder="kitti_object", columns=4):
+    return np.fromfile(min(shared(f"data/{folder}").rglob("*.bin")), np.float32).reshape(-1, columns)[:, :3]
+
+
+@pytest.mark.parametrize("make", [scan, real_scan])
+@pytest.mark.parametrize("apart", [(0.5, 0, 0), (0, 0.5, 0), (0, 0, 0.5)])
+def test_lidars_half_a_metre_apart_are_told_apart(make, apart):
+    assert is_several(np.vstack([make(), make() + apart]))
+
+
+def test_a_lidar_with_a_twentieth_of_the_points_is_noticed():
+    xyz = real_scan()
+    assert is_several(np.vstack([xyz + FRONT, xyz[len(xyz) // 2 :][: len(xyz) // 20] + REAR]))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_field_that_names_each_points_lidar_decides_in_any_order(count):
+    xyz = np.random.default_rng(0).permutation(scan())
+    rig, sent = Rig(), cloud(xyz, "lidar", lidar_id=np.arange(len(xyz)) % count)
+    assert bool(rig.why_merged(sent, rig.sensor_of(sent))) == (count == 2)
+
+
+@pytest.mark.parametrize("places", [(FRONT, REAR), ((0, 0, 0), (-2, 0.5, -0.5))])
+def test_a_merged_array_is_refused_until_an_origin_is_given(places):
+    xyz = np.vstack([scan() + place for place in places])
+    points = np.column_stack([xyz, np.full(len(xyz), 0.3)]).astype(np.float32)
+    with pytest.raises(InputError, match="merges several LiDARs"):
+        corrupt(points, "fog", 5)
+    assert corrupt(points, "fog", 5, origin=FRONT).shape[1] == 4
+    assert len(corrupt(points, "density_decrease")) < len(points)
+
+
+@pytest.mark.parametrize(("folder", "columns"), [("kitti_object", 4), ("nuscenes", 5)])
+def test_one_lidars_array_is_spared_the_search(monkeypatch, folder, columns):
+    searches = []
+    monkeypatch.setattr("corruption_injector.rig.merging.has_several_origins", searches.append)
+    corrupt(real_scan(folder, columns), "fov_lost")
+    assert not searches

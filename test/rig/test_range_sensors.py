@@ -153,6 +153,12 @@ def tried(monkeypatch):
     monkeypatch.setattr(
         BeamRuns, "roughness", lambda runs, place: tried.append(place) or roughness(runs, place)
     )
+    around = BeamRuns.roughness_around
+    monkeypatch.setattr(
+        BeamRuns,
+        "roughness_around",
+        lambda runs, place, step: tried.extend([place] * 6) or around(runs, place, step),
+    )
     return tried
 
 
