@@ -12,6 +12,7 @@ class Conventions(NamedTuple):
     pose: Transform = IDENTITY  # of the sensor, in the message's frame
     no_return: float | None = None  # what a beam that met nothing reads. None: whatever this message shows
     is_camera: bool = False  # a 16UC1 image holds light, not depth
+    depth_unit: float | None = None  # metres in one count of a depth image. None: as in REP 118
 
     @property
     def empty_range(self) -> float:

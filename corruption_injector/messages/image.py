@@ -48,6 +48,11 @@ class Image:
             raise UnsupportedContentError(f"the encoding '{self.encoding}' has no channels to view")
         return layout.channels(self._raster())
 
+    def samples(self, code: str) -> Pixels:
+        """A (height, width) view of an image with one channel, whose samples have a NumPy type such as f4."""
+        dtype = np.dtype(f"{'>' if self.is_bigendian else '<'}{code}")
+        return self._raster().samples(self.width, dtype.itemsize).view(dtype)
+
     def picture(self) -> Picture:
         return pixel_format(self.encoding).read(self._raster())
 

@@ -55,6 +55,11 @@ _DERIVED_WORDS = {
     Kind.SEMANTIC: r"(?<![a-z])(seg|segmentation|masks?|instances?|labels?)(?![a-z])",
     Kind.OTHER: r"confidence",
 }
+# A depth camera's other images often come in a depth image's encoding. Colour is no sign: depth is aligned to it.
+_NO_DISTANCE_WORDS = {
+    Kind.DEPTH: r"depth(?!ai)|range|distance",
+    Kind.OTHER: r"disparity|confidence|infra|(?<![a-z])(near)?ir(?![a-z])|intensity|amplitude|thermal|noise",
+}
 _USUAL_LABELS = "/labels"
 _TRUTH_WORDS = re.compile(r"truth|label|annotat|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 # Motion capture, and the odometry that CARLA's bridge reads from the simulator.
@@ -93,6 +98,14 @@ def kind_by_name(stream: Stream) -> Fact:
 def is_lidar_or_camera(stream: Stream) -> bool:
     """Whether a topic's type and name suggest an ordinary LiDAR or camera."""
     return kind_by_name(stream).value in (Kind.LIDAR, Kind.CAMERA)
+
+
+def is_named_other_than_depth(topic: str) -> bool:
+    """Whether an image's name says that it holds no distances, whatever its encoding."""
+    name = re.sub(r"depth_to_\w+", "depth", topic.lower())
+    return (
+        Kind.OTHER is _last_word(name, _NO_DISTANCE_WORDS) or _last_word(name, _DERIVED_WORDS) is Kind.SEMANTIC
+    )
 
 
 def kind_by_content(message: Message) -> Fact | None:

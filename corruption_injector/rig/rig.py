@@ -162,6 +162,17 @@ class Rig:
             self._guessed_kinds[stream] = self._guess_kind(stream, heard)
         return self._guessed_kinds[stream]
 
+    def may_hold_depth(self, stream: Stream) -> bool:
+        """Whether a topic's images hold distances, or may yet turn out to."""
+        if content_of(stream) is not Picture:
+            return False
+        if stated := self.stated.entry(stream.topic).kind:
+            return stated is Kind.DEPTH
+        shown = heard.kind if (heard := self._heard.get(stream.topic)) else None
+        return (shown is None or shown.value is Kind.DEPTH) and not kinds.is_named_other_than_depth(
+            stream.topic
+        )
+
     def sensor(self, topic: str, stamp: int | None = None, slack: int = MAX_EXTRAPOLATION) -> Sensor:
         """Describe a topic's sensor at its latest message, or at `stamp`."""
         if (heard := self._heard.get(absolute_topic(topic))) is None:

@@ -23,7 +23,7 @@ _AXES = {
     for sign in ("", "+", "-")
 }
 # Only this transport has its raw image's facts: compressedDepth beside a colour image is no camera.
-_COMPRESSED = "/compressed"
+_COMPRESSED, _COMPRESSED_DEPTH = "/compressed", "/compressedDepth"
 _NO_RETURN_WORDS = {".nan": "nan", ".inf": "inf", "+.inf": "inf", "zero": "0"}
 
 
@@ -70,6 +70,7 @@ class SensorEntry(BaseModel):
     intensity_max: float | None = Field(default=None, gt=0)
     no_return: NoReturn | None = None
     bit_depth: int | None = Field(default=None, ge=8, le=16)
+    depth_unit: float | None = Field(default=None, ge=1e-6, le=1)
     camera_info: TopicName | None = None
     rectified: bool | None = None
     optical: bool | None = None
@@ -99,9 +100,12 @@ class RigFile(BaseModel):
     def entry(self, topic: str) -> SensorEntry:
         """Return what is stated about a topic. A faulted or clean copy has its original's entry.
 
-        An image's compressed transport also has what is stated about the raw one.
+        An image's compressed transport also has what is stated about the raw one, and compressedDepth its unit.
         """
         own = self.sensors.get(topic) or self.sensors.get(without_copy_prefix(topic), UNSTATED)
+        if topic.endswith(_COMPRESSED_DEPTH) and own.depth_unit is None:
+            unit = self.entry(topic.removesuffix(_COMPRESSED_DEPTH)).depth_unit
+            return own.model_copy(update={"depth_unit": unit}) if unit else own
         if not topic.endswith(_COMPRESSED) or (raw := self.entry(topic.removesuffix(_COMPRESSED))) is UNSTATED:
             return own
         return raw.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
@@ -119,7 +123,7 @@ class RigFile(BaseModel):
     def check_topics(self, topics: Collection[str]) -> None:
         """Refuse a misspelt topic. A file may describe sensors that one recording lacks."""
         present = {*topics, *map(without_copy_prefix, topics)}
-        present |= {topic.removesuffix(_COMPRESSED) for topic in present}
+        present |= {topic.removesuffix(_COMPRESSED).removesuffix(_COMPRESSED_DEPTH) for topic in present}
         undescribed = present - self.sensors.keys()
         for name in self.sensors.keys() - present:
             spellings = [topic for topic in undescribed if _is_typo(name, topic)]

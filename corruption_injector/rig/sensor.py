@@ -115,7 +115,7 @@ class Sensor:
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(self.pose, self.no_return, self.kind is Kind.CAMERA)
+        return Conventions(self.pose, self.no_return, self.kind is Kind.CAMERA, self.stated.get("depth_unit"))
 
     def require(self, *facts: str) -> None:
         """Raise UnknownFactError unless all these facts are known."""
