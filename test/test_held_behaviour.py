@@ -114,6 +114,20 @@ def cloud_figures(cloud):
         yield f"{name} roughness", np.abs(np.diff(values)).mean()
 
 
+def depth_figures(image):
+    millimetres = image.data.view("<u2").reshape(image.height, image.width).astype(float)
+    yield "readings", np.count_nonzero(millimetres)
+    yield "depth", millimetres.mean()
+    yield "roughness", np.abs(np.diff(millimetres)).mean()
+
+
+def scan_figures(scan):
+    is_return = np.isfinite(scan.ranges)
+    yield "returns", is_return.sum()
+    yield "range", scan.ranges[is_return].mean()
+    yield "intensity", scan.intensities.mean()
+
+
 def image_figures(image):
     pixels = image.data.reshape(image.height, image.width, 3)
     yield from zip(("channel 0", "channel 1", "channel 2"), cv2.mean(pixels), strict=False)
@@ -137,7 +151,9 @@ def figures_of(topic, message):
     if hasattr(message, "point_step"):
         return cloud_figures(message)
     if hasattr(message, "encoding"):
-        return image_figures(message)
+        return depth_figures(message) if message.encoding == "16UC1" else image_figures(message)
+    if hasattr(message, "ranges"):
+        return scan_figures(message)
     if message.__msgtype__ != "std_msgs/msg/String":
         return field_figures(message)
     content = json.loads(message.data)
@@ -307,6 +323,11 @@ def test_a_fault(cli, drive, tmp_path, fault):
 
         spinning = [motion_samples.imu(0.8, rates=(40, 0, 0))] * (fault == "imu_clipping")
         drive = write_bag(tmp_path / "motion", motion_samples.drive(8) + spinning)
+    elif find_fault(fault).applies_to in (["depth"], ["scan"]):
+        from indoor_samples import indoor_drive
+        from samples import write_bag
+
+        drive = write_bag(tmp_path / "indoors", indoor_drive())
     cli("corrupt", drive, out, f"--fault={fault}:4", "--seed=7", "--jobs=1").ok()
     found = written(out, drive)
     shutil.rmtree(out)

@@ -16,11 +16,12 @@ from ..faults.params import MAX_SEVERITY
 from ..faults.registry import all_faults
 from ..messages import types
 from ..messages.codecs import content_of
+from ..messages.depth import Depth
 from ..messages.picture import Picture
 from ..messages.points import PlanarPoints, Points
 from ..progress import Progress, no_progress
 from ..render import sheet
-from ..rig.level import decode_level
+from ..rig.level import decode_level, decode_metres
 from ..rig.rig import Rig
 from ..rig.rig_file import RigFile
 from ..rig.sensor import Kind
@@ -30,7 +31,7 @@ from .reader import Bag
 from .topic import Topic
 
 SEVERITIES = range(1, MAX_SEVERITY + 1)
-DRAWN_KINDS = (Points, PlanarPoints, Picture)
+DRAWN_KINDS = (Points, PlanarPoints, Picture, Depth)
 SIDE_INPUT_TYPES = (types.TF_MESSAGE, types.DETECTIONS_3D, types.CAMERA_INFO)
 OBJECT_WINDOW = 9.0
 Row = tuple[str, list[sheet.Bgr]]
@@ -68,10 +69,14 @@ def _drawn_topics(bag: Bag, rig: Rig, names: Sequence[str]) -> list[Topic]:
     likeliest_first = sorted(
         bag.topics, key=lambda topic: rig.kind(topic.stream) not in (Kind.LIDAR, Kind.CAMERA)
     )
-    by_kind = {content_of(topic.stream): topic for topic in reversed(likeliest_first) if bag.count([topic])}
+    by_kind = {_form_of(topic, rig): topic for topic in reversed(likeliest_first) if bag.count([topic])}
     if topics := named or [by_kind[kind] for kind in DRAWN_KINDS if kind in by_kind]:
         return topics
     raise InputError(f"'{bag.path}' has no cloud, scan or image to draw.")
+
+
+def _form_of(topic: Topic, rig: Rig) -> type | None:
+    return Depth if rig.may_hold_depth(topic.stream) else content_of(topic.stream)
 
 
 def _on_the_data(spec: FaultSpec) -> FaultSpec:
@@ -83,7 +88,7 @@ def _on_the_data(spec: FaultSpec) -> FaultSpec:
 
 
 def _is_drawn(spec: FaultSpec, topic: Topic, rig: Rig) -> bool:
-    return spec.targets(topic.stream, rig) and spec.content_for(topic.stream) in DRAWN_KINDS
+    return spec.targets(topic.stream, rig) and spec.content_for(topic.stream) is _form_of(topic, rig)
 
 
 class _Shot:
@@ -96,6 +101,7 @@ class _Shot:
                 f"{topic.name} has {counted(bag.count([topic]), 'messages')}, so there is no --frame {frame}."
             )
         self._message, self._rig = message, rig
+        self._decode = decode_metres if _form_of(topic, rig) is Depth else decode_level
         side = [each for each in bag.topics if each.msgtype in SIDE_INPUT_TYPES]
         latched = {each.stream for each in side if each.is_latched}
         until_then = takewhile(lambda each: each.time < message.time + SECOND // 2, bag.messages(side))
@@ -120,6 +126,8 @@ class _Shot:
         legend = (
             f"   ({window.width:.0f} m across; {sheet.SCAN_LEGEND})" if isinstance(self._clean, Points) else ""
         )
+        if isinstance(self._clean, Depth):
+            legend = f"   ({sheet.DEPTH_LEGEND})"
         return f"{spec.id} on {self._message.topic}{legend}", cells
 
     def _run(self, spec: FaultSpec, seed: int) -> tuple[bytes, list[Record]]:
@@ -135,9 +143,11 @@ class _Shot:
 
     def _content(self, data: bytes) -> Any:
         """Scans are drawn from above, so in the sensor's level frame."""
-        return decode_level(self._message.with_data(data), self._sensor).content
+        return self._decode(self._message.with_data(data), self._sensor).content
 
     def _cell(self, content: Any, window: sheet.Window) -> sheet.Bgr:
+        if isinstance(content, Depth):
+            return sheet.depth_cell(content, self._clean)
         return (
             sheet.image_cell(content)
             if isinstance(content, Picture)
@@ -146,7 +156,7 @@ class _Shot:
 
     def _window(self, records: Sequence[Record]) -> sheet.Window:
         """An inserted obstacle, else the nearest large object that was hit, else most of the scan."""
-        if isinstance(self._clean, Picture) or not len(self._clean):
+        if not isinstance(self._clean, Points) or not len(self._clean):
             return sheet.Window(0, 0, 1)
         to_level = self._sensor.level.inverse()
         entries = [entry for record in records for entry in record.faults]

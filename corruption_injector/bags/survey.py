@@ -17,6 +17,7 @@ from ..messages import types
 from ..messages.codecs import cloud_of, content_of
 from ..messages.compressed_image import CompressedImage
 from ..messages.content import UnsupportedContentError
+from ..messages.depth import Depth
 from ..messages.image import Image
 from ..messages.laser_scan import LaserScan
 from ..messages.message import Message
@@ -25,7 +26,7 @@ from ..messages.topic_names import LEDGER_TOPIC
 from ..messages.transforms import Transforms
 from ..messages.versioned import VersionedJson
 from ..rig.explaining import facts_of
-from ..rig.level import decode_level
+from ..rig.level import decode_level, decode_metres
 from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
 from ..scenario.reach import unreachable
@@ -103,7 +104,8 @@ def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
     try:
         if first and content_of(topic.stream):
             layout = _layout(first)
-            content = decode_level(first, rig.scales_of(first)).content
+            decode = decode_metres if rig.may_hold_depth(topic.stream) else decode_level
+            content = decode(first, rig.scales_of(first)).content
     except (InputError, UnsupportedContentError) as error:
         problem = str(error)
     span = (last or 0) - first.time if first else 0
@@ -147,6 +149,8 @@ def _applies(bag: Bag, rig: Rig, name: str, message: Message, content: object) -
     form = spec.content_for(message.stream)
     if form is None or form is Message or isinstance(form, str) or content is None:
         return form is Message or isinstance(form, str)
+    if isinstance(content, Depth) != (form is Depth):
+        return False
     if not all(map(bag.get, spec.required_topics(message.stream, rig))):
         return False
     params, is_cloud = spec.at_full_strength, isinstance(content, Points)

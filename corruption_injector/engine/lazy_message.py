@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from ..faults.params import Content
 from ..faults.registry import CONTENT_NAMES
 from ..messages.codecs import Decoded, decode_fields
+from ..messages.depth import Depth
 from ..messages.message import Message
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
 from ..messages.points import Points
 from ..messages.transforms import Transforms
-from ..rig.level import decode_level
+from ..rig.level import decode_level, decode_metres
 from ..rig.sensor import Sensor
 
 GLANCE_STRIDE = 997
@@ -35,10 +36,9 @@ class LazyMessage:
         if form is Message:
             return self._message
         if self._decoded is None:
+            decode = decode_metres if form is Depth else decode_level
             is_fields = isinstance(form, str)
-            self._decoded = (
-                decode_fields(self._message) if is_fields else decode_level(self._message, self._sensor)
-            )
+            self._decoded = decode_fields(self._message) if is_fields else decode(self._message, self._sensor)
         return self._decoded.content if self._changed is None else self._changed
 
     def put(self, before: Any, after: Any) -> bool:
@@ -76,6 +76,8 @@ def _is_unchanged(before: Any, after: Any) -> bool:
     """Whether a fault found nothing to do, as with no object in view."""
     if isinstance(before, Picture):
         return _is_equal(before.pixels, after.pixels)
+    if isinstance(before, Depth):  # by their bits, since NaN equals nothing
+        return _is_equal(before.metres.view(np.uint32), after.metres.view(np.uint32))
     if isinstance(before, Points):
         is_same_echo = before.intensity is after.intensity or _is_equal(before.intensity, after.intensity)
         return is_same_echo and _is_equal(before.xyz, after.xyz)

@@ -9,6 +9,7 @@ from ..faults.context import draw_key, unit_draw
 from ..faults.params import Content, Params
 from ..faults.side_inputs import NO_SIDE_INPUTS, NOTHING, Needs, SideInputs
 from ..geometry.transform import IDENTITY
+from ..messages.depth import Depth
 from ..messages.message import Message, Stream
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
@@ -92,7 +93,7 @@ class Job:
 
     @property
     def is_heavy(self) -> bool:
-        return any(step.content in (Points, Picture) for step in self.steps)
+        return any(step.content in (Points, Picture, Depth) for step in self.steps)
 
     @property
     def keeps_state(self) -> bool:
@@ -112,7 +113,7 @@ class Planner:
             spec.id: elapsed if spec.id in starting else self._origins[spec.id] for spec in scenario.faults
         }
         self.scenario, self.needs_tf = scenario, scenario.needs_tf
-        self._aims: dict[tuple[Stream, Kind, int], list[Aim]] = {}
+        self._aims: dict[tuple[Stream, Kind, int, bool], list[Aim]] = {}
         self._reckons = any(spec.reckons for spec in scenario.faults)
         self._unsuited: set[Stream] = set()  # whatever their kind turns out to be
         scenario.inform(self._rig)
@@ -128,7 +129,10 @@ class Planner:
             return []
         # tf goes with an odometry, which may appear later.
         known = len(self._rig.streams) if self._reckons and stream.is_tf else -1
-        if (key := (stream, self._rig.kind(stream), known)) not in self._aims:
+        # Any image may hold depth until one has come.
+        if (
+            key := (stream, self._rig.kind(stream), known, self._rig.has_heard(stream.topic))
+        ) not in self._aims:
             specs = (spec for spec in self.scenario.faults if spec.targets(stream, self._rig))
             self._aims[key] = [
                 (spec, Transforms if spec.odometries_behind(stream, self._rig) else spec.content_for(stream))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..durations import MILLISECOND
 from ..errors import InputError
-from ..faults.side_inputs import Anchor, Anchorage, Needs, SideInputs
+from ..faults.side_inputs import WORLD, Anchor, Anchorage, Needs, SideInputs
 from ..geometry.tf_tree import MAX_EXTRAPOLATION, NoTransformError
 from ..geometry.transform import IDENTITY, Transform
 from ..messages import types
@@ -146,6 +146,11 @@ class SideInputCache:
     ) -> Anchorage:
         stamp, frame = message.stamp or 0, message.frame_id or ""
         tree, lidar_topic = self._rig.tf(message.topic, frame), self._leading_lidar(message.topic)
+        if WORLD in (anchor.frame, anchor.fixed_in):
+            world = self._rig.world_frame(message.topic, frame, may_wait=not slack)
+            if anchor.frame == WORLD and world is None:
+                return Anchorage(IDENTITY, None)
+            anchor = replace(anchor, frame=world) if anchor.frame == WORLD else replace(anchor, fixed_in=world)
         key = episode, lidar_topic or ""
         if anchor.fixed_in is None or key not in self._placements:
             lidar = None

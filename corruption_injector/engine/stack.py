@@ -5,7 +5,7 @@ from typing import Any
 
 from ..faults.context import Context, Fate
 from ..messages.cdr import DecodeError, Header
-from ..messages.content import DepthImageError, UnsupportedContentError
+from ..messages.content import DepthImageError, NoDepthError, UnsupportedContentError
 from ..messages.message import Message
 from ..rig.sensor import PLAIN_SENSOR
 from .lazy_message import LazyMessage
@@ -94,9 +94,9 @@ def _apply_one(lazy: LazyMessage, step: PlannedFault, context: Context) -> Fate 
         raise UnsupportedContentError(step.spec.why_unsuited(lazy.message().stream))
     try:
         before = lazy.take(step.content)
-    except DepthImageError:
+    except (DepthImageError, NoDepthError):
         if step.spec.exact_topic != lazy.message().topic:
-            return Fate.UNTOUCHED  # a glob or a camera's other transports may include a depth image
+            return Fate.UNTOUCHED  # a glob or a camera's other transports may include the other kind of image
         raise
     if step.facts and step.side_inputs.missing:
         raise UnsupportedContentError(step.side_inputs.missing)

@@ -16,6 +16,8 @@ from ..geometry.transform import IDENTITY, Floats
 from ..messages.cloud import Cloud
 from ..messages.cloud_points import read_points, write_points
 from ..messages.codecs import Decoded
+from ..messages.depth import Depth, DepthCoding
+from ..messages.depth_images import decoded_samples
 from ..messages.objects import Objects
 from ..messages.picture import Picture
 from ..messages.points import Points
@@ -55,8 +57,9 @@ def corrupt(
     """Return a corrupted copy of a scan or an image. The same arguments give the same result.
 
     A scan is a float array (N, 4) of x, y, z and intensity. Further columns are carried along. An image is
-    uint8 or uint16, (H, W, 3) RGB or (H, W) grey. Severity runs from 0 (no effect) to 5, and `params`
-    override what it implies. With `seed=None`, each call makes a fresh draw.
+    uint8 or uint16, (H, W, 3) RGB or (H, W) grey. A depth fault takes (H, W) float metres or uint16
+    millimetres. Severity runs from 0 (no effect) to 5, and `params` override what it implies.
+    With `seed=None`, each call makes a fresh draw.
 
     `boxes` is (K, 7): centre x, y, z, length, width, height and yaw, in the scan's frame. `camera` is the
     3x4 projection from that frame to pixels. With one seed, a scan and an image get the same draw.
@@ -65,7 +68,8 @@ def corrupt(
     rest are worked out from the array.
     """
     data = np.asarray(data)
-    entry, kind = find_fault(fault), _kind_of(data)
+    entry = find_fault(fault)
+    kind = _depth_kind(data) if Depth in entry.handlers else _kind_of(data)
     if kind not in entry.handlers:
         suits = " or ".join(entry.applies_to).replace("any", "stream of")
         raise InputError(f"'{entry.name}' works on {suits} messages, not on one {CONTENT_NAMES[kind]}.")
@@ -78,9 +82,12 @@ def corrupt(
     if severity == 0 or not resolved.has_effect or not data.size:
         return data.copy()
 
-    sensor, (before, as_array) = (
-        _open_image(data, stated) if kind is Picture else _open_scan(data, stated, resolved)
-    )
+    if kind is Depth:
+        sensor, (before, as_array) = PLAIN_SENSOR, decoded_samples(data, DepthCoding(), np.asarray)
+    else:
+        sensor, (before, as_array) = (
+            _open_image(data, stated) if kind is Picture else _open_scan(data, stated, resolved)
+        )
     sensor.require(*resolved.premises(kind))
     side_inputs = NO_SIDE_INPUTS
     if needs := resolved.needs(kind):
@@ -140,6 +147,12 @@ def _kind_of(data: NDArray[Any]) -> type:
     raise InputError(
         f"Expected a float32 (N, 4) scan or a uint8 (H, W, 3) image, but got {data.dtype} {data.shape}."
     )
+
+
+def _depth_kind(data: NDArray[Any]) -> type:
+    if data.dtype in (np.uint16, np.float32, np.float64) and data.ndim == 2:
+        return Depth
+    raise InputError(f"Expected (H, W) float metres or uint16 millimetres, but got {data.dtype} {data.shape}.")
 
 
 def _as_cloud(scan: Floats) -> Cloud:

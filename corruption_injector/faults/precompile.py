@@ -5,11 +5,14 @@ import logging
 import numpy as np
 
 from ..geometry.pinhole import BODY_FROM_OPTICAL
+from ..kernels import kernel_input
 from ..messages.image import Image
 from ..messages.motion import MOTION_NAMES
+from ..messages.rvl import decode_rvl, encode_rvl
 from ..messages.types import typestore
 from .arrays import corrupt
 from .context import NO_HEADER
+from .lidar.surfaces import first_crossings
 from .params import MAX_SEVERITY
 from .registry import all_faults
 
@@ -28,10 +31,13 @@ def precompile_faults() -> None:
     )
     in_yuv = Image.from_pixels(NO_HEADER, np.zeros((2, 2, 2), np.uint8), "yuyv")
     in_yuv.with_picture(in_yuv.picture(), in_yuv.picture())
+    depth = decode_rvl(encode_rvl(rng.integers(5000, size=(SIDE, SIDE), dtype=np.uint16)))
+    first_crossings(*[kernel_input(np.zeros((2, 2)))] * 4)
     corrupt(scan, "rain", origin=(0, 0, 1), up="-z")  # the kernels that move a cloud to its level frame
     for fault in all_faults():
         variants = [{}, {"view": "side"}] if "view" in fault.params.model_fields else [{}]
         samples = [scan] * ("cloud" in fault.applies_to) + images * ("image" in fault.applies_to)
+        samples += [depth] * ("depth" in fault.applies_to)
         try:
             for params in variants:
                 for sample in samples:

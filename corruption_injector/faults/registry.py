@@ -13,6 +13,7 @@ from ..errors import InputError, did_you_mean
 from ..messages.camera_info import CameraInfo
 from ..messages.codecs import content_of, is_content
 from ..messages.definitions import full_type_name
+from ..messages.depth import Depth
 from ..messages.label_meta import LabelMeta
 from ..messages.message import Message, Stream
 from ..messages.motion import MOTION_NAMES
@@ -33,6 +34,7 @@ CONTENT_NAMES: dict[Content, str] = {
     Points: "cloud",
     PlanarPoints: "scan",
     Picture: "image",
+    Depth: "depth",
     CameraInfo: "camera_info",
     Transforms: "tf",
     ObjectList: "objects",
@@ -69,9 +71,9 @@ class Fault:
 
     def content_for(self, stream: Stream) -> Content | None:
         """The form in which this fault takes a topic's messages, or None if it cannot."""
-        return next(
-            (each for each in (stream.msgtype, content_of(stream), Message) if each in self.handlers), None
-        )
+        content = content_of(stream)
+        forms = (stream.msgtype, content, Depth if content is Picture else None, Message)
+        return next((each for each in forms if each in self.handlers), None)
 
     def describe(self) -> dict[str, Any]:
         params = self.params.model_json_schema()["properties"]
@@ -97,6 +99,8 @@ def fault(
         entry = _FAULTS.setdefault(name, Fault(name, params))
         if entry.handlers.keys() & set(contents) or entry.params is not params:
             raise ValueError(f"the fault '{name}' is already registered")
+        if {Picture, Depth} <= {*entry.handlers, *contents}:
+            raise ValueError(f"'{name}' cannot take both Picture and Depth, as they come in one message type")
         entry.handlers.update(dict.fromkeys(contents, handler))
         return handler
 
@@ -118,7 +122,9 @@ def find_fault(name: str) -> Fault:
 
 
 def _can_be_decoded(content: Content) -> bool:
-    return "/msg/" in content if isinstance(content, str) else content is Message or is_content(content)
+    return (
+        "/msg/" in content if isinstance(content, str) else content in (Message, Depth) or is_content(content)
+    )
 
 
 @cache

@@ -10,6 +10,9 @@ from ..messages.content import UnsupportedContentError
 from ..messages.objects import Objects
 from ..messages.picture import Picture
 
+# In place of a frame's name, which never has a space: the nearest above the sensor that stands still.
+WORLD = "the world"
+
 
 @dataclass(frozen=True)
 class Anchor:

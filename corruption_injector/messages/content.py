@@ -9,3 +9,7 @@ class UnsupportedContentError(InputError):
 
 class DepthImageError(UnsupportedContentError):
     """The error for a depth image, which photometric faults must leave alone."""
+
+
+class NoDepthError(UnsupportedContentError):
+    """The error for an image of light or labels, which depth faults must leave alone."""

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from ..geometry.transform import IDENTITY, Transform
 
+# Some scanners write an error code for an empty beam, which then reads as a few millimetres.
+LARGEST_CODE = 0.02
+
 
 class Conventions(NamedTuple):
     """How one sensor's messages are to be read. The rig supplies them."""
@@ -17,7 +20,7 @@ class Conventions(NamedTuple):
     @property
     def empty_range(self) -> float:
         """The range from which on a beam is empty, allowing for rounding."""
-        return self.no_return * (1 - 1e-4) if self.no_return and self.no_return > 0 else math.inf
+        return self.no_return * (1 - 1e-4) if self.no_return and self.no_return > LARGEST_CODE else math.inf
 
 
 PLAIN = Conventions()

@@ -47,7 +47,7 @@ class DepthCoding(NamedTuple):
         with np.errstate(all="ignore"):
             values = samples.astype(np.float32)
             if self.inverse:
-                gain, offset = np.float32(self.inverse)
+                gain, offset = map(np.float32, self.inverse)
                 return _readings_among(np.where(samples == 0, 0, gain / (values - offset)))
             if samples.dtype.kind == "u":
                 values[samples == _FULL] = 0  # saturated, or a driver's mark for "too far"

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry.transform import Floats
 from . import cdr, types
-from .conventions import PLAIN, Conventions
+from .conventions import LARGEST_CODE, PLAIN, Conventions
 from .points import Indices, PlanarPoints, Points
 
 # Some drivers write a constant just under range_max for an empty beam. Real returns there never repeat exactly.
@@ -40,6 +40,10 @@ class LaserScan:
             is_constant = 2 * counts.max() > len(beyond) and (counts.max() > 1 or values[0] == self._reach)
             return float(values[counts.argmax()]) if is_constant else np.inf
         zeros, nans = np.count_nonzero(ranges == 0), np.count_nonzero(np.isnan(ranges))
+        is_code = (ranges > 0) & (ranges < min(self._wire.range_min, LARGEST_CODE))
+        codes, counts = np.unique(ranges[is_code], return_counts=True)
+        if counts.max(initial=0) >= max(LEAST_REPEATS, zeros + 1, nans + 1):
+            return float(codes[counts.argmax()])
         return 0.0 if zeros > nans else np.nan if nans else None
 
     @property

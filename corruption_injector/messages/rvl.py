@@ -39,8 +39,8 @@ def encode_rvl(pixels: NDArray[np.uint16]) -> NDArray[np.uint8]:
 def _unpack(nibbles: NDArray[np.uint8], pixels: NDArray[np.uint16]) -> bool:
     """Fills zeroed pixels, and says whether the data held exactly that many."""
     done, readings_left, last, number, shift, expects_zeros = 0, 0, 0, 0, 0, True
-    for nibble in nibbles:
-        number |= (np.int64(nibble) & 7) << shift
+    for nibble in nibbles.astype(np.int8):
+        number |= (int(nibble) & 7) << shift
         shift += 3
         if shift > 33:
             return False
@@ -65,6 +65,7 @@ def _unpack(nibbles: NDArray[np.uint8], pixels: NDArray[np.uint16]) -> bool:
 @kernel
 def _pack(pixels: NDArray[np.uint16]) -> NDArray[np.uint8]:
     """The nibbles, padded to whole words."""
+    values = pixels.astype(np.int32)  # signed, so that steps can be negative
     numbers, count, at, last = np.empty(2 * len(pixels) + 4, np.int32), 0, 0, 0
     while at < len(pixels):
         start, head = at, count
@@ -72,7 +73,7 @@ def _pack(pixels: NDArray[np.uint16]) -> NDArray[np.uint8]:
             at += 1
         numbers[head], count = at - start, count + 2
         while at < len(pixels) and pixels[at] != 0:
-            step = np.int64(pixels[at]) - last
+            step = values[at] - last
             numbers[count] = 2 * step if step >= 0 else -2 * step - 1
             last, at, count = last + step, at + 1, count + 1
         numbers[head + 1] = count - head - 2

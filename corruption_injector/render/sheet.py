@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..geometry.transform import Floats
+from ..messages.depth import Depth
 from ..messages.picture import Picture
 from ..messages.points import Points
 
@@ -18,6 +19,7 @@ CELL_WIDTH, GAP, CAPTION_HEIGHT = 320, 4, 24
 SCAN_CELL_HEIGHT = 180
 BACKGROUND, INK, LOST, MOVED = (28, 24, 22), (235, 235, 235), (60, 60, 200), (40, 200, 255)
 SCAN_LEGEND = "grey: by intensity, red: gone, yellow: new"
+DEPTH_LEGEND = "blue: near, red: far, black: no reading"
 
 
 class Window(NamedTuple):
@@ -37,6 +39,17 @@ def image_cell(picture: Picture) -> Bgr:
     return np.broadcast_to(
         channels if picture.is_bgr else channels[..., ::-1], (*channels.shape[:2], 3)
     ).astype(np.uint8)
+
+
+def depth_cell(depth: Depth, clean: Depth) -> Bgr:
+    """On the clean image's scale. Pixels are picked and not mixed, as mixing would invent flying ones."""
+    height, width = depth.metres.shape
+    size = CELL_WIDTH, max(1, CELL_WIDTH * height // width)
+    small = cv2.resize(depth.metres, size, interpolation=cv2.INTER_NEAREST)
+    readings = clean.metres[~np.isnan(clean.metres)]
+    far = 1.1 * np.percentile(readings, 98) if len(readings) else 1
+    shades = np.clip(20 + 235 * np.nan_to_num(small) / far, 0, 255).astype(np.uint8)
+    return np.asarray(cv2.applyColorMap(shades, cv2.COLORMAP_TURBO) * ~np.isnan(small)[..., None], np.uint8)
 
 
 def scan_cell(points: Points, clean: Points, window: Window) -> Bgr:

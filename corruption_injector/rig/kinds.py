@@ -55,7 +55,7 @@ _DERIVED_WORDS = {
     Kind.SEMANTIC: r"(?<![a-z])(seg|segmentation|masks?|instances?|labels?)(?![a-z])",
     Kind.OTHER: r"confidence",
 }
-# A depth camera's other images often come in a depth image's encoding. Colour is no sign: depth is aligned to it.
+# A depth camera's other images often share its encoding. Colour is no sign, as depth is aligned to it.
 _NO_DISTANCE_WORDS = {
     Kind.DEPTH: r"depth(?!ai)|range|distance",
     Kind.OTHER: r"disparity|confidence|infra|(?<![a-z])(near)?ir(?![a-z])|intensity|amplitude|thermal|noise",

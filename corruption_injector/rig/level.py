@@ -9,13 +9,14 @@ from ..geometry.transform import IDENTITY, Floats, Transform
 from ..kernels import kernel, kernel_input
 from ..messages import codecs
 from ..messages.codecs import Decoded
-from ..messages.content import DepthImageError
+from ..messages.content import DepthImageError, NoDepthError
+from ..messages.depth_images import decode_depth
 from ..messages.message import Message
 from ..messages.object_list import ObjectList
 from ..messages.picture import Picture
 from ..messages.points import Beams, Indices, Points
 from .bit_depth import bits_used
-from .sensor import Kind, Sensor
+from .sensor import Kind, Sensor, rig_file_advice
 
 
 def decode_level(message: Message, sensor: Sensor) -> Decoded:
@@ -23,6 +24,15 @@ def decode_level(message: Message, sensor: Sensor) -> Decoded:
     if sensor.kind is Kind.DEPTH and codecs.content_of(message.stream) is Picture:
         raise DepthImageError(f"it is a depth image, by {sensor.why.get('kind', 'the rig')}")
     return levelled(codecs.decode(message, sensor.conventions), sensor)
+
+
+def decode_metres(message: Message, sensor: Sensor) -> Decoded:
+    """Decode a depth camera's image into metres."""
+    if sensor.kind is not Kind.DEPTH:
+        advice = rig_file_advice(message.topic, "kind: depth")
+        why = sensor.why.get("kind", "the rig")
+        raise NoDepthError(f"it is no depth image, by {why} (if it is one, {advice})")
+    return decode_depth(message, sensor.conventions)
 
 
 def levelled(decoded: Decoded, sensor: Sensor) -> Decoded:

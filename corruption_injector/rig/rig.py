@@ -50,6 +50,7 @@ class Rig:
         self._bodies: dict[tuple[object, ...], str] = {}
         self._mounts: dict[str, tuple[object, frozenset[str]]] = {}
         self._awaited_tf: set[str] = set()
+        self._worldless: set[str] = set()  # topics for which a fixed frame was waited for in vain
 
     def announce(self, streams: Iterable[Stream]) -> None:
         """Learn which topics exist, before their messages come."""
@@ -262,6 +263,22 @@ class Rig:
     def is_world(self, frame: str, topic: str = "") -> bool:
         """Whether a frame stands still while the robot moves, as map and odom do."""
         return frames.is_world(self.tf(topic, frame), frame)
+
+    def world_frame(self, topic: str, frame: str, *, may_wait: bool = False) -> str | None:
+        """Return the nearest frame above this one that stands still, or else the top of its tree.
+
+        None if tf has nothing above it. With `may_wait`, tf that has yet to come is an error.
+        """
+        tree = self.tf(topic, frame)
+        above = tree.lineage(frame)[1:]
+        if world := next((each for each in above if frames.is_world(tree, each)), None):
+            return world
+        # Odometry's edge may come after the first scan, and then the same walls would be drawn anew.
+        is_announced = any(each.is_tf and not each.is_static_tf for each in self._streams.values())
+        if may_wait and is_announced and topic not in self._worldless:
+            raise UnknownFactError(f"tf has no frame above '{frame}' that stands still")
+        self._worldless.add(topic)
+        return above[-1] if above else None
 
     def level_frame(self, frame: str, stamp: int, topic: str = "") -> Transform:
         """Return the transform to `frame` from axes at its origin whose z is up and whose x is forward.

@@ -17,6 +17,7 @@ from ..faults.reckoning import Reckoning
 from ..faults.registry import Fault, find_fault
 from ..faults.side_inputs import NOTHING
 from ..messages import types
+from ..messages.depth import Depth
 from ..messages.message import Message, Stream
 from ..messages.motion import ODOMETRY
 from ..messages.picture import Picture
@@ -117,6 +118,8 @@ class FaultSpec(Schedule):
             return True
         content = self.content_for(stream)
         if content is None or topic.endswith(_REFERENCE_SUFFIXES) or (kind := rig.kind(stream)).is_truth:
+            return False
+        if content is Depth and not rig.may_hold_depth(stream):
             return False
         if self.topic is not None:
             return fnmatchcase(topic, self.topic) or fnmatchcase(base_image_topic(topic), self.topic)

@@ -12,7 +12,7 @@ from corruption_injector.long_lived import long_lived
 from .score_options import class_map_option, class_option
 from .sweep_system import system_options
 
-SUITE_NAMES = ("quick", "timing", "lidar", "camera", "navigation", "all", "kitti-c", "nuscenes-c")
+SUITE_NAMES = ("quick", "timing", "lidar", "camera", "depth", "navigation", "all", "kitti-c", "nuscenes-c")
 REQUIREMENT_FAILED = 1
 
 comparison_options = options(

@@ -13,7 +13,9 @@ from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.errors import InputError
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
+from corruption_injector.messages.depth import Depth
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.picture import Picture
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import MOTION_KINDS, Kind
 from corruption_injector.runtime.injector import Injector
@@ -26,8 +28,8 @@ from .systems.system import UnappliedError, topics_to_read
 MESSAGES_TRIED = 2
 
 
-def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpec]:
-    """Yield a spec for each fault whose content these kinds of sensor have."""
+def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig, also: Collection[str] = ()) -> Iterator[FaultSpec]:
+    """Yield a spec for each fault whose content these kinds of sensor have, or that `also` names."""
     streams = [each.stream for each in bag.topics if bag.count([each])]
     sensors = [each for each in streams if rig.kind(each) in kinds]
     for fault in all_faults():
@@ -36,7 +38,9 @@ def candidates(kinds: Collection[Kind], bag: Bag, rig: Rig) -> Iterator[FaultSpe
             hit = [each for each in streams if spec.targets(each, rig) and not rig.kind(each).is_truth]
         except (InputError, ValidationError):  # it has no defaults
             continue
-        if Message in fault.handlers:  # on every sensor at once, a timing fault would leave them in step
+        if fault.name in also:
+            yield from [spec] * bool(hit)
+        elif Message in fault.handlers:  # on every sensor at once, a timing fault would leave them in step
             own = [each for each in sensors if each in hit and rig.sensor_topic(each.topic) == each.topic]
             yield from _one_each(spec, own)
         elif _is_navigation(spec):  # a filter's sensors fail one at a time
@@ -81,7 +85,7 @@ def _on_these(
     if hit and all(each in sensors or (is_camera and _is_calibration(each)) for each in hit):
         yield spec
         return
-    names = [each.topic for each in sensors if spec.model_copy(update={"topic": each.topic}).content_for(each)]
+    names = [each.topic for each in sensors if _can_change(spec, each, rig)]
     start, end = (os.path.commonprefix([name[::way] for name in names])[::way] for way in (1, -1))  # noqa: RUF071
     glob = f"{start}*{end}"
     shared = spec.model_copy(update={"topic": glob})
@@ -90,6 +94,13 @@ def _on_these(
         yield shared
     else:
         yield from _one_each(spec, [each for each in sensors if each.topic in names])
+
+
+def _can_change(spec: FaultSpec, stream: Stream, rig: Rig) -> bool:
+    content = spec.content_for(stream)
+    if content is Picture:
+        return rig.kind(stream) is not Kind.DEPTH
+    return rig.may_hold_depth(stream) if content is Depth else content is not None
 
 
 def _one_each(spec: FaultSpec, sensors: Sequence[Stream]) -> Iterator[FaultSpec]:

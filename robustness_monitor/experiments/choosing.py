@@ -39,11 +39,12 @@ def choose_faults(plan: SweepPlan, own: Scenario, lead_sensor: str | None) -> Ch
 
 def _applicable(plan: SweepPlan, notes: list[str]) -> list[FaultSpec]:
     """Those that apply to every recording, so that each figure is of them all."""
+    suite = SUITES[plan.suite or ""]
     specs: list[FaultSpec] | None = None
     causes: dict[str, list[str]] = {}
     for recording in plan.recordings:
         with _opened(plan, recording) as (bag, rig):
-            tried = list(candidates(SUITES[plan.suite or ""].kinds, bag, rig)) if specs is None else specs
+            tried = list(candidates(suite.kinds, bag, rig, suite.also)) if specs is None else specs
             specs = []
             for spec in tried:
                 if cause := why_not(spec, bag, rig):

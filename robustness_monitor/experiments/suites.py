@@ -17,6 +17,10 @@ _TIMING = (
     *("delay", "drop", "throttle", "outage", "stuck_frame", "temporal_misalignment"),
     *("reorder", "duplicate", "stamp_offset", "clock_drift"),
 )
+_INDOORS = (
+    *("depth_noise", "depth_holes", "flying_pixels", "depth_scale", "depth_blinding"),
+    *("glass", "mirror", "dark_surface"),
+)
 ALL_SEVERITIES = (1.0, 2.0, 3.0, 4.0, 5.0)
 
 
@@ -27,6 +31,7 @@ class Suite(NamedTuple):
     severities: tuple[float, ...] = ALL_SEVERITIES
     is_published: bool = False  # the benchmarks draw anew for each frame
     kinds: tuple[Kind, ...] = ()  # if given, it is every fault that applies to a bag's sensors of these kinds
+    also: tuple[str, ...] = ()  # beside those, wherever a bag has a sensor for them
 
     def specs(self, lead_sensor: str | None) -> list[FaultSpec]:
         """A timing fault on every topic at once would leave them in step, so it hits only `lead_sensor`."""
@@ -46,7 +51,8 @@ SUITES = {
     "timing": Suite(_TIMING),
     "lidar": Suite(kinds=(Kind.LIDAR,)),
     "camera": Suite(kinds=(Kind.CAMERA,)),
-    "navigation": Suite(kinds=MOTION_KINDS),
+    "depth": Suite(kinds=(Kind.DEPTH,)),
+    "navigation": Suite(kinds=MOTION_KINDS, also=_INDOORS),
     "all": Suite(kinds=tuple(kind for kind in Kind if kind.is_sensor)),
     "kitti-c": Suite(_KITTI_C, is_published=True),
     "nuscenes-c": Suite(

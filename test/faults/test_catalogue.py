@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from indoor_samples import FORMS, depth_message, depth_scene
 from numba.core.dispatcher import Dispatcher
 from samples import (
     CAMERA,
@@ -75,6 +76,8 @@ def run(name, severity, stream, data, size=(1, 1)):
         **({"frame": "lidar", "z": -1.73} if "shape" in fields else {}),
     }
     params = {key: value for key, value in wanted.items() if key in fields}
+    if stream == LASER and "shape" not in fields:
+        params.pop("reflectance", None)
     engine, records = engine_for(
         [{"type": name, "severity": severity, "topic": stream.topic, "params": params}]
     )
@@ -229,4 +232,7 @@ def check_warm_up():
         for encoding, (channels, dtype) in ENCODINGS.items():
             grey = 99 if np.dtype(dtype).itemsize == 1 else 1023  # which shows ten bits
             run(name, 4, CAMERA, image_bytes(np.full((30, 40, channels), grey, dtype), encoding), (40, 30))
+    for name in faults_on("depth"):
+        for form in FORMS:
+            run(name, 4, *depth_message(depth_scene(), form)[::2])
     assert compiled() == ready, compiled() - ready

@@ -52,11 +52,10 @@ def test_fog_wins_beyond_the_published_range(visibility, threshold):
     assert 4.4 < far < 4.9
 
 
-def test_fog_without_intensity_needs_an_assumed_reflectance():
+def test_fog_without_intensity_assumes_a_reflectance():
     data = cloud_bytes(random_points("realsense"))
     output, record = through("[{type: fog}]", LIDAR, data)
-    assert (output, record.outcome) == (data, "skipped")
-    assert "no intensity field" in record.reason
+    assert (len(output) < len(data), record.faults[0].draw["assumed_reflectance"]) == (True, 0.3)
     assert through("[{type: fog, severity: 5, params: {reflectance: 0.3}}]", LIDAR, data)[0] != data
 
 

@@ -36,6 +36,8 @@ OTHER_AXES = ("tilted", "inverted", "sideways", "in_map", "in_map_unnamed", "all
 ALONG_AXES = ("noise", "crosstalk", "sunlight")
 # The drive has no motion sensors, and their faults do not ask where a sensor is.
 FAULTS = [fault for fault in all_faults() if not fault.handlers.keys() & MOTION_NAMES.keys()]
+# Nor has it depth images or a laser scanner. test/faults/indoors puts those in disguise.
+FAULTS = [fault for fault in FAULTS if fault.applies_to not in (["depth"], ["scan"])]
 CASES = {fault.name: (fault.name, {}) for fault in FAULTS if "apply_to" not in fault.params.model_fields}
 CASES |= {
     "obstacle_in_map": ("ghost_obstacle", {"fixed_in": "map", "y": 3}),

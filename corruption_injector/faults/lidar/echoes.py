@@ -6,16 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ...geometry.transform import Floats
-from ...messages.content import UnsupportedContentError
 from ...messages.points import Points
 from ..context import Context
 from ..params import Params, setting
+
+# Of a surface whose intensity is not reported.
+ASSUMED_REFLECTANCE = 0.3
+# The weakest reflectance / range² that is detected: a white target at 120 m, as in LISA.
+POWER_FLOOR = 0.9 / 120.0**2
 
 
 class Reflecting(Params):
     """The parameters of faults that need a LiDAR's intensity."""
 
-    reflectance: float | None = setting(None, gt=0, le=1, about="Assumed for LiDARs that report no intensity")
+    reflectance: float | None = setting(
+        None, gt=0, le=1, about=f"Assumed for LiDARs that report no intensity. Unset: {ASSUMED_REFLECTANCE}"
+    )
 
 
 class Echoes(NamedTuple):
@@ -37,7 +43,13 @@ def read_echoes(points: Points, params: Reflecting, context: Context) -> Echoes:
     if points.intensity is not None and (full_scale := context.sensor.intensity_max):
         context.draw["intensity_max"] = full_scale
         return Echoes(points.intensity / np.float32(full_scale), full_scale)
-    if params.reflectance is None and len(points):
-        lack = "no intensity field" if points.intensity is None else "only zero intensities"
-        raise UnsupportedContentError(f"the message has {lack} (set the parameter reflectance to assume one)")
-    return Echoes(np.full(len(points), params.reflectance or 0, np.float32), None)
+    context.draw["assumed_reflectance"] = assumed = params.reflectance or ASSUMED_REFLECTANCE
+    return Echoes(np.full(len(points), assumed, np.float32), None)
+
+
+def transmittance(cosine: Floats, index: float) -> Floats:
+    """Fresnel's share of unpolarised light that crosses a surface from air, or back along the same path."""
+    inside = np.sqrt(1 - (1 - cosine**2) / index**2)
+    across = (cosine - index * inside) / (cosine + index * inside)
+    along = (index * cosine - inside) / (index * cosine + inside)
+    return 1 - (across**2 + along**2) / 2

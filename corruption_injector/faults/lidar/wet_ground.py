@@ -3,12 +3,11 @@
 import numpy as np
 
 from ...geometry.ground import ground_below
-from ...geometry.transform import Floats
 from ...messages.points import Points
 from ..context import Context, Fate
 from ..params import graded, setting
 from ..registry import fault
-from .echoes import Reflecting, read_echoes
+from .echoes import Reflecting, read_echoes, transmittance
 
 WATER_INDEX = 1.33
 TREAD_DEPTH_MM = 1.2  # the road is all wet once its texture is filled
@@ -38,7 +37,7 @@ def wet_ground(points: Points, params: WetGround, context: Context) -> Points | 
     )
 
     wet_share = params.depth / TREAD_DEPTH_MM
-    loss = (wet_share * (1 - _transmittance(_COSINES) ** 2)).astype(np.float32)
+    loss = (wet_share * (1 - transmittance(_COSINES, WATER_INDEX) ** 2)).astype(np.float32)
     strength = echoes.strength * (1 - loss.take(incidence) * is_ground)
     dry = echoes.strength[::16][is_ground[::16]]
     # Only what the water pushes under the floor is lost: weaker returns were evidently detectable.
@@ -46,11 +45,3 @@ def wet_ground(points: Points, params: WetGround, context: Context) -> Points | 
     is_lost = (strength < floor) & (echoes.strength >= floor)
     context.draw.update(sensor_height_m=height, lost=int(is_lost.sum()))
     return echoes.written(points, strength).select(~is_lost)
-
-
-def _transmittance(cosine: Floats) -> Floats:
-    """Fresnel's share of unpolarised light that crosses the water's surface, in either direction."""
-    inside = np.sqrt(1 - (1 - cosine**2) / WATER_INDEX**2)
-    across = (cosine - WATER_INDEX * inside) / (cosine + WATER_INDEX * inside)
-    along = (WATER_INDEX * cosine - inside) / (WATER_INDEX * cosine + inside)
-    return 1 - (across**2 + along**2) / 2

@@ -13,7 +13,7 @@ from ...messages.picture import Picture
 from ...messages.points import Points
 from ..camera.painting import MID_GREY, as_samples, brightest, on_each_channel
 from ..context import Context
-from ..lidar.echoes import Reflecting, read_echoes
+from ..lidar.echoes import ASSUMED_REFLECTANCE, POWER_FLOOR, Reflecting, read_echoes
 from ..params import graded, setting, shaping
 from ..registry import ANY_LIDAR, fault
 
@@ -70,7 +70,22 @@ def lidar_fog(points: Points, params: Fog, context: Context) -> Points:
     gains[in_fog] = peak_range / (ranges[in_fog] + context.rng.uniform(-1, 1, len(in_fog)))
     echo[in_fog] = fog_echo[in_fog]
     context.draw["scattered"] = len(in_fog)
-    return echoes.written(points.along_beams(gains), echo / np.float32(MODEL_FULL_SCALE))
+    fogged = echoes.written(points.along_beams(gains), echo / np.float32(MODEL_FULL_SCALE))
+    if echoes.full_scale is not None or params.reflectance is not None:
+        return fogged
+    is_lost = context.rng.random(len(points)) < _fading_chances(ranges, params.alpha)
+    is_lost[in_fog] = False
+    context.draw["lost"] = int(np.count_nonzero(is_lost))
+    return fogged.select(~is_lost)
+
+
+def _fading_chances(ranges: Floats, alpha: float) -> Floats:
+    """With no intensity to dim, fog shows in the returns that it takes under the sensor's floor.
+
+    Their reflectances are taken to lie above what the floor asks in clear air, by an exponential margin.
+    """
+    shortfall = POWER_FLOOR * ranges**2 * np.expm1(np.minimum(2 * alpha * ranges, 50))
+    return np.asarray(-np.expm1(-shortfall / ASSUMED_REFLECTANCE))
 
 
 @lru_cache(maxsize=64)

@@ -15,14 +15,13 @@ from ...messages.points import Indices, Points
 from ..camera.blur import falling_streak
 from ..camera.painting import as_samples, luma, on_each_channel, overcast, paint
 from ..context import Context
-from ..lidar.echoes import Reflecting, read_echoes
+from ..lidar.echoes import POWER_FLOOR, Reflecting, read_echoes
 from ..params import graded, setting, shaping
 from ..registry import ANY_LIDAR, fault
 from ..sampling import normal_quantiles, uniform_quantiles, with_noise
 
 RATES = (0.20, 0.73, 1.5625, 3.125, 7.29)
-MIN_RANGE, MAX_RANGE = 0.9, 120.0
-POWER_FLOOR = 0.9 / MAX_RANGE**2
+MIN_RANGE = 0.9
 BEAM_MM_PER_METRE = 3.0
 SMALLEST_MM = 0.05
 RANGE_ACCURACY = 0.09

@@ -1,7 +1,7 @@
 import { Refusal, get, post } from "./api.js";
 import { $, STALE_AFTER, brief, count, html, markAge, offer, say, show } from "./dom.js";
 
-const GROUPS = { cloud: "LiDAR", scan: "LiDAR", image: "Camera", objects: "Object lists", any: "Timing and delivery" };
+const GROUPS = { cloud: "LiDAR", scan: "Laser scanner", image: "Camera", depth: "Depth camera", objects: "Object lists", any: "Timing and delivery" };
 const MOTION = ["imu", "gnss", "odometry", "pose", "twist", "magnetometer", "range", "joints"];
 let catalogue, injector, changing = "";
 
@@ -61,7 +61,9 @@ const specOf = (id) => injector.specs.find((spec) => spec.id === id);
 const chosenFault = () => catalogue.faults.find((fault) => fault.name === $("#fault-type").value);
 
 function offerTopics() {
-  const kinds = (chosenFault()?.applies_to ?? []).filter((kind, _, all) => kind !== "tf" || !all.includes("odometry")); // tf goes with its odometry
+  const kinds = (chosenFault()?.applies_to ?? [])
+    .filter((kind, _, all) => kind !== "tf" || !all.includes("odometry")) // tf goes with its odometry
+    .map((kind) => (kind === "depth" ? "image" : kind)); // the two share a message type
   const suited = Object.entries(injector?.kinds ?? {}).filter(([, kind]) => kinds.includes("any") || kinds.includes(kind));
   const topics = new Set([...suited.map(([topic]) => topic), changing && specOf(changing)?.topic].filter(Boolean));
   offer($("#fault-topic"), [["", topics.size ? "All that it suits" : "None suits it"], ...[...topics].map((topic) => [topic, topic])]);

@@ -1,0 +1,1 @@
+"""Faults of depth cameras, on their images."""

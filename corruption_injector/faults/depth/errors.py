@@ -1,0 +1,95 @@
+"""Depths that are read wrongly: noise, a scale error, and flying pixels."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from ...geometry.transform import Floats
+from ...messages.depth import Depth
+from ..context import Context
+from ..params import Params, graded, setting, shaping
+from ..registry import fault
+from ..sampling import normal_quantiles, with_noise
+
+# A smaller step is taken for noise, which grows with the range.
+LEAST_STEP_SHARE = 0.05
+
+
+class DepthNoise(Params):
+    """Adds Gaussian noise that grows with the square of the depth."""
+
+    sigma: float = graded(0.002, 0.005, 0.01, 0.02, 0.05, unit="m", most=1, about="Standard deviation at 1 m")
+    exponent: float = setting(2.0, ge=0, le=3, about="It grows as the depth to this power. Triangulation: 2")
+    blur: float = setting(0.0, unit="px", ge=0, le=50, about="Smooths it by a Gaussian, and keeps its size")
+
+
+class DepthScale(Params):
+    """Multiplies every depth by a wrong scale factor."""
+
+    error: float = graded(
+        0.005, 0.01, 0.02, 0.05, 0.1, least=-0.99, most=10, about="Above 0, things seem farther"
+    )
+
+
+class FlyingPixels(Params):
+    """Puts pixels at the edges of objects in mid-air, between the object and what lies behind it."""
+
+    fraction: float = graded(0.1, 0.25, 0.5, 0.75, 1, most=1, about="The share of edge pixels that fly")
+    width: float = shaping(
+        1, 1, 2, 2, 3, unit="px", least=1, most=20, about="Of the band on each side of an edge"
+    )
+    step: float = setting(0.1, unit="m", gt=0, le=100, about="The least jump in depth that is an edge")
+
+
+@fault("depth_noise", DepthNoise, on=Depth)
+def depth_noise(depth: Depth, params: DepthNoise, context: Context) -> Depth:
+    """The error is in the disparity, as a real one is, so that no far pixel lands in front of the lens."""
+    metres = depth.metres
+    share = np.float32(params.sigma) * metres ** np.float32(params.exponent - 1)
+    with np.errstate(divide="ignore", over="ignore"):
+        return depth.with_metres(metres / (1 + share * _unit_noise(metres.shape, params.blur, context.rng)))
+
+
+@fault("depth_scale", DepthScale, on=Depth)
+def depth_scale(depth: Depth, params: DepthScale, context: Context) -> Depth:
+    return depth.with_metres(depth.metres * np.float32(1 + params.error))
+
+
+@fault("flying_pixels", FlyingPixels, on=Depth)
+def flying_pixels(depth: Depth, params: FlyingPixels, context: Context) -> Depth:
+    metres, width = depth.metres, round(params.width)
+    has_reading = ~np.isnan(metres)
+    is_edge = _edges_down(metres, params.step) | _edges_down(metres.T, params.step).T
+    band, window = (np.ones((2 * reach + 1,) * 2, np.uint8) for reach in (width - 1, width))
+    nearest = cv2.erode(np.where(has_reading, metres, np.float32(np.inf)), window)
+    farthest = cv2.dilate(np.where(has_reading, metres, np.float32(0)), window)
+    # Drawn for every pixel, so that an edge that one encoding rounds away shifts no other's draw.
+    chance, mix = context.rng.random((2, *metres.shape), np.float32)
+    flies = (cv2.dilate(is_edge.astype(np.uint8), band) > 0) & has_reading & (chance < params.fraction)
+    result = metres.copy()
+    result[flies] = nearest[flies] + mix[flies] * (farthest[flies] - nearest[flies])
+    context.draw["flying"] = int(np.count_nonzero(flies))
+    return depth.with_metres(result)
+
+
+def _edges_down(metres: Floats, step: float) -> NDArray[np.bool_]:
+    """The pixels on both sides of a jump from one row to the next.
+
+    Inverse depth is linear on a plane, so a floor seen at a slant has even jumps, and those are no edge.
+    """
+    above, below = metres[:-1], metres[1:]
+    least = np.maximum(np.float32(step), np.float32(LEAST_STEP_SHARE) * np.minimum(above, below))
+    slopes = np.pad(np.abs(1 / above - 1 / below), ((1, 1), (0, 0)), constant_values=np.nan)
+    is_jump = (np.abs(above - below) > least) & (slopes[1:-1] > 2 * np.fmin(slopes[:-2], slopes[2:]))
+    return np.pad(is_jump, ((0, 1), (0, 0))) | np.pad(is_jump, ((1, 0), (0, 0)))
+
+
+def _unit_noise(shape: tuple[int, ...], blur: float, rng: Generator) -> Floats:
+    margin = int(np.ceil(3 * blur))
+    noise = with_noise(np.zeros(np.add(shape, 2 * margin), np.float32), normal_quantiles(), 1, rng)
+    if not margin:
+        return noise
+    bell = cv2.getGaussianKernel(2 * margin + 1, blur)
+    taps = bell / np.linalg.norm(bell)
+    return np.asarray(cv2.sepFilter2D(noise, -1, taps, taps), np.float32)[margin:-margin, margin:-margin]
