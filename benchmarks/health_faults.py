@@ -62,6 +62,7 @@ def main() -> None:
         for each in all_faults()
         if (each.name not in REQUIRED if others else each.name in arguments.faults)
         and not (others and each.handlers.keys() & MOTION_NAMES.keys())
+        and not (others and each.applies_to in (["depth"], ["scan"]))
     ]
 
     found: dict[tuple[str, float], list[Episode]] = defaultdict(list)

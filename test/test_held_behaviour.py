@@ -115,7 +115,7 @@ def cloud_figures(cloud):
 
 
 def depth_figures(image):
-    millimetres = image.data.view("<u2").reshape(image.height, image.width).astype(float)
+    millimetres = image.data.reshape(image.height, -1)[:, : 2 * image.width].copy().view("<u2").astype(float)
     yield "readings", np.count_nonzero(millimetres)
     yield "depth", millimetres.mean()
     yield "roughness", np.abs(np.diff(millimetres)).mean()

@@ -145,7 +145,9 @@ def test_preview_draws_a_row_per_fault_and_sensor(cli, drive_bag, tmp_path):
 
 
 def test_the_docs_describe_every_fault_as_the_registry_does():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("faults.md", "navigation-faults.md"))
+    text = "".join(
+        (ROOT / "docs" / name).read_text() for name in ("faults.md", "navigation-faults.md", "indoor-faults.md")
+    )
     assert [
         fault.name
         for fault in all_faults()

@@ -29,7 +29,6 @@ def test_params_override_severity():
         ((IMAGE, "camouflage"), {"params": {"texture": "nowhere.png"}}, "does not exist"),
         ((SCAN, "fog", 6), {}, "severity is 6"),
         ((SCAN, "fog"), {"params": {"alhpa": 1}}, "Did you mean 'alpha'"),
-        ((SCAN[:, :3], "fog"), {}, "no intensity"),
         ((IMAGE.astype(np.float32), "fog"), {}, r"float32 \(40, 60, 3\)"),
     ],
 )

@@ -60,17 +60,18 @@ def depth_scale(depth: Depth, params: DepthScale, context: Context) -> Depth:
 def flying_pixels(depth: Depth, params: FlyingPixels, context: Context) -> Depth:
     metres, width = depth.metres, round(params.width)
     has_reading = ~np.isnan(metres)
-    is_edge = _edges_down(metres, params.step) | _edges_down(metres.T, params.step).T
+    is_edge = _edges_down(metres, params.step) | _edges_down(np.ascontiguousarray(metres.T), params.step).T
     band, window = (np.ones((2 * reach + 1,) * 2, np.uint8) for reach in (width - 1, width))
     nearest = cv2.erode(np.where(has_reading, metres, np.float32(np.inf)), window)
     farthest = cv2.dilate(np.where(has_reading, metres, np.float32(0)), window)
     # Drawn for every pixel, so that an edge that one encoding rounds away shifts no other's draw.
     chance, mix = context.rng.random((2, *metres.shape), np.float32)
-    flies = (cv2.dilate(is_edge.astype(np.uint8), band) > 0) & has_reading & (chance < params.fraction)
-    result = metres.copy()
-    result[flies] = nearest[flies] + mix[flies] * (farthest[flies] - nearest[flies])
-    context.draw["flying"] = int(np.count_nonzero(flies))
-    return depth.with_metres(result)
+    is_near_edge = cv2.dilate(is_edge.astype(np.uint8), band) > 0
+    flies = np.flatnonzero(is_near_edge & has_reading & (chance < params.fraction))
+    result, near = metres.copy(), nearest.take(flies)
+    result.put(flies, near + mix.take(flies) * (farthest.take(flies) - near))
+    context.draw["flying"] = len(flies)
+    return Depth(result)
 
 
 def _edges_down(metres: Floats, step: float) -> NDArray[np.bool_]:
@@ -78,11 +79,17 @@ def _edges_down(metres: Floats, step: float) -> NDArray[np.bool_]:
 
     Inverse depth is linear on a plane, so a floor seen at a slant has even jumps, and those are no edge.
     """
-    above, below = metres[:-1], metres[1:]
-    least = np.maximum(np.float32(step), np.float32(LEAST_STEP_SHARE) * np.minimum(above, below))
-    slopes = np.pad(np.abs(1 / above - 1 / below), ((1, 1), (0, 0)), constant_values=np.nan)
-    is_jump = (np.abs(above - below) > least) & (slopes[1:-1] > 2 * np.fmin(slopes[:-2], slopes[2:]))
-    return np.pad(is_jump, ((0, 1), (0, 0))) | np.pad(is_jump, ((1, 0), (0, 0)))
+    jumps = np.abs(metres[1:] - metres[:-1])
+    rows, columns = np.divmod(np.flatnonzero(jumps > step), metres.shape[1])
+    around = rows + np.arange(-1, 3)[:, None]
+    is_inside = (around >= 0) & (around < len(metres))
+    depths = np.where(is_inside, metres[around % len(metres), columns], np.float32(np.nan))
+    before, across, after = np.abs(np.diff(1 / depths, axis=0))
+    is_large = jumps[rows, columns] > LEAST_STEP_SHARE * depths[1:3].min(axis=0)
+    is_jump = is_large & (across > 2 * np.fmin(before, after))
+    is_edge = np.zeros(metres.shape, bool)
+    is_edge[around[1:3, is_jump], columns[is_jump]] = True
+    return is_edge
 
 
 def _unit_noise(shape: tuple[int, ...], blur: float, rng: Generator) -> Floats:

@@ -8,7 +8,7 @@ from ..context import Context
 from ..params import setting
 from ..registry import fault
 from .echoes import ASSUMED_REFLECTANCE, transmittance
-from .surfaces import Hits, Surface, hits_on, reflections
+from .surfaces import SurfaceHits, Surface, hits_on, reflections
 
 GLASS_INDEX = 1.5
 MIRROR_REFLECTANCE = 0.9
@@ -22,7 +22,7 @@ class Specular(Surface):
         2.0, unit="deg", ge=0, le=90, about="A beam this near to its normal comes straight back, and shows it"
     )
 
-    def glints(self, hits: Hits) -> Mask:
+    def glints(self, hits: SurfaceHits) -> Mask:
         return hits.cosines > np.cos(np.radians(self.glint))
 
 
@@ -74,7 +74,7 @@ def dark_surface(points: PlanarPoints, params: DarkSurface, context: Context) ->
     return _with_readings(points, hits, np.where(is_seen, hits.ranges, np.inf), echoes, context)
 
 
-def _behind(points: PlanarPoints, hits: Hits) -> tuple[Floats, Floats]:
+def _behind(points: PlanarPoints, hits: SurfaceHits) -> tuple[Floats, Floats]:
     """The range and the intensity of what each beam meets if it passes through."""
     ranges, echoes = np.full(len(hits.source), np.inf), np.zeros(len(hits.source))
     is_known = np.isin(hits.source, points.source) & ~hits.replaces
@@ -85,7 +85,7 @@ def _behind(points: PlanarPoints, hits: Hits) -> tuple[Floats, Floats]:
     return ranges, echoes
 
 
-def _in_mirror(points: PlanarPoints, hits: Hits, context: Context) -> tuple[Floats, Floats]:
+def _in_mirror(points: PlanarPoints, hits: SurfaceHits, context: Context) -> tuple[Floats, Floats]:
     """The length of each beam's whole path if it is mirrored, and the intensity of what it ends on."""
     onward, rows = reflections(points, hits, context)
     echoes = np.zeros(len(rows)) if points.intensity is None or not len(points) else points.intensity[rows]
@@ -93,7 +93,7 @@ def _in_mirror(points: PlanarPoints, hits: Hits, context: Context) -> tuple[Floa
 
 
 def _with_glints(
-    points: PlanarPoints, hits: Hits, ranges: Floats, echoes: Floats, params: Specular, context: Context
+    points: PlanarPoints, hits: SurfaceHits, ranges: Floats, echoes: Floats, params: Specular, context: Context
 ) -> PlanarPoints:
     glints, full_scale = params.glints(hits), context.sensor.intensity_max or 0
     return _with_readings(
@@ -102,7 +102,7 @@ def _with_glints(
 
 
 def _with_readings(
-    points: PlanarPoints, hits: Hits, ranges: Floats, echoes: Floats, context: Context
+    points: PlanarPoints, hits: SurfaceHits, ranges: Floats, echoes: Floats, context: Context
 ) -> PlanarPoints:
     """With these beams' readings replaced. An infinite range is no return."""
     is_return, had_return = np.isfinite(ranges), np.isin(hits.source, points.source)

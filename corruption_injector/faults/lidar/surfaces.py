@@ -19,7 +19,7 @@ PANE_THICKNESS = 0.1
 # Neighbouring returns lie on one surface if a wall at up to 87 degrees would put them so far apart.
 MOST_SLANT, RANGE_NOISE, MOST_SWEEP = 20.0, 0.05, np.radians(3)
 # A surface's direction is taken over this length to either side, since range noise swamps a shorter one.
-NORMAL_SPAN = 0.15
+NORMAL_SPAN = 0.3
 LEAST_BOUNCE = 0.1
 
 
@@ -59,7 +59,7 @@ class Surface(Params):
         return Needs(anchor=Anchor(self.frame, self.fixed_in if self.frame else fixed), max_wait=self.max_wait)
 
 
-class Hits(NamedTuple):
+class SurfaceHits(NamedTuple):
     """The beams that meet the material. Vectors are in the sensor's level frame."""
 
     source: Indices  # each beam's entry in the message
@@ -73,11 +73,11 @@ class Hits(NamedTuple):
         """Of the angles of incidence."""
         return np.minimum(np.abs(np.einsum("ij,ij->i", self.rays, self.normals)), 1)
 
-    def select(self, keep: Mask) -> "Hits":
-        return Hits._make(each[keep] for each in self)
+    def select(self, keep: Mask) -> "SurfaceHits":
+        return SurfaceHits._make(each[keep] for each in self)
 
 
-def hits_on(points: PlanarPoints, params: Surface, context: Context) -> Hits:
+def hits_on(points: PlanarPoints, params: Surface, context: Context) -> SurfaceHits:
     to_sensor = context.side_inputs.anchored().to_sensor
     if params.x is None:
         return _on_drawn_walls(points, params, to_sensor, context)
@@ -86,7 +86,7 @@ def hits_on(points: PlanarPoints, params: Surface, context: Context) -> Hits:
     return _on_pane(points, pane, params.width)
 
 
-def reflections(points: PlanarPoints, hits: Hits, context: Context) -> tuple[Floats, Indices]:
+def reflections(points: PlanarPoints, hits: SurfaceHits, context: Context) -> tuple[Floats, Indices]:
     """Return how far each mirrored beam goes on, or infinity, and the return that lies where it ends.
 
     It is traced in the scan's plane, against the outline that this scan shows.
@@ -102,7 +102,9 @@ def reflections(points: PlanarPoints, hits: Hits, context: Context) -> tuple[Flo
     return lengths, walls[met] if len(walls) else met
 
 
-def _on_drawn_walls(points: PlanarPoints, params: Surface, to_sensor: Transform, context: Context) -> Hits:
+def _on_drawn_walls(
+    points: PlanarPoints, params: Surface, to_sensor: Transform, context: Context
+) -> SurfaceHits:
     """The floor plan is a grid, turned at random so that no wall runs along its lines. All lasers share it."""
     turn, *shift = context.episode_rng("grid").random(3)
     grid = to_sensor @ Transform.from_yaw(turn * np.pi / 2, (*np.multiply(shift, params.size), 0))
@@ -111,11 +113,11 @@ def _on_drawn_walls(points: PlanarPoints, params: Surface, to_sensor: Transform,
     draws = [unit_draw(draw_key(context.episode_key, int(each.real), int(each.imag))) for each in squares]
     ranges = points.ranges
     rays = points.xyz / ranges[:, None]
-    everywhere = Hits(points.source, rays, ranges, _normals(points, rays), np.ones(len(points), bool))
+    everywhere = SurfaceHits(points.source, rays, ranges, _normals(points, rays), np.ones(len(points), bool))
     return everywhere.select(np.array(draws)[square_of] < params.fraction)
 
 
-def _on_pane(points: PlanarPoints, pane: Transform, width: float) -> Hits:
+def _on_pane(points: PlanarPoints, pane: Transform, width: float) -> SurfaceHits:
     assert points.beams is not None
     normal, across, _ = pane.rotation.T
     ends = pane.apply(np.array([[0, -width / 2, 0], [0, width / 2, 0]]))
@@ -127,7 +129,7 @@ def _on_pane(points: PlanarPoints, pane: Transform, width: float) -> Hits:
         ranges = (pane.translation @ normal) / (rays @ normal)
         is_within = np.abs(ranges * (rays @ across) - pane.translation @ across) <= width / 2
         behind = (seen - ranges) * np.abs(rays @ normal)
-    hits = Hits(source, rays, ranges, np.broadcast_to(normal, rays.shape), behind <= PANE_THICKNESS)
+    hits = SurfaceHits(source, rays, ranges, np.broadcast_to(normal, rays.shape), behind <= PANE_THICKNESS)
     return hits.select((ranges > 0) & is_within & (behind >= -PANE_THICKNESS))
 
 

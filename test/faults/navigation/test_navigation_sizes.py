@@ -146,6 +146,12 @@ def test_wander_has_its_sigma_and_twice_that_upwards():
     assert np.std([east_north_up(each, origin) for each in out], axis=0) == pytest.approx([4, 4, 8], rel=0.1)
 
 
+def test_wander_forgets_at_its_correlation_time():
+    out = readings("[{type: gnss_wander, params: {correlation_time: 0.5}}]", series(fix, 400, 0.5))
+    errors = np.array([east_north_up(each, fields(fix(0))) for each in out]) / (4, 4, 8)
+    assert np.corrcoef(errors[1:].ravel(), errors[:-1].ravel())[0, 1] == pytest.approx(1 / math.e, abs=0.07)
+
+
 def test_the_fix_is_lost_for_its_share_of_the_time_in_spells():
     out = readings("[{type: gnss_fix_loss, severity: 2}]", series(fix, 160, 0.25))
     is_lost = np.array([each.status.status == -1 for each in out])
@@ -154,10 +160,10 @@ def test_the_fix_is_lost_for_its_share_of_the_time_in_spells():
     assert [math.isnan(each.latitude) for each in out] == is_lost.tolist()
 
 
-def through_handler(name, message, count=400):
+def through_handler(name, message, count=400, **overrides):
     """Many draws, without the engine's cost."""
     fault = find_fault(name)
-    handler, params = fault.handlers[message.msgtype], fault.params.at(3, {})
+    handler, params = fault.handlers[message.msgtype], fault.params.at(3, overrides)
     return [handler(fields(message), params, Context(draw_key(START, each), "0")) for each in range(count)]
 
 
@@ -178,6 +184,12 @@ def test_each_gaussian_noise_has_its_sigma():
     )
     out = readings("[{type: joint_speed_noise}]", series(joints, 300))
     assert np.std([each.velocity for each in out], axis=0) == pytest.approx([0.1] * 2, rel=0.12)
+
+
+def test_the_turn_rates_noise_has_its_own_sigma():
+    twists = through_handler("twist_noise", odometry(0), yaw_rate_sigma=0.3)
+    turn_rates = [xyz(each.twist.twist.angular) for each in twists]
+    assert np.std(turn_rates, axis=0) == pytest.approx([0, 0, 0.3], rel=0.1)
 
 
 def test_wrong_echoes_hit_their_share():
