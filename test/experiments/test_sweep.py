@@ -470,7 +470,8 @@ def test_the_open_suites_take_every_fault_that_applies_to_their_sensors(drive_ba
             hit = {rig.kind(each) for spec in specs.values() for each in rig.streams if spec.targets(each, rig)}
             assert {each for each in hit if each.is_sensor} == {kind}
     types_of = [{spec.type for spec in each.values()} for each in (lidar, camera, everything)]
-    assert types_of[2] == {each.name for each in all_faults() if each.handlers.keys() <= CONTENT_NAMES.keys()}
+    outdoors = [each for each in all_faults() if each.applies_to not in (["depth"], ["scan"])]
+    assert types_of[2] == {each.name for each in outdoors if each.handlers.keys() <= CONTENT_NAMES.keys()}
     assert (types_of[0] | types_of[1] < types_of[2], camera["fog"].topic) == (True, "/camera/*t/image_raw")
     assert lidar["spatial_misalignment"].params == {"apply_to": "data"}
     with open_bag(write_scans(tmp_path / "bare", is_labelled=False)) as bag:
