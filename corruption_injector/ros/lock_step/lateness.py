@@ -12,7 +12,7 @@ MARGIN = 0.1
 PROBES = 3  # waits in vain, after which an input is known not to bring an output on
 MOST_SURPRISES = 3
 LONGEST_GUESS = 1.0  # of the time that an answer took, where its stamp does not tell
-ALARM_HOLD = 1.2  # longer than the usual period of diagnostics
+TIMER_HOLD = 1.2  # longer than the period of a usual wall-clock timer, such as that of diagnostics
 LAST_HOLD = 5.0
 MOST_BACKLOG, STAMPS_KEPT = 50, 2000
 
@@ -23,14 +23,18 @@ Hold = Callable[[str, float], list[Message]]
 class LateAnswers:
     """The part of lock-step for work that neither the scheduler nor a ping shows.
 
-    An answer with the stamp of the message just sent is in time. Any other makes its output suspect, and the
-    clock is then held after each input, to see whether the output comes meanwhile.
+    An answer with the stamp of the message just sent is in time. Any other makes its output suspect, and so
+    does a skipped message, since a wall-clock timer can fire during a step by chance. The clock is then held
+    after each input, to see whether the output comes meanwhile.
     """
 
     def __init__(self, habits: Habits, outputs: Collection[str], alarms: Collection[str], hold: Hold) -> None:
         self.has_missed = False  # the clock has moved on without an answer that was on its way
         self._habits, self._outputs, self._alarms, self._hold = habits, outputs, alarms, hold
-        self._started = time.monotonic()
+        self._started = self._step_ended = time.monotonic()
+        self._first_suspects = set(habits.late)
+        self._heard_count = Counter[str]()
+        self._answered: defaultdict[str, set[str]] = defaultdict(set)  # by output, inputs answered in time
         self._heard_at: dict[str, float] = {}
         self._sent: dict[int | None, tuple[str, float]] = {}  # by stamp, the sensor and the moment
         self._sent_count = Counter[str]()
@@ -44,6 +48,7 @@ class LateAnswers:
 
     def after(self, sent: Message | None, heard: Sequence[Message], *, is_sensor: bool) -> None:
         """Take what came of a step that sent a message, or only the clock, and wait for what may follow."""
+        self._step_ended = time.monotonic()
         if sent and is_sensor:
             self._sent_count[sent.topic] += 1
             self._sent[sent.stamp or 0] = sent.topic, time.monotonic()
@@ -58,8 +63,11 @@ class LateAnswers:
                 self._came_unproven(output, sent, own[0])
             elif sent and not own:
                 self._await(output, sent.topic)
+            elif sent and is_sensor:
+                self._answered[output].add(sent.topic)
             if own:
                 self._heard_at[output] = time.monotonic()
+                self._heard_count[output] += 1
 
     def finish(self) -> None:
         """Make sure that nothing was still on its way, and note the outputs that were never late."""
@@ -68,10 +76,21 @@ class LateAnswers:
             if output not in (*self._heard_at, *self._alarms) and self._hold(output, LAST_HOLD):
                 habits.late[output] = Lateness(_patience(time.monotonic() - self._started))
                 self.has_missed = True
+            elif self._is_untested(output):
+                habits.late.setdefault(output, Lateness(MARGIN))
+                self.has_missed = True
         for output, late in () if self.has_missed else list(habits.late.items()):
             if not (late.triggers or late.ticks):
                 del habits.late[output]
                 habits.timely.append(output)
+
+    def _is_untested(self, output: str) -> bool:
+        """Whether an output began so near the end that none of the messages it skipped was waited for."""
+        late = self._habits.late.get(output)
+        if output in (*self._first_suspects, *self._alarms) or (late and (late.silences or late.triggers)):
+            return False
+        has_skipped = not self._unwaited[output].isdisjoint(self._sent_count)
+        return has_skipped and 0 < self._heard_count[output] < PROBES
 
     def _came_unproven(self, output: str, sent: Message | None, answer: Message) -> None:
         late = self._habits.late.get(output)
@@ -95,7 +114,7 @@ class LateAnswers:
         return now - max(sent_at, self._heard_at.get(answer.topic, self._started))
 
     def _test_alarm(self, output: str) -> None:
-        if self._hold(output, ALARM_HOLD):
+        if self._hold(output, TIMER_HOLD):
             self._habits.late[output], self.has_missed = Lateness(0, ticks=True), True
         else:
             self._habits.timely.append(output)
@@ -113,12 +132,17 @@ class LateAnswers:
             late.triggers = [*{self._sent[each][0] for each in stamps if each in self._sent}]
 
     def _await(self, output: str, topic: str) -> None:
+        is_learning = not self._habits.is_known and topic in self._sent_count
+        if is_learning and topic in self._answered[output] and output not in self._alarms:
+            self._habits.late.setdefault(output, Lateness(MARGIN))
         late = self._habits.late.get(output)
         if late is None or (topic not in late.triggers and late.silences.get(topic, 0) >= PROBES):
             self._unwaited[output].add(topic)
             return
         started = time.monotonic()
-        if not self._hold(output, late.patience):
+        # Until one wait has been in vain, each outlasts a timer. The outputs share that time.
+        least = self._step_ended + TIMER_HOLD - started if is_learning and topic not in late.silences else 0
+        if not self._hold(output, max(late.patience, least)):
             late.silences[topic] = late.silences.get(topic, 0) + 1
             return
         self._heard_at[output] = time.monotonic()
