@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile
 from ..errors import InputError
-from ..messages import types
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
 from ..messages.picture import Picture
@@ -25,9 +24,8 @@ class FaultedBag:
         self.keep_scenario, self.copy = out.keep_scenario, out.write_all
         self._clean, self._out, self._ledger = clean, out, ledger
         self._copies: dict[Stream, Topic] = {}
-        self._seal = Seal(
-            earlier=tuple(each.name for each in clean.topics if each.msgtype in types.OBJECT_TYPES)
-        )
+        self._seal = Seal()
+        self._seal.note_earlier(clean.topics)
         self._end = clean.end
         ledger.open()
         for topic in clean.topics:

@@ -59,6 +59,11 @@ class RecordedLedger:
         return {name for name in self._seal.earlier if not name.startswith(f"{CLEAN_PREFIX}/")}
 
     @property
+    def earlier_poses(self) -> set[str]:
+        """The same, of the topics that hold poses."""
+        return set(self._seal.earlier_poses)
+
+    @property
     def faulted_sensors(self) -> set[str]:
         """The faulted topics that a detector may have read: all but the object lists."""
         lists = {each.name for each in self._bag.topics if each.msgtype in types.OBJECT_TYPES}

@@ -1,12 +1,15 @@
-"""What `corrupt` notes at the end of a bag: how long its ledger is, and which object lists are older."""
+"""What `corrupt` notes at the end of a bag: how long its ledger is, and which results are older."""
+
+from collections.abc import Sequence
 
 from ..engine.ledger import LEDGER_FILE
-from ..messages import types
+from ..messages import motion, types
 from ..messages.message import Stream
 from ..messages.topic_names import LEDGER_TOPIC
 from ..messages.versioned import VersionedJson
 from ..scenario.model import SCENARIO_FILE
 from .reader import Bag
+from .topic import Topic
 
 SEAL_STREAM = Stream("/injector/seal", types.STRING, has_header=False)
 
@@ -17,6 +20,11 @@ class Seal(VersionedJson):
     records: int = 0
     has_latched: bool = False  # some record holds until the next, so the loss of one has no end
     earlier: tuple[str, ...] = ()  # the object lists that the clean bag had already
+    earlier_poses: tuple[str, ...] = ()  # and its topics of poses
+
+    def note_earlier(self, topics: Sequence[Topic]) -> None:
+        self.earlier = tuple(each.name for each in topics if each.msgtype in types.OBJECT_TYPES)
+        self.earlier_poses = tuple(each.name for each in topics if each.msgtype in motion.TRAJECTORY_TYPES)
 
 
 def read_seal(bag: Bag) -> Seal:
@@ -32,6 +40,5 @@ def read_seal(bag: Bag) -> Seal:
                 seal.has_latched |= b'"latched":true' in line
     if (ledger := bag.get(LEDGER_TOPIC)) and (bag.path / SCENARIO_FILE).is_file():
         # `corrupt` lists the clean bag's topics before the ledger, and later commands add theirs after it.
-        before = bag.topics[: bag.topics.index(ledger)]
-        seal.earlier = tuple(each.name for each in before if each.msgtype in types.OBJECT_TYPES)
+        seal.note_earlier(bag.topics[: bag.topics.index(ledger)])
     return seal

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from ..durations import SECOND
 from ..errors import InputError
 from ..faults.reckoning import Reckoning, as_draw
+from ..faults.registry import find_fault
 from ..geometry.transform import IDENTITY, Transform
 from ..messages.codecs import read_fields
 from ..messages.message import Message, Stream
@@ -18,6 +20,7 @@ from ..messages.motion import ODOMETRY, transform_of
 from ..messages.transforms import Edge, Transforms
 from ..rig.frames import is_named_body
 from ..rig.rig import Rig
+from .ledger import FaultEntry
 from .planning import PlannedFault
 
 READINGS_KEPT = 1000
@@ -140,6 +143,14 @@ class Odometers:
         if fitting and self._sources.get(key) not in fitting:  # of several, the nearest is its likely source
             self._sources[key] = min(fitting, key=lambda each: _distance(edge, *fitting[each]))
         return fitting[self._sources[key]] if fitting else None
+
+
+def is_aftermath(entry: FaultEntry) -> bool:
+    """Whether a wheel fault only carried on the error that its episode had left."""
+    with suppress(InputError, ValidationError):  # a fault of the user's, which is not installed here
+        kind = find_fault(entry.type).params
+        return issubclass(kind, Reckoning) and not kind.model_validate(entry.params).has_effect
+    return False
 
 
 def _reckons(step: PlannedFault) -> bool:

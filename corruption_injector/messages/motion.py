@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry.transform import Floats, Transform
+from . import types
 
 IMU = "sensor_msgs/msg/Imu"
 FIX = "sensor_msgs/msg/NavSatFix"
@@ -19,6 +20,9 @@ POSE = "geometry_msgs/msg/PoseWithCovarianceStamped"
 TWIST = "geometry_msgs/msg/TwistWithCovarianceStamped"
 BARE_POSE = "geometry_msgs/msg/PoseStamped"
 BARE_TWIST = "geometry_msgs/msg/TwistStamped"
+PATH = "nav_msgs/msg/Path"
+TRANSFORM = "geometry_msgs/msg/TransformStamped"
+TRAJECTORY_TYPES = (ODOMETRY, BARE_POSE, POSE, TRANSFORM, PATH, FIX, types.TF_MESSAGE)
 WITH_POSE = (ODOMETRY, POSE, BARE_POSE)
 WITH_TWIST = (ODOMETRY, TWIST, BARE_TWIST)
 # As `list` and the dashboard call them.

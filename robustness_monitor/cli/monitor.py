@@ -53,6 +53,9 @@ def _topics(flag: str, name: str, about: str) -> Any:
 @click.option("--labels", metavar="TOPIC", help="The ground truth (default /labels, or with --clean, none).")
 @_topics("--detections", "detections", "What to score (default /detector/detections). Repeat it for several.")
 @click.option("--clean", metavar="TOPIC", help="The same detector's output on clean data, to compare with.")
+@click.option("--trajectory", metavar="TOPIC", help="Score these poses, or an edge such as /tf@map:base_link.")
+@click.option("--truth", metavar="TOPIC", help="The true poses. Without any, give --clean.")
+@click.option("--truth-frame", metavar="FRAME", help="The robot's frame that the true poses follow.")
 @click.option("--ledger", metavar="TOPIC", help="The injector's ledger (default /injector/ledger).")
 @_topics("--sensor", "sensors", "An injector input that the detector reads. Faults on others do not count.")
 @class_option("A class to score (default car).")
@@ -63,7 +66,11 @@ def _topics(flag: str, name: str, about: str) -> Any:
     help="Give this benchmark's figures as well.",
 )
 @_topics("--camera-info", "camera_infos", "For 2D detections: their camera's, if not the one with their frame.")
-@click.option("--frame", metavar="FRAME", help="The frame that ranges count from (default: the LiDAR's).")
+@click.option(
+    "--frame",
+    metavar="FRAME",
+    help="The frame that ranges count from (default: the LiDAR's), or that --trajectory follows.",
+)
 @rig_option
 @click.option("--scan", metavar="TOPIC", help="A clean scan. Labels without a point in it are not wanted.")
 @click.option("--match-distance", type=POSITIVE, help="Metres between centres that still match (default 2).")
@@ -106,7 +113,7 @@ def monitor(
 ) -> None:
     """Score detections, per fault, against labels or against the same detector on clean data.
 
-    It runs live, or over bags. Given a run folder, it shows that run.
+    With --trajectory it scores poses. It runs live, or over bags. Given a run folder, it shows that run.
     """
     from ..monitor.run_folder import check_run_folder, is_run, read_summary
 
@@ -150,6 +157,7 @@ def _settings(given: dict[str, Any]) -> MonitorSettings:
     from ..monitor.settings import MonitorSettings
     from ..scoring.matching import Rules
 
+    given |= _pose_settings(given)
     rules = {
         name: given.pop(name) for name in given.keys() & {"classes", "match_distance", "max_range", "min_score"}
     }
@@ -165,6 +173,27 @@ def _settings(given: dict[str, Any]) -> MonitorSettings:
     return MonitorSettings(**given, rules=Rules(**rules))
 
 
+def _pose_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Take the trajectory's options out of `given`. Detections are scored beside it only if some are named."""
+    from ..monitor.settings import PoseSource
+    from ..scoring.files.trajectory import split_source
+
+    found: dict[str, Any] = {}
+    if "trajectory" in given and not given.keys() & {"detections", "labels"}:
+        found["detections"] = ()
+        if "clean" in given and "truth" in given:
+            raise InputError("A trajectory has one reference. Give --truth or --clean.")
+        if "clean" in given:
+            given["truth"] = given.pop("clean")
+    frames = {"truth": given.pop("truth_frame", "")}
+    if frames["truth"] and "truth" not in given:
+        raise InputError("--truth-frame goes with --trajectory and its reference.")
+    frames["trajectory"] = given.pop("frame", "") if "detections" in found else given.get("frame", "")
+    for name in given.keys() & frames.keys():
+        found[name] = PoseSource(*split_source(given[name]), frames[name].lstrip("/") or None)
+    return found
+
+
 def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile, out: Path | None) -> Report:
     from corruption_injector.bags.reader import open_bag
     from corruption_injector.datasets.convert import listed_bags
@@ -177,6 +206,8 @@ def _monitor_bags(paths: Sequence[Path], settings: MonitorSettings, rig: RigFile
     if settings.sync:
         raise InputError("--sync runs a live synchroniser. Play the bag with `sensor-faults play` instead.")
     bags = [bag for path in paths for bag in listed_bags(path)]
+    if settings.trajectory and len(bags) > 1:
+        raise InputError("A trajectory is scored over one bag at a time. A sweep pools several.")
     for path in bags if out else ():  # before an earlier run is replaced
         with open_bag(path) as bag:
             check_bag(bag, settings)

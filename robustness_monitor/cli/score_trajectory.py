@@ -132,9 +132,11 @@ def _step(text: str, all_pairs: bool, along_reference: bool) -> RpeStep:
 
 def _read(path: Path, source: str | None, frame: str | None, flag: str, notes: list[str]) -> Trajectory:
     from corruption_injector.bags.reader import open_bag
+    from corruption_injector.bags.recorded_ledger import RecordedLedger
     from corruption_injector.bags.storage.files import is_recording
     from corruption_injector.files import require_path
 
+    from ..monitor.stale_lists import refuse_stale_poses
     from ..scoring.files.trajectory import read_trajectory, split_source, trajectory_of
 
     require_path(path, "trajectory")
@@ -145,6 +147,8 @@ def _read(path: Path, source: str | None, frame: str | None, flag: str, notes: l
             topics = [bag.find(name)]
             if topics[0].stream.is_tf and (static := bag.get(f"{name}_static")):
                 topics.append(static)
+            if flag == "--topic":
+                refuse_stale_poses(bag, RecordedLedger(bag), topics[0].name, [topics[0].name])
             found = trajectory_of(bag.messages(topics), edge)
     elif source:
         raise InputError(f"{flag} is for bags, and '{path}' is not one.")
@@ -154,9 +158,9 @@ def _read(path: Path, source: str | None, frame: str | None, flag: str, notes: l
 
 
 def _only_topic(bag: Bag, flag: str) -> Topic:
-    from ..scoring.files.trajectory import POSE_TYPES
+    from corruption_injector.messages.motion import TRAJECTORY_TYPES
 
-    topics = [each for each in bag.topics if each.msgtype in POSE_TYPES and not each.stream.is_static_tf]
+    topics = [each for each in bag.topics if each.msgtype in TRAJECTORY_TYPES and not each.stream.is_static_tf]
     topics = [each for each in topics if not each.stream.is_tf] or topics
     if not topics:
         raise InputError(f"'{bag.path}' has no topic with poses, fixes or tf.")

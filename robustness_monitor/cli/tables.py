@@ -18,7 +18,7 @@ from corruption_injector.counting import counted
 from .figures import figure_table, interval_text, number
 
 if TYPE_CHECKING:
-    from ..monitor.monitor_report import Details, DetectorReport, Report
+    from ..monitor.monitor_report import Details, DetectorReport, Report, TrajectoryReport
 
 BAR_WIDTH = 10
 EPISODES_SHOWN = 20
@@ -61,6 +61,8 @@ def print_report(report: Report) -> None:
                 if table.row_count:
                     out.print(table)
             _print_whole_run(report, detector, detector.run)
+    if report.trajectory:
+        _print_trajectory(report.trajectory)
     if report.sync:
         say(_pairs(report))
     print_caveats(report)
@@ -76,6 +78,7 @@ def print_caveats(report: Report) -> None:
 def _live_view(report: Report) -> Group:
     """With several detectors, whole tables would not fit on a screen."""
     tables = [_conditions(report, detector) for detector in report.detectors[:1]]
+    tables += [_pose_conditions(report.trajectory)] if report.trajectory else []
     caveats = [Text(text, style="yellow") for text in _caveats(report)]
     return Group(*tables, Text(_status(report), style="bold"), *caveats)
 
@@ -169,6 +172,28 @@ def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> 
         print_stored(report.protocol, run.protocol)
 
 
+def _pose_conditions(trajectory: TrajectoryReport) -> Table:
+    since = "" if trajectory.anchor == "world" else ", both from their first pose"
+    title = f"{trajectory.topic} against {trajectory.truth}{since}"
+    table = figure_table(title, "condition", "seconds", "covered", "position error (m)", "RPE (m)")
+    for each in trajectory.conditions:
+        errors = number(each.position_error, ".3f"), number(each.rpe, ".4f")
+        table.add_row(Text(each.name), number(each.seconds, ".1f"), number(each.coverage, ".0%"), *errors)
+    if unknown := sum(trajectory.unknown.values()):
+        table.add_row(Text("unknown", style="yellow"), number(unknown, ".1f"), *"---")
+    return table
+
+
+def _print_trajectory(trajectory: TrajectoryReport) -> None:
+    out.print(_pose_conditions(trajectory))
+    if trajectory.unreached:
+        say(f"Not tested, as they do not reach it: {', '.join(trajectory.unreached)}.")
+    if run := trajectory.run:
+        figures = ("ATE", run.ate, "m"), ("RPE", run.rpe, "m"), ("drift", run.drift, "%")
+        parts = [f"{name} {value:.4f} {unit}" for name, value, unit in figures if value is not None]
+        say(f"The whole run: {', '.join([*parts, f'{run.coverage:.0%} covered'])}.")
+
+
 def _pairs(report: Report) -> str:
     assert report.sync
     heard = " and ".join(f"{count} messages on {topic}" for topic, count in report.sync.messages.items())
@@ -176,6 +201,15 @@ def _pairs(report: Report) -> str:
 
 
 def _status(report: Report) -> str:
+    poses = report.trajectory and report.trajectory.window
+    if not poses:
+        return _detectors_status(report) if report.detectors else f"{report.elapsed:5.1f}s  no recent poses."
+    start = _detectors_status(report) if report.detectors else f"{report.elapsed:5.1f}s  {report.current:<18}"
+    errors = f"position error {number(poses.position_error, '.3f')} m  RPE {number(poses.rpe, '.4f')} m"
+    return f"{start} {errors}  covered {poses.coverage:.0%}"
+
+
+def _detectors_status(report: Report) -> str:
     windows = {
         detector.topic: window
         for detector in report.detectors

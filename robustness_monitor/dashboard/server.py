@@ -136,8 +136,8 @@ class _Routes:
 
     async def _get_scene(self, request: web.Request) -> web.Response:
         detectors = self._board.settings.detections
-        detector = request.query.get("detector") or detectors[0]
-        if detector not in detectors:
+        detector = request.query.get("detector") or next(iter(detectors), "")
+        if detectors and detector not in detectors:
             raise InputError(f"'{detector}' is not scored here.")
         scan, camera = (request.query.get(kind, "") for kind in ("scan", "camera"))
         self._board.visit = Dated.now(None)
@@ -171,6 +171,7 @@ def _digest(report: Report) -> dict[str, Any]:
         "clean": [each.clean_window_ap for each in report.detectors],
         "unreached": [each.unreached for each in report.detectors],
         "episodes": sorted(episodes.values(), key=lambda each: each.start),
+        "trajectory": report.trajectory,
         "warnings": report.caveats(),
     }
 

@@ -1,6 +1,7 @@
 """The monitor over bags."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import islice, takewhile
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -15,6 +16,7 @@ from corruption_injector.engine.watermark import SENSOR_TYPES, Watermark
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.progress import Progress, no_progress
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
@@ -28,7 +30,7 @@ from .monitor_report import Report
 from .pairing import Pairing
 from .provenance import Provenance, read_provenance
 from .settings import MonitorSettings, Role
-from .stale_lists import refuse_stale
+from .stale_lists import refuse_stale, refuse_stale_poses
 
 REPORT_PERIOD = 30 * SECOND
 STAMPS_COMPARED = 3
@@ -47,6 +49,8 @@ class Recording:
         """Refuse detections that were made before the faults, as they would seem to have survived them."""
         for name in filter(self.bag.get, self._settings.detections):
             refuse_stale(self.bag, self.ledger, self.rig, name, self._settings.sensors, is_scored=True)
+        if estimate := self._settings.trajectory:
+            refuse_stale_poses(self.bag, self.ledger, estimate.topic, self._settings.sensors)
 
     def inform(self, pairing: Pairing) -> None:
         lineage, pairing.lost_tf = pairing.attribution.lineage, self.truth.lost_tf
@@ -73,7 +77,7 @@ class Recording:
 
     def paced(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Yield messages at a slow or fast simulator's pace, as delays and deadlines are in its time."""
-        pace = None if self.ledger.has_watermarks else at_sim_pace(self.bag)
+        pace = self._pace
         records, watermarks = (each.topic for each in self.ledger.streams)
         for message in messages:
             if pace and message.topic == records:
@@ -90,6 +94,22 @@ class Recording:
                     mark.model_copy(update={"time": mark.time and pace(mark.time)}).encode()
                 )
             yield message.at(pace(message.time)) if pace else message
+
+    def giving_poses(self, messages: Iterable[Message], monitor: Monitor) -> Iterator[Message]:
+        """Pass messages on. A trajectory in tf is scored as it was recorded, before its faults are undone."""
+        if monitor.poses:
+            names = {each.name for each in self.bag.topics}
+            monitor.poses.relayed = {name for name in names if FAULTED_PREFIX + name in names}
+        topics = self._settings.pose_topics
+        for message in messages:
+            if monitor.poses and message.topic in topics:
+                monitor.advance(self._pace(message.time) if self._pace else message.time)
+                monitor.poses.feed(message)
+            yield message
+
+    @cached_property
+    def _pace(self) -> Callable[[int], int] | None:
+        return None if self.ledger.has_watermarks else at_sim_pace(self.bag)
 
     def _sensors_of(self, name: str, inputs: frozenset[str] | None) -> list[Topic]:
         """Return those that it reads, or else those in whose frame it is, or else all."""
@@ -142,6 +162,7 @@ def score_bag(
     # Only the faulted topics' own messages tell which of them lies nearest to a frame.
     topics = recording.topics() | {each for each in bag.topics if each.name in recording.ledger.topics}
     messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))
+    messages = recording.giving_poses(messages, monitor)
     source = as_recorded(recording.paced(filter(None, map(recording.truth.mend, messages))))
     for report in run(source, _Scoring(monitor, recording)):
         yield Report.decode(report.data)

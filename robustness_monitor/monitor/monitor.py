@@ -25,14 +25,15 @@ from .frame_aligner import FrameAligner, LeftOutError
 from .monitor_report import UNKNOWN, AnswerRecord, ClassRecord, DetectorReport, FrameRecord, Report, SyncReport
 from .object_message import ObjectMessage
 from .pairing import PairedFrame, Pairing
+from .poses.pose_board import PoseBoard
 from .scoreboard import Key, Scoreboard
 from .scored_frame import ScoredFrame, judge
-from .settings import MonitorSettings
+from .settings import MonitorSettings, Role
 from .totals import Scored
 
 
 class Monitor(Component):
-    """The component that scores detections. It publishes nothing: ask it for its `report`."""
+    """The component that scores detections, and a trajectory. It publishes nothing: ask it for its `report`."""
 
     def __init__(
         self,
@@ -46,7 +47,8 @@ class Monitor(Component):
         self.watch: Callable[[ScoredFrame], None] | None = None  # set only while someone looks at the boxes
         self.on_official: Callable[[str, protocols.Official | None], None] | None = None  # each scored frame's
         self.pairing = Pairing(settings, self._score_frame, decoder, rig)
-        self._sources = settings.sources()
+        self.poses = PoseBoard(settings, self.pairing) if settings.trajectory else None  # the caller feeds it
+        self._sources = {topic for topic, each in settings.sources().items() if each.role is not Role.POSES}
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self.pairing.on_unpaired = lambda topic, time, blame: self._boards[topic].add_unpaired(time, blame)
         self._condition = Key("clean", ())
@@ -62,8 +64,11 @@ class Monitor(Component):
 
         Raises DecodeError for one that cannot be read, and is then as if it never came.
         """
-        if self.wants(message.stream) and (record := self.pairing.feed(message, lag)) and self._keep:
-            self._keep(record)
+        if self.wants(message.stream) and (record := self.pairing.feed(message, lag)):
+            if self.poses:
+                self.poses.add_record(record)
+            if self._keep:
+                self._keep(record)
         return []
 
     def begin_recording(self, scene: str | None, rig: Rig | None = None) -> None:
@@ -77,11 +82,15 @@ class Monitor(Component):
         self.pairing.advance(now)
         for board in self._boards.values():
             board.age(self.pairing.settled)
+        if self.poses:
+            self.poses.advance()
         return []
 
     def finish(self, *, is_complete: bool = True) -> list[Message]:
         """Score the frames that still wait. If the run was cut off, only those that have had their time."""
         self.pairing.finish(is_complete=is_complete)
+        if self.poses:
+            self.poses.finish(is_complete=is_complete)
         self._is_finished = True
         return []
 
@@ -97,17 +106,19 @@ class Monitor(Component):
             board.report(abandoned, unreached(topic), is_final=self._is_finished)
             for topic, board in self._boards.items()
         ]
+        trajectory = self.poses.report() if self.poses else None
         return Report(
             elapsed=self.pairing.timeline.elapsed / SECOND,
             finished=self._is_finished,
             reference="labels" if self.settings.labels else "clean",
             classes=self.settings.rules.classes,
             protocol=self.settings.protocol,
-            current=self._current(detectors),
+            current=trajectory.current if trajectory and not detectors else self._current(detectors),
             detectors=detectors,
             sync=sync,
             ledger_gaps=self.pairing.attribution.gaps,
             warnings=[*warnings, *self._own_warnings()],
+            trajectory=trajectory,
         )
 
     def _current(self, detectors: Sequence[DetectorReport]) -> str | None:
@@ -177,7 +188,7 @@ class Monitor(Component):
     def _own_warnings(self) -> list[str]:
         """Mostly of settings that have matched nothing so far, while other names have come by."""
         settings, faulted, reasons = self.settings, self.pairing.attribution.topics, self.pairing.reasons
-        objects = dict.fromkeys((settings.reference, *settings.answers)) if self._is_finished else ()
+        objects = dict.fromkeys(settings.object_topics) if self._is_finished else ()
         return [
             *(f"Nothing was heard on {topic}." for topic in objects if topic not in reasons.classes),
             *reasons.of_classes(),
@@ -197,6 +208,8 @@ class Monitor(Component):
 
 def warm_up(settings: MonitorSettings) -> None:
     """Compile the kernels before the first live frame."""
+    if not settings.detections:
+        return
     car = ObjectTable.of(["car"], scores=[1], boxes=[(9, 0, 0, 4, 2, 1, 0)], image_boxes=[(0, 0, 9, 9)])
     match_frame(Truth(car, np.ones(1, bool)), car, Rules())
     if settings.protocol in ("kitti", "waymo"):

@@ -11,6 +11,7 @@ from corruption_injector.messages.versioned import VersionedJson
 from ..scoring.calibration import ScoreCalibration
 from ..scoring.precision_recall import Accuracy, ClassAccuracy
 from ..scoring.robustness import Difference, Pair, Robustness, summarise_pairs
+from ..scoring.trajectory import TrajectoryScores
 
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
@@ -112,6 +113,49 @@ class DetectorReport(BaseModel):
     no_cost: str | None = None  # why `robustness` is withheld
 
 
+class PoseFigures(BaseModel):
+    """A trajectory's errors over some stretch, as RMSE in metres. They need most of it to be covered."""
+
+    seconds: float
+    coverage: float
+    position_error: float | None
+    rpe: float | None
+
+
+class PoseCondition(PoseFigures):
+    """A trajectory's figures under one set of faults, or after it, or before any."""
+
+    name: str
+    phase: Phase
+    faults: tuple[str, ...]
+
+
+class TrajectoryReport(BaseModel):
+    """The trajectory's entry in the monitor's report."""
+
+    topic: str
+    truth: str
+    run: TrajectoryScores | None = None
+    window: PoseFigures | None = None
+    current: str | None = None
+    anchor: Literal["world", "first pose"] = "world"  # what the two share, for a position error
+    conditions: list[PoseCondition] = []
+    unknown: dict[str, float] = {}  # the seconds whose condition cannot be told, by cause
+    unreached: list[str] = []
+    notes: list[str] = []
+
+    def caveats(self) -> list[str]:
+        caveats = self.notes + [
+            f"The condition of {seconds:.1f} s of the trajectory is unknown, as {cause}."
+            for cause, seconds in self.unknown.items()
+        ]
+        causes = self.run.withheld if self.run else {}
+        if name := next((each for each in ("ate", "rpe") if each in causes), None):
+            cause = causes[name].partition(". --partial")[0].replace("--labels-frame", "--truth-frame")
+            caveats.append(f"The trajectory has no {name.upper()}: {cause.rstrip('.')}.")
+        return caveats
+
+
 class SyncReport(BaseModel):
     """The counts of messages and of synchronised pairs."""
 
@@ -132,6 +176,7 @@ class Report(VersionedJson):
     sync: SyncReport | None
     ledger_gaps: int
     warnings: list[str]
+    trajectory: TrajectoryReport | None = None
 
     def spared(self) -> list[str]:
         """Return the detectors whose latest frame is clean, while a fault is on another's."""
@@ -159,7 +204,7 @@ class Report(VersionedJson):
                 caveats.append(f"{frames} of {each.topic} had no clean partner: {parts}.")
             causes = dict.fromkeys(filter(None, (*(own.no_cost for own in each.conditions), each.no_cost)))
             caveats += [f"No cost is given, as {cause}." for cause in causes]
-        return caveats
+        return caveats + (self.trajectory.caveats() if self.trajectory else [])
 
 
 class ClassRecord(BaseModel):

@@ -9,7 +9,7 @@ from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.watermark import watermark_topic
 from corruption_injector.errors import InputError
-from corruption_injector.messages import types
+from corruption_injector.messages import motion, types
 from corruption_injector.messages.topic_names import LEDGER_TOPIC, META_SUFFIX, TF_TOPICS, without_copy_prefix
 
 from ..scoring.matching import Rules
@@ -29,6 +29,7 @@ class Role(Enum):
     TF = auto()
     CAMERA_INFO = auto()
     SCAN = auto()
+    POSES = auto()
 
 
 class MonitorInput(NamedTuple):
@@ -41,6 +42,23 @@ class MonitorInput(NamedTuple):
     def check(self, topic: str, msgtype: str) -> None:
         if msgtype not in self.msgtypes:
             raise InputError(f"{topic} is published as {msgtype}, but {' or '.join(self.msgtypes)} is needed.")
+
+
+@dataclass(frozen=True)
+class PoseSource:
+    """Where a trajectory comes from."""
+
+    topic: str
+    edge: tuple[str, str] | None = None  # of tf
+    frame: str | None = None  # the robot's frame that it follows, in place of what its messages say
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}@{':'.join(self.edge)}" if self.edge else self.topic
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return (self.topic, f"{self.topic}_static") if self.edge else (self.topic,)
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,8 @@ class MonitorSettings:
     window: int = 2 * SECOND
     sync: tuple[str, ...] = ()
     slop: int = 25 * MILLISECOND
+    trajectory: PoseSource | None = None
+    truth: PoseSource | None = None  # of the trajectory, or what its estimator gives on clean data
 
     def __post_init__(self) -> None:
         if self.clean and self.detections != self.detections[:1]:
@@ -72,6 +92,15 @@ class MonitorSettings:
         if self.protocol and not self.labels:
             raise InputError(
                 "A benchmark's protocol needs ground truth. Add --labels, or leave --protocol out."
+            )
+        if bool(self.trajectory) != bool(self.truth):
+            raise InputError(
+                "--trajectory and --truth go together. Without a truth, give --clean the topic of a second "
+                "estimator that reads the clean sensors."
+            )
+        if self.trajectory and self.truth and self.trajectory.name == self.truth.name:
+            raise InputError(
+                f"--trajectory and its reference both name {self.truth.name}, so no fault could show."
             )
         if len(self.sync) == 1:
             raise InputError("--sync needs at least two different topics.")
@@ -85,6 +114,14 @@ class MonitorSettings:
     def answers(self) -> tuple[str, ...]:
         return (*self.detections, self.clean) if self.labels and self.clean else self.detections
 
+    @property
+    def object_topics(self) -> tuple[str, ...]:
+        return (self.reference, *self.answers) if self.detections else ()
+
+    @property
+    def pose_topics(self) -> tuple[str, ...]:
+        return tuple(topic for each in (self.trajectory, self.truth) if each for topic in each.topics)
+
     def describes_rig(self, topic: str, msgtype: str) -> bool:
         """Whether a topic is the clean tf or CameraInfo, in any namespace. Those that are named come first."""
         if msgtype == types.CAMERA_INFO and self.camera_infos:
@@ -92,8 +129,10 @@ class MonitorSettings:
         return msgtype in (types.TF_MESSAGE, types.CAMERA_INFO) and without_copy_prefix(topic) == topic
 
     def sources(self) -> dict[str, MonitorInput]:
-        objects = (self.reference, *self.answers)
+        objects = self.object_topics
+        poses = [each.topic for each in (self.trajectory, self.truth) if each]
         return {
+            **dict.fromkeys(self.pose_topics, MonitorInput(Role.POSES, (types.TF_MESSAGE,), False)),
             **{topic + META_SUFFIX: MonitorInput(Role.META, (types.STRING,), False) for topic in objects},
             self.ledger: MonitorInput(Role.LEDGER, (types.STRING,), False),
             watermark_topic(self.ledger): MonitorInput(Role.WATERMARK, (types.STRING,), False),
@@ -103,6 +142,7 @@ class MonitorSettings:
             },
             HEALTH_TOPIC: MonitorInput(Role.HEALTH, (types.STRING,), False),
             **dict.fromkeys(TF_TOPICS, MonitorInput(Role.TF, (types.TF_MESSAGE,), False)),
+            **dict.fromkeys(poses, MonitorInput(Role.POSES, motion.TRAJECTORY_TYPES, True)),
             **dict.fromkeys(self.camera_infos, MonitorInput(Role.CAMERA_INFO, (types.CAMERA_INFO,), True)),
             **dict.fromkeys(filter(None, [self.scan]), MonitorInput(Role.SCAN, (types.POINT_CLOUD,), True)),
             **dict.fromkeys(objects, MonitorInput(Role.OBJECTS, types.OBJECT_TYPES, True)),

@@ -1,4 +1,4 @@
-"""Object lists that were recorded before the faults, and would seem to have survived them."""
+"""Object lists and poses that were recorded before the faults, and would seem to have survived them."""
 
 from collections.abc import Collection
 
@@ -6,6 +6,7 @@ from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
+from corruption_injector.messages.topic_names import absolute_topic
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind
 
@@ -34,6 +35,21 @@ def refuse_stale(
                 f"so it shows none of {unseen}. Run the detector on the corrupted bag, and use that output: "
                 "sensor-faults detect BAG OUT --output TOPIC"
             )
+
+
+def refuse_stale_poses(bag: Bag, ledger: RecordedLedger, name: str, sensors: Collection[str] = ()) -> None:
+    """Raise if a trajectory is older than a fault that is not in its own messages, but that it may have met."""
+    if name not in ledger.earlier_poses or not ledger.topics:
+        return
+    hits = {(each.id, absolute_topic(record.topic)) for record in ledger.records() for each in record.faults}
+    own = {fault for fault, topic in hits if topic == name}
+    missed = {fault for fault, topic in hits if topic in sensors or not (sensors and own)} - own
+    if missed:
+        advice = f"If it is a sensor's own output, add --sensor {name}. Otherwise run" if own else "Run"
+        raise InputError(
+            f"{name} was recorded before the faults were put into '{bag.path}', so it does not show "
+            f"{min(missed)}. {advice} the estimator on the corrupted bag, as a sweep does."
+        )
 
 
 def _faulted_inputs(bag: Bag, ledger: RecordedLedger, name: str, sensors: Collection[str]) -> set[str]:

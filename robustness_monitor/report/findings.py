@@ -8,7 +8,7 @@ from corruption_injector.messages.versioned import VersionedJson
 
 from ..experiments.metrics.part import OF_DETECTORS, Meaning
 from ..experiments.results import BreakingPoint, Figures, MetricChange, RequirementResult, Status
-from ..monitor.monitor_report import Delivery, Episode
+from ..monitor.monitor_report import Delivery, Episode, TrajectoryReport
 from ..scoring.robustness import Difference
 
 # lower, higher: there are no frames to tell it from noise. unmeasured: the two have no APs to compare.
@@ -157,4 +157,5 @@ class Findings(VersionedJson):
     failures: dict[str, str] = Field(default_factory=dict)
     worst_frames: list[WorstFrame] = Field(default_factory=list)
     comparison: RunComparison | None = None
+    trajectory: TrajectoryReport | None = None  # of a run
     limits: dict[str, str] = Field(default={}, exclude=True)  # by metric, when it counts as broken

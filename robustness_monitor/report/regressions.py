@@ -47,6 +47,8 @@ def compare(source: Source, findings: Findings, earlier_source: Source) -> RunCo
                 aps = before[key].ap, now[key].ap
             interval = difference.interval if difference else None
         changes.append(_change(before[key], now[key], aps, interval))
+    if findings.trajectory:
+        mismatches.append("Trajectories are compared between sweeps only, so this one is not.")
     if on_other_frames:
         mismatches.append("Some conditions were scored on other frames, and only those in both are compared.")
     moved = [

@@ -79,7 +79,7 @@ class RunSource:
             setup={
                 "Recordings": ", ".join(summary.recordings) or "live",
                 "Length": f"{summary.elapsed:.1f} s",
-                "Scored": ", ".join(summary.classes),
+                "Scored": ", ".join(summary.classes if summary.detectors else ["poses"]),
             },
             cautions=[*self._cautions(), *summary.caveats()],
             detectors=[
@@ -96,14 +96,22 @@ class RunSource:
                 )
                 for each in summary.detectors
             ],
-            rows=self._rows,
+            rows=[*self._rows, *self._pose_rows()],
+            trajectory=summary.trajectory,
         )
+
+    def _pose_rows(self) -> Iterator[ConditionRow]:
+        poses = self._summary.trajectory
+        for each in poses.conditions if poses else ():
+            assert poses
+            metrics = each.model_dump(include={"coverage", "position_error", "rpe"})
+            yield ConditionRow(detector=poses.topic, fault=each.name, metrics=metrics)
 
     def _cautions(self) -> Iterator[str]:
         summary = self._summary
         if not summary.finished:
             yield "Unfinished: this run was killed, or is still going. These are its figures so far."
-        if summary.reference == "clean":
+        if summary.reference == "clean" and summary.detectors:
             yield LABEL_FREE
         if smallest := min(self._rows, key=lambda row: row.frames or 0, default=None):
             yield from small_sample(smallest.frames or 0, smallest.labels or 0, f" under {smallest.fault}")

@@ -1,8 +1,11 @@
 """Reads from the ROS graph which of the injector's topics a detector depends on."""
 
+from collections.abc import Collection
+
 from rclpy.node import NodeNameNonExistentError
 
 from corruption_injector.engine.watermark import SENSOR_TYPES
+from corruption_injector.messages.motion import MOTION_NAMES
 from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX
 from corruption_injector.ros.node import PolledNode
 
@@ -25,12 +28,28 @@ def upstream_inputs(node: PolledNode, detections: str, ledger: str) -> set[str] 
     None if that way leads to no sensor, or through a topic whose name at the injector cannot be told.
     """
     try:
-        return _walk_upstream(node, detections, ledger)
+        return _walk_upstream(node, detections, ledger, SENSOR_TYPES)
     except NodeNameNonExistentError:  # a node on the way has just left, or is not yet wholly discovered
         return None
 
 
-def _walk_upstream(node: PolledNode, detections: str, ledger: str) -> set[str] | None:
+def estimator_inputs(node: PolledNode, trajectory: str, ledger: str) -> set[str] | None:
+    """The same for a trajectory, which may be made from any kind of sensor."""
+    try:
+        return _walk_upstream(node, trajectory, ledger, (*SENSOR_TYPES, *MOTION_NAMES))
+    except NodeNameNonExistentError:
+        return None
+
+
+def is_played(node: PolledNode, topic: str) -> bool:
+    """Whether a topic comes from our own player alone."""
+    publishers = publishers_of(node, topic)
+    return bool(publishers) and all(name == "player" for name, _ in publishers)
+
+
+def _walk_upstream(
+    node: PolledNode, detections: str, ledger: str, sensor_types: Collection[str]
+) -> set[str] | None:
     injectors, inputs, has_sensor = publishers_of(node, ledger), set(), False
     seen, waiting = set[_Name](), publishers_of(node, detections)
     if waiting and waiting <= injectors and _is_relay(node, waiting):
@@ -38,7 +57,7 @@ def _walk_upstream(node: PolledNode, detections: str, ledger: str) -> set[str] |
     while waiting:
         seen.add(name := waiting.pop())
         for topic, msgtypes in _subscriptions(node, name):
-            publishers, is_sensor = publishers_of(node, topic), msgtypes[0] in SENSOR_TYPES
+            publishers, is_sensor = publishers_of(node, topic), msgtypes[0] in sensor_types
             has_sensor |= is_sensor
             if topic.startswith(f"{FAULTED_PREFIX}/"):
                 inputs.add(topic.removeprefix(FAULTED_PREFIX))

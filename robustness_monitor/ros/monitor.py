@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
 from corruption_injector.ros.inputs import Input, Inputs
@@ -26,7 +27,7 @@ from ..monitor.run_folder import RunWriter
 from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
-from .graph_lineage import is_injector_about, publishers_of, upstream_inputs
+from .graph_lineage import estimator_inputs, is_injector_about, is_played, publishers_of, upstream_inputs
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 from .viewers import Viewers
@@ -89,7 +90,7 @@ class MonitorNode(PolledNode):
         self._monitor.advance(self.reading())
         if time.monotonic() - self._reported >= REPORT_PERIOD:
             self._reported = time.monotonic()
-            if _is_silent(self._by_topic[self._settings.reference]):
+            if self._settings.detections and _is_silent(self._by_topic[self._settings.reference]):
                 self._monitor.forget_window()
             needed = [*self._by_topic.values(), *(self._probe.inputs if self._probe else ())]
             silent = [each.topic for each in needed if self._should_speak(each) and _is_silent(each)]
@@ -125,13 +126,25 @@ class MonitorNode(PolledNode):
                 # A node that is leaving has fewer subscriptions than its last answers came from.
                 known = self._graph_inputs[topic] = inputs | self._graph_inputs.get(topic, set())
                 attribution.lineage.state(topic, Provenance(inputs=tuple(known), keeps_stamps=False))
-        for topic, msgtype in self._inputs.published_topics().items():
+        published = self._inputs.published_topics()
+        self._follow_estimator(published.keys())
+        for topic, msgtype in published.items():
             if msgtype in SENSOR_TYPES:
                 self._monitor.pairing.rig.announce([Stream.of(topic, msgtype)])
             elif topic not in self._sources and self._settings.describes_rig(topic, msgtype):
                 role = Role.TF if msgtype == types.TF_MESSAGE else Role.CAMERA_INFO
                 self._sources[topic] = MonitorInput(role, (msgtype,), False)
                 self._by_topic[topic] = self._inputs.add(self._input(topic))
+
+    def _follow_estimator(self, published: Collection[str]) -> None:
+        poses, estimate, ledger = self._monitor.poses, self._settings.trajectory, self._settings.ledger
+        if not (poses and estimate):
+            return
+        poses.relayed |= {name for name in self._settings.pose_topics if FAULTED_PREFIX + name in published}
+        topic = self.resolve_topic_name(estimate.topic)
+        poses.is_replayed |= is_played(self, topic)
+        if not self._settings.sensors and (inputs := estimator_inputs(self, topic, ledger)) is not None:
+            poses.inputs = frozenset(inputs | (poses.inputs or set()))
 
     def _is_stated(self, topic: str) -> bool:
         """Whether all that publish these detections have said what they read, which outranks the graph."""
@@ -146,7 +159,7 @@ class MonitorNode(PolledNode):
         def connect(msgtype: str, _: Any) -> None:
             source.check(topic, msgtype)
             self._streams[topic] = Stream.of(topic, msgtype)
-            if topic in (self._settings.reference, *self._settings.detections):
+            if topic in self._settings.object_topics:
                 self._notice_recorded()
 
         only_type = source.msgtypes[0] if len(source.msgtypes) == 1 else None
@@ -171,7 +184,9 @@ class MonitorNode(PolledNode):
             self.onlookers.board.hear(topic, types.STRING, data)
         try:
             self._monitor.advance(reading)
-            self._monitor.feed(Message(self._streams[topic], reading or 0, data), lag)
+            self._monitor.feed(message := Message(self._streams[topic], reading or 0, data), lag)
+            if self._monitor.poses:
+                self._monitor.poses.feed(message)
         except DecodeError as error:
             self._lasting[topic] = f"A message on {topic} was unreadable: {error}."
 

@@ -83,6 +83,7 @@ class PosePairs(NamedTuple):
     reference: Floats
     estimate: Floats
     paired_by: PairedBy
+    stamps: Stamps | None = None
 
 
 def pair_in_time(reference: TimedPoses, estimate: TimedPoses, max_diff: int | None) -> PosePairs:
@@ -102,15 +103,27 @@ def time_covered(reference: TimedPoses, estimate: TimedPoses) -> Coverage:
     """Return when the estimate has poses. The reference's own holes are not counted."""
     if min(len(reference.stamps), len(estimate.stamps)) < 2:
         return Coverage(0.0, 0.0)
-    # Capped, as an estimate with a pose at each end and none between would else have no hole.
-    hole = _hole(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
+    covered, due = covered_gaps(reference, estimate)
+    left = (reference.stamps[1:] - estimate.stamps[-1]).clip(0, due).sum()
+    is_over = left > _own_hole(reference, estimate)
+    return Coverage(min(float(covered.sum() / due.sum()), 1.0), float(left / due.sum() * is_over))
+
+
+def covered_gaps(reference: TimedPoses, estimate: TimedPoses) -> tuple[Floats, Stamps]:
+    """Return for each gap between the reference's poses the time that is covered, and the time that counts."""
     gaps, own_gaps = np.diff(estimate.stamps), np.diff(reference.stamps)
-    so_far, start = np.append(0, np.where(gaps <= hole, gaps, 0).cumsum()), reference.stamps[0]
-    covered = np.diff(np.interp(reference.stamps - start, estimate.stamps - start, so_far))
     is_counted = own_gaps <= _hole(reference.period)
-    left = (reference.stamps[1:] - estimate.stamps[-1]).clip(0, own_gaps)[is_counted].sum()
-    whole = own_gaps[is_counted].sum()
-    return Coverage(min(float(covered[is_counted].sum() / whole), 1.0), float(left / whole * (left > hole)))
+    if not len(gaps):
+        return np.zeros(len(own_gaps)), own_gaps * is_counted
+    so_far = np.append(0, np.where(gaps <= _own_hole(reference, estimate), gaps, 0).cumsum())
+    start = reference.stamps[0]
+    covered = np.diff(np.interp(reference.stamps - start, estimate.stamps - start, so_far))
+    return covered * is_counted, own_gaps * is_counted
+
+
+def _own_hole(reference: TimedPoses, estimate: TimedPoses) -> float:
+    """Capped, as an estimate with a pose at each end and none between would else have no hole."""
+    return _hole(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
 
 
 def _hole(period: float) -> float:
@@ -123,7 +136,8 @@ def _nearest(reference: TimedPoses, estimate: TimedPoses, max_diff: int) -> Pose
     # Published figures come from stamps as floats, whose rounding decides a pair that is just at the limit.
     is_near = np.abs(_seconds(more.stamps[partners]) - _seconds(fewer.stamps)) <= max_diff / SECOND
     own, other = fewer.poses[is_near], more.poses[partners[is_near]]
-    return PosePairs(other, own, "nearest") if fewer is estimate else PosePairs(own, other, "nearest")
+    sides = (other, own) if fewer is estimate else (own, other)
+    return PosePairs(*sides, "nearest", fewer.stamps[is_near])
 
 
 def _seconds(stamps: Stamps) -> Floats:
@@ -153,9 +167,8 @@ def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: in
     repeats = _MOST_PAIRED * nearest_pairs > is_near.sum()
     if is_near.sum() >= _MOST_PAIRED * is_paired.sum() and not (slips or repeats):
         return None
-    return (
-        PosePairs(exact, own, "interpolation") if slow is estimate else PosePairs(own, exact, "interpolation")
-    )
+    sides = (exact, own) if slow is estimate else (own, exact)
+    return PosePairs(*sides, "interpolation", slow.stamps[is_between])
 
 
 def _is_stretched(reference: TimedPoses, estimate: TimedPoses, pairs: PosePairs) -> bool:

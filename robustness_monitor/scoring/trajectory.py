@@ -33,7 +33,7 @@ _OF_ORIENTATIONS = FIGURES[1:]
 _LEAST_PAIRS = 3
 # Errors are measured only where there are poses, so an estimate would gain by leaving out its worst.
 # A slow start is usual, so the end is held to more than the whole.
-_LEAST_COVERAGE, _MOST_AFTER_END = 0.8, 0.05
+LEAST_COVERAGE, _MOST_AFTER_END = 0.8, 0.05
 _FARTHEST = 1e12  # metres. An estimate that has diverged further would overflow
 _NAME_FRAMES = "Name their frames with --frame and --labels-frame: two that a bag's static tf ties, or one"
 
@@ -57,6 +57,13 @@ class Trajectory:
     def is_usable(self) -> NDArray[np.bool_]:
         """Which poses are finite."""
         return np.asarray((np.abs(self.poses) < _FARTHEST).all(axis=(1, 2)))
+
+    def between(self, since: float, until: float) -> "Trajectory":
+        """Return the part with these stamps. One without stamps stays whole."""
+        if self.stamps is None:
+            return self
+        is_kept = (since <= self.stamps) & (self.stamps <= until)
+        return replace(self, stamps=self.stamps[is_kept], poses=self.poses[is_kept])
 
 
 @dataclass(frozen=True)
@@ -144,7 +151,7 @@ def score_trajectory(
     `partial` scores an estimate that stops early or has large holes, on the part that it covers.
     """
     scores = TrajectoryScores(lost_poses=int((~estimate.is_usable).sum()))
-    reference, estimate = _in_common_frames(reference, estimate, tf or TfTree())
+    reference, estimate = in_common_frames(reference, estimate, tf or TfTree())
     try:
         pairs, coverage = _pair(reference, estimate, max_diff, scores)
         if not partial:
@@ -164,7 +171,7 @@ def score_trajectory(
     return scores
 
 
-def _in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -> tuple[Trajectory, Trajectory]:
+def in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -> tuple[Trajectory, Trajectory]:
     def are_tied(first: str, second: str) -> bool:
         return bool(first and second) and first != second and tf.is_rigid(first, second)
 
@@ -199,7 +206,7 @@ def _pair(
     if reference.stamps is None or estimate.stamps is None:
         pairs, coverage = _pair_in_order(reference, estimate, scores)
     else:
-        timed = _timed(reference, "reference"), _timed(estimate, "estimate")
+        timed = timed_poses(reference, "reference"), timed_poses(estimate, "estimate")
         pairs = pair_in_time(*timed, max_diff)
         coverage = time_covered(*timed)
         # Single lost poses leave no hole in time.
@@ -219,7 +226,7 @@ def _check_coverage(coverage: Coverage) -> None:
         raise UnpairedError(
             f"the estimate stops with {coverage.after_end:.1%} of the reference to go, {advice}"
         )
-    if coverage.covered < _LEAST_COVERAGE:
+    if coverage.covered < LEAST_COVERAGE:
         raise UnpairedError(f"the estimate covers only {coverage.covered:.1%} of the reference, {advice}")
 
 
@@ -242,7 +249,7 @@ def _pair_in_order(
     return PosePairs(reference.poses[is_paired], estimate.poses[is_paired], "order"), coverage
 
 
-def _timed(trajectory: Trajectory, name: str) -> TimedPoses:
+def timed_poses(trajectory: Trajectory, name: str) -> TimedPoses:
     assert trajectory.stamps is not None
     stamps, poses = trajectory.stamps[trajectory.is_usable], trajectory.poses[trajectory.is_usable]
     timed = TimedPoses.sorting(stamps, poses)

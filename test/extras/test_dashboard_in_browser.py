@@ -1,11 +1,13 @@
 """The page in headless Chromium, against a player, an injector, a detector and a monitor over DDS."""
 
+import itertools
 import os
 import re
 import shutil
 
 import pytest
 from live import conftest as live
+from motion_samples import ODOM, odometry
 from peer import PATIENCE
 
 from corruption_injector.messages import cdr, types
@@ -190,3 +192,18 @@ def test_the_offline_demo_shows_the_page_and_says_that_it_cannot_act(visit, expe
     expect(page.locator("#faulted .tally")).to_contain_text("found")
     expect(page.locator("#fusion")).to_contain_text("stereo")
     expect(page.locator("#health")).to_contain_text(LIDAR)
+
+
+def test_a_trajectory_alone_has_its_table_and_no_score(visit, expect, start, peer):
+    page = visit(address_of(start("monitor", "--trajectory=/estimate", "--truth=/odom", "--port=0"), peer))
+    publishers = [peer.advertise(topic, ODOM.msgtype) for topic in ("/estimate", "/odom")]
+    steps = itertools.count()
+
+    def send():
+        pose = odometry(next(steps) / 20).data
+        for each in publishers:
+            each.publish(pose)
+
+    peer.node.create_timer(0.05, send)
+    peer.until(lambda: "0.0000 m" in "".join(page.locator("#trajectory tr.clean").all_inner_texts()))
+    expect(page.locator("#score")).to_be_hidden()

@@ -1,5 +1,6 @@
 import shlex
 import sys
+import time
 from itertools import count
 
 import numpy as np
@@ -10,6 +11,7 @@ from sweeping import figures
 
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.motion import xyz
+from robustness_monitor.monitor.monitor_report import Report
 
 pytest.importorskip("rclpy", reason="rclpy is not installed")
 
@@ -57,3 +59,36 @@ def test_a_plain_node_is_swept_and_its_truth_stays_clean_whatever_it_is_called(c
     chords = [np.linalg.norm(np.subtract(place(step / 10)[0], place(0)[0])) for step in range(20)]
     expected = [0, np.sqrt(np.mean(np.square(chords)))]
     assert figures(tmp_path / "out", "/estimate", "ate_unaligned") == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_the_monitor_scores_a_live_estimator_under_the_fault_that_it_reads(peer, start, client):
+    """This node is the estimator. It passes on the faulted odometry, and does not read the IMU."""
+    injector = start("inject", "--topic=/odom", "--topic=/imu", "--fault=gyro_noise:5")
+    monitor = start("monitor", "--trajectory=/estimate", "--truth=/odom", "--json")
+    wheels, gyro = (peer.advertise(each.topic, each.msgtype) for each in (ODOM, IMU))
+    estimate, faulted = peer.advertise("/estimate", ODOM.msgtype), peer.listen("/faulted/odom", ODOM.msgtype)
+    began = time.monotonic()
+
+    def send():
+        wheels.publish(odometry(now := time.monotonic() - began).data)
+        gyro.publish(imu(now).data)
+        while faulted:
+            estimate.publish(faulted.pop(0))
+
+    def latest():
+        lines = monitor.out.split("\n")[:-1]
+        return Report.from_json(lines[-1]).trajectory if lines else None
+
+    def measured(name):
+        found = latest().conditions if latest() else ()
+        return next((each for each in found if each.name == name and each.rpe is not None), None)
+
+    peer.until(lambda: wheels.get_subscription_count() >= 2 and estimate.get_subscription_count())
+    peer.node.create_timer(0.05, send)
+    peer.until(lambda: measured("clean"))
+    client().set("wheel_slip", severity=5, topic="/odom")
+    peer.until(lambda: (slipping := measured("wheel_slip")) and slipping.position_error > 0.5)
+    assert measured("clean").position_error == pytest.approx(0, abs=1e-3)
+    assert latest().unreached == ["gyro_noise"]
+    assert (monitor.interrupt(), injector.interrupt()) == (0, 0)

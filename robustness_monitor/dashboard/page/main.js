@@ -1,7 +1,7 @@
 import { Refusal, get, repeat } from "./api.js";
 import { loadCatalogue, showArmed, showControls } from "./controls.js";
 import { $, duration, say } from "./dom.js";
-import { showFusion, showHealth, showWarnings } from "./panels.js";
+import { showFusion, showHealth, showTrajectory, showWarnings } from "./panels.js";
 import { offerSensors, showScene } from "./scene.js";
 import { showScores } from "./timeline.js";
 
@@ -16,12 +16,12 @@ async function updateState() {
   }
   [state, heardAt] = [latest, Date.now()];
   samples = samples.concat(state.samples).slice(-MAX_SAMPLES);
-  if (!state.detectors.includes(detector)) detector = state.detectors[0];
+  if (!state.detectors.includes(detector)) detector = state.detectors[0] ?? "";
   document.body.classList.remove("offline");
   say($("#banner"), "");
   absence = offerSensors(state);
   showControls(state.injector);
-  for (const showPanel of [showHealth, showFusion, showWarnings]) showPanel(state);
+  for (const showPanel of [showTrajectory, showHealth, showFusion, showWarnings]) showPanel(state);
   redrawScores();
 }
 
@@ -47,7 +47,8 @@ function showSceneFailure() {
 }
 
 function redrawScores() {
-  if (state) showScores(state, samples, detector);
+  $("#score").hidden = state?.detectors.length === 0;
+  if (state?.detectors.length) showScores(state, samples, detector);
 }
 
 $("#tiles").onclick = ({ target }) => {

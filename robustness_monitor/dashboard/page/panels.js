@@ -14,6 +14,25 @@ function showBulletin(section, bulletin, verb, rowsOf) {
   show($("ul", section), rows.length ? rows : [absent("Its report lists nothing yet.")]);
 }
 
+export function showTrajectory({ report, window }) {
+  const section = $("#trajectory"), path = report?.trajectory;
+  section.hidden = !path;
+  if (!path) return;
+  markAge(section, report.age, "report");
+  const metres = (value, digits) => (value == null ? "–" : `${value.toFixed(digits)} m`);
+  const cells = (tag, texts) => texts.map((text) => html(tag, {}, text));
+  const row = (name, each, kind) => html("tr", { class: kind }, cells("td", [
+    name, each ? `${Math.round(100 * each.coverage)}%` : "–", metres(each?.position_error, 3), metres(each?.rpe, 4)]));
+  say($("#trajectory-about"), `${path.topic} against ${path.truth}${path.anchor === "world" ? "" : ", both from their first pose"}`);
+  show($("table", section), [
+    html("tr", {}, cells("th", ["Condition", "Covered", "Position error", "RPE"])),
+    row(`Last ${window} s${path.window ? `: ${path.current}` : ""}`, path.window, "recent"),
+    ...path.conditions.map((each) => row(each.name, each, each.phase)),
+  ]);
+  const untested = path.unreached.length ? ` Not reached by ${path.unreached.join(", ")}.` : "";
+  say($("#trajectory-run"), path.run && `The whole run: ATE ${metres(path.run.ate, 3)}, RPE ${metres(path.run.rpe, 4)}.${untested}`);
+}
+
 export function showHealth(state) {
   const colours = { ok: "var(--good)", alarm: "var(--bad)", learning: "var(--dim)" };
   showBulletin($("#health"), state.health, "health", (report) => report.sensors.map((sensor) =>

@@ -1,0 +1,1 @@
+"""The monitor's scores of a trajectory, under the faults that were on."""
