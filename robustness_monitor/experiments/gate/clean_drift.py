@@ -23,10 +23,7 @@ def lost_objects(
     folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult
 ) -> Iterator[MetricChange]:
     """Yield, for each list of objects, the share of the earlier clean run's that this one still finds."""
-    before = {each.producer.name: each for each in earlier.detectors}
-    for detector in () if now.plan.setup.labels else now.detectors:
-        if not (detector.producer.is_detector and (old := before.get(detector.producer.name))):
-            continue
+    for detector, old in _unlabelled_pairs(now, earlier):
         change = MetricChange(
             detector=detector.producer.name,
             fault="",
@@ -47,6 +44,15 @@ def lost_objects(
         else:
             continue
         yield change
+
+
+def _unlabelled_pairs(
+    now: SweepResult, earlier: SweepResult
+) -> Iterator[tuple[DetectorResult, DetectorResult]]:
+    before = {each.producer.name: each for each in earlier.detectors}
+    for detector in () if now.plan.setup.labels else now.detectors:
+        if detector.producer.is_detector and (old := before.get(detector.producer.name)):
+            yield detector, old
 
 
 def _clean_outputs(
@@ -91,15 +97,13 @@ def changed_cleans(folder: Path, now: SweepResult, earlier_folder: Path, earlier
 
 
 def _new_objects(folder: Path, now: SweepResult, earlier_folder: Path, earlier: SweepResult) -> Iterator[str]:
-    before = {each.producer.name: each for each in earlier.detectors}
-    for detector in () if now.plan.setup.labels else now.detectors:
-        if detector.producer.is_detector and (old := before.get(name := detector.producer.name)):
-            ours, theirs = _clean_outputs(folder, now, detector), _clean_outputs(earlier_folder, earlier, old)
-            if ours and theirs and (known := _kept_share(ours, theirs)) is not None and 1 - known >= LEAST_LOSS:
-                yield (
-                    f"{1 - known:.0%} of the clean objects on {name} are new since the earlier sweep. "
-                    "Without labels, nothing shows whether they are finds or phantoms."
-                )
+    for detector, old in _unlabelled_pairs(now, earlier):
+        ours, theirs = _clean_outputs(folder, now, detector), _clean_outputs(earlier_folder, earlier, old)
+        if ours and theirs and (known := _kept_share(ours, theirs)) is not None and 1 - known >= LEAST_LOSS:
+            yield (
+                f"{1 - known:.0%} of the clean objects on {detector.producer.name} are new since the earlier "
+                "sweep. Without labels, nothing shows whether they are finds or phantoms."
+            )
 
 
 def _clean_digests(folder: Path, result: SweepResult) -> defaultdict[str, set[str]]:
