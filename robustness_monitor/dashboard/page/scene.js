@@ -39,7 +39,7 @@ export async function showScene(scene, state, detector, absence) {
   $("#faulted").classList.toggle("is-hit", Boolean(scene?.faults?.length));
   say($("#clean .tally"), scene?.is_scored && !scene.left_out && cleanTally(scene.clean.boxes));
   say($("#faulted .tally"), scene?.is_scored && `${shortName(detector)}: ${faultedTally(scene)}`);
-  const unlabelled = !scene?.is_scored && `No frames are coming on ${state.reference.topic}, so nothing is scored.`;
+  const unlabelled = detector && !scene?.is_scored && `No frames are coming on ${state.reference.topic}, so nothing is scored.`;
   say($("#scene-note"), [unlabelled, absence].filter(Boolean).join(" "));
   markAge($("#scene"), scene?.age, "frame");
 }
