@@ -185,6 +185,12 @@ def test_what_is_absent_old_or_unreadable_says_so(serve):
     assert "unreadable" in state["health"]["problem"]
 
 
+@pytest.fixture(autouse=True)
+def lasting_visits(monkeypatch):
+    """Compiling a kernel can take longer than a browser's visit counts."""
+    monkeypatch.setattr(boards, "WATCHED_FOR", 3600)
+
+
 def watched(**settings):
     monitor = Monitor(MonitorSettings(**settings))
     board = Board(monitor)
