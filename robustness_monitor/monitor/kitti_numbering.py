@@ -16,14 +16,14 @@ SAME_OBJECT = 2.0  # metres
 PLAINLY = 1.1  # times as good a fit
 
 
-class Truth(NamedTuple):
+class LabelledCentres(NamedTuple):
     """One labelled frame's stamp, and its objects' centres in the results' axes."""
 
     stamp: int
     centres: Floats
 
 
-def counted_topic(found: Mapping[int, Floats], frames: Mapping[int, Truth], bag: Bag) -> str | None:
+def counted_topic(found: Mapping[int, Floats], frames: Mapping[int, LabelledCentres], bag: Bag) -> str | None:
     """Return the sensor whose messages the results' numbers count, where that differs from the frames' own.
 
     The fit to the labels decides. Where it cannot, results for a frame that the sensor never had do.
@@ -41,7 +41,7 @@ def counted_topic(found: Mapping[int, Floats], frames: Mapping[int, Truth], bag:
     return None
 
 
-def _frames_of(stamps: Sequence[int], frames: Mapping[int, Truth]) -> list[int]:
+def _frames_of(stamps: Sequence[int], frames: Mapping[int, LabelledCentres]) -> list[int]:
     """The frame of each message. Nothing, if one is of no frame."""
     ordered, numbers = sorted((each.stamp, number) for number, each in frames.items()), []
     for stamp in stamps:
@@ -53,6 +53,6 @@ def _frames_of(stamps: Sequence[int], frames: Mapping[int, Truth]) -> list[int]:
     return numbers
 
 
-def _fit(centres: Floats, truth: Truth) -> float:
+def _fit(centres: Floats, truth: LabelledCentres) -> float:
     gaps = np.linalg.norm(centres[:, None] - truth.centres, axis=2).min(axis=0)
     return float(np.maximum(1 - gaps / SAME_OBJECT, 0).sum())

@@ -27,7 +27,7 @@ from ..scoring.files.kitti import in_3d, read_sightings
 from ..scoring.kitti import DONT_CARE
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from .kitti_camera import reference_camera
-from .kitti_numbering import Truth, counted_topic
+from .kitti_numbering import LabelledCentres, counted_topic
 from .settings import LABELS_TOPIC
 
 _OBJECT_ROW = re.compile(rf"\W*[a-z]\S*(\s+[-+.\d]\S*){{{OBJECT_COLUMNS - 1},{OBJECT_COLUMNS}}}\s*", re.I)
@@ -188,7 +188,9 @@ def _check_names(folder: Path, found: Collection[int], wanted: Collection[int], 
 
 def _check_numbering(folder: Path, found: dict[int, ObjectTable], frames: dict[int, _Frame], bag: Bag) -> None:
     truths = {
-        number: Truth(each.header.stamp, (BODY_FROM_OPTICAL @ each.camera.inverse()).apply(each.centres))
+        number: LabelledCentres(
+            each.header.stamp, (BODY_FROM_OPTICAL @ each.camera.inverse()).apply(each.centres)
+        )
         for number, each in frames.items()
     }
     if topic := counted_topic({number: table.boxes[:, :3] for number, table in found.items()}, truths, bag):
