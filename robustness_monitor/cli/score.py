@@ -12,6 +12,7 @@ from corruption_injector.cli.terminal import progress_bar, warn
 from corruption_injector.errors import InputError
 
 from .score_options import BOX_PROTOCOLS, class_map_option, class_option, to_class_map
+from .score_tracking import print_tracking, score_tracks, tracking_options, without_tracking_options
 from .score_trajectory import options_for, print_trajectory, score_poses, trajectory_options
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option(
     "--protocol",
-    type=click.Choice([*BOX_PROTOCOLS, "fail2drive", "trajectory"], case_sensitive=False),
+    type=click.Choice([*BOX_PROTOCOLS, "fail2drive", "trajectory", "tracking"], case_sensitive=False),
     required=True,
 )
 @click.option(
@@ -39,7 +40,12 @@ if TYPE_CHECKING:
     help="KITTI result files, a nuScenes result file, a pose file, a bag, or a folder of drives. "
     "Repeat both to pool sequences.",
 )
-@click.option("--split", type=PATH, metavar="FILE", help="KITTI: score only the frames that it lists.")
+@click.option(
+    "--split",
+    type=PATH,
+    metavar="FILE",
+    help="KITTI: score only the frames, or for tracking the sequences, that it lists.",
+)
 @scene_option
 @click.option("--topic", metavar="TOPIC", help="In a bag, the detections (default /detector/detections).")
 @click.option("--labels-topic", metavar="TOPIC", help="In a bag, the labels (default /labels).")
@@ -51,8 +57,9 @@ if TYPE_CHECKING:
     help="--detections holds clean and FAULT/SEVERITY: give what each fault costs.",
 )
 @click.option("--baseline", type=PATH, metavar="DIR", help="With --robustness: another detector's, for mCE.")
-@class_option("With --robustness: the class to compare by.")
+@class_option("With --robustness: the class to compare by. Tracking: those to score.")
 @trajectory_options
+@tracking_options
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one line of JSON.")
 def score(
     protocol: str, labels: tuple[Path, ...], detections: tuple[Path, ...], as_json: bool, **given: Any
@@ -61,9 +68,13 @@ def score(
     from .score_tables import print_result
 
     notes: list[str] = []
-    given = options_for(protocol, given)
+    given = options_for(
+        protocol, given if protocol == "tracking" else without_tracking_options(protocol, given)
+    )
     if protocol == "trajectory":
         result: Any = score_poses(labels, detections, notes, **given)
+    elif protocol == "tracking":
+        result = score_tracks(labels, detections, notes, **given)
     elif protocol != "fail2drive":
         result = _score_boxes(protocol, labels, detections, notes, **given)
     elif any(given.values()):
@@ -74,6 +85,8 @@ def score(
         click.echo(json.dumps(result) if isinstance(result, dict) else result.model_dump_json())
     elif protocol == "trajectory":
         print_trajectory(result)
+    elif protocol == "tracking":
+        print_tracking(result)
     else:
         print_result(result)
     for note in dict.fromkeys(notes):

@@ -25,13 +25,15 @@ class ObjectTable:
     radar_points: Floats
     velocities: Floats  # (K, 2)
     attributes: NDArray[np.str_]  # empty if there is none
+    ids: NDArray[np.str_]  # of tracks; empty if there is none
 
     @classmethod
     def of(cls, classes: Any, **known: Any) -> "ObjectTable":
         count = len(classes)
         names = np.array([name.strip().lower() for name in classes], dtype=str)
-        attributes = (
-            np.array(known.pop("attributes"), dtype=str) if "attributes" in known else np.zeros(count, "U1")
+        attributes, ids = (
+            np.array(known.pop(name), dtype=str) if name in known else np.zeros(count, "U1")
+            for name in ("attributes", "ids")
         )
         numbers = {
             name: np.array(known.pop(name), float).reshape(count, *shape)
@@ -39,7 +41,7 @@ class ObjectTable:
             else np.full((count, *shape), np.nan)
             for name, shape in _SHAPES.items()
         }
-        return cls(classes=names, attributes=attributes, **numbers, **known)
+        return cls(classes=names, attributes=attributes, ids=ids, **numbers, **known)
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -49,6 +51,6 @@ class ObjectTable:
 
 
 _SHAPES: dict[str, tuple[int, ...]] = {
-    field.name: () for field in fields(ObjectTable) if field.name not in ("classes", "attributes")
+    field.name: () for field in fields(ObjectTable) if field.name not in ("classes", "attributes", "ids")
 } | {"boxes": (7,), "image_boxes": (4,), "velocities": (2,)}
 NOTHING_SEEN = ObjectTable.of([])

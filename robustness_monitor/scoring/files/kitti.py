@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -120,7 +122,18 @@ def _sightings(rows: Sequence[TextRow], first: int, has_scores: bool) -> ObjectT
         alphas=np.where(alphas == _NO_ALPHA, np.nan, alphas),
         truncations=truncations,
         occlusions=occlusions,
+        ids=[_track_id(row.words[1]) if first else "" for row in rows],
     )
+
+
+@lru_cache(4096)
+def _track_id(word: str) -> str:
+    """7, 07 and 7.0 are one id, and a negative one is none."""
+    try:
+        number = Decimal(word)
+        return "" if number < 0 else str(int(number)) if number < 10**40 and number == int(number) else word
+    except InvalidOperation:
+        return "" if word.lower() == "nan" else word
 
 
 def _listed(split: Path, labelled: set[int], labels: Path) -> list[int]:

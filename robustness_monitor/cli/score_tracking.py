@@ -1,0 +1,107 @@
+"""`score --protocol tracking`: its options, its inputs and its table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from corruption_injector.cli.options import Number, options
+from corruption_injector.errors import InputError
+
+from .score_options import to_class_map
+
+if TYPE_CHECKING:
+    from ..scoring.tracking import TrackingResult
+
+_OWN = ("min_score", "max_range")
+_PERCENTS = ("HOTA", "DetA", "AssA", "LocA", "MOTA", "IDF1")
+_SIMILARITIES = {"image_iou": "the IoU of image boxes", "centre_distance": "centre distance over the ground"}
+
+tracking_options = options(
+    click.option(
+        "--min-score", type=Number(), help="Tracking: leave out tracks that score less (default: none)."
+    ),
+    click.option(
+        "--max-range",
+        type=Number(min=0, min_open=True),
+        help="Tracking: in bags, score this far (default 40 m).",
+    ),
+)
+
+
+def without_tracking_options(protocol: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options of another protocol, which must not have been given these."""
+    _refuse(given, _OWN, f"does not go with --protocol {protocol}")
+    return {name: value for name, value in given.items() if name not in _OWN}
+
+
+def score_tracks(
+    labels: Sequence[Path], detections: Sequence[Path], notes: list[str], **given: Any
+) -> TrackingResult:
+    """Score KITTI tracking files, or bags."""
+    from corruption_injector.bags.storage.files import is_recording
+    from corruption_injector.datasets.convert import listed_bags
+    from corruption_injector.files import require_path
+
+    from ..scoring.files.kitti_tracks import score_kitti_tracks
+    from ..scoring.tracking import CLASSES, trackeval_metrics
+
+    _refuse(given, ("scenes", "robustness", "baseline"), "does not go with --protocol tracking")
+    for path in detections:
+        require_path(path, "path of the detections")
+    trackeval_metrics()
+    classes, class_map = given["classes"] or CLASSES, to_class_map(given["class_map"])
+    if all(is_recording(bag) for path in detections for bag in listed_bags(path)):
+        _refuse(given, ("split",), "is for KITTI files")
+        result = _score_bags(labels, detections, classes, notes, given)
+    else:
+        _refuse(given, ("topic", "labels_topic", "rig_path", "max_range"), "is for bags")
+        result = score_kitti_tracks(
+            labels,
+            detections,
+            split=given["split"],
+            classes=classes,
+            class_map=class_map,
+            min_score=given["min_score"],
+            notes=notes,
+        )
+    notes += [
+        f"No label of {name} counts, so it has no figures."
+        for name in given["classes"]
+        if name not in result.classes
+    ]
+    return result
+
+
+def print_tracking(result: TrackingResult) -> None:
+    from corruption_injector.cli.terminal import out, say
+    from corruption_injector.counting import counted
+
+    from .figures import figure_table, number
+
+    table = figure_table("Tracking, percent", "class", "labels", *_PERCENTS, "id switches")
+    for name, each in result.classes.items():
+        percents = (number(getattr(each, figure)) for figure in _PERCENTS)
+        table.add_row(name, str(each.CLR_TP + each.CLR_FN), *percents, str(each.IDSW))
+    out.print(table)
+    say(f"{counted(result.sequences, 'sequences')}, matched by {_SIMILARITIES[result.similarity]}.")
+
+
+def _score_bags(
+    labels: Sequence[Path],
+    detections: Sequence[Path],
+    classes: Sequence[str],
+    notes: list[str],
+    given: dict[str, Any],
+) -> TrackingResult:
+    raise InputError("Tracks are scored from KITTI files.")
+
+
+def _refuse(given: dict[str, Any], names: Sequence[str], why: str) -> None:
+    flags = {each.name: each.opts[0] for each in click.get_current_context().command.params}
+    for name in names:
+        if given[name] is not None and given[name] is not False and given[name] != ():
+            raise InputError(f"{flags[name]} {why}. Leave it out.")
