@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from corruption_injector.cli.options import Number, options
+from corruption_injector.cli.options import Number, options, read_rig_file
 from corruption_injector.errors import InputError
 
 from .score_options import to_class_map
@@ -97,7 +97,24 @@ def _score_bags(
     notes: list[str],
     given: dict[str, Any],
 ) -> TrackingResult:
-    raise InputError("Tracks are scored from KITTI files.")
+    from corruption_injector.cli.terminal import progress_bar
+    from corruption_injector.messages.topic_names import absolute_topic
+
+    from ..monitor.settings import DETECTIONS_TOPIC, LABELS_TOPIC, MonitorSettings
+    from ..monitor.track_bags import score_bag_tracks
+    from ..scoring.matching import Rules
+
+    settings = MonitorSettings(
+        labels=absolute_topic(given["labels_topic"] or LABELS_TOPIC),
+        detections=(absolute_topic(given["topic"] or DETECTIONS_TOPIC),),
+        class_map=to_class_map(given["class_map"]),
+        rules=Rules(tuple(classes), max_range=given["max_range"] or Rules.max_range),
+    )
+    rig = read_rig_file(given["rig_path"])
+    with progress_bar("Scoring") as progress:
+        return score_bag_tracks(
+            labels, detections, settings, notes, rig=rig, min_score=given["min_score"], progress=progress
+        )
 
 
 def _refuse(given: dict[str, Any], names: Sequence[str], why: str) -> None:

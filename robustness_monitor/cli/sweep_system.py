@@ -65,7 +65,7 @@ system_options = options(
     ),
     click.option(
         "--protocol",
-        type=click.Choice(BOX_PROTOCOLS, case_sensitive=False),
+        type=click.Choice([*BOX_PROTOCOLS, "tracking"], case_sensitive=False),
         help="Add this benchmark's figures.",
     ),
 )
@@ -127,6 +127,10 @@ def read_measures(given: dict[str, Any], command: Command | None, bag_count: int
         raise InputError("--truth needs --trajectory, which names the estimate.")
     if measures.protocol and measures.topics and not measures.detections:
         raise InputError("--protocol needs --detections.")
+    if measures.protocol == "tracking":
+        from ..scoring.tracking import trackeval_metrics
+
+        trackeval_metrics()  # if it is missing, say so before the first trial
     return measures
 
 

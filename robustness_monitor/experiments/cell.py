@@ -14,6 +14,7 @@ from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 
 from . import dependencies, fingerprints
+from .metrics import tracks
 from .metrics.catalogue import measure_all
 from .metrics.detections import DetectionScores, monitor_settings, timed_as_labels
 from .metrics.kept import KeptAnswers, KeptTopic
@@ -110,7 +111,10 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
     if task.setup.command and not (task.clean or task.setup.labels):
         answers = (message for each in settings for message in run.answers[each.detections[0]])
         stored = run.cell.outputs = timed_as_labels(answers, run.taken)
-    return DetectionScores(settings, rig, stored, stamps, is_clean=task.clean is None)
+    scores_tracks = task.setup.measures.protocol == tracks.PROTOCOL
+    return DetectionScores(
+        settings, rig, stored, stamps, is_clean=task.clean is None, scores_tracks=scores_tracks
+    )
 
 
 def _listen(run: SystemRun, scores: DetectionScores | None) -> list[Record]:

@@ -185,4 +185,6 @@ def _check_names(folder: Path, found: Collection[int], wanted: Collection[int], 
 def _objects(found: ObjectTable, frame: _Frame) -> Objects:
     boxes = Boxes.upright(found.boxes).transformed(frame.camera @ BODY_FROM_OPTICAL.inverse())
     classes, count = tuple(found.classes.tolist()), len(found)
-    return Objects(frame.header, boxes, classes, found.scores, ("",) * count, np.zeros((count, 6, 6)))
+    return Objects(
+        frame.header, boxes, classes, found.scores, tuple(found.ids.tolist()), np.zeros((count, 6, 6))
+    )

@@ -46,6 +46,7 @@ class Monitor(Component):
         self.settings, self._keep = settings, keep
         self.watch: Callable[[ScoredFrame], None] | None = None  # set only while someone looks at the boxes
         self.on_official: Callable[[str, protocols.Official | None], None] | None = None  # each scored frame's
+        self.on_scored: Callable[[str, FrameAligner], None] | None = None
         self.pairing = Pairing(settings, self._score_frame, decoder, rig)
         self.poses = PoseBoard(settings, self.pairing) if settings.trajectory else None  # the caller feeds it
         self._sources = {topic for topic, each in settings.sources().items() if each.role is not Role.POSES}
@@ -152,6 +153,8 @@ class Monitor(Component):
                 board.add(frame, scored, self.pairing.alarms)
                 if self.on_official:
                     self.on_official(topic, scored.official)
+                if self.on_scored:
+                    self.on_scored(topic, aligner)
         if faults:
             self._condition = self._condition.followed_by(tuple(sorted(set().union(*faults))))
         if self._keep:

@@ -79,7 +79,9 @@ class ObjectMessage:
             if class_map
             else found.classes
         )
-        sightings = ObjectTable.of(names, scores=found.scores, velocities=velocities[:, :2], **known)
+        sightings = ObjectTable.of(
+            names, scores=found.scores, ids=found.ids, velocities=velocities[:, :2], **known
+        )
         return cls(found.header, sightings, boxes, velocities, None, msgtype == types.OBJECT_ARRAY)
 
     def emptied(self, stamp: int) -> ObjectMessage:

@@ -108,7 +108,7 @@ class ScoringTask:
         scored = unanswered = 0
         for index, paths in enumerate(zip(labelled, found, strict=True)):
             for position, (frame, reasons) in enumerate(
-                _paired(*paths, self.topics, self.rig, notes, progress)
+                paired_frames(*paths, self.topics, self.rig, notes, progress)
             ):
                 ((topic, answer),) = frame.answers.items()
                 try:
@@ -151,7 +151,7 @@ def _renamed(sightings: ObjectTable, class_map: Mapping[str, str]) -> ObjectTabl
     )
 
 
-def _paired(
+def paired_frames(
     labels: Path,
     results: Path,
     settings: MonitorSettings,

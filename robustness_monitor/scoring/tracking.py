@@ -1,7 +1,7 @@
 """HOTA, MOTA and IDF1 of sequences of frames, by TrackEval."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from typing import Any, Literal
@@ -20,6 +20,7 @@ CLASSES = ("car", "pedestrian")
 MOST_IDS = 8000  # IDF1 takes four square tables of a sequence's ids, which is 2 GB at this many
 
 Similarity = Literal["image_iou", "centre_distance"]
+SequenceCounts = dict[str, list[Any]]  # by class, each metric's result
 
 
 class TrackScores(BaseModel):
@@ -52,20 +53,24 @@ class TrackingResult(VersionedJson):
     ) -> "TrackingResult":
         if cause := next(filter(None, map(why_too_large, sequences)), None):
             raise InputError(f"The tracks cannot be scored: {cause}.")
-        if not (scores := score_sequences(sequences)):
+        if not (scores := pooled_scores(list(map(count_sequence, sequences)))):
             raise InputError(
                 f"No label of {' or '.join(classes)} counts. Name yours with --class or --class-map."
             )
         return cls(similarity=similarity, sequences=len(sequences), classes=scores)
 
 
-def score_sequences(sequences: Sequence[Sequence[TrackedFrame]]) -> dict[str, TrackScores]:
-    """Return the figures of each class that has labels. An id means nothing outside its sequence."""
-    labelled = (name for frames in sequences for frame in frames for name in frame if frame[name].label_ids)
-    return {
-        name: _scores([frame[name] for frame in frames] for frames in sequences)
-        for name in sorted(set(labelled))
-    }
+def count_sequence(frames: Sequence[TrackedFrame]) -> SequenceCounts:
+    """Return what each metric makes of one sequence. An id means nothing outside it."""
+    inputs = {name: _for_trackeval([each[name] for each in frames]) for name in (frames[0] if frames else ())}
+    return {name: [each.eval_sequence(data) for each in trackeval_metrics()] for name, data in inputs.items()}
+
+
+def pooled_scores(sequences: Sequence[SequenceCounts]) -> dict[str, TrackScores]:
+    """Return the figures of each class that has labels."""
+    names = dict.fromkeys(name for each in sequences for name in each)
+    scores = {name: _pooled([each[name] for each in sequences if name in each]) for name in names}
+    return {name: each for name, each in scores.items() if each.CLR_TP + each.CLR_FN}
 
 
 def why_too_large(frames: Sequence[TrackedFrame]) -> str | None:
@@ -89,10 +94,10 @@ def trackeval_metrics() -> tuple[Any, ...]:
     return HOTA(), CLEAR(dict(settings)), Identity(dict(settings))
 
 
-def _scores(sequences: Iterable[Sequence[TrackOverlaps]]) -> TrackScores:
-    inputs, found = list(map(_for_trackeval, sequences)), dict[str, Any]()
-    for metric in trackeval_metrics():
-        found |= metric.combine_sequences(dict(enumerate(map(metric.eval_sequence, inputs))))
+def _pooled(sequences: Sequence[Sequence[Any]]) -> TrackScores:
+    found: dict[str, Any] = {}
+    for metric, counts in zip(trackeval_metrics(), zip(*sequences, strict=True), strict=True):
+        found |= metric.combine_sequences(dict(enumerate(counts)))
     figures: dict[str, Any] = {
         name: int(found[name]) if field.annotation is int else 100 * float(np.mean(found[name]))
         for name, field in TrackScores.model_fields.items()

@@ -36,6 +36,7 @@ class Counter(Node):
         self.alarm = self.create_publisher(Bool, "/alarm", 10)
         self.diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.latest, self.heard_at, self.seen, self.work = None, None, 0, queue.Queue()
+        self.losses = 0
         if "watchdog" in GIVEN:
             self.create_timer(0.02, self.watch)
         if "timer" in GIVEN:
@@ -82,6 +83,9 @@ class Counter(Node):
         car = Detection3D(results=[ObjectHypothesisWithPose()])
         car.results[0].hypothesis.class_id, car.results[0].hypothesis.score = "car", 0.9
         car.bbox.center.position.x, car.bbox.size.x, car.bbox.size.y, car.bbox.size.z = 10.0, 4.0, 2.0, 1.5
+        if "ids" in GIVEN:  # it forgets the car in each thin scan
+            self.losses += cloud.width < 500
+            car.id = str(self.losses)
         is_seen = cloud.width >= number("needs", 500) and random.random() >= number("flaky")
         self.objects.publish(Detection3DArray(header=cloud.header, detections=[car] * is_seen))
         self.count.publish(Float32(data=float(cloud.width)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
+from corruption_injector.messages.types import DETECTIONS_2D
 from corruption_injector.rig.rig_file import parse_rig_file
 from corruption_injector.scenario.model import FaultSpec
 
@@ -68,6 +69,11 @@ def check_comparable(now: SweepResult, earlier: SweepResult) -> None:
     ):
         if not set(ours) & set(theirs):
             _refuse(f"They share no {what}: {', '.join(ours)} now, and {', '.join(theirs)} earlier.")
+    if now.plan.setup.measures.protocol == earlier.plan.setup.measures.protocol == "tracking":
+        before = {each.producer.name: each.producer.msgtype for each in earlier.detectors}
+        for name, msgtype in ((each.producer.name, each.producer.msgtype) for each in now.detectors):
+            if (before.get(name, msgtype) == DETECTIONS_2D) != (msgtype == DETECTIONS_2D):
+                _refuse(f"The tracks of {name} are in an image in one, and in 3D in the other.")
 
 
 def _refuse(cause: str) -> None:

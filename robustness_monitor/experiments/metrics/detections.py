@@ -16,9 +16,11 @@ from corruption_injector.runtime.bus import Bus
 from ...monitor.protocols import Official
 from ...monitor.same_frames import is_touched
 from ...monitor.settings import MonitorSettings
+from ...monitor.track_log import TrackLog
 from ...scoring.matching import Rules
 from ...stack.description import Producer
 from ..plan import Setup
+from . import tracks
 from .part import GOOD_SHARE, Part, Parts
 from .protocol import FIGURES, stored
 from .reference import CleanOutputs, StoredMessage
@@ -40,7 +42,7 @@ def monitor_settings(bag: Bag, setup: Setup, rig: Rig, producers: Sequence[Produ
             setup.labels,
             topics,
             camera_infos=tuple(filter(bag.get, map(rig.camera_info_topic, cameras))),
-            protocol=setup.measures.protocol,
+            protocol=None if setup.measures.protocol == tracks.PROTOCOL else setup.measures.protocol,
             **shared,
         )
     ]
@@ -74,14 +76,19 @@ class DetectionScores(Bus):
         sensor_stamps: Mapping[str, list[list[int]]],
         *,
         is_clean: bool,
+        scores_tracks: bool = False,
     ) -> None:
         self.settings, self.reference = settings[0], clean_outputs(settings, stored)
         self.scorer = Scorer(settings, lambda: deepcopy(rig), is_clean=is_clean)
         self._official: defaultdict[str, list[Official | None]] = defaultdict(list)
+        tracked = self.settings.detections if scores_tracks else ()
+        self._tracks = {topic: TrackLog(topic, self.settings.rules) for topic in tracked}
         for monitor in self.scorer.monitors:
             monitor.pairing.sensor_stamps |= sensor_stamps
             if monitor.settings.protocol:
                 monitor.on_official = lambda topic, frame: self._official[topic].append(frame)
+            if scores_tracks:
+                monitor.on_scored = lambda topic, aligner: self._tracks[topic].add(aligner)
         self._is_clean = is_clean
         super().__init__([("reference", self.reference), ("monitor", self.scorer)])
 
@@ -101,4 +108,8 @@ class DetectionScores(Bus):
             )
             names = FIGURES[self.settings.protocol or ""]
             parts[topic] = {name: part.model_copy(update={"pooling": name}) for name in names}
+        for topic, log in self._tracks.items():
+            scored = [each for each in self.scorer.frames if not each.detectors[topic].left_out]
+            touched = [is_touched(each, each.detectors[topic]) for each in scored]
+            parts[topic] = tracks.track_parts(log, [each.stamp for each in scored], touched)
         return parts

@@ -9,6 +9,7 @@ from corruption_injector.counting import counted
 from corruption_injector.errors import InputError
 
 from ...monitor.monitor_report import is_nearly_all
+from . import tracks
 from .part import NO_ANSWER, Figure, Meaning, Part, Parts, StoredParts, plain_figure
 from .protocol import official_figure, restored
 
@@ -70,7 +71,7 @@ class PartReader:
         clean: list[PooledValue] = []
         causes: tuple[list[str], list[str]] = [], []
         pooling, lacking = "mean", 0
-        for cell in cells:
+        for trial, cell in enumerate(cells):
             part, twin = (self._parts(folder).get(topic, {}).get(metric) for folder in (cell.own, cell.clean))
             for found, each in zip(causes, (part, twin), strict=True):
                 found += (
@@ -80,6 +81,9 @@ class PartReader:
                 pooling, chosen = part.pooling, _samples(part, cell.recording, is_partial=is_partial)
                 frames = {each.at for each in chosen} if part.frames is not None else {None}
                 twins = [each for each in _samples(twin, cell.recording) if each.at in frames] if twin else []
+                if pooling in tracks.METRICS:
+                    chosen, twins = _in_trial(chosen, trial), _in_trial(twins, trial)
+                    causes[0].extend(causes[1])  # an output without ids is no tracker when it is silent
                 known = {each.at for each in twins if each.value is not None}
                 lacking += sum(each.value is None and each.at in known for each in chosen)
                 own += [each for each in chosen if each.value is not None]
@@ -89,7 +93,7 @@ class PartReader:
         if not own:
             causes[0].append(NO_ANSWER)
         try:
-            figure = plain_figure(pooling) or self._official(pooling, clean)
+            figure = plain_figure(pooling) or tracks.track_figure(pooling) or self._official(pooling, clean)
         except InputError as error:
             return Pool([], withheld=str(error)), Pool([], withheld=str(error))
         return Pool(own, figure, next(iter(causes[0]), None)), Pool(clean, figure, next(iter(causes[1]), None))
@@ -103,9 +107,17 @@ class PartReader:
         if not (path := self._folder / name / PARTS_FILE).exists():
             return {}
         parts = StoredParts.from_file(path, "cell's metrics", max_bytes=1 << 31).parts
-        for part in (each for own in parts.values() for each in own.values() if not plain_figure(each.pooling)):
-            part.values = [each and restored(part.pooling, each) for each in part.values]
+        for own in parts.values():
+            for part in own.values():
+                if part.pooling in tracks.METRICS:
+                    part.values = tracks.stored_frames(own)
+                elif not plain_figure(part.pooling):
+                    part.values = [each and restored(part.pooling, each) for each in part.values]
         return parts
+
+
+def _in_trial(samples: Sequence[PooledValue], trial: int) -> list[PooledValue]:
+    return [each._replace(value=tracks.TrialFrame(each.recording, trial, each.value)) for each in samples]
 
 
 def _samples(part: Part, recording: int, *, is_partial: bool = False) -> list[PooledValue]:
