@@ -8,6 +8,9 @@ from samples import ROOT
 from sweeping import THINNING, figures, result
 from tracking import need_trackeval, write_drive
 
+from robustness_monitor.experiments.gate.no_worse import StoredSweep, compare
+from robustness_monitor.experiments.results import read_sweep
+
 pytestmark = pytest.mark.slow
 PROGRAM = shlex.join([sys.executable, str(ROOT / "test/support/batch_tracker.py")])
 OUTAGE = "faults: [{type: outage, topic: /lidar/points, start: 0.4s, duration: 0.4s}]"
@@ -52,10 +55,12 @@ def test_an_outage_is_misses_and_the_switch_after_it_fails_a_requirement(sweep, 
     assert "id_switches" in (out / "report.html").read_text()
 
 
-def test_worse_ids_are_a_regression_though_the_ap_stays(sweep, tmp_path):
+def test_worse_ids_are_a_regression_though_the_ap_stays(sweep, cli, tmp_path):
     sweep("steady", out="before").ok()
-    assert sweep("fickle", "--no-worse-than", tmp_path / "before").status == 1
-    worse = {each["metric"] for each in result(tmp_path / "out")["changes"] if each["outcome"] == "worse"}
+    sweep("fickle").ok()
+    assert cli("report", tmp_path / "out", "--no-worse-than", tmp_path / "before").status == 1
+    sweeps = (StoredSweep.at(tmp_path / name, read_sweep(tmp_path / name)) for name in ("out", "before"))
+    worse = {each.metric for each in compare(*sweeps) if each.outcome == "worse"}
     assert worse == {"hota", "assa", "mota", "idf1", "id_switches"}
 
 
