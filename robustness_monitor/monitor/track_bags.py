@@ -14,7 +14,7 @@ from corruption_injector.rig.rig_file import RigFile
 from ..scoring.tracking import TrackingResult
 from .frame_aligner import FrameAligner, LeftOutError
 from .pairing import PairedFrame
-from .reasons import Reasons
+from .reasons import Reasons, class_mismatch
 from .result_sets import paired_frames
 from .settings import MonitorSettings
 from .track_log import TrackLog
@@ -53,7 +53,7 @@ def _fill(
     log: TrackLog, frames: Iterable[tuple[PairedFrame, Reasons]], settings: MonitorSettings, notes: list[str]
 ) -> None:
     left_out: Counter[str] = Counter()
-    unanswered = 0
+    unanswered, labelled, tracked = 0, {*settings.rules.classes}, set[str]()
     for frame, reasons in frames:
         ((topic, answer),) = frame.answers.items()
         try:
@@ -67,7 +67,11 @@ def _fill(
             left_out[str(cause)] += 1
         else:
             unanswered += answer.delivery != "answered"
+            labelled.update(aligner.labels.sightings.classes.tolist())
+            tracked.update(placed.sightings.classes.tolist())
     log.finish()
+    if mismatch := next(class_mismatch(f"on {settings.detections[0]}", tracked, labelled), None):
+        raise InputError(mismatch)
     if left_out and not (log.cause or log.similarity):  # only the silent frames are left
         log.cause = next(iter(left_out))
     elif not log.frames:

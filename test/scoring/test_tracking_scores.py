@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from samples import LABELS, MS, SECOND, shared, write_bag
+from samples import LABELS, MS, SECOND, boxes_bytes, shared, write_bag
 from tracking import TRACKS, cars, need_trackeval, stamp_of
 
 from corruption_injector.datasets.kitti.calibration import read_calibration
@@ -212,6 +212,12 @@ def test_bags_without_proper_ids_give_the_cause(score_bag, labels, tracks, cause
     messages += [cars(TRACKS, frame, *((name, 10) for name in ids)) for frame, ids in enumerate(tracks)]
     said = score_bag(messages)
     assert (bool(said.status), said.out, cause in " ".join(said.err.split())) == (True, "", True), said.err
+
+
+def test_tracks_of_other_class_names_are_refused(score_bag):
+    tracks = TRACKS, stamp_of(0), boxes_bytes([(10, 0, 0, 4, 2, 1.5, 0)], stamp_of(0), classes=["2"])
+    said = score_bag([cars(LABELS, 0, ("a", 10)), tracks])
+    assert (bool(said.status), said.out, "--class-map" in said.err) == (True, "", True)
 
 
 def test_too_many_ids_are_refused_before_they_fill_the_memory(score_files):

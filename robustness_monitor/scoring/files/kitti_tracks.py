@@ -128,6 +128,8 @@ def _check_pair(wanted: _Frames, found: _Frames, path: Path, classes: Sequence[s
     sizes = [table.image_boxes[:, 2:] - table.image_boxes[:, :2] for table in found.values() if len(table)]
     if sizes and not (np.concatenate(sizes) > 0).all(axis=1).any():
         raise InputError(f"The tracks in '{path}' have no image boxes, which are what KITTI scores.")
+    if not found:
+        notes.append(f"'{path}' has no tracks, so all is missed there.")
     if late := sum(number > max(wanted, default=-1) for number in found):
         notes.append(
             f"'{path}' goes on for {counted(late, 'frames')} after the last label. Its tracks are false there."
