@@ -50,6 +50,7 @@ class Rig:
         self._bodies: dict[tuple[object, ...], str] = {}
         self._mounts: dict[str, tuple[object, frozenset[str]]] = {}
         self._awaited_tf: set[str] = set()
+        self._worldless: set[str] = set()  # topics for which a fixed frame was waited for in vain
 
     def announce(self, streams: Iterable[Stream]) -> None:
         """Learn which topics exist, before their messages come."""
@@ -162,6 +163,17 @@ class Rig:
             self._guessed_kinds[stream] = self._guess_kind(stream, heard)
         return self._guessed_kinds[stream]
 
+    def may_hold_depth(self, stream: Stream) -> bool:
+        """Whether a topic's images hold distances, or may yet turn out to."""
+        if content_of(stream) is not Picture:
+            return False
+        if stated := self.stated.entry(stream.topic).kind:
+            return stated is Kind.DEPTH
+        shown = heard.kind if (heard := self._heard.get(stream.topic)) else None
+        return (shown is None or shown.value is Kind.DEPTH) and not kinds.is_named_other_than_depth(
+            stream.topic
+        )
+
     def sensor(self, topic: str, stamp: int | None = None, slack: int = MAX_EXTRAPOLATION) -> Sensor:
         """Describe a topic's sensor at its latest message, or at `stamp`."""
         if (heard := self._heard.get(absolute_topic(topic))) is None:
@@ -251,6 +263,22 @@ class Rig:
     def is_world(self, frame: str, topic: str = "") -> bool:
         """Whether a frame stands still while the robot moves, as map and odom do."""
         return frames.is_world(self.tf(topic, frame), frame)
+
+    def world_frame(self, topic: str, frame: str, *, may_wait: bool = False) -> str | None:
+        """Return the nearest frame above this one that stands still, or else the top of its tree.
+
+        None if tf has nothing above it. With `may_wait`, tf that has yet to come is an error.
+        """
+        tree = self.tf(topic, frame)
+        above = tree.lineage(frame)[1:]
+        if world := next((each for each in above if frames.is_world(tree, each)), None):
+            return world
+        # Odometry's edge may come after the first scan, and then the same walls would be drawn anew.
+        is_announced = any(each.is_tf and not each.is_static_tf for each in self._streams.values())
+        if may_wait and is_announced and topic not in self._worldless:
+            raise UnknownFactError(f"tf has no frame above '{frame}' that stands still")
+        self._worldless.add(topic)
+        return above[-1] if above else None
 
     def level_frame(self, frame: str, stamp: int, topic: str = "") -> Transform:
         """Return the transform to `frame` from axes at its origin whose z is up and whose x is forward.
