@@ -25,6 +25,7 @@ test: $(VENV)/.installed
 # The slowest tests, a sweep on a Dask cluster, and the dashboard in a browser, which needs `chromium`.
 test-extras: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --editable '.[cluster]' playwright
+	$(VENV)/bin/python -m pip install --quiet --no-deps trackeval==1.3.0
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist.plugin -n 2 --dist loadgroup \
 		--ignore test/extras -m slow
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest test/extras

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..faults.reckoning import Reckoning, as_draw
 from ..faults.registry import find_fault
 from ..geometry.transform import IDENTITY, Transform
+from ..messages.cdr import Header
 from ..messages.codecs import read_fields
 from ..messages.message import Message, Stream
 from ..messages.motion import ODOMETRY, transform_of
@@ -26,6 +27,7 @@ from .planning import PlannedFault
 READINGS_KEPT = 1000
 # A stamp that is this much older than the last begins another pass of a recording.
 STAMP_RESET = SECOND
+NEAR_ZERO, LEAST_RESET = 0.5, 1.0  # metres: where a restarted driver begins, and the least jump that shows it
 
 
 class _Reading(NamedTuple):
@@ -49,9 +51,11 @@ class Odometer:
         self._episode: tuple[int, int] | None = None
 
     def error_at(self, stamp: int, pose: Transform) -> Transform:
-        last = next((each for each in reversed(self.readings) if each.stamp < stamp), None)
-        if last is None:
+        earlier = (each for each in reversed(self.readings) if each.stamp < stamp)
+        if (last := next(earlier, None)) is None:
             return self.readings[0].error if self.readings else IDENTITY
+        if _is_restart(next(earlier, last), last, stamp, pose):
+            return IDENTITY
         params = last.step.params
         assert isinstance(params, Reckoning)
         start = params.restart(last.step.episode_key) if last.is_onset else None
@@ -78,7 +82,7 @@ class Odometers:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._by_fault: defaultdict[str, dict[Stream, Odometer]] = defaultdict(dict)
-        self._sources: dict[tuple[str, str, str], Stream] = {}  # by fault, tf topic and child frame
+        self._sources: dict[tuple[str, str, str, str], Stream] = {}  # by fault, tf topic and edge
 
     def keep_only(self, fault_ids: Collection[str]) -> None:
         for fault_id in self._by_fault.keys() - set(fault_ids):
@@ -119,14 +123,24 @@ class Odometers:
                 continue
             errors = {}
             for edge in edges:
-                if found := self._source(step.spec.id, message.stream, edge):
-                    odometer, mount = found
-                    before = so_far.get(edge, IDENTITY)
-                    pose = before @ edge.transform @ mount
-                    if (error := odometer.error_at(edge.header.stamp or message.time, pose)) is not IDENTITY:
-                        errors[edge.child.lstrip("/")], so_far[edge] = error, error @ before
+                before = so_far.get(edge, IDENTITY)
+                if (error := self._edge_error(step.spec.id, message, edge, before)) is not IDENTITY:
+                    errors[edge.child.lstrip("/")], so_far[edge] = error, error @ before
             if errors:
                 yield _with_errors(step, errors)
+
+    def _edge_error(self, fault_id: str, message: Message, edge: Edge, before: Transform) -> Transform:
+        """Where two odometries share a tree, one hangs under the robot, as a frame has only one parent."""
+        stamp, pose = edge.header.stamp or message.time, before @ edge.transform
+        if found := self._source(fault_id, message.stream, edge):
+            return found[0].error_at(stamp, pose @ found[1])
+        if all(each.frames[0] != edge.child.lstrip("/") for each in self._by_fault[fault_id].values()):
+            return IDENTITY
+        upright = Edge.of(Header(edge.header.stamp, edge.child), edge.header.frame_id, edge.transform.inverse())
+        if not (found := self._source(fault_id, message.stream, upright)):
+            return IDENTITY
+        error = found[0].error_at(stamp, pose.inverse() @ found[1])
+        return error if error is IDENTITY else pose @ error.inverse() @ pose.inverse()
 
     def _source(self, fault_id: str, tf: Stream, edge: Edge) -> tuple[Odometer, Transform] | None:
         """The odometer that an edge goes with, and the pose of its child frame in the edge's."""
@@ -139,10 +153,21 @@ class Odometers:
                     fitting[stream] = odometer, IDENTITY
                 elif own and tree.is_rigid(child, own):
                     fitting[stream] = odometer, tree.lookup(child, own, edge.header.stamp)
-        key = fault_id, tf.topic, child
+        key = fault_id, tf.topic, parent, child
         if fitting and self._sources.get(key) not in fitting:  # of several, the nearest is its likely source
             self._sources[key] = min(fitting, key=lambda each: _distance(edge, *fitting[each]))
         return fitting[self._sources[key]] if fitting else None
+
+
+def _is_restart(before: _Reading, last: _Reading, stamp: int, pose: Transform) -> bool:
+    """Whether the driver itself counts from zero again, which is no motion of the wheels."""
+    place, last_place = pose.translation, last.pose.translation
+    if np.linalg.norm(place) > NEAR_ZERO:
+        return False
+    speed = np.linalg.norm(last_place - before.pose.translation) / max(last.stamp - before.stamp, 1)
+    return before is not last and bool(
+        np.linalg.norm(place - last_place) > LEAST_RESET + 3 * speed * (stamp - last.stamp)
+    )
 
 
 def is_aftermath(entry: FaultEntry) -> bool:

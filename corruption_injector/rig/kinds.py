@@ -63,7 +63,9 @@ _NO_DISTANCE_WORDS = {
 _USUAL_LABELS = "/labels"
 _TRUTH_WORDS = re.compile(r"truth|label|annotat|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 # Motion capture, and the odometry that CARLA's bridge reads from the simulator.
-_TRUE_POSE_WORDS = re.compile(r"(?<![a-z])true(?![a-z])|mocap|vicon|optitrack|vrpn|^/carla/[^/]+/odometry$")
+_TRUE_POSE_WORDS = re.compile(
+    r"(?<![a-z])true(?![a-z]|_north)|(odom|odometry|pose)gt(?![a-z])|mocap|vicon|optitrack|vrpn|^/carla/[^/]+/odometry$"
+)
 _CONVERTED_POSE = "/pose"  # where `convert` puts a data set's true pose
 _COMMAND_WORDS = re.compile(r"(?<![a-z])(cmd|commands?|goal|target|setpoint|desired|initial_?pose)(?![a-z])")
 _DETECTION_WORDS = re.compile(r"detect|fusion|fused", re.IGNORECASE)
@@ -141,7 +143,9 @@ def _motion_kind(msgtype: str, name: str) -> Fact:
     if is_converted or _TRUTH_WORDS.search(name) or _TRUE_POSE_WORDS.search(name):
         return Fact(Kind.TRUE_POSE, "its name")
     may_be_command = msgtype in (motion.POSE, motion.TWIST, motion.ODOMETRY, motion.JOINT_STATE)
-    if may_be_command and _COMMAND_WORDS.search(name):
+    if may_be_command and _COMMAND_WORDS.search(
+        name.rpartition("/")[2] if msgtype == motion.ODOMETRY else name
+    ):
         return Fact(Kind.OTHER, "its name")
     return Fact(_BY_TYPE[msgtype], "its type")
 

@@ -11,6 +11,7 @@ from ..messages.picture import Picture
 from ..messages.points import Points
 from ..messages.topic_names import base_image_topic
 from ..rig.rig import Rig
+from ..rig.sensor import Kind
 from .model import FaultSpec, Scenario
 
 
@@ -64,7 +65,22 @@ def left_clean(scenario: Scenario, rig: Rig, streams: Collection[Stream] | None 
             specs = (spec for spec in scenario.faults if _misses(spec, stream, found.content, streams, rig))
             if names := ", ".join(f"'{spec.id}'" for spec in specs):
                 sentences.append(f"{stream.topic} stays clean under {names}: {found}.")
+        elif _may_be_a_sensor(stream, rig):
+            specs = (
+                spec for spec in scenario.faults if not spec.topic and stream.msgtype in spec.fault.handlers
+            )
+            if names := ", ".join(f"'{spec.id}'" for spec in specs):
+                sentences.append(
+                    f"{stream.topic} stays clean under {names}: its name suggests the ground truth. "
+                    "State its kind in a rig file."
+                )
     return sentences
+
+
+def _may_be_a_sensor(stream: Stream, rig: Rig) -> bool:
+    """Whether a motion topic is spared for a short word that may be a robot's name."""
+    is_vague = re.search(r"(?<![a-z])(gt|true)(?![a-z])", stream.topic.lower())
+    return bool(is_vague and not rig.stated.entry(stream.topic).kind and rig.kind(stream) is Kind.TRUE_POSE)
 
 
 def _misses(spec: FaultSpec, stream: Stream, content: type, streams: Collection[Stream], rig: Rig) -> bool:

@@ -4,8 +4,8 @@ import json
 import math
 
 import pytest
-from motion_samples import ODOM, SPEED, TF, TURN_RATE, fix, imu, late, odometry, series, tf
-from samples import SECOND, write_bag
+from motion_samples import ODOM, SPEED, TF, TURN_RATE, fields, fix, imu, late, odometry, series, tf
+from samples import SECOND, to_bytes, write_bag
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages.message import Stream
@@ -134,3 +134,24 @@ def test_a_run_of_poses_is_shown_again_and_reported(cli, corrupt, tmp_path):
     rows = json.loads((run / "report.json").read_text())["rows"]
     assert [each["metrics"]["rpe"] for each in rows] == pytest.approx([0, STEP, 0], rel=0.03, abs=1e-9)
     assert "after wheel_slip" in (run / "report.html").read_text()
+
+
+def test_worlds_are_not_joined_under_a_fault(cli, corrupt):
+    bag = corrupt(JUMP, later=series(tf, 60, stream=Stream.of("/slam/tf", TF.msgtype))[25:])
+    report = cli(
+        "monitor", bag, "--trajectory=/slam/tf@map:base_link", AGAINST, "--sensor=/fix", "--json"
+    ).json()
+    assert set(conditions(report, "position_error").values()) == {None}
+    assert conditions(report, "rpe")["after gnss_jump"] == pytest.approx(0)
+
+
+def test_poses_under_old_stamps_do_not_spoil_the_clean_time(cli, corrupt):
+    poses = series(odometry, 60, stream=ESTIMATE)
+    for step in range(20, 40):
+        content = fields(poses[step])
+        content.header.stamp.sec -= 2
+        poses[step] = poses[step].with_data(to_bytes(content))
+    bag = corrupt(JUMP, later=poses)
+    report = cli("monitor", bag, "--trajectory=/estimate", AGAINST, "--sensor=/fix", "--json").json()
+    assert list(conditions(report, "position_error").values()) == [0, None, 0]
+    assert "20 poses" in report["trajectory"]["notes"][0]

@@ -1,5 +1,6 @@
 """Faults of joint encoders. A sliding joint reads metres where these say radians."""
 
+import math
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
@@ -70,9 +71,12 @@ class JointBacklash(OnJoints):
 @fault("joint_backlash", JointBacklash, on=JOINT_STATE)
 def joint_backlash(state: Any, params: JointBacklash, context: Context) -> Any:
     def dragged(name: str, position: float) -> float:
-        held: float = context.memory.get(name, position)
-        context.memory[name] = held = min(max(held, position - params.play / 2), position + params.play / 2)
-        return held
+        held, last = context.memory.get(name, (position, position))
+        is_wrap = max(abs(position), abs(last)) <= math.tau and abs(position - last) > 1.5 * math.pi
+        held += math.copysign(math.tau, position - last) * is_wrap
+        held = min(max(held, position - params.play / 2), position + params.play / 2)
+        context.memory[name] = held, position
+        return float(held)
 
     return params.change(state, "position", dragged)
 

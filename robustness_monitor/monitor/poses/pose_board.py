@@ -3,15 +3,17 @@
 import math
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from corruption_injector.counting import counted
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.motion import PATH
 from corruption_injector.messages.topic_names import FAULTED_PREFIX
 
 from ...scoring.files.pose_log import PoseLog
@@ -29,6 +31,7 @@ SLICE = 100 * MILLISECOND  # of time, for which the ledger is proven at once
 MOST_POSES = 500_000
 ALWAYS_RENEWED, GROWTH = 10_000, 1.05  # a long run is scored again only when it has grown
 LOOPED = SECOND  # stamps that go back further begin another pass
+CLEAN = Key("clean", ())
 MARGIN = 3 * SECOND  # of poses before a window, which tell the estimate's period
 
 
@@ -52,6 +55,7 @@ class PoseBoard:
         self._whole: TrajectoryReport | None = None
         self._to_reference: Floats | None = None
         self._hidden: set[str] = set()
+        self._newest, self._stale = -math.inf, 0  # the estimate's stamp, and its poses that were no newer
         self._scored_poses, self._awaits_return = 0, bool(self._restart_note)
 
     def feed(self, message: Message) -> None:
@@ -66,7 +70,7 @@ class PoseBoard:
             self._arrivals.append(now)
             self._stamps.append(stamp)
         if message.topic in self._sources[0].topics and not self._is_straggler(message):
-            self._estimate.add(message)
+            self._add_estimate(message)
 
     def add_record(self, record: Record) -> None:
         attribution = self._pairing.attribution
@@ -104,6 +108,14 @@ class PoseBoard:
             )
         except InputError as error:
             return blank.model_copy(update={"notes": [f"No trajectory is scored. {error}"]})
+
+    def _add_estimate(self, message: Message) -> None:
+        """A pose under an old stamp would put a fault's error into the time before it."""
+        if (stamp := self._estimate.add(message, self._newest)) is None or message.msgtype == PATH:
+            return
+        self._stale += stamp <= self._newest
+        # One stamp from the far future must not make all the rest look old.
+        self._newest = max(self._newest, min(stamp, self._stamps[-1] + MARGIN if self._stamps else stamp))
 
     def _restart(self, now: int, cause: str) -> None:
         self._restart_note = f"The trajectory's figures count from {now / SECOND:.1f} s, when {cause}."
@@ -182,7 +194,15 @@ class PoseBoard:
         is_anchored = self._to_reference is not None
         self._hidden = {"rpe"} & causes.keys()
         self._hidden |= {"position_error"} if "ate" in causes or (is_anchored and "rpe" in causes) else set()
-        parts = by_condition(series, self._stretches()) if series else {}
+        notes, stretches = [self._restart_note] * bool(self._restart_note), list(self._stretches())
+        if series and is_anchored and condition_at(_faults_among(stretches), int(series.stamps[0])) != CLEAN:
+            self._hidden.add("position_error")
+            notes.append("There is no position error: the two worlds could be joined only after a fault began.")
+        if self._stale:
+            notes.append(
+                f"Left out {counted(self._stale, 'poses')} of the estimate with no newer stamp than the last."
+            )
+        parts = by_condition(series, stretches) if series else {}
         conditions = [
             PoseCondition(name=key.name, **key._asdict(), **dict(self._shown(figures)))
             for key, figures in parts.items()
@@ -191,7 +211,6 @@ class PoseBoard:
         unknown = {cause: figures.seconds for cause, figures in parts.items() if isinstance(cause, str)}
         reached = {each.fault for each in self._spans if self._reaches(each.topic) is not False}
         seen = {fault for each in conditions for fault in each.faults}
-        notes = [self._restart_note] * bool(self._restart_note)
         if self._is_finished and not unknown and (missed := sorted(reached - seen)):
             notes.append(f"Not tested, as the reference has no poses of that time: {', '.join(missed)}.")
         unreached = sorted({each.fault for each in self._spans} - reached)
@@ -213,3 +232,7 @@ class PoseBoard:
     def _current(self, stamp: float) -> str:
         state = condition_at(self._stretches(), stamp)
         return state.name if isinstance(state, Key) else UNKNOWN
+
+
+def _faults_among(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    return (each for each in stretches if each.is_known or each.may_hide)

@@ -58,8 +58,8 @@ class PoseLog:
     def __len__(self) -> int:
         return sum(len(each.stamps) for each in self._tracks.values())
 
-    def add(self, message: Message) -> int | None:
-        """Take a message, and return the stamp of the pose that it adds to the trajectory, if it adds one."""
+    def add(self, message: Message, after: float = -math.inf) -> int | None:
+        """Take a message, and return the stamp of the trajectory's pose in it. One not `after` is left out."""
         if self._first is None:
             _check_type(message, self._edge)
             self._first = message
@@ -70,10 +70,12 @@ class PoseLog:
         if message.msgtype == motion.FIX:
             header = Header.from_wire(wire.header)
             track = next(iter(self._tracks.values()), None) or self._tracks["", header.frame_id.lstrip("/")]
-            track.add(header.stamp, wire.latitude, wire.longitude, wire.altitude, wire.status.status)
+            if header.stamp > after or not track.stamps:
+                track.add(header.stamp, wire.latitude, wire.longitude, wire.altitude, wire.status.status)
             return header.stamp
         stamps = [
-            self._add_pose(each, message) for each in (wire.transforms if message.stream.is_tf else [wire])
+            self._add_pose(each, message, after)
+            for each in (wire.transforms if message.stream.is_tf else [wire])
         ]
         return max((each for each in stamps if each is not None), default=None)
 
@@ -110,18 +112,18 @@ class PoseLog:
         topic = self._first.topic
         return topic.removesuffix("_static") if self._first.stream.is_static_tf else topic
 
-    def _add_pose(self, wire: Any, message: Message) -> int | None:
+    def _add_pose(self, wire: Any, message: Message, after: float) -> int | None:
         edge, stamp, numbers = _pose(wire)
         if self._chain and all(edge[1] != child for _, child in self._chain):
             return None
-        is_new = edge not in self._tracks
-        track = self._tracks[edge]
-        track.add(stamp, *numbers)
-        if is_new:
-            track.is_static = message.stream.is_static_tf
+        if is_new := edge not in self._tracks:
+            self._tracks[edge].is_static = message.stream.is_static_tf
             self._chain = self._links(self._edge) if self._edge else []
         lowest = next((each for each in self._chain if not self._tracks[each].is_static), None)
-        return stamp if edge == lowest or not self._edge else None
+        is_own = edge == lowest or not self._edge
+        if is_new or stamp > after or not is_own:
+            self._tracks[edge].add(stamp, *numbers)
+        return stamp if is_own else None
 
     def _links(self, edge: FramePair) -> list[FramePair]:
         """Return the edges from a child up to a parent, or none unless there is just one way."""

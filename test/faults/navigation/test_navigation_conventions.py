@@ -162,6 +162,9 @@ def test_bad_axes_are_refused(text):
         ("/odom", motion.ODOMETRY, Kind.ODOMETRY),
         ("/ground_truth/odom", motion.ODOMETRY, Kind.TRUE_POSE),
         ("/carla/hero/odometry", motion.ODOMETRY, Kind.TRUE_POSE),
+        ("/odomGT", motion.ODOMETRY, Kind.TRUE_POSE),
+        ("/true_north/imu", motion.IMU, Kind.IMU),
+        ("/goal_keeper/odom", motion.ODOMETRY, Kind.ODOMETRY),
         ("/gt/fix", motion.FIX, Kind.TRUE_POSE),
         ("/vicon/robot", motion.POSE, Kind.TRUE_POSE),
         ("/pose", motion.BARE_POSE, Kind.TRUE_POSE),
@@ -208,3 +211,10 @@ def test_a_real_drive_gets_its_errors_and_keeps_its_true_pose(cli, kitti_bag, tm
     degrees = changes(sensors.FIX, "/gps/fix", lambda each: (each.latitude, each.longitude))
     assert np.hypot(*(degrees * (111_210, 73_150)).T) == pytest.approx(15, rel=0.005)
     assert all(payloads(out, topic) == payloads(clean, topic) for topic in ("/pose", "/tf"))
+
+
+def test_a_sensor_that_is_spared_for_its_name_is_named(cli, tmp_path):
+    streams = [Stream.of(name, motion.ODOMETRY) for name in ("/odom", "/gt_06/odom", "/ground_truth")]
+    bag = write_bag(tmp_path / "bag", [odometry(step / 10, each) for step in range(3) for each in streams])
+    said = cli("corrupt", bag, tmp_path / "out", "--fault=wheel_slip").ok()
+    assert ("/gt_06/odom stays clean" in said.err, "/ground_truth stays" in said.err) == (True, False)

@@ -242,3 +242,35 @@ def test_blunders():
         -0.25,
     )
     assert rotation_of(after.pose.pose.orientation).as_rotvec() == pytest.approx([0, 0, math.pi / 2 - 1])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.repeat(np.arange(150) / 50, 4),
+        np.append(np.arange(20) / 10, 2 + np.arange(400) / 200),
+        np.repeat(np.arange(6) / 2, 100) + np.tile(np.arange(100) * 2e-5, 6),
+        np.append(np.arange(100) / 1000, 0.1 + np.arange(600) / 200),
+        np.append(np.arange(100) / 200, 5 + np.arange(300) / 200),
+    ],
+    ids=["shared stamps", "a slow start", "long bursts", "a fast start", "an outage"],
+)
+def test_the_rate_is_right_whatever_the_first_stamps_show(times):
+    rates = SampleRates()
+    for step, t in enumerate(times):
+        rates.feed(sample := imu(t, rates=(step, 0.0, 0.0)))
+        rates.feed(sample)
+    assert rates.of("/imu") == 200
+
+
+def test_a_joint_that_wraps_does_not_reverse():
+    turning = [
+        joints(step / 10, positions=((step + math.pi) % math.tau - math.pi, 4.0 * step)) for step in range(9)
+    ]
+    lags = [
+        np.subtract(fields(clean).position, found.position)
+        for clean, found in zip(
+            turning, readings("[{type: joint_backlash, severity: 5}]", turning), strict=True
+        )
+    ]
+    assert np.ravel(lags[1:]) == pytest.approx([0.15] * 16)

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 from motion_samples import ODOM, SPEED, START, TF, TURN_RATE, faulted, fields, late, odometry, series, tf
-from samples import SECOND, TF_STATIC, engine_for, read_bag, shared, tf_bytes
+from samples import SECOND, TF_STATIC, engine_for, read_bag, shared, tf_bytes, to_bytes
 
+from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.message import Message, Stream
-from corruption_injector.messages.motion import rotation_of, xyz
-from corruption_injector.messages.transforms import Transforms
+from corruption_injector.messages.motion import rotation_of, transform_of, xyz
+from corruption_injector.messages.transforms import Edge, Transforms
 from corruption_injector.scenario.loading import parse_scenario
 
 EPISODE = "start: 0.5s, duration: 1s"
@@ -148,3 +149,29 @@ def test_a_real_robots_tf_follows_its_odometry_and_is_rebuilt(cli, tmp_path):
     assert (len(after) > 2000, paths(again)[0] == rows) == (True, True)
     assert after[:, 1] == pytest.approx(after[:, 0], abs=1e-6)
     assert after[:, 0] - after[0, 0] == pytest.approx(1.3 * (before[:, 0] - before[0, 0]), abs=1e-6)
+
+
+def test_an_edge_that_hangs_the_other_way_round_gets_the_error_too():
+    def inverted(t):
+        stamp, pose = START + round(t * SECOND), transform_of(fields(odometry(t)).pose.pose)
+        return Message(
+            TF, stamp, Transforms((Edge.of(Header(stamp, "base_link"), "odom", pose.inverse()),)).encode()
+        )
+
+    both = [make(step / 10) for step in range(20) for make in (odometry, inverted)]
+    *_, last, edge = faulted("[{type: wheel_slip, severity: 5}, {type: heading_drift, severity: 5}]", both)[0]
+    pose = transform_of(fields(last).pose.pose)
+    assert Transforms.decode(edge.data).edges[0].transform.inverse().matrix == pytest.approx(pose.matrix)
+    assert np.linalg.norm(pose.translation - xyz(fields(both[-2]).pose.pose.position)) > 3
+
+
+def test_a_driver_that_restarts_counts_its_error_from_zero():
+    def straight(step):
+        content = fields(message := odometry(step / 10))
+        content.pose.pose.position.x, content.pose.pose.position.y = step % 50 / 10, 0.0
+        return message.with_data(to_bytes(content))
+
+    sent, _ = faulted("[{type: wheel_slip, severity: 4}]", map(straight, range(100)))
+    assert [fields(sent[step]).pose.pose.position.x for step in (49, 50, 99)] == pytest.approx(
+        [4.9 * 1.3, 0, 4.9 * 1.3], abs=0.01
+    )
