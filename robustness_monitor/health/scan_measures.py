@@ -26,7 +26,10 @@ NEAR, FAR = 8.0, 25.0
 ROUGH, STRAY, EDGE = 0.05, 0.5, 1.0  # metres between neighbours
 FAINT = 0.15  # of the scan's mean intensity
 NOISE_STEP, NOISE_BINS = 0.002, 250
+BEND_PER_SIGMA = 0.6745 * math.sqrt(6)  # the median size of a second difference of white noise
 LEAST_POINTS = 100
+# Grass and hedges are rough in some patches of the ground, and a noisy sensor is in all of them.
+WEDGES, LEAST_IN_PATCH, SMOOTH_PERCENT = 12, 40, 15
 SAMPLE_STRIDE, FINGERPRINT_POINTS = 61, 2000
 
 
@@ -48,16 +51,16 @@ def measure_scan(cloud: Cloud, sensor: Sensor) -> ScanMeasures:
     intensity = np.zeros(len(points), np.float32) if points.intensity is None else points.intensity
     sample = intensity[::SAMPLE_STRIDE]
     faint = FAINT * float(sample[np.isfinite(sample)].sum()) / max(len(sample), 1)
-    grid, by_ring, bends, edges, sums = _survey(
+    grid, by_ring, bends, strays, edges, sums = _survey(
         kernel_input(points.xyz.reshape(-1)), kernel_input(intensity), kernel_input(rings), np.float32(faint)
     )
-    clutter, strays, near_count, near_echo, far_count, far_echo = sums
+    clutter, near_count, near_echo, far_count, far_echo = sums
     levels = {"points": float(grid.sum())}
     if are_lasers:
         levels["lasers"] = float(np.count_nonzero(by_ring > 0.05 * by_ring.max()))
     if bends.sum() >= LEAST_POINTS:
-        levels["range_noise"] = _noise(bends)
-        levels["strays"] = strays / bends.sum()
+        levels["range_noise"] = _noise(bends.reshape(-1, NOISE_BINS))
+        levels["strays"] = _stray_share(strays, bends.sum(axis=(1, 2)))
     if faint > 0:
         levels["clutter"] = clutter / max(grid[:, 0].sum(), LEAST_POINTS)
         if min(near_count, far_count) >= LEAST_POINTS and near_echo > 1e-6 * far_echo:
@@ -80,16 +83,27 @@ def _rings(cloud: Cloud, points: Points) -> tuple[Indices, bool]:
 
 
 def _noise(bends: NDArray[np.int32]) -> float:
-    """The standard deviation that would give this median bend. The median leaves out kerbs and corners."""
-    total = np.concatenate([[0], np.cumsum(bends)])
-    median = float(np.interp(total[-1] / 2, total, np.arange(len(total)))) * NOISE_STEP
-    return median / (0.6745 * math.sqrt(6))
+    """The standard deviation that would give the smoother patches' median bend, from each patch's histogram."""
+    filled = bends[bends.sum(axis=1) >= LEAST_IN_PATCH]
+    patches = filled if len(filled) else bends.sum(axis=0, keepdims=True)
+    totals, rows = patches.cumsum(axis=1), np.arange(len(patches))
+    half = totals[:, -1] / 2
+    bins = (totals >= half[:, None]).argmax(axis=1)
+    medians = bins + 1 - (totals[rows, bins] - half) / patches[rows, bins]
+    return float(np.sort(medians)[len(medians) * SMOOTH_PERCENT // 100]) * NOISE_STEP / BEND_PER_SIGMA
+
+
+def _stray_share(strays: NDArray[np.int32], counts: NDArray[np.int32]) -> float:
+    """Without the third of the wedges that has most, as a fence or a bush lets single beams through too."""
+    seen = np.flatnonzero(counts)
+    kept = seen[np.argsort(strays[seen] / counts[seen], kind="stable")[: len(seen) - len(seen) // 3]]
+    return float(strays[kept].sum() / counts[kept].sum())
 
 
 @kernel
 def _survey(
     xyz: Floats, intensity: Floats, rings: Indices, faint: np.float32
-) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], Indices, Floats]:
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], Indices, Floats]:
     """One pass, in which each return is compared with its two neighbours on its own ring."""
     count = len(rings)
     ranges, cells = np.empty(count, np.float32), np.empty(count, np.int32)
@@ -106,9 +120,10 @@ def _survey(
         cells[point] = sector * np.int32(8) + min(max(band, np.int32(0)), np.int32(BANDS - 1))
 
     grid, by_ring = np.zeros(SECTORS * 8, np.int32), np.zeros(MAX_RINGS, np.int32)
-    bends, edges = np.zeros(NOISE_BINS, np.int32), np.empty(count, np.intp)
+    bends, strays = np.zeros((WEDGES, BANDS, NOISE_BINS), np.int32), np.zeros(WEDGES, np.int32)
+    edges = np.empty(count, np.intp)
     last, recent = np.zeros(MAX_RINGS, np.uint32), np.zeros((MAX_RINGS, 3), np.float32)
-    found = clutter = strays = near_count = far_count = 0
+    found = clutter = near_count = far_count = 0
     near_echo = far_echo = 0.0
     for point in range(count):
         after, ring, cell = (
@@ -124,9 +139,11 @@ def _survey(
         bend, echo = abs(before + after - here - here), intensity[point]
         if cell & 7:
             by_ring[ring] += 1
-            bends[np.uint32(min(bend * np.float32(1 / NOISE_STEP), np.float32(NOISE_BINS - 1)))] += 1
+            wedge = cell // np.uint32(8 * SECTORS // WEDGES)
+            size = np.uint32(min(bend * np.float32(1 / NOISE_STEP), np.float32(NOISE_BINS - 1)))
+            bends[wedge, cell & 7, size] += 1
             if bend > 2 * STRAY and abs(before - after) < 2 * ROUGH and here > before:
-                strays += 1
+                strays[wedge] += 1
         elif here < NEAR and bend > ROUGH and 0 < intensity[middle] < faint:
             clutter += 1
         if 0 <= echo < 1e9:  # and so not NaN
@@ -139,5 +156,5 @@ def _survey(
             before - here > EDGE and abs(after - here) < 4 * ROUGH and abs(earlier - before) < EDGE
         ):
             edges[found], found = middle, found + 1
-    sums = np.array([clutter, strays, near_count, near_echo, far_count, far_echo], np.float64)
-    return grid.reshape(SECTORS, 8)[:, :BANDS].copy(), by_ring, bends, edges[:found], sums
+    sums = np.array([clutter, near_count, near_echo, far_count, far_echo], np.float64)
+    return grid.reshape(SECTORS, 8)[:, :BANDS].copy(), by_ring, bends, strays, edges[:found], sums
