@@ -257,7 +257,9 @@ def make(cli, folder):
 
 @pytest.fixture
 def drive(make):
-    return make("drive", "convert", "synthetic", "--seed=1", "--seconds=0.4", "--jobs=1")
+    return make(
+        "drive", "convert", "synthetic", "--seed=1", "--seconds=0.4", "--jobs=1", "--sensor=lidar,camera,radar"
+    )
 
 
 @pytest.fixture
@@ -266,7 +268,7 @@ def stage(make, folder):
     (folder / "road.yaml").write_text(ON_THE_ROAD)
     sources = ("lidar=/lidar/found", "stereo=/stereo/found", "radar=/radar/objects")
     steps = {
-        "road": ("convert", "--seed=2", "--seconds=1.2", "--jobs=1"),
+        "road": ("convert", "--seed=2", "--seconds=1.2", "--jobs=1", "--sensor=lidar,camera,radar"),
         "faulted": ("corrupt", "--scenario", folder / "road.yaml", "--jobs=1"),
         "detect lidar": ("detect", "--detector=lidar", "--output=/lidar/found"),
         "detect stereo": ("detect", "--detector=stereo", "--output=/stereo/found"),

@@ -19,7 +19,7 @@ SYNTHETIC = "synthetic"
 DEFAULT_SECONDS = 10.0
 # The options that each kind of source takes.
 _OPTIONS = {
-    "the synthetic drive": ("seed", "seconds"),
+    "the synthetic drive": ("seed", "seconds", "sensors"),
     "KITTI": ("sequence",),
     "nuScenes": ("scenes", "sensors", "keyframes_only"),
     "a bag": ("vehicle", "label_hidden", "msg_paths"),
@@ -39,7 +39,8 @@ _OPTIONS = {
     multiple=True,
     metavar="NAME",
     callback=split_words,
-    help="nuScenes: a channel, a glob, or lidar, camera or radar. Default: all.",
+    help="nuScenes: a channel, a glob, or lidar, camera or radar. "
+    "The synthetic drive: lidar, camera, radar, imu, gnss or wheels. Default: all.",
 )
 @click.option("--keyframes-only", is_flag=True, help="nuScenes: leave out the sweeps.")
 @click.option("--vehicle", metavar="NAME", help="CARLA: whose sensors to label for (default ego_vehicle).")
@@ -64,12 +65,13 @@ def convert(source: str, out: Path, jobs: int | None, storage: str | None, force
     from ..datasets.nuscenes.dataset import is_nuscenes
     from ..datasets.sources import is_dataset
     from ..files import require_path
-    from ..simulator.drive import SyntheticDrive
+    from ..simulator.drive import ALL_SENSORS, SyntheticDrive
 
     path, target = Path(source), Destination(out, force, storage)
     if source == SYNTHETIC:
         _check_options("the synthetic drive", given)
-        _write(SyntheticDrive(given["seed"] or 0, given["seconds"] or DEFAULT_SECONDS), target, [], jobs)
+        seconds, fitted = given["seconds"] or DEFAULT_SECONDS, given["sensors"] or ALL_SENSORS
+        _write(SyntheticDrive(given["seed"] or 0, seconds, fitted), target, [], jobs)
         return
     require_path(path, "source")
     if is_nuscenes(path):
@@ -86,11 +88,11 @@ def convert(source: str, out: Path, jobs: int | None, storage: str | None, force
 
 def _check_options(kind: str, given: Mapping[str, Any]) -> None:
     flags = {param.name: param.opts[0] for param in convert.params}
-    for owner, names in _OPTIONS.items():
-        for name in names:
-            if owner != kind and given[name] is not None and given[name] is not False and given[name] != ():
-                own = " and ".join(flags[each] for each in _OPTIONS[kind])
-                raise InputError(f"{flags[name]} is for {owner}, and this is {kind}, which takes {own}.")
+    for name, value in given.items():
+        owners = " or ".join(owner for owner, names in _OPTIONS.items() if name in names)
+        if name not in _OPTIONS[kind] and value is not None and value is not False and value != ():
+            own = " and ".join(flags[each] for each in _OPTIONS[kind])
+            raise InputError(f"{flags[name]} is for {owners}, and this is {kind}, which takes {own}.")
 
 
 def _write(recording: FrameSource, target: Destination, inputs: list[Path], jobs: int | None) -> None:

@@ -31,7 +31,7 @@ def ros_stack() -> Callable[..., StackUnderTest]:
 
 @pytest.fixture(scope="session")
 def synthetic_drive(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """A bag of four seconds, as `sensor-faults convert synthetic` writes it."""
+    """A bag of four seconds, as `sensor-faults convert synthetic --sensor lidar,camera,radar` writes it."""
     from corruption_injector.datasets.convert import write_recording
     from corruption_injector.simulator.drive import SyntheticDrive
 
