@@ -26,6 +26,7 @@ _RENAMED = {
     "camera_info": "camera_infos",
     "source": "sources",
     "observer": "observers",
+    "limit": "limits",
 }
 _GIVES_PARAMETERS = {"-p", "--param", "--params-file"}
 _GIVEN = "sensor_faults.parameters"

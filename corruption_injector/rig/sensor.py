@@ -45,14 +45,8 @@ class Kind(str, Enum):
 
     @property
     def is_watched(self) -> bool:
-        """Whether health watches it unasked. These others may repeat or pause while the robot stands."""
-        return self.is_sensor and self not in (
-            Kind.ODOMETRY,
-            Kind.POSE,
-            Kind.TWIST,
-            Kind.MAGNETOMETER,
-            Kind.JOINTS,
-        )
+        """Whether health watches it unasked."""
+        return self.is_sensor
 
 
 MOTION_KINDS = (

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,16 @@ if TYPE_CHECKING:
 @click.option("--baseline", type=PATH, metavar="FILE", help="Judge by this file, with no warm-up.")
 @click.option("--save-baseline", type=PATH, metavar="FILE", help="Write what the warm-up taught.")
 @click.option("--warm-up", type=Seconds(), help="How long each sensor is taken to be well (default 2s).")
+@click.option(
+    "--limit",
+    "limits",
+    multiple=True,
+    metavar="CHECK=FACTOR|off[@TOPIC]",
+    help="Allow a multiple of a check's default limit, as in range_noise=2x, or switch it off.",
+)
+@click.option(
+    "--check", is_flag=True, help="Over a bag: exit with 1 on an alarm, or if it was not judged well."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON: a bag's alarms, or live, each report.")
 @rig_option
 @force_option
@@ -39,6 +50,8 @@ def health(
     baseline: Path | None,
     save_baseline: Path | None,
     warm_up: float | None,
+    limits: tuple[str, ...],
+    check: bool,
     as_json: bool,
     rig_path: Path | None,
     force: bool,
@@ -51,14 +64,18 @@ def health(
     writes a copy that has /health/report too.
     """
     from ..health.baseline import Baseline, load_baseline
+    from ..health.limits import Limit
     from ..health.watchdog import HealthSettings
 
+    if check and bag is None:
+        raise InputError("--check needs a BAG. Live, read /health/report or /diagnostics.")
     if save_baseline:
         others = [path for path in (bag, out, baseline) if path]
         check_output_file(save_baseline, "baseline", force=force, is_ours=Baseline.is_in, inputs=others)
     settings = HealthSettings(
         to_nanoseconds(warm_up) if warm_up else HealthSettings.warm_up,
         load_baseline(baseline) if baseline else None,
+        tuple(map(Limit.parse, limits)),
     )
     topics = tuple(map(absolute_topic, topics))
     if bag is None:
@@ -70,7 +87,7 @@ def health(
 
     with reading_bag(bag) as recording, progress_bar("Watching") as progress:
         if not (warm_up or baseline) and (third := (recording.end - recording.start) // 3) < settings.warm_up:
-            settings = HealthSettings(third)
+            settings = replace(settings, warm_up=third)
             note(f"The bag is short, so its first {third / SECOND:.1f} s are the warm-up.")
         watchdog = health_for(recording, topics, settings, read_rig_file(rig_path))
         _warn_of_unsaved(watchdog.topics, settings)
@@ -79,12 +96,14 @@ def health(
         click.echo(history.model_dump_json())
     else:
         _print_history(history, recording.start)
-    if unjudged := [sensor.topic for sensor in history.sensors if sensor.state == "learning"]:
-        warn(f"Too little was heard to judge {', '.join(unjudged)}. Try a shorter --warm-up, or a --baseline.")
+    _warn_of_unjudged(history)
     if out:
         note(f"Wrote {out}, with /health/report.")
     if save_baseline:
         _save(watchdog.baseline(), save_baseline)
+    if check and (failure := history.why_not_well(needed=topics)):
+        note(f"The check failed: {failure}.")
+        click.get_current_context().exit(1)
 
 
 def _watch_live(
@@ -116,7 +135,7 @@ def _watch_live(
             if sensor.state != state or not checks.issuperset(sensor.checks):
                 shown[sensor.topic] = sensor.state, {*sensor.checks, *(checks if sensor.checks else ())}
                 if not as_json:
-                    say(f"{sensor.topic}: {'; '.join([sensor.state, *sensor.reasons])}")
+                    say(f"{sensor.topic}: {'; '.join([sensor.state, *sensor.reasons, *sensor.doubts])}")
         if save_to and (learnt := watchdog.baseline()).sensors.keys() - saved:
             saved.update(learnt.sensors)
             _save(learnt, save_to)
@@ -125,8 +144,20 @@ def _watch_live(
     # A baseline's sensor that is missing is an alarm, not a typo.
     with live_node(lambda context: ComponentNode(context, role, wait=wait or not topics)) as node:
         node.spin()
+    for limit in (each for each in settings.limits if not any(map(each.matches, shown))):
+        warn(f"The limit on {limit.check} is for '{limit.topics}', which was never watched.")
     if save_to and not saved:
         warn(f"No sensor finished its warm-up, so {save_to} was not written.")
+
+
+def _warn_of_unjudged(history: HealthHistory) -> None:
+    if unheard := history.topics_in("learning"):
+        warn(f"Too little was heard to judge {', '.join(unheard)}. Try a shorter --warm-up, or a --baseline.")
+    for sensor in (each for each in history.sensors if each.doubts):
+        warn(
+            f"{sensor.topic} is not judged well, as it had from the start: {'; '.join(sensor.doubts)}. "
+            "If that is how it should be, save a baseline and judge by that."
+        )
 
 
 def _warn_of_unsaved(topics: Sequence[str], settings: HealthSettings) -> None:
@@ -149,6 +180,9 @@ def _print_history(history: HealthHistory, start: int) -> None:
         end = "the end" if alarm.end is None else f"{(alarm.end - start) / SECOND:.1f} s"
         reasons = "; ".join(alarm.reasons.values())
         say(f"{(alarm.start - start) / SECOND:6.1f} s to {end:8} {alarm.topic:{width}}  {reasons}")
-    judged = sum(sensor.state != "learning" for sensor in history.sensors)
-    alarmed = len({alarm.topic for alarm in history.alarms})
-    say(f"Sensors judged: {judged} of {len(history.sensors)}. With alarms: {alarmed}.")
+    alarmed = {alarm.topic for alarm in history.alarms}
+    judged = len({*history.topics_in("ok"), *alarmed})
+    say(f"Sensors judged: {judged} of {len(history.sensors)}. With alarms: {len(alarmed)}.")
+    for state, words in (("timing_only", "Judged by timing alone"), ("doubtful", "Doubtful, and not judged")):
+        if topics := history.topics_in(state):
+            say(f"{words}: {', '.join(topics)}.")

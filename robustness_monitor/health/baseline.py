@@ -54,6 +54,8 @@ class SensorBaseline(_Part):
     repeats: bool  # whether its content ever stood still
     levels: dict[str, tuple[Amount, Amount]] = {}  # the low and the high end of each measure
     grid: Grid | None = None  # returns in each cell that was steady, else 0
+    # Of a LaserScan: the sectors that were always filled.
+    filled: Annotated[list[bool], Field(min_length=SECTORS, max_length=SECTORS)] | None = None
     alignment: UsualAlignment | None = None
     # From the axes that scans are measured in to the sensor's. None: they are measured as they come.
     axes: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], Field(min_length=9, max_length=9)] | None = None

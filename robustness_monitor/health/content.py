@@ -1,5 +1,6 @@
 """One message's content, reduced to what the checks need."""
 
+import math
 import zlib
 from dataclasses import dataclass, field
 
@@ -10,16 +11,22 @@ from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.cloud import Cloud
 from corruption_injector.messages.codecs import cloud_of, content_of, decode
+from corruption_injector.messages.depth_images import decode_depth
 from corruption_injector.messages.image import Image
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.object_list import ObjectList
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.points import PlanarPoints, Points
 from corruption_injector.rig.level import decode_level
 from corruption_injector.rig.sensor import Kind, Sensor
 
 from .alignment import GreenChannel, Outline
+from .depth_measures import measure_depth
+from .findings import Finding
 from .image_measures import measure_image
+from .laser import Coverage, measure_laser
 from .scan_measures import fingerprint_of, measure_scan
+from .unfit import sick_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +38,37 @@ class Content:
     grid: NDArray[np.int32] | None = None
     outline: Outline | None = None
     view: GreenChannel | None = None
+    coverage: Coverage | None = None  # of a LaserScan
+    findings: tuple[Finding, ...] = ()  # those that need neither measures nor a baseline
 
 
-def read_content(message: Message, sensor: Sensor) -> Content:
-    """Measure a LiDAR's scan or a camera's image. Of any other message, only the fingerprint is taken."""
+def read_content(message: Message, sensor: Sensor, *, is_dense: bool = False) -> Content:
+    """Measure a LiDAR's scan, or an image of light or depth. Of others, little but the fingerprint is taken.
+
+    `is_dense` says that it holds a LiDAR's or a depth camera's ranges, and so is never empty.
+    """
     content, stamp = content_of(message.stream), message.stamp or 0
     if content is Points:
         if sensor.kind is not Kind.LIDAR or "origin" in sensor.unknown:
-            return Content(fingerprint_of(decode(message, sensor.conventions).content))
+            points = decode(message, sensor.conventions).content
+            is_blind = is_dense and not len(points)
+            return Content(
+                fingerprint_of(points), findings=tuple(sick_states({"points": 0} if is_blind else {}))
+            )
         scan = measure_scan(cloud_of(message) or _as_cloud(message, sensor), sensor)
         outline = Outline(message.topic, Header(stamp, sensor.frame), sensor.mount.apply(scan.edges))
         return Content(scan.fingerprint, scan.levels, scan.grid, outline)
     if content is PlanarPoints and sensor.kind is Kind.LIDAR:
-        count = len(decode(message, sensor.conventions).content)
-        return Content(opaque_content(message).fingerprint if count else None, {"points": float(count)})
+        levels, coverage = measure_laser(message, sensor)
+        return Content(
+            opaque_content(message).fingerprint if levels["points"] else None, levels, coverage=coverage
+        )
+    if content is Picture and sensor.kind is Kind.DEPTH and is_dense:
+        return Content(*measure_depth(decode_depth(message, sensor.conventions).content.metres))
+    if content is ObjectList:
+        is_valid = np.isfinite(decode(message).content.positions).all()
+        finding = Finding("invalid", 0 if is_valid else math.inf, "an object's position is not a number")
+        return Content(opaque_content(message).fingerprint, findings=(finding,))
     if content is Picture and sensor.kind is Kind.CAMERA:
         photo = measure_image(decode_level(message, sensor).content)
         view = GreenChannel(message.topic, Header(stamp, sensor.frame), photo.green)

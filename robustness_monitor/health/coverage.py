@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corruption_injector.geometry.transform import Floats
+from corruption_injector.messages.points import Indices
 
 from .findings import Finding
 from .levels import Falls, Ranges
@@ -19,7 +20,8 @@ EMPTY_DEGREES = 15
 _THINNED = Falls("count", "points", 0.9, "{share:.0%} of the usual points")
 # Without a view of the ground, the count follows the scene.
 _EMPTIED = _THINNED._replace(limit=0.3)
-_SIDES = ("front", "front left", "left", "rear left", "rear", "rear right", "right", "front right")
+
+Sectors = NDArray[np.bool_]
 
 
 def learn_grid(grids: Sequence[NDArray[np.int32]]) -> list[list[float]] | None:
@@ -29,16 +31,10 @@ def learn_grid(grids: Sequence[NDArray[np.int32]]) -> list[list[float]] | None:
     return usual.tolist() if np.count_nonzero(usual) >= LEAST_CELLS else None
 
 
-def blindness(points: float, levels: Ranges) -> Iterator[Finding]:
-    """Find a scan without returns, from a sensor that usually has some."""
-    if not points and levels.get("points", (0, 0))[0]:
-        yield Finding("count", math.inf, "no points")
-
-
 def coverage_findings(
-    grid: NDArray[np.int32], usual: Floats | None, levels: Ranges, heading: Callable[[], float]
+    grid: NDArray[np.int32], usual: Floats | None, levels: Ranges, side: Callable[[float], str]
 ) -> Iterator[Finding]:
-    """`heading` gives the degrees from the vehicle's front to the grid's x."""
+    """`side` names the direction at some degrees from the grid's x."""
     if not grid.any():
         return
     if usual is None:
@@ -46,21 +42,39 @@ def coverage_findings(
     else:
         is_empty = grid.sum(axis=1) < EMPTY * usual.sum(axis=1)
         if is_empty.any():
-            yield _widest_gap(is_empty, is_blind=usual.sum(axis=1) == 0, heading=heading())
+            yield _widest_gap(is_empty, is_blind=usual.sum(axis=1) == 0, side=side)
+        else:
+            yield Finding("sector", 0)
         # A black car, or a puddle, thins some cells. Only the sensor can thin most of them.
         counted = (usual > 0) & ~is_empty[:, None]
         if counted.any():
             yield _THINNED.judge(float(np.median(grid[counted] / usual[counted])), 1, 1)
 
 
-def _widest_gap(is_empty: NDArray[np.bool_], is_blind: NDArray[np.bool_], heading: float) -> Finding:
-    """A gap runs on through the sectors that never had returns, as behind a mast."""
-    seeing = np.flatnonzero(~is_empty & ~is_blind)
-    if not len(seeing):
+def gaps_in(is_empty: Sectors, ends: Sectors) -> list[Indices]:
+    """Return the empty sectors between each two `ends`. A gap runs on through others, as behind a mast."""
+    if not len(seeing := np.flatnonzero(ends)):
+        return [np.flatnonzero(is_empty)] if is_empty.any() else []
+    empty = np.flatnonzero(np.roll(is_empty, -seeing[0]))
+    after = np.searchsorted(seeing - seeing[0], empty)
+    return [(empty[after == each] + seeing[0]) % SECTORS for each in np.unique(after)]
+
+
+def middle_of(gap: Indices) -> float:
+    """Return the degrees from the scan's x to a gap's middle."""
+    return float(gap[0] * SECTOR_DEGREES + _width(gap) / 2)
+
+
+def describe_gap(gap: Indices, side: Callable[[float], str]) -> str:
+    return f"{side(middle_of(gap))} {_width(gap)} degrees empty"
+
+
+def _width(gap: Indices) -> int:
+    return int((gap[-1] - gap[0]) % SECTORS + 1) * SECTOR_DEGREES
+
+
+def _widest_gap(is_empty: Sectors, is_blind: Sectors, side: Callable[[float], str]) -> Finding:
+    if not (seeing := ~is_empty & ~is_blind).any():
         return Finding("sector", math.inf, "no points on the ground")
-    turned = (seeing[0] + np.arange(SECTORS)) % SECTORS
-    gaps = [gap[is_empty[gap]] for gap in np.split(turned, seeing[1:] - seeing[0])]
-    gap = max(gaps, key=len)
-    width = int((gap[-1] - gap[0]) % SECTORS + 1) * SECTOR_DEGREES
-    side = _SIDES[round((gap[0] * SECTOR_DEGREES + width / 2 + heading) / 45) % len(_SIDES)]
-    return Finding("sector", len(gap) * SECTOR_DEGREES / EMPTY_DEGREES, f"{side} {width} degrees empty")
+    gap = max(gaps_in(is_empty, ends=seeing), key=len)
+    return Finding("sector", len(gap) * SECTOR_DEGREES / EMPTY_DEGREES, describe_gap(gap, side))

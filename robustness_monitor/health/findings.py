@@ -53,6 +53,10 @@ class Alarms:
         """The worst first."""
         return sorted((finding for finding, _ in self._raised.values()), key=lambda each: (-each.excess, each))
 
+    def checks_of(self, *sources: str) -> list[str]:
+        """Return the checks that these sources last made, whatever they found."""
+        return sorted({each.check for source in sources for each in self._by_source.get(source, ())})
+
     @property
     def reliability(self) -> float:
         """Near 1 well inside every limit, a half at the nearest one, and towards 0 beyond it."""

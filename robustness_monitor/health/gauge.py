@@ -17,6 +17,8 @@ from corruption_injector.rig.sensor import Kind, Sensor, UnknownFactError
 
 from .baseline import SensorBaseline
 
+_SIDES = ("front", "front left", "left", "rear left", "rear", "rear right", "right", "front right")
+
 
 class Gauge:
     """A measurer of one sensor's messages.
@@ -48,23 +50,26 @@ class Gauge:
         return before != (self.axes, self.bit_depth, self._is_measured)
 
     def adopt(self, usual: SensorBaseline) -> None:
-        self.axes, self.bit_depth, self._is_measured = usual.axes, usual.bit_depth, bool(usual.levels)
+        self.axes, self.bit_depth = usual.axes, usual.bit_depth
+        self._is_measured = bool(usual.levels) and "readings" not in usual.levels
 
     def sensor_of(self, message: Message) -> Sensor:
         """Return the sensor to measure a message by."""
         sensor = self._rig.scales_of(message) if self.axes is None else self._rig.sensor_of(message)
-        kind = Kind.CAMERA if content_of(message.stream) is Picture else Kind.LIDAR
-        sensor = replace(sensor, kind=kind if self._is_measured else Kind.OTHER, bit_depth=self.bit_depth)
+        if self._is_measured:
+            kind = Kind.CAMERA if content_of(message.stream) is Picture else Kind.LIDAR
+        else:
+            kind = Kind.OTHER if sensor.kind in (Kind.LIDAR, Kind.CAMERA) else sensor.kind
+        sensor = replace(sensor, kind=kind, bit_depth=self.bit_depth)
         if self.axes is None:
             return sensor
         mount = Transform(np.reshape(self.axes, (3, 3)), sensor.mount.translation)
         return replace(sensor, level=sensor.level @ sensor.mount.inverse() @ mount, mount=mount)
 
-    def heading(self, sensor: Sensor, stamp: int) -> float:
-        """Return the degrees from the vehicle's front to the x that is measured from, or 0 if not known."""
+    def side(self, sensor: Sensor, stamp: int, degrees: float) -> str:
+        """Name a direction in the axes that scans are measured in, as the vehicle's if tf gives the mount."""
+        direction = np.array([math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), 0])
         with suppress(NoTransformError, UnknownFactError):
-            x, y, _ = (
-                sensor.mount.rotation[:, 0] @ self._rig.level_frame(sensor.frame, stamp, sensor.topic).rotation
-            )
-            return math.degrees(math.atan2(y, x))
-        return 0.0
+            level = self._rig.level_frame(sensor.frame, stamp, sensor.topic).rotation
+            direction = sensor.mount.rotation @ direction @ level
+        return _SIDES[round(math.degrees(math.atan2(direction[1], direction[0])) / 45) % len(_SIDES)]

@@ -1,5 +1,7 @@
 """A run of reports, as the alarms in it."""
 
+from collections.abc import Collection
+
 from pydantic import BaseModel, Field
 
 from corruption_injector.messages.versioned import VersionedJson
@@ -39,3 +41,17 @@ class HealthHistory(VersionedJson):
             alarm.reasons |= reasons if is_worst else reasons | alarm.reasons
             alarm.reliability = min(alarm.reliability, sensor.reliability)
         self.sensors = report.sensors
+
+    def topics_in(self, state: str) -> list[str]:
+        """Return the topics that ended in this state."""
+        return [sensor.topic for sensor in self.sensors if sensor.state == state]
+
+    def why_not_well(self, needed: Collection[str] = ()) -> str | None:
+        """Return why the run must not pass a gate. The `needed` topics must have ended their warm-up."""
+        if alarmed := sorted({alarm.topic for alarm in self.alarms}):
+            return f"there are alarms on {', '.join(alarmed)}"
+        if doubtful := self.topics_in("doubtful"):
+            return f"{', '.join(doubtful)} may have been sick from the start"
+        if unheard := [topic for topic in self.topics_in("learning") if topic in needed]:
+            return f"{', '.join(unheard)} could not be judged"
+        return None if self.topics_in("ok") else "no sensor's content could be judged"

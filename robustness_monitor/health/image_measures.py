@@ -12,6 +12,7 @@ from corruption_injector.messages.picture import Picture, Pixels
 ROWS = 48
 SPAN = 24  # pixels of a row in which an edge is looked for
 STRONG_SHARE = 0.15
+STUCK_PIXELS = 1000  # one in so many
 LEAST_EDGE, SPECKLE = 0.04, 0.25  # of white
 _BEND = np.array([[1, -2, 1]], np.float32)
 # The lower quartile of the size of a normal number, after a bend down and a bend across.
@@ -33,7 +34,7 @@ def measure_image(picture: Picture) -> ImageMeasures:
     chosen = np.unique(np.linspace(0, height - 1, ROWS + 2).astype(np.intp)[1:-1])
     above, middle, below = (green[np.clip(chosen + step, 0, height - 1)] for step in (-1, 0, 1))
     rows = middle * np.float32(1 / picture.white)
-    levels = {"brightness": float(rows.mean())}
+    levels = {"brightness": float(rows.mean()), **_extremes(rows)}
     if min(height, width) >= 2 * SPAN:
         down = (above.astype(np.float32) + below) * np.float32(1 / picture.white) - 2 * rows
         shades = middle.ravel()[::3] >> 8 * (middle.itemsize - 1)
@@ -42,6 +43,14 @@ def measure_image(picture: Picture) -> ImageMeasures:
         levels["pixel_noise"] = _noise(rows, down)
         levels |= _edges(rows, levels["pixel_noise"])
     return ImageMeasures(zlib.crc32(middle.tobytes()), levels, green)
+
+
+def _extremes(rows: Floats) -> dict[str, float]:
+    """The darkest and the lightest shade, less a few stuck pixels."""
+    values = rows.ravel()[::3]
+    ranks = len(values) // STUCK_PIXELS, len(values) - 1 - len(values) // STUCK_PIXELS
+    darkest, lightest = np.sort(values)[[*ranks]].tolist()
+    return {"darkest": darkest, "lightest": lightest}
 
 
 def _noise(rows: Floats, down: Floats) -> float:

@@ -50,6 +50,14 @@ RULES = (
     Falls("attenuation", "far_echo", 0.55, "far echoes at {share:.0%} of their usual strength"),
     Rises("range_noise", "range_noise", 0.025, "range noise {value:.3f} m, usually {usual:.3f}", power=2),
     Rises("range_noise", "strays", 0.0035, "{value:.1%} of the points are strays", slack=1),
+    # LaserScan
+    Rises(
+        "range_noise", "laser_noise", 0.02, "range noise {value:.3f} m, usually {usual:.3f}", power=2, slack=0.5
+    ),
+    Rises("holes", "laser_holes", 0.1, "{value:.0%} of the beams miss a surface", slack=1),
+    # Depth image
+    Falls("count", "readings", 0.2, "{share:.0%} of the usual valid pixels"),
+    Rises("holes", "depth_holes", 0.08, "holes in {value:.0%} of the surfaces", slack=1),
     # Camera
     Rises("pixel_noise", "pixel_noise", 0.02, "pixel noise {value:.1%} of white, usually {usual:.1%}", power=2),
     Rises("pixel_noise", "speckles", 0.01, "{value:.0%} of the pixels are speckles", slack=1),
@@ -58,6 +66,11 @@ RULES = (
     Falls("sharpness", "sharpness", 0.62, "blurred: sharpness at {share:.0%} of usual"),
     Falls("exposure", "brightness", 0.42, "dark: brightness at {share:.0%} of usual"),
     Rises("exposure", "brightness", 0.22, "overexposed: brightness {value:.0%} of white, usually {usual:.0%}"),
+)
+# Stereo's noise grows in a far scene by the first measure, and time-of-flight's in a near one by the second.
+_DEPTH_NOISES = (
+    Rises("range_noise", "depth_noise", 0.004, "depth noise {value:.3f} m, usually {usual:.3f}", 2, slack=2),
+    Rises("range_noise", "inverse_depth_noise", 0.001, "", 2, slack=2),
 )
 
 
@@ -76,3 +89,6 @@ def level_findings(levels: Mapping[str, float], usual: Ranges) -> Iterator[Findi
     for rule in RULES:
         if rule.measure in levels and rule.measure in usual:
             yield rule.judge(levels[rule.measure], *usual[rule.measure])
+    if all(rule.measure in levels and rule.measure in usual for rule in _DEPTH_NOISES):
+        plain, inverse = (rule.judge(levels[rule.measure], *usual[rule.measure]) for rule in _DEPTH_NOISES)
+        yield plain._replace(excess=min(plain.excess, inverse.excess))

@@ -14,16 +14,23 @@ MOTION_SPAN, TF_SLACK = 300 * MILLISECOND, 200 * MILLISECOND
 MOVED_METRES, TURNED_RADIANS = 0.03, 0.005
 
 
-def is_moving(tree: TfTree, frame: str, stamp: int) -> bool | None:
-    """Whether a frame is on the move. None if tf does not say."""
+def has_moved(
+    tree: TfTree,
+    frame: str,
+    start: int,
+    end: int,
+    metres: float = MOVED_METRES,
+    radians: float = TURNED_RADIANS,
+) -> bool | None:
+    """Whether a frame moved between two stamps, or just before two equal ones. None if tf does not say."""
     if tree.root(frame) == tree.static_root(frame):
         return None
     try:
-        step = tree.lookup_across_time(frame, stamp, frame, stamp - MOTION_SPAN, TF_SLACK)
+        step = tree.lookup_across_time(frame, end, frame, start if start < end else end - MOTION_SPAN, TF_SLACK)
     except NoTransformError:
         return None
     turn = np.linalg.norm(step.rotation - np.eye(3)) / math.sqrt(2)
-    return bool(np.linalg.norm(step.translation) > MOVED_METRES or turn > TURNED_RADIANS)
+    return bool(np.linalg.norm(step.translation) > metres or turn > radians)
 
 
 def travel(tree: TfTree, frame: str, start: int, end: int) -> Transform:

@@ -1,165 +1,223 @@
 """One topic: learnt during its warm-up, and judged against that from then on."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from corruption_injector.durations import MILLISECOND
 from corruption_injector.errors import InputError
+from corruption_injector.messages import motion
+from corruption_injector.messages.codecs import content_of
 from corruption_injector.messages.content import UnsupportedContentError
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.picture import Picture
 from corruption_injector.rig.rig import Rig
-from corruption_injector.rig.sensor import Sensor, UnknownFactError
+from corruption_injector.rig.sensor import Kind, Sensor
 
 from .alignment import Alignment
 from .baseline import SensorBaseline
 from .content import Content, opaque_content, read_content
-from .coverage import blindness, coverage_findings, learn_grid
+from .coverage import Sectors, coverage_findings, learn_grid
 from .findings import Alarms, Finding, Vote
+from .frozen import Repeats
 from .gauge import Gauge
-from .health_report import SensorHealth
+from .health_report import SensorHealth, State
+from .laser import Blockage, learn_filled
 from .levels import learn_ranges, level_findings
-from .motion import is_moving
+from .limits import TIMING_CHECKS, TopicLimits
+from .readings import Reading, read_motion
+from .scan_measures import SECTORS
 from .timing import Timing
+from .unfit import doubted_gaps, doubted_levels, sick_states
 
 # Of a faster stream, only some messages are looked into.
 LOOK_PERIOD = 70 * MILLISECOND
 LEAST_LESSONS, MAX_LESSONS = 4, 2000
-FROZEN_REPEATS = 2
-NOISELESS = 1e-3  # metres, or the share of white
+_BETWEEN_SENSORS = ("alignment", "gyro_drift", "turn_rate", "jump", "slip", "distance")
 
 
 class WatchedSensor:
     """The baseline, the checks and the alarms of one topic."""
 
-    def __init__(self, topic: str, rig: Rig, usual: SensorBaseline | None, warm_up: int, now: int) -> None:
-        self.topic = topic
+    def __init__(
+        self, topic: str, rig: Rig, usual: SensorBaseline | None, warm_up: int, limits: TopicLimits, now: int
+    ) -> None:
+        self.topic, self.rig, self.limits = topic, rig, limits
         self.usual: SensorBaseline | None = None
         self.timing = Timing(usual.timing if usual else None, now)
         self.alignment = Alignment(rig, usual.alignment if usual else None)
-        self._rig, self._gauge, self._warm_up = rig, Gauge(rig), warm_up
+        self.reading: Reading | None = None  # the latest message, if it is a motion sensor's
+        self._gauge, self._warm_up, self._is_vouched_for = Gauge(rig), warm_up, usual is not None
         self._alarms, self._vote = Alarms(), Vote()
+        self._repeats, self._blockage = Repeats(topic, rig), Blockage()
         self._first_heard: int | None = None
-        self._looked_at = -math.inf
+        self._looked_at = self._lesson_at = -math.inf
         self._lessons: list[Content] = []
         self._lesson_period = max(warm_up // MAX_LESSONS, 1)
-        self._lesson_at = -math.inf
-        self._fingerprint: int | None = None
-        self._repeats, self._has_repeated = 0, False
+        self._ever_seen: Sectors = np.zeros(SECTORS, bool)
+        self._doubted_levels: list[str] = []
+        self._doubted_gaps: list[str] | None = None
         if usual:
             self._adopt(usual)
 
     def feed(self, message: Message, now: int) -> Content | None:
         """Returns the content, if it was looked into."""
-        if self.usual is None and any(self.timing.silence(now)):  # that was no clean warm-up
-            self._first_heard, self._lessons = None, []
+        if self.timing.heard_at is None and self.rig.kind(message.stream) is Kind.POSE:
+            self.limits.switch_off_unless_set(*TIMING_CHECKS)  # a localiser speaks only when the robot moves
+        if self.usual is None and any(self._silence(now)):  # that was no clean warm-up
+            self._start_again()
             self.timing.forget_lessons()
         self.timing.feed(message.stamp, message.time, now)
         self._alarms.update("silence", (), now)
-        if now - self._looked_at < LOOK_PERIOD:
-            return None
-        self._looked_at = now
-        self._alarms.update("timing", self.timing.findings(), now)
-        if self.usual is None and self._gauge.follow_rig(message) and self._lessons:
-            self._first_heard, self._lessons = None, []
-        sensor, stamp = self._gauge.sensor_of(message), message.stamp or 0
+        self.reading = None
+        is_due = now - self._looked_at >= LOOK_PERIOD
+        if is_due:
+            self._looked_at = now
+            self.judge("timing", self.timing.findings(), now)
         try:
-            content = self._read(message, sensor)
+            self._check_header(message)
+            if message.msgtype in motion.MOTION_NAMES:
+                self._take_reading(read_motion(message), is_due, now)
+            return self._look_into(message, now) if is_due else None
         except InputError as error:
-            self._alarms.update("content", self._vote.cast([Finding("unreadable", math.inf, str(error))]), now)
+            if is_due:
+                self.judge("content", self._vote.cast([Finding("unreadable", math.inf, str(error))]), now)
             return None
-        is_repeat = content.fingerprint is not None and content.fingerprint == self._fingerprint
-        self._fingerprint, self._repeats = content.fingerprint, self._repeats + 1 if is_repeat else 0
-        self._alarms.update("content", self._vote.cast(self._content_findings(content, sensor, stamp)), now)
-        self._alarms.update("frozen", self._frozen(sensor.frame, stamp), now)
-        if self.usual is None:
-            self._learn(content, message.stream.msgtype, now)
-        return content
+
+    def judge(self, source: str, findings: Iterable[Finding], now: int) -> None:
+        """Take one source's findings, which stand until its next."""
+        self._alarms.update(source, self.limits.applied(findings), now)
 
     def judge_alignment(self, now: int) -> None:
-        self._alarms.update("alignment", self.alignment.findings(), now)
+        self.judge("alignment", self.alignment.findings(), now)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether it has no alarm of its own. A sick sensor must not put a healthy one in the wrong."""
+        return all(each.check in _BETWEEN_SENSORS for each in self._alarms.raised)
 
     @property
     def is_fit_to_compare(self) -> bool:
-        """A sick sensor must not make the healthy one beside it look misaligned."""
-        return not self._repeats and all(each.check == "alignment" for each in self._alarms.raised)
+        return not self._repeats.count and self.is_sound
 
     def health(self, now: int) -> SensorHealth:
-        silence = list(self.timing.silence(now))
+        silence = list(self._silence(now))
         self._alarms.update("silence", silence, now)
         alarms = silence or self._alarms.raised  # the rest is out of date
-        is_judged = self.usual is not None and self.timing.heard_at is not None
+        judged_by = self._alarms.checks_of("content", "reading", "alignment", "motion")
+        judged_by = [check for check in judged_by if check != "unreadable"]
+        doubts = [*self._doubted_levels, *(self._doubted_gaps or ())]
         return SensorHealth(
             topic=self.topic,
-            state="alarm" if alarms else "ok" if is_judged else "learning",
+            state="alarm" if alarms else self._calm_state(bool(doubts), bool(judged_by)),
             reliability=round(self._alarms.reliability, 3),
             reasons=[each.reason for each in alarms],
             checks=[each.check for each in alarms],
+            judged_by=judged_by,
+            doubts=doubts,
         )
 
-    def _read(self, message: Message, sensor: Sensor) -> Content:
-        if self.usual and message.stream.msgtype != self.usual.type:
-            raise InputError(f"it is a {message.stream.msgtype}, but its baseline is for a {self.usual.type}")
+    def _calm_state(self, is_doubted: bool, is_looked_at: bool) -> State:
+        if self.usual is None or self.timing.heard_at is None:
+            return "learning"
+        return "doubtful" if is_doubted else "ok" if is_looked_at else "timing_only"
+
+    def _silence(self, now: int) -> Iterator[Finding]:
+        return self.timing.silence(now, self.limits.factor("silence"))
+
+    def _check_header(self, message: Message) -> None:
+        if self.usual and message.msgtype != self.usual.type:
+            raise InputError(f"it is a {message.msgtype}, but its baseline is for a {self.usual.type}")
         if message.stream.has_header and message.frame_id is None:
             raise InputError(f"the message is cut short ({len(message.data)} bytes)")
+
+    def _take_reading(self, reading: Reading, is_due: bool, now: int) -> None:
+        """One NaN spoils a filter, so every message counts. A ranger's is only a reading that failed."""
+        self.reading = reading
+        if reading.fields.__msgtype__ != motion.RANGE and (is_due or not reading.is_usable):
+            self.judge("reading", reading.findings, now)
+
+    def _look_into(self, message: Message, now: int) -> Content:
+        if self.usual is None and self._gauge.follow_rig(message) and self._lessons:
+            self._start_again()
+        sensor, stamp = self._gauge.sensor_of(message), message.stamp or 0
+        content, side = self._read(message, sensor), partial(self._gauge.side, sensor, stamp)
+        outright = [*sick_states(content.levels), *content.findings]
+        if self.reading and message.msgtype == motion.RANGE:
+            outright += self.reading.findings
+        self._repeats.feed(content.fingerprint, self.reading, stamp, now)
+        if self.usual:
+            self.judge("frozen", self._repeats.findings(self.usual, sensor.frame, stamp, now), now)
+        elif not any(each.excess >= 1 for each in self.limits.applied(outright)):
+            self._learn(content, message.msgtype, now)
+        self.judge("content", self._vote.cast([*self._departures(content, stamp, side), *outright]), now)
+        self._look_for_gaps(content, side)
+        return content
+
+    def _read(self, message: Message, sensor: Sensor) -> Content:
+        kind, is_image = self.rig.kind(message.stream), content_of(message.stream) is Picture
+        is_dense = self.rig.may_hold_depth(message.stream) if is_image else kind in (Kind.LIDAR, Kind.DEPTH)
         try:
-            sensor.require("origin")
-            return read_content(message, sensor)
+            if sensor.kind is Kind.LIDAR:
+                sensor.require("origin")
+            return read_content(message, sensor, is_dense=is_dense)
         except UnsupportedContentError:
             if self.usual and self.usual.levels:
                 raise
             return opaque_content(message)  # such as an encoding that has no codec
 
-    def _content_findings(self, content: Content, sensor: Sensor, stamp: int) -> Iterator[Finding]:
+    def _departures(self, content: Content, stamp: int, side: Callable[[float], str]) -> Iterator[Finding]:
+        if content.coverage and content.levels["points"]:
+            filled = self.usual.filled if self.usual else None
+            yield from self._blockage.findings(
+                content.coverage, stamp, filled, self.limits.factor("sector"), side
+            )
         if self.usual:
             yield from level_findings(content.levels, self.usual.levels)
-            yield from blindness(content.levels.get("points", 1), self.usual.levels)
             if content.grid is not None:
-                heading = partial(self._gauge.heading, sensor, stamp)
-                yield from coverage_findings(content.grid, self._grid, self.usual.levels, heading)
+                yield from coverage_findings(content.grid, self._grid, self.usual.levels, side)
 
-    def _frozen(self, frame: str, stamp: int) -> Iterator[Finding]:
-        """Noise makes a real sensor's messages differ. A simulated one may repeat itself while it stands."""
-        if self._repeats < FROZEN_REPEATS or self.usual is None:
+    def _look_for_gaps(self, content: Content, side: Callable[[float], str]) -> None:
+        """Without a baseline, a sector that never had a return may be the mount's doing, or mud's."""
+        if self._is_vouched_for or self._doubted_gaps == []:
             return
-        noises = [
-            self.usual.levels[name][0] for name in ("range_noise", "pixel_noise") if name in self.usual.levels
-        ]
-        moves = None
-        with suppress(UnknownFactError):
-            moves = is_moving(self._rig.tf(self.topic, frame), frame, stamp)
-        if self.usual.repeats:
-            is_frozen = bool(moves and self.usual.levels)
-        else:
-            is_frozen = moves is not False or max(noises, default=0) > NOISELESS
-        if is_frozen:
-            yield Finding("frozen", math.inf, "frozen: its content does not change")
+        if content.coverage:
+            self._ever_seen |= content.coverage.seen
+        elif content.grid is not None:
+            self._ever_seen |= content.grid.any(axis=1)
+        if self.usual:
+            swept = content.coverage.swept if content.coverage else None
+            self._doubted_gaps = list(doubted_gaps(self._ever_seen, swept, self.limits.factor("sector"), side))
+
+    def _start_again(self) -> None:
+        self._first_heard, self._lessons = None, []
+        self._ever_seen[:] = False
 
     def _learn(self, content: Content, msgtype: str, now: int) -> None:
         if self._first_heard is None:
             self._first_heard = now
-        self._has_repeated |= self._repeats >= FROZEN_REPEATS
         if now - self._lesson_at >= self._lesson_period:
             self._lesson_at = now
-            self._lessons.append(Content(None, content.levels, content.grid))
+            self._lessons.append(Content(None, content.levels, content.grid, coverage=content.coverage))
         if now - self._first_heard < self._warm_up or len(self._lessons) < LEAST_LESSONS:
             return
         grids = [lesson.grid for lesson in self._lessons if lesson.grid is not None]
-        self._adopt(
-            SensorBaseline(
-                type=msgtype,
-                timing=self.timing.learn(),
-                repeats=self._has_repeated,
-                levels=learn_ranges([lesson.levels for lesson in self._lessons]),
-                grid=learn_grid(grids) if grids else None,
-                alignment=self.alignment.learn(),
-                axes=self._gauge.axes,
-                bit_depth=self._gauge.bit_depth,
-            )
+        scans = [lesson.coverage for lesson in self._lessons if lesson.coverage]
+        usual = SensorBaseline(
+            type=msgtype,
+            timing=self.timing.learn(),
+            repeats=self._repeats.has_repeated,
+            levels=learn_ranges([lesson.levels for lesson in self._lessons]),
+            grid=learn_grid(grids) if grids else None,
+            filled=learn_filled(scans) if scans else None,
+            alignment=self.alignment.learn(),
+            axes=self._gauge.axes,
+            bit_depth=self._gauge.bit_depth,
         )
+        self._adopt(usual)
+        self._doubted_levels = list(doubted_levels(usual.levels, self.limits.factor))
         self._lessons.clear()
 
     def _adopt(self, usual: SensorBaseline) -> None:

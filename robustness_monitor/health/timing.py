@@ -89,14 +89,14 @@ class Timing:
         self.forget_lessons()
         return self.usual
 
-    def silence(self, now: int) -> Iterator[Finding]:
+    def silence(self, now: int, factor: float = 1.0) -> Iterator[Finding]:
         quiet = (now - (self._watched_since if self.heard_at is None else self.heard_at)) / SECOND
         if self.usual is None:
             limit = max(FIRST_SILENCE, SILENT_PERIODS * max(self._gaps, default=0))
         else:
             least = FIRST_SILENCE if self.heard_at is None else LEAST_SILENCE
             limit = max(least, SILENT_PERIODS * self.usual.period, 2 * self.usual.long_gap)
-        if quiet > limit:
+        if quiet > limit * factor:
             yield Finding(
                 "silence", math.inf, "never heard" if self.heard_at is None else f"silent for {_span(quiet)}"
             )

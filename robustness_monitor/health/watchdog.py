@@ -18,7 +18,9 @@ from corruption_injector.runtime.component import Component
 from ..topics import HEALTH_TOPIC
 from .alignment import Outline
 from .baseline import Baseline
+from .cross_checks.referee import Referee
 from .health_report import HealthReport
+from .limits import Limit, TopicLimits
 from .sensor import WatchedSensor
 
 REPORT_PERIOD = SECOND // 10
@@ -32,10 +34,11 @@ REPORTS = Stream.of(HEALTH_TOPIC, types.STRING)
 
 @dataclass(frozen=True)
 class HealthSettings:
-    """Where each sensor's baseline comes from."""
+    """Where each sensor's baseline comes from, and how far it may depart from that."""
 
     warm_up: int = 2 * SECOND  # from each topic's first message
     baseline: Baseline | None = None  # its topics need no warm-up
+    limits: tuple[Limit, ...] = ()
 
 
 class Health(Component):
@@ -49,6 +52,7 @@ class Health(Component):
         self._saved = self._settings.baseline.sensors if self._settings.baseline else {}
         self.rig = rig or Rig()
         self._sensors: dict[str, WatchedSensor] = {}
+        self._referee = Referee()
         self._outlines: dict[str, deque[Outline]] = {}
         self._nearest_lidars: dict[str, str] = {}  # by camera. Empty until there is one
         self._clock: int | None = None
@@ -76,7 +80,8 @@ class Health(Component):
         if topic not in self._sensors:
             usual, rig = self._saved.get(topic), self._rigs[_prefix_of(topic)]
             self._watched_prefixes.add(_prefix_of(topic))
-            self._sensors[topic] = WatchedSensor(topic, rig, usual, self._settings.warm_up, self._now)
+            limits = TopicLimits(topic, self._settings.limits)
+            self._sensors[topic] = WatchedSensor(topic, rig, usual, self._settings.warm_up, limits, self._now)
 
     def wants(self, stream: Stream) -> bool:
         return stream.topic in self._sensors or _is_calibration(stream) or self._is_new_sensor(stream)
@@ -91,7 +96,9 @@ class Health(Component):
             self.add_sensor(message.topic)
         sensor = self._sensors.get(message.topic)
         content = sensor and sensor.feed(message, self._now - (clock - message.time))
-        if sensor and content and content.outline:
+        if sensor and sensor.reading:
+            self._referee.take(sensor, message, sensor.reading, self._now)
+        elif sensor and content and content.outline:
             self._take_outline(sensor, content.outline)
         elif sensor and content and content.view:
             sensor.alignment.offer(content.view if sensor.is_fit_to_compare else None)
@@ -148,6 +155,7 @@ class Health(Component):
                 outlines.clear()
             for sensor in self._sensors.values():
                 sensor.timing.restart()
+            self._referee.restart()
         elif step < 0:
             return
         self._clock, self._now = clock, self._now + max(step, 0)

@@ -22,7 +22,13 @@ from .component_node import ComponentNode, NodeRole
 DIAGNOSTICS_PERIOD, DEPTH = 1.0, 10
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
 STALL = 0.2
-_LEVELS = {"ok": DiagnosticStatus.OK, "learning": DiagnosticStatus.WARN, "alarm": DiagnosticStatus.ERROR}
+_LEVELS = {
+    "ok": DiagnosticStatus.OK,
+    "timing_only": DiagnosticStatus.OK,
+    "learning": DiagnosticStatus.WARN,
+    "doubtful": DiagnosticStatus.WARN,
+    "alarm": DiagnosticStatus.ERROR,
+}
 
 
 class HealthRole(NodeRole):
@@ -104,6 +110,6 @@ def _status(node: str, sensor: SensorHealth) -> DiagnosticStatus:
         name=f"{node}: {sensor.topic}",
         hardware_id=sensor.topic,
         level=_LEVELS[sensor.state],
-        message="; ".join(sensor.reasons) or sensor.state,
+        message="; ".join(sensor.reasons or [sensor.state, *sensor.doubts]),
         values=[KeyValue(key=key, value=value) for key, value in values.items()],
     )

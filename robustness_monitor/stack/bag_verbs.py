@@ -20,6 +20,7 @@ from ..fusion.tally import FusionTally
 from ..fusion.weights import FusionReport
 from ..health.health_report import HealthReport
 from ..health.history import HealthHistory
+from ..health.limits import check_topics
 from ..health.watchdog import Health, HealthSettings
 from ..monitor.mounts import moves_mount
 from ..monitor.stale_lists import refuse_stale
@@ -54,7 +55,9 @@ def health_for(
     found = [each.name for each in bag.topics if rig.kind(each.stream).is_watched and not each.is_latched]
     if not (names or found or saved):
         raise InputError(f"'{bag.path}' has no sensor topics of a known type. Name some with --topic.")
-    return Health(map(absolute_topic, names or [*found, *saved]), settings, rig)
+    health = Health(map(absolute_topic, names or [*found, *saved]), settings, rig)
+    check_topics(settings.limits, health.topics)
+    return health
 
 
 def watch_bag(

@@ -15,14 +15,14 @@ function showBulletin(section, bulletin, verb, rowsOf) {
 }
 
 export function showHealth(state) {
-  const colours = { ok: "var(--good)", alarm: "var(--bad)", learning: "var(--dim)" };
+  const colours = { ok: "var(--good)", alarm: "var(--bad)", doubtful: "var(--fault)" };
   showBulletin($("#health"), state.health, "health", (report) => report.sensors.map((sensor) =>
     html("li", {},
       html("div", { class: "row" },
         html("span", { class: "name", title: sensor.topic }, sensor.topic.replace(/^\/faulted\//, "/")),
         html("span", { class: `state ${sensor.state}` }, sensor.state),
-        meter(sensor.reliability, colours[sensor.state], `Reliability ${figure(sensor.reliability)}`)),
-      why(sensor.reasons))));
+        meter(sensor.reliability, colours[sensor.state] ?? "var(--dim)", `Reliability ${figure(sensor.reliability)}`)),
+      why([...sensor.reasons, ...(sensor.doubts ?? [])]))));
 }
 
 export function showFusion(state) {

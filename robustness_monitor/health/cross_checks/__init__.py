@@ -1,0 +1,1 @@
+"""Checks between the motion sensors: a gyro, the wheels and a fix, each against the others."""

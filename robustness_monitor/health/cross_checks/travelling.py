@@ -1,0 +1,162 @@
+"""The wheels' speed against an accelerometer, and against a fix."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from corruption_injector.geometry.transform import Floats
+
+from ..findings import Finding
+from .series import Span
+from .sources import GRAVITY, FixSource, InertialSource, MotionSource, WheelSource
+from .turning import LAGS, LONGEST_GAP
+
+STEP_WINDOW, SLIP_HOLD = 0.25, 1.0
+LEAST_STEP, STEP_SHARE, ROLLING = 0.06, 0.1, 0.1  # m/s, of the speed, m/s
+FELT_MARGIN, SIGMAS = 1.5, 4
+WINDOWS, LONGEST_FIX_GAP = (1.0, 3.0, 10.0), 2.5
+LEAST_METRES, SCALE_ERROR, SCRUB, FIX_LAG = 0.5, 0.1, 0.25, 0.3
+WANDER_TIME = 60.0  # in which a receiver's error changes by about its stated size
+UNKNOWN_TURN_RATE = 0.5
+QUIET_WINDOW = 2.0
+
+
+class Slip:
+    """The check that the wheels gain no speed which the accelerometer does not feel.
+
+    It compares changes of acceleration, in which gravity, a slope and a bias cancel. So it sees only the onset.
+    """
+
+    def __init__(self, imu: InertialSource, wheels: WheelSource) -> None:
+        self._imu, self._wheels = imu, wheels
+        self._held, self._held_at = Finding("slip", 0), -math.inf
+
+    def findings(self) -> Iterator[Finding]:
+        imu, wheels, lead = self._imu, self._wheels, self._imu.lead_over(self._wheels)
+        end = min(wheels.series.end, imu.series.end - lead)
+        if 0 <= end - self._held_at < SLIP_HOLD:
+            yield self._held
+            return
+        rolled = wheels.series.span(end - 6 * STEP_WINDOW, end, STEP_WINDOW)
+        felt = imu.series.span(end + lead - 3 * STEP_WINDOW - 2 * LAGS[-1], end + lead, STEP_WINDOW)
+        if not (rolled and felt and imu.has_accelerometer and wheels.has_speed):
+            return
+        speeds = np.linalg.norm(rolled.values[:, wheels.VELOCITY], axis=1)
+        grid = np.interp(end - STEP_WINDOW / 5 * np.arange(15), rolled.times, speeds)
+        now, before, earlier = np.median(grid.reshape(3, 5), axis=1).tolist()
+        step = min(now - before, now - 2 * before + earlier) if min(before, earlier) > ROLLING else 0.0
+        change = _felt_change(felt, end + lead - np.arange(5) * LAGS[1], STEP_WINDOW)
+        # A coarse encoder's speed flickers between two values, which its past shows.
+        past = speeds[rolled.times < end - 2 * STEP_WINDOW]
+        noise = math.sqrt(np.mean(np.diff(past, 2) ** 2) / 6) if len(past) > 2 else 0.0
+        limit = LEAST_STEP + STEP_SHARE * before + FELT_MARGIN * change + SIGMAS * noise
+        finding = Finding(
+            "slip", max(step, 0) / limit, f"its speed rose by {step:.2f} m/s, unfelt by {imu.topic}"
+        )
+        if finding.excess >= wheels.sensor.limits.factor("slip"):
+            self._held, self._held_at, wheels.slipped_at = finding, end, end
+        yield finding
+
+
+def _felt_change(span: Span, ends: Floats, width: float) -> float:
+    """The most that the velocity's second difference can be, over the three windows before any end."""
+    sums = span.integral(span.values[:, :6])
+    now, before, earlier = span.means(sums, ends - width * np.arange(3)[:, None], width)
+    bends = now - 2 * before + earlier
+    up = span.values[:, InertialSource.PUSH].mean(axis=0)
+    up /= max(float(np.linalg.norm(up)), 1e-9)
+    # Rolling on to a slope, a robot gains speed that no accelerometer feels.
+    tilt = np.linalg.norm(np.cross((now - earlier)[:, InertialSource.RATES] / 2, up), axis=1)
+    return float(
+        (np.linalg.norm(np.cross(bends[:, InertialSource.PUSH], up), axis=1) + GRAVITY * width * tilt / 2).max()
+    )
+
+
+class _Chords(NamedTuple):
+    excess: float
+    by_fix: float
+    by_wheels: float
+    width: float
+
+    @property
+    def speed_gap(self) -> float:
+        return abs(self.by_fix - self.by_wheels) / self.width
+
+
+class Distances:
+    """The check that a fix and the wheels cover the same distance. That needs no heading."""
+
+    check = "distance"
+
+    def __init__(self, fix: FixSource, wheels: WheelSource) -> None:
+        self._fix, self._wheels = fix, wheels
+        self._worst = _Chords(0, 0, 0, 1)
+        self._end = 0.0
+
+    def compare(self) -> tuple[float, str] | None:
+        """Return the excess and how they differ, or None if they cannot be compared now."""
+        fix, wheels = self._fix, self._wheels
+        self._end = min(fix.series.end, wheels.series.end + fix.lead_over(wheels))
+        found = [each for width in WINDOWS if (each := self._chords(self._end, width))]
+        if not found:
+            return None
+        self._worst = worst = max(found, key=lambda each: each.excess)
+        return (
+            worst.excess,
+            f"in {worst.width:.0f} s the fix moved {worst.by_fix:.1f} m and the wheels {worst.by_wheels:.1f}",
+        )
+
+    def culprit(self, imus: Sequence[InertialSource]) -> MotionSource | None:
+        """Return the one that the accelerometer contradicts, or a fix that does not change at all."""
+        fix, wheels, worst = self._fix, self._wheels, self._worst
+        end = self._end - fix.lead_over(wheels)
+        if wheels.slipped_at > end - worst.width - SLIP_HOLD:
+            return wheels
+        if not worst.by_fix:
+            return fix
+        # They agreed a moment ago, and since then neither the wheels nor the IMU have noticed a change.
+        before = self._chords(self._end - 2 * QUIET_WINDOW, 1.0)
+        rolled, gap = wheels.series.span(end - 3 * QUIET_WINDOW, end, LONGEST_GAP), worst.speed_gap
+        if not (before and rolled and before.speed_gap < gap / 3):
+            return None
+        speeds = np.linalg.norm(rolled.values[:, wheels.VELOCITY], axis=1, keepdims=True)
+        is_steady = np.ptp(rolled.means(speeds, end - np.arange(6.0), 1.0)) < gap / 3
+        for imu in (each for each in imus if each.has_accelerometer and is_steady):
+            own_end = end + imu.lead_over(wheels)
+            felt = imu.series.span(own_end - 3 * QUIET_WINDOW, own_end, LONGEST_GAP)
+            if felt and _felt_change(felt, np.array([own_end]), QUIET_WINDOW) < gap / 3:
+                return fix
+        return None
+
+    def _chords(self, end: float, width: float) -> _Chords | None:
+        fix, wheels, axes, lead = self._fix, self._wheels, self._wheels.axes, self._fix.lead_over(self._wheels)
+        track = fix.series.span(end - width, end, LONGEST_FIX_GAP)
+        if not track or axes is None or not wheels.has_speed:
+            return None
+        # From one real fix to another, as a line between two would cut a corner.
+        last = -1 if track.times[-1] <= end + 1e-6 else -2
+        start, end = float(track.times[0]), float(track.times[last])
+        rolled = wheels.series.span(start - lead - FIX_LAG, end - lead, LONGEST_GAP)
+        if not rolled or end <= start:
+            return None
+        width, velocities = end - start, rolled.values[:, wheels.VELOCITY] @ axes.T @ np.array([1, 1j, 0])
+        rates = rolled.values[:, wheels.RATES] @ axes[2]
+        turned = velocities * np.exp(1j * rolled.integral(rates[:, None])[:, 0])
+        columns = np.column_stack(
+            [turned.real, turned.imag, velocities.real, velocities.imag, abs(velocities), abs(rates)]
+        )
+        sums = rolled.means(columns, end - lead - np.array([0, FIX_LAG]), width) * width
+        # A twist should be in the robot's axes, but some are in the world's.
+        chords = np.concatenate([np.hypot(sums[:, 0], sums[:, 1]), np.hypot(sums[:, 2], sums[:, 3])])
+        path, turn = sums[0, 4], sums[0, 5] if wheels.has_turn_rate else UNKNOWN_TURN_RATE * width
+        by_fix = math.dist(track.values[0], track.values[last])
+
+        scatter, sigma = fix.jumps.scatter, fix.jumps.sigma
+        walked = min(scatter * math.sqrt(width / track.gap), max(scatter, math.sqrt(2) * sigma))
+        noise = math.hypot(walked, sigma * math.sqrt(2 * width / WANDER_TIME))
+        limit = LEAST_METRES + SIGMAS * noise + path * (SCALE_ERROR + SCRUB * min(turn, 4) ** 2 / 4)
+        limit += (fix.lever + wheels.lever * bool(wheels.mount)) * min(turn, 2)
+        excess = max(by_fix - chords.max(), chords.min() - by_fix, 0) / limit
+        return _Chords(float(excess), by_fix, float(chords[0]), width)
