@@ -23,6 +23,7 @@ from .series import Series
 
 # In seconds, as every time here is.
 SAME_CLOCK = 2.0
+LAG, OTHER_CLOCK_LAG = 0.25, 0.75
 MOUNT_SETTLES, MOUNT_TURN = 2.0, 0.003
 GRAVITY, GRAVITY_SPAN = 9.81, 5.0
 UNKNOWN_LEVER = 1.5  # metres from the axis of a turn
@@ -65,6 +66,10 @@ class MotionSource:
         own, others = min(self._ages, default=0.0), min(other._ages, default=0.0)
         is_same = abs(own - others) < SAME_CLOCK or max(abs(own), abs(others)) < OWN_CLOCK_AGE
         return 0.0 if is_same else others - own
+
+    def lag_from(self, other: "MotionSource") -> float:
+        """Return by how long their readings may be out of step. Filters and drivers lag, whatever stamps say."""
+        return OTHER_CLOCK_LAG if self.lead_over(other) else LAG
 
     def locate(self) -> None:
         """Ask tf for the mount, which need not be static."""

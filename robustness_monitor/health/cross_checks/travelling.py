@@ -11,13 +11,13 @@ from corruption_injector.geometry.transform import Floats
 from ..findings import Finding
 from .series import Span
 from .sources import GRAVITY, FixSource, InertialSource, MotionSource, WheelSource
-from .turning import LAGS, LONGEST_GAP
+from .turning import LAG_STEP, LONGEST_GAP
 
 STEP_WINDOW, SLIP_HOLD = 0.25, 1.0
 LEAST_STEP, STEP_SHARE, ROLLING = 0.06, 0.1, 0.1  # m/s, of the speed, m/s
 FELT_MARGIN, SIGMAS = 1.5, 4
 WINDOWS, LONGEST_FIX_GAP = (1.0, 3.0, 10.0), 2.5
-LEAST_METRES, SCALE_ERROR, SCRUB, FIX_LAG = 0.5, 0.1, 0.25, 0.3
+LEAST_METRES, SCALE_ERROR, SCRUB = 0.5, 0.1, 0.25
 WANDER_TIME = 60.0  # in which a receiver's error changes by about its stated size
 UNKNOWN_TURN_RATE = 0.5
 QUIET_WINDOW = 2.0
@@ -40,14 +40,16 @@ class Slip:
             yield self._held
             return
         rolled = wheels.series.span(end - 6 * STEP_WINDOW, end, STEP_WINDOW)
-        felt = imu.series.span(end + lead - 3 * STEP_WINDOW - 2 * LAGS[-1], end + lead, STEP_WINDOW)
+        lags = np.arange(0, imu.lag_from(wheels) + STEP_WINDOW + 1e-6, LAG_STEP)
+        felt = imu.series.span(end + lead - 3 * STEP_WINDOW - lags[-1], end + lead, STEP_WINDOW)
         if not (rolled and felt and imu.has_accelerometer and wheels.has_speed):
             return
-        speeds = np.linalg.norm(rolled.values[:, wheels.VELOCITY], axis=1)
+        velocities = rolled.values[:, wheels.VELOCITY]
+        speeds = velocities @ velocities[-1] / max(float(np.linalg.norm(velocities[-1])), 1e-9)
         grid = np.interp(end - STEP_WINDOW / 5 * np.arange(15), rolled.times, speeds)
         now, before, earlier = np.median(grid.reshape(3, 5), axis=1).tolist()
         step = min(now - before, now - 2 * before + earlier) if min(before, earlier) > ROLLING else 0.0
-        change = _felt_change(felt, end + lead - np.arange(5) * LAGS[1], STEP_WINDOW)
+        change = _felt_change(felt, end + lead - lags, STEP_WINDOW)
         # A coarse encoder's speed flickers between two values, which its past shows.
         past = speeds[rolled.times < end - 2 * STEP_WINDOW]
         noise = math.sqrt(np.mean(np.diff(past, 2) ** 2) / 6) if len(past) > 2 else 0.0
@@ -138,7 +140,7 @@ class Distances:
         # From one real fix to another, as a line between two would cut a corner.
         last = -1 if track.times[-1] <= end + 1e-6 else -2
         start, end = float(track.times[0]), float(track.times[last])
-        rolled = wheels.series.span(start - lead - FIX_LAG, end - lead, LONGEST_GAP)
+        rolled = wheels.series.span(start - lead, end - lead, LONGEST_GAP)
         if not rolled or end <= start:
             return None
         width, velocities = end - start, rolled.values[:, wheels.VELOCITY] @ axes.T @ np.array([1, 1j, 0])
@@ -147,7 +149,7 @@ class Distances:
         columns = np.column_stack(
             [turned.real, turned.imag, velocities.real, velocities.imag, abs(velocities), abs(rates)]
         )
-        sums = rolled.means(columns, end - lead - np.array([0, FIX_LAG]), width) * width
+        sums = rolled.means(columns, np.array([end - lead]), width) * width
         # A twist should be in the robot's axes, but some are in the world's.
         chords = np.concatenate([np.hypot(sums[:, 0], sums[:, 1]), np.hypot(sums[:, 2], sums[:, 3])])
         path, turn = sums[0, 4], sums[0, 5] if wheels.has_turn_rate else UNKNOWN_TURN_RATE * width
@@ -158,5 +160,6 @@ class Distances:
         noise = math.hypot(walked, sigma * math.sqrt(2 * width / WANDER_TIME))
         limit = LEAST_METRES + SIGMAS * noise + path * (SCALE_ERROR + SCRUB * min(turn, 4) ** 2 / 4)
         limit += (fix.lever + wheels.lever * bool(wheels.mount)) * min(turn, 2)
+        limit += (fix.lag_from(wheels) + rolled.gap) * float(abs(turned - turned[-1]).max())
         excess = max(by_fix - chords.max(), chords.min() - by_fix, 0) / limit
         return _Chords(float(excess), by_fix, float(chords[0]), width)

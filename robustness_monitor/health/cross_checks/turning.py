@@ -11,11 +11,12 @@ from corruption_injector.geometry.transform import Floats
 
 from ..findings import Finding
 from .series import Span
-from .sources import GRAVITY, FixSource, InertialSource, MotionSource, WheelSource
+from .sources import GRAVITY, LAG, FixSource, InertialSource, MotionSource, WheelSource
 
 WINDOW, LONGEST_GAP = 0.4, 0.6
-# Filters and drivers lag, whatever their stamps say. Two sensors disagree only if they do at all these lags.
-LAGS = np.array([0, 0.125, 0.25])
+# Two sensors disagree only if they do at every lag that there may be, in these steps.
+LAG_STEP = 0.125
+LAGS = np.arange(0, LAG + 1e-6, LAG_STEP)
 LEAST_RATE = 0.06  # rad/s
 SIGMAS = 4
 # Wheels scrub in a turn: a skid steer's by up to a half. The turns so far narrow that down.
@@ -85,7 +86,8 @@ class TurnRates:
         if up is None or axes is None or not (imu.has_gyro and wheels.has_turn_rate):
             return None
         self._end = end = min(imu.series.end, wheels.series.end + lead)
-        start = end - WINDOW - 2 * LAGS[-1]
+        lag = imu.lag_from(wheels)
+        start = end - WINDOW - lag - LONGEST_GAP / 2
         felt, rolled = (
             imu.series.span(start, end, LONGEST_GAP),
             wheels.series.span(start - lead, end - lead, LONGEST_GAP),
@@ -93,7 +95,7 @@ class TurnRates:
         if not (felt and rolled):
             return None
         gyro, wheel = felt.values[:, imu.RATES] @ up, rolled.values[:, wheels.RATES] @ axes[2]
-        ends = end - LAGS * (1 + min(max(felt.gap, rolled.gap) / LAGS[-1] / 2, 1))
+        ends = end - np.linspace(0, lag + max(felt.gap, rolled.gap) / 2, round(lag / LAG_STEP) + 1)
         by_gyro = felt.means(gyro[:, None], ends, WINDOW)[:, 0]
         by_wheels = rolled.means(wheel[:, None], ends - lead, WINDOW)[:, 0]
         errors = np.concatenate([by_gyro - by_wheels[0], by_gyro[0] - by_wheels])
