@@ -1,4 +1,4 @@
-"""Health on the synthetic drive's IMU, GNSS and wheels: false alarms, and which faults it notices and on whom."""
+"""Health on the synthetic drive's IMU, GNSS and wheels: false alarms, faults noticed, and who is blamed."""
 
 import argparse
 import json
@@ -40,8 +40,9 @@ def main() -> None:
             checks = ", ".join(Counter(check for _, found, _ in runs for check in found))
             median = f"{statistics.median(delays):.1f}" if delays else ""
             counts = f"{sum(each <= 1 for each in delays)}/{len(runs)} | {len(delays)}/{len(runs)}"
+            others = sum(each[2] for each in runs)
             print(
-                f"| `{fault}` | {severity:g} | {counts} | {median} | {sum(each[2] for each in runs)} | {checks} |",
+                f"| `{fault}` | {severity:g} | {counts} | {median} | {others} | {checks} |",
                 flush=True,
             )
 

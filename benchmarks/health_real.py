@@ -43,9 +43,8 @@ def main() -> None:
             delays = list(noticed(messages, topics, settings, fault, arguments.severity))
             missed = [start for start, delay in delays if delay is None]
             slowest = max((delay for _, delay in delays if delay is not None), default=0)
-            print(
-                f"{path.name} {fault}: {len(delays) - len(missed)}/{len(delays)}, in {slowest:.1f} s at most. Missed from: {missed}"
-            )
+            share = f"{len(delays) - len(missed)}/{len(delays)}"
+            print(f"{path.name} {fault}: {share}, in {slowest:.1f} s at most. Missed from: {missed}")
         if not arguments.faults:
             show_margins(path.name, messages, topics, settings)
 

@@ -10,6 +10,7 @@ from corruption_injector.ros.lock_step.habits import Habits
 from corruption_injector.scenario.model import Scenario
 
 from ..health.baseline import Baseline
+from ..health.history import Alarm
 from ..monitor.monitor_report import FrameRecord, Report
 from ..monitor.settings import MonitorSettings
 from ..stack.description import Producer
@@ -39,6 +40,7 @@ class Cell(VersionedJson):
     moved: tuple[str, ...] = ()
     # Of a clean cell, for the faulted ones.
     baseline: Baseline | None = None  # what health learnt
+    health_alarms: tuple[Alarm, ...] = ()  # those that it raises by that baseline without any fault
     outputs: tuple[StoredMessage, ...] = ()  # the detections that stand in for labels
     kept: dict[str, KeptTopic] = Field(default_factory=dict)  # the outputs that other metrics compare with
     habits: Habits | None = None

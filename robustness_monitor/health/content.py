@@ -17,11 +17,12 @@ from corruption_injector.messages.message import Message
 from corruption_injector.messages.object_list import ObjectList
 from corruption_injector.messages.picture import Picture
 from corruption_injector.messages.points import PlanarPoints, Points
+from corruption_injector.messages.rvl import decode_rvl, encode_rvl
 from corruption_injector.rig.level import decode_level
 from corruption_injector.rig.sensor import Kind, Sensor
 
 from .alignment import GreenChannel, Outline
-from .depth_measures import measure_depth
+from .depth import measure_depth
 from .findings import Finding
 from .image_measures import measure_image
 from .laser import Coverage, measure_laser
@@ -96,4 +97,5 @@ def precompile_kernels() -> None:
     points = np.ones(4, [(name, "<f4") for name in "xyz"])
     points["x"][0] = np.nan
     measure_scan(Cloud.from_records(Header(0, ""), points), Sensor(level=Transform.from_yaw(1)))
+    decode_rvl(encode_rvl(np.ones((2, 2), np.uint16)))
     Image.from_pixels(Header(0, ""), np.zeros((2, 2, 2), np.uint8), "yuyv").picture()

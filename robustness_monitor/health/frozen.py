@@ -31,7 +31,7 @@ class Repeats:
     def __init__(self, topic: str, rig: Rig) -> None:
         self._topic, self._rig = topic, rig
         self.count = 0
-        self.has_repeated = False
+        self.has_repeated = self._has_changed = False
         self._fingerprint: int | None = None
         self._since, self._since_stamp = 0, 0  # of the first message with this content
         self._reading: Reading | None = None
@@ -39,12 +39,14 @@ class Repeats:
         self._speed = 0.0
 
     def feed(self, fingerprint: int | None, reading: Reading | None, stamp: int, now: int) -> None:
-        if fingerprint is not None and fingerprint == self._fingerprint and not (reading and reading.is_idle):
+        is_idle = fingerprint is None or (reading and (reading.is_idle or not reading.is_usable))
+        if fingerprint == self._fingerprint and not is_idle:
             self.count += 1
             self.has_repeated |= self.count >= REPEATS
             return
         if reading and self._reading and reading.fields.__msgtype__ == motion.FIX:
             self._note_speed(self._reading, reading, (now - self._since) / SECOND)
+        self._has_changed |= self._fingerprint not in (None, fingerprint)
         self._fingerprint, self._reading, self.count, self._is_frozen = fingerprint, reading, 0, False
         self._since, self._since_stamp = now, stamp
 
@@ -54,6 +56,11 @@ class Repeats:
             self._is_frozen = self._is_frozen or self._should_change(usual, frame, stamp, now - self._since)
         if self._is_frozen:
             yield Finding("frozen", math.inf, "frozen: its content does not change")
+
+    def doubts(self, usual: SensorBaseline) -> Iterator[str]:
+        """A scan, an image or an IMU that has only ever sent one thing is stuck, or is simulated and stands."""
+        if self.count >= REPEATS and not self._has_changed and (usual.levels or usual.type == motion.IMU):
+            yield "content that has never changed"
 
     def _should_change(self, usual: SensorBaseline, frame: str, stamp: int, held: int) -> bool:
         is_overdue = held > SLOWEST_UPDATE

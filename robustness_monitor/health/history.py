@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from pydantic import BaseModel, Field
 
+from corruption_injector.durations import SECOND
 from corruption_injector.messages.versioned import VersionedJson
 
 from .health_report import HealthReport, SensorHealth
@@ -17,6 +18,14 @@ class Alarm(BaseModel):
     end: int | None = None  # None: it still holds
     reliability: float = 1.0  # the lowest
     reasons: dict[str, str] = {}  # by check
+
+    def covers(self, topic: str, time: int) -> bool:
+        """Whether it is about this topic and time, give or take what a slight change would move its ends by."""
+        return (
+            topic == self.topic
+            and self.start - SECOND // 2 <= time
+            and (self.end is None or time < self.end + SECOND // 2)
+        )
 
 
 class HealthHistory(VersionedJson):

@@ -69,8 +69,8 @@ RULES = (
 )
 # Stereo's noise grows in a far scene by the first measure, and time-of-flight's in a near one by the second.
 _DEPTH_NOISES = (
-    Rises("range_noise", "depth_noise", 0.004, "depth noise {value:.3f} m, usually {usual:.3f}", 2, slack=2),
-    Rises("range_noise", "inverse_depth_noise", 0.001, "", 2, slack=2),
+    Rises("range_noise", "depth_noise", 0.004, "depth noise {value:.3f} m, usually {usual:.3f}", 2, slack=1),
+    Rises("range_noise", "inverse_depth_noise", 0.001, "", 2, slack=1.5),
 )
 
 

@@ -13,12 +13,13 @@ from .findings import Finding
 OFF = math.inf
 TIMING_CHECKS = ("silence", "rate", "lateness", "skew")
 YES_OR_NO_CHECKS = ("frozen", "unreadable", "invalid", "no_fix")
+MOTION_CHECKS = ("gyro_drift", "turn_rate", "jump", "slip", "distance")
 CHECKS = (
     *TIMING_CHECKS,
     *YES_OR_NO_CHECKS,
     *("count", "sector", "rings", "clutter", "attenuation", "range_noise", "holes"),
     *("pixel_noise", "contrast", "sharpness", "exposure", "alignment"),
-    *("gyro_drift", "turn_rate", "jump", "slip", "distance"),
+    *MOTION_CHECKS,
 )
 LEAST_FACTOR, MOST_FACTOR = 0.01, 1000.0
 

@@ -56,7 +56,7 @@ def read_motion(message: Message) -> Reading:
 
 def _fix(fix: Any) -> Reading:
     if fix.status.status == motion.NO_FIX:
-        return Reading(fix, (Finding("no_fix", math.inf, "no fix"),), is_idle=True)
+        return Reading(fix, (Finding("no_fix", math.inf, "no fix"),))
     is_on_earth = abs(fix.latitude) <= 90 and abs(fix.longitude) <= 360
     is_unset = not (fix.latitude or fix.longitude or abs(fix.altitude) > 0)
     findings = _unless(is_on_earth and not is_unset, "it claims a fix, and gives no position")

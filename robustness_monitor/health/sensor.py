@@ -20,13 +20,14 @@ from .alignment import Alignment
 from .baseline import SensorBaseline
 from .content import Content, opaque_content, read_content
 from .coverage import Sectors, coverage_findings, learn_grid
+from .depth import SuddenLoss
 from .findings import Alarms, Finding, Vote
 from .frozen import Repeats
 from .gauge import Gauge
 from .health_report import SensorHealth, State
 from .laser import Blockage, learn_filled
 from .levels import learn_ranges, level_findings
-from .limits import TIMING_CHECKS, TopicLimits
+from .limits import MOTION_CHECKS, TIMING_CHECKS, TopicLimits
 from .readings import Reading, read_motion
 from .scan_measures import SECTORS
 from .timing import Timing
@@ -35,7 +36,7 @@ from .unfit import doubted_gaps, doubted_levels, sick_states
 # Of a faster stream, only some messages are looked into.
 LOOK_PERIOD = 70 * MILLISECOND
 LEAST_LESSONS, MAX_LESSONS = 4, 2000
-_BETWEEN_SENSORS = ("alignment", "gyro_drift", "turn_rate", "jump", "slip", "distance")
+_BETWEEN_SENSORS = ("alignment", *MOTION_CHECKS)
 
 
 class WatchedSensor:
@@ -51,7 +52,7 @@ class WatchedSensor:
         self.reading: Reading | None = None  # the latest message, if it is a motion sensor's
         self._gauge, self._warm_up, self._is_vouched_for = Gauge(rig), warm_up, usual is not None
         self._alarms, self._vote = Alarms(), Vote()
-        self._repeats, self._blockage = Repeats(topic, rig), Blockage()
+        self._repeats, self._blockage, self._loss = Repeats(topic, rig), Blockage(), SuddenLoss()
         self._first_heard: int | None = None
         self._looked_at = self._lesson_at = -math.inf
         self._lessons: list[Content] = []
@@ -109,6 +110,8 @@ class WatchedSensor:
         judged_by = self._alarms.checks_of("content", "reading", "alignment", "motion")
         judged_by = [check for check in judged_by if check != "unreadable"]
         doubts = [*self._doubted_levels, *(self._doubted_gaps or ())]
+        if self.usual and not self._is_vouched_for and self.limits.is_on("frozen"):
+            doubts += self._repeats.doubts(self.usual)
         return SensorHealth(
             topic=self.topic,
             state="alarm" if alarms else self._calm_state(bool(doubts), bool(judged_by)),
@@ -174,6 +177,8 @@ class WatchedSensor:
             yield from self._blockage.findings(
                 content.coverage, stamp, filled, self.limits.factor("sector"), side
             )
+        if readings := content.levels.get("readings"):
+            yield from self._loss.findings(readings, stamp, self.limits.factor("holes"))
         if self.usual:
             yield from level_findings(content.levels, self.usual.levels)
             if content.grid is not None:

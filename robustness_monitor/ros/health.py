@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from corruption_injector.durations import SECOND
-from corruption_injector.messages import types
+from corruption_injector.messages import motion, types
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.ros.injector.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME
@@ -41,7 +41,7 @@ class HealthRole(NodeRole):
     def __init__(
         self, health: Health, on_report: Callable[[HealthReport, Health], None], *, finds_sensors: bool
     ) -> None:
-        for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D):
+        for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D, motion.ODOMETRY):
             message_class(msgtype)  # these may need generating, which must not happen mid-run
         precompile_kernels()
         self.component, self.rig = health, health.rig

@@ -14,7 +14,7 @@ def bags(tmp_path_factory):
     folder, messages = tmp_path_factory.mktemp("health"), drive(1.2, LIDAR)
     blocked = faulted(messages, "[{type: sector_blockage, severity: 2}]")
     chatter = [(TEXT, START + index * PERIOD, text_bytes(str(index))) for index in range(30)]
-    scans = [(LASER, time, laser_bytes([time % 997 + 1.0] * 2, stamp=time)) for _, time, _ in chatter[:10]]
+    scans = [(LASER, time, laser_bytes([time % 997 / 20 + 1.0] * 2, stamp=time)) for _, time, _ in chatter[:10]]
     contents = {
         "clean": messages,
         "blocked": blocked,
@@ -75,3 +75,48 @@ def test_bad_input_names_its_cause(cli, bags, baseline, tmp_path):
         finished = cli("health", *arguments)
         assert finished.status == 2
         assert words in finished.err
+
+
+def test_check_passes_only_what_was_judged_well(cli, bags, baseline):
+    for arguments, status, words in [
+        ((bags["clean"],), 0, ""),
+        ((bags["blocked"], "--baseline", baseline), 1, "there are alarms on /lidar/points"),
+        ((bags["blocked"],), 1, "/lidar/points may have been sick from the start"),
+        ((bags["clean"], "--warm-up=5s"), 1, "no sensor's content could be judged"),
+        ((bags["text"], "--topic", TEXT.topic), 1, "no sensor's content could be judged"),
+    ]:
+        finished = cli("health", *arguments, "--check")
+        assert (finished.status, words in finished.err) == (status, True)
+
+
+def test_a_fault_from_the_first_message_is_not_counted_as_judged(cli, bags):
+    finished = cli("health", bags["blocked"]).ok()
+    assert finished.out == "Sensors judged: 0 of 1. With alarms: 0.\nDoubtful, and not judged: /lidar/points.\n"
+    assert "front 40 degrees empty" in finished.err
+
+
+@pytest.mark.parametrize(
+    ("limits", "status"),
+    [
+        (["sector=off"], 0),
+        (["sector=3x@/lidar/*"], 0),
+        (["sector=2"], 1),
+        (["sector=off", "sector=1@lidar/points"], 1),
+    ],
+)
+def test_a_limit_can_be_set_or_switched_off(cli, bags, baseline, limits, status):
+    flags = (f"--limit={each}" for each in limits)
+    assert cli("health", bags["blocked"], "--baseline", baseline, "--check", *flags).status == status
+
+
+def test_a_bad_limit_names_its_cause(cli, bags):
+    for limit, words in [
+        ("sectr=2", "Did you mean 'sector'?"),
+        ("sector", "should be like"),
+        ("sector=nan", "a multiple of the default"),
+        ("frozen=2", "frozen=off"),
+        ("sector=off@/lidar/point", "Did you mean '/lidar/points'?"),
+    ]:
+        finished = cli("health", bags["clean"], "--limit", limit)
+        assert (finished.status, words in finished.err) == (2, True)
+    assert "--check needs a BAG" in cli("health", "--check").err

@@ -136,7 +136,7 @@ def test_any_encoding_is_judged(form):
     assert [(seconds(alarm.start), list(alarm.reasons)) for alarm in history.alarms] == [(0.8, ["sharpness"])]
 
 
-def test_a_depth_image_gets_the_checks_of_any_stream():
+def test_a_depth_image_may_freeze():
     depths = [np.full((8, 8, 1), min(index, 9) + 1, np.uint16) for index in range(13)]
     times = range(START, START + 13 * PERIOD, PERIOD)
     history = watch(
@@ -201,7 +201,7 @@ def test_any_numbers_give_a_baseline_that_can_be_saved(size):
         pixels = rng.integers(0, 256, (min(size, 50) or 1, size // 100 or 1, 3), np.uint8)
         health.feed(Message(CAMERA, time, image_bytes(pixels, stamp=time)))
     baseline = health.baseline()
-    assert len(baseline.sensors) == 2
+    assert (CAMERA.topic in baseline.sensors, LIDAR.topic in baseline.sensors) == (True, size > 1)  # or blind
     assert baseline.from_json(baseline.model_dump_json()) == baseline
 
 

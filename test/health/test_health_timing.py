@@ -140,4 +140,4 @@ def test_an_object_list_is_frozen_unless_it_is_empty(held, expected):
 def test_content_that_was_always_the_same_is_not_frozen():
     messages = [(TEXT, START + index * PERIOD, text_bytes("alive")) for index in range(30)]
     history = watch(messages, Health([TEXT.topic]))
-    assert (reasons(history), history.sensors[0].state) == ({}, "ok")
+    assert (reasons(history), history.sensors[0].state) == ({}, "timing_only")

@@ -15,7 +15,8 @@ def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, sta
     reports = peer.listen(HEALTH_TOPIC, types.STRING)
     diagnostics = peer.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", raw=False)
     publisher, sent = peer.advertise(LASER.topic, LASER.msgtype), [0.0]
-    watchdog = start("health", "--warm-up", "500ms", "--save-baseline", tmp_path / "baseline.json")
+    options = "--warm-up=500ms", "--limit=sector=off@/scan", "--save-baseline", tmp_path / "baseline.json"
+    watchdog = start("health", *options)
 
     def sends(distance, condition):
         def step():
@@ -26,7 +27,9 @@ def test_the_watchdog_finds_a_sensor_and_says_when_it_freezes_and_dies(peer, sta
 
         peer.until(step)
 
-    sends(lambda: 1 + time.monotonic() % 10, lambda sensor: sensor.state == "ok")
+    sends(
+        lambda: 1 + time.monotonic() % 10, lambda sensor: sensor.state == "timing_only"
+    )  # three beams show no noise
     sends(lambda: 20.0, lambda sensor: "frozen" in sensor.checks and sensor.reliability == 0)
     sends(None, lambda sensor: sensor.checks == ["silence"])
     peer.until(lambda: any("silent for" in each.message for array in diagnostics[-1:] for each in array.status))

@@ -13,7 +13,10 @@ from corruption_injector.messages.message import Message
 
 STEP = 0.002
 # Seconds, speed and turn rate. It stands, drives a bend, stops, turns on the spot, and reverses.
-ERRAND = ((0, 0, 0), (1, 0, 0), (2, 1, 0), (3, 1, 0.8), (4, 1, -0.6), (5, 0, 0), (5.3, 0, 1.5), (7, 0, 1.5), (7.3, 0, 0), (8, -0.6, 0), (9, -0.6, 0.4), (10, 0, 0))  # fmt: skip
+ERRAND = (
+    *((0, 0, 0), (1, 0, 0), (2, 1, 0), (3, 1, 0.8), (4, 1, -0.6), (5, 0, 0)),
+    *((5.3, 0, 1.5), (7, 0, 1.5), (7.3, 0, 0), (8, -0.6, 0), (9, -0.6, 0.4), (10, 0, 0)),
+)
 
 
 def steady(speed, turn_rate=0.0, seconds=5):

@@ -8,7 +8,7 @@ from ..context import Context
 from ..params import setting
 from ..registry import fault
 from .echoes import ASSUMED_REFLECTANCE, transmittance
-from .surfaces import SurfaceHits, Surface, hits_on, reflections
+from .surfaces import Surface, SurfaceHits, hits_on, reflections
 
 GLASS_INDEX = 1.5
 MIRROR_REFLECTANCE = 0.9

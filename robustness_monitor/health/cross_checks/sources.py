@@ -68,7 +68,7 @@ class MotionSource:
         return 0.0 if is_same else others - own
 
     def lag_from(self, other: "MotionSource") -> float:
-        """Return by how long their readings may be out of step. Filters and drivers lag, whatever stamps say."""
+        """Return how far out of step their readings may be. Filters lag, whatever their stamps say."""
         return OTHER_CLOCK_LAG if self.lead_over(other) else LAG
 
     def locate(self) -> None:

@@ -1,15 +1,20 @@
 """What one depth image says about its camera."""
 
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 
+from corruption_injector.durations import SECOND
 from corruption_injector.geometry.transform import Floats
+
+from .findings import Finding
 
 ROWS, PATCH, LEAST_PATCHES = 48, 16, 12
 # Stereo matching smooths its errors over a few pixels, so bends are taken between pixels this far apart.
 STRIDE = 4
 SURFACE_STEP = 0.05  # of the depth, across a hole in one surface
+SUDDEN_SHARE, SUDDEN_TIME, LOSS_HOLD = 0.18, SECOND // 10, 10 * SECOND
 _MEAN_BEND_PER_SIGMA = 0.798 * 6**0.5
 
 
@@ -46,3 +51,23 @@ def _holes(rows: Floats) -> dict[str, float]:
     is_hole = (np.diff(row) == 0) & (np.abs(np.diff(depths)) < SURFACE_STEP * depths[1:])
     lost = int(widths[is_hole & (widths <= rows.shape[1] // 10)].sum())
     return {"depth_holes": lost / (lost + len(depths))}
+
+
+class SuddenLoss:
+    """The check that no large part of a depth image has lost its readings at once, as no turn would do."""
+
+    def __init__(self) -> None:
+        self._last: tuple[int, float] | None = None
+        self._before, self._lost_at = 0.0, 0
+
+    def findings(self, readings: float, stamp: int, factor: float) -> Iterator[Finding]:
+        (last_stamp, last), self._last = self._last or (stamp, readings), (stamp, readings)
+        limit = SUDDEN_SHARE * max((stamp - last_stamp) / SUDDEN_TIME, 1)
+        # After a while, the scene may have had as little to show.
+        if not 0 <= stamp - self._lost_at < LOSS_HOLD or self._before - readings < SUDDEN_SHARE * factor / 2:
+            self._before = 0.0
+        if not self._before and stamp > last_stamp and last - readings >= limit * factor:
+            self._before, self._lost_at = last, stamp
+        lost = self._before - readings
+        excess = max(lost / SUDDEN_SHARE, factor) if self._before else 0.0
+        yield Finding("holes", excess, f"{lost:.0%} of the pixels lost their depth at once")
