@@ -18,11 +18,11 @@ from corruption_injector.messages.message import Message
 from corruption_injector.runtime.loop import as_recorded, run
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.limits import OFF, TIMING_CHECKS, Limit
+from robustness_monitor.health.limits import OFF, TIMING_CHECKS, CheckLimit
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 # A recorder's own stalls are real, and are not what is measured here.
-CONTENT_ONLY = tuple(Limit(check, OFF) for check in TIMING_CHECKS)
+CONTENT_ONLY = tuple(CheckLimit(check, OFF) for check in TIMING_CHECKS)
 STARTS = 8
 
 

@@ -64,7 +64,7 @@ def health(
     writes a copy that has /health/report too.
     """
     from ..health.baseline import Baseline, load_baseline
-    from ..health.limits import Limit
+    from ..health.limits import CheckLimit
     from ..health.watchdog import HealthSettings
 
     if check and bag is None:
@@ -75,7 +75,7 @@ def health(
     settings = HealthSettings(
         to_nanoseconds(warm_up) if warm_up else HealthSettings.warm_up,
         load_baseline(baseline) if baseline else None,
-        tuple(map(Limit.parse, limits)),
+        tuple(map(CheckLimit.parse, limits)),
     )
     topics = tuple(map(absolute_topic, topics))
     if bag is None:

@@ -25,7 +25,7 @@ from .alignment import GreenChannel, Outline
 from .depth import measure_depth
 from .findings import Finding
 from .image_measures import measure_image
-from .laser import Coverage, measure_laser
+from .laser import LaserView, measure_laser
 from .scan_measures import fingerprint_of, measure_scan
 from .unfit import sick_states
 
@@ -39,7 +39,7 @@ class Content:
     grid: NDArray[np.int32] | None = None
     outline: Outline | None = None
     view: GreenChannel | None = None
-    coverage: Coverage | None = None  # of a LaserScan
+    coverage: LaserView | None = None  # of a LaserScan
     findings: tuple[Finding, ...] = ()  # those that need neither measures nor a baseline
 
 

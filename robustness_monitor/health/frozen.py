@@ -13,7 +13,7 @@ from .baseline import SensorBaseline
 from .cross_checks.earth import metres_between
 from .findings import Finding
 from .motion import MOVED_METRES, TURNED_RADIANS, has_moved
-from .readings import Reading
+from .readings import MotionReading
 
 REPEATS = 2
 NOISELESS = 1e-3  # metres, or the share of white
@@ -34,11 +34,11 @@ class Repeats:
         self.has_repeated = self._has_changed = False
         self._fingerprint: int | None = None
         self._since, self._since_stamp = 0, 0  # of the first message with this content
-        self._reading: Reading | None = None
+        self._reading: MotionReading | None = None
         self._stopped_dead = self._is_frozen = False
         self._speed = 0.0
 
-    def feed(self, fingerprint: int | None, reading: Reading | None, stamp: int, now: int) -> None:
+    def feed(self, fingerprint: int | None, reading: MotionReading | None, stamp: int, now: int) -> None:
         is_idle = fingerprint is None or (reading and (reading.is_idle or not reading.is_usable))
         if fingerprint == self._fingerprint and not is_idle:
             self.count += 1
@@ -85,7 +85,7 @@ class Repeats:
             return bool(moved and usual.levels)
         return moved is not False or any(usual.levels.get(name, (0,))[0] > NOISELESS for name in _NOISES)
 
-    def _note_speed(self, before: Reading, fix: Reading, seconds: float) -> None:
+    def _note_speed(self, before: MotionReading, fix: MotionReading, seconds: float) -> None:
         """Over two steps, so that one jump of a receiver that stands is no speed."""
         is_known = before.is_usable and fix.is_usable and seconds > 0
         speed = math.hypot(*metres_between(before.fields, fix.fields)) / seconds if is_known else 0.0

@@ -34,7 +34,7 @@ LONGEST_STEP = 450 * MILLISECOND
 SAME_PLACE = 0.9
 
 
-class Coverage(NamedTuple):
+class LaserView(NamedTuple):
     """Which sectors of a scan have beams, any return, and mostly returns that are well within reach."""
 
     swept: Sectors
@@ -42,7 +42,7 @@ class Coverage(NamedTuple):
     filled: Sectors
 
 
-def measure_laser(message: Message, sensor: Sensor) -> tuple[dict[str, float], Coverage]:
+def measure_laser(message: Message, sensor: Sensor) -> tuple[dict[str, float], LaserView]:
     points, wire = decode(message, sensor.conventions).content, read_fields(message)
     ranges = np.full(len(wire.ranges), np.nan)
     ranges[points.source] = wire.ranges[points.source]
@@ -53,7 +53,7 @@ def measure_laser(message: Message, sensor: Sensor) -> tuple[dict[str, float], C
     is_sure = ranges < (SURE_REACH * wire.range_max if wire.range_max > 0 else np.inf)
     beams, returns, sure = (np.bincount(sectors, each, SECTORS) for each in (None, is_return, is_sure))
     levels = {"points": float(is_return.sum()), **_noise(ranges), **_holes(ranges)}
-    return levels, Coverage(beams > 0, returns > 0, 2 * sure > beams)
+    return levels, LaserView(beams > 0, returns > 0, 2 * sure > beams)
 
 
 def _noise(ranges: Floats) -> dict[str, float]:
@@ -77,7 +77,7 @@ def _patches(values: NDArray[np.generic]) -> Floats:
     return values[: len(values) // PATCH * PATCH].reshape(-1, PATCH).astype(np.float64)
 
 
-def learn_filled(scans: Sequence[Coverage]) -> list[bool]:
+def learn_filled(scans: Sequence[LaserView]) -> list[bool]:
     """Return which sectors were always filled."""
     return [bool(each) for each in np.all([scan.filled for scan in scans], axis=0)]
 
@@ -86,14 +86,14 @@ class Blockage:
     """The check that no wide sector of a LaserScan has emptied at once. A scene changes a little at a time."""
 
     def __init__(self) -> None:
-        self._recent: deque[Coverage] = deque(maxlen=STEADY_SCANS)
+        self._recent: deque[LaserView] = deque(maxlen=STEADY_SCANS)
         self._lost = np.zeros(SECTORS, bool)
         self._stamp: int | None = None
         self._step = 0
 
     def findings(
         self,
-        scan: Coverage,
+        scan: LaserView,
         stamp: int,
         usual: Sequence[bool] | None,
         factor: float,
@@ -121,7 +121,7 @@ class Blockage:
                 degrees, reason = lost, describe_gap(gap[self._lost[gap]], side) if is_blocked else ""
         yield Finding("sector", degrees / LOST_DEGREES, reason)
 
-    def _emptied(self, scan: Coverage, usual: Sectors | None) -> tuple[Sectors, int]:
+    def _emptied(self, scan: LaserView, usual: Sectors | None) -> tuple[Sectors, int]:
         """The sectors that were filled and are now empty, and how many went the other way."""
         if len(self._recent) == STEADY_SCANS:
             steady = np.all([each.filled for each in self._recent], axis=0)

@@ -24,7 +24,7 @@ CHECKS = (
 LEAST_FACTOR, MOST_FACTOR = 0.01, 1000.0
 
 
-class Limit(NamedTuple):
+class CheckLimit(NamedTuple):
     """How many times its default departure one check allows, on the topics that match a glob."""
 
     check: str
@@ -32,7 +32,7 @@ class Limit(NamedTuple):
     topics: str = "*"
 
     @classmethod
-    def parse(cls, text: str) -> "Limit":
+    def parse(cls, text: str) -> "CheckLimit":
         """Read `CHECK=FACTOR` or `CHECK=off`, with or without `@TOPIC`."""
         setting, has_topic, topics = (each.strip() for each in text.partition("@"))
         check, _, value = (each.strip().lower() for each in setting.partition("="))
@@ -50,7 +50,7 @@ class Limit(NamedTuple):
 class TopicLimits:
     """The limits of one topic's checks. Of several for one check, the last holds."""
 
-    def __init__(self, topic: str, limits: Sequence[Limit]) -> None:
+    def __init__(self, topic: str, limits: Sequence[CheckLimit]) -> None:
         self._factors = {each.check: each.factor for each in limits if each.matches(topic)}
 
     def factor(self, check: str) -> float:
@@ -68,7 +68,7 @@ class TopicLimits:
                 yield each._replace(excess=each.excess / self.factor(each.check))
 
 
-def check_topics(limits: Iterable[Limit], watched: Collection[str]) -> None:
+def check_topics(limits: Iterable[CheckLimit], watched: Collection[str]) -> None:
     """Raise InputError if a limit is for no watched topic."""
     for limit in limits:
         if not any(map(limit.matches, watched)):

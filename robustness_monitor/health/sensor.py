@@ -28,7 +28,7 @@ from .health_report import SensorHealth, State
 from .laser import Blockage, learn_filled
 from .levels import learn_ranges, level_findings
 from .limits import MOTION_CHECKS, TIMING_CHECKS, TopicLimits
-from .readings import Reading, read_motion
+from .readings import MotionReading, read_motion
 from .scan_measures import SECTORS
 from .timing import Timing
 from .unfit import doubted_gaps, doubted_levels, sick_states
@@ -49,7 +49,7 @@ class WatchedSensor:
         self.usual: SensorBaseline | None = None
         self.timing = Timing(usual.timing if usual else None, now)
         self.alignment = Alignment(rig, usual.alignment if usual else None)
-        self.reading: Reading | None = None  # the latest message, if it is a motion sensor's
+        self.reading: MotionReading | None = None  # the latest message, if it is a motion sensor's
         self._gauge, self._warm_up, self._is_vouched_for = Gauge(rig), warm_up, usual is not None
         self._alarms, self._vote = Alarms(), Vote()
         self._repeats, self._blockage, self._loss = Repeats(topic, rig), Blockage(), SuddenLoss()
@@ -136,7 +136,7 @@ class WatchedSensor:
         if message.stream.has_header and message.frame_id is None:
             raise InputError(f"the message is cut short ({len(message.data)} bytes)")
 
-    def _take_reading(self, reading: Reading, is_due: bool, now: int) -> None:
+    def _take_reading(self, reading: MotionReading, is_due: bool, now: int) -> None:
         """One NaN spoils a filter, so every message counts. A ranger's is only a reading that failed."""
         self.reading = reading
         if reading.fields.__msgtype__ != motion.RANGE and (is_due or not reading.is_usable):

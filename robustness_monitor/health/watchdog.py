@@ -20,7 +20,7 @@ from .alignment import Outline
 from .baseline import Baseline
 from .cross_checks.referee import Referee
 from .health_report import HealthReport
-from .limits import Limit, TopicLimits
+from .limits import CheckLimit, TopicLimits
 from .sensor import WatchedSensor
 
 REPORT_PERIOD = SECOND // 10
@@ -38,7 +38,7 @@ class HealthSettings:
 
     warm_up: int = 2 * SECOND  # from each topic's first message
     baseline: Baseline | None = None  # its topics need no warm-up
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[CheckLimit, ...] = ()
 
 
 class Health(Component):

@@ -13,7 +13,7 @@ from wheeled_robot import Robot, steady
 from corruption_injector.runtime.loop import as_recorded, run
 from robustness_monitor.health.health_report import HealthReport
 from robustness_monitor.health.history import HealthHistory
-from robustness_monitor.health.limits import Limit
+from robustness_monitor.health.limits import CheckLimit
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 RIGS = {
@@ -31,7 +31,7 @@ def sent(robot):
 
 
 def judged(messages, *limits):
-    history, settings = HealthHistory(), HealthSettings(SECOND, limits=tuple(map(Limit.parse, limits)))
+    history, settings = HealthHistory(), HealthSettings(SECOND, limits=tuple(map(CheckLimit.parse, limits)))
     for report in run(as_recorded(messages), Health((), settings)):
         history.add(HealthReport.decode(report.data))
     return history

@@ -10,7 +10,7 @@ from samples import CAMERA, LASER, LIDAR, SECOND, image_bytes, laser_bytes, shar
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
-from robustness_monitor.health.limits import Limit
+from robustness_monitor.health.limits import CheckLimit
 from robustness_monitor.health.watchdog import Health, HealthSettings
 
 DEPTH = Stream.of("/camera/depth/image_raw", types.IMAGE)
@@ -121,7 +121,7 @@ def recorded(topic, path):
 
 
 def content_alarms(messages):
-    limits = tuple(Limit.parse(f"{check}=off") for check in ("silence", "rate", "lateness"))
+    limits = tuple(CheckLimit.parse(f"{check}=off") for check in ("silence", "rate", "lateness"))
     return watch(messages, Health((), HealthSettings(limits=limits))).alarms
 
 

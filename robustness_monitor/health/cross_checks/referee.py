@@ -12,7 +12,7 @@ from corruption_injector.messages.topic_names import without_copy_prefix
 from corruption_injector.rig.sensor import Kind
 
 from ..findings import RELEASE, Finding
-from ..readings import Reading
+from ..readings import MotionReading
 from ..sensor import WatchedSensor
 from .sources import FixSource, InertialSource, MotionSource, WheelSource
 from .travelling import Distances, Slip
@@ -63,7 +63,7 @@ class Referee:
         self._distances: dict[tuple[str, str], tuple[Distances, _Dispute]] = {}
         self._judged_at = -PERIOD
 
-    def take(self, sensor: WatchedSensor, message: Message, reading: Reading, now: int) -> None:
+    def take(self, sensor: WatchedSensor, message: Message, reading: MotionReading, now: int) -> None:
         if sensor.topic not in self._sources:
             if (kind := _source_kind(sensor, message)) is None:
                 return
