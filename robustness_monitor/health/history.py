@@ -1,7 +1,10 @@
 """A run of reports, as the alarms in it."""
 
+from collections.abc import Collection
+
 from pydantic import BaseModel, Field
 
+from corruption_injector.durations import SECOND
 from corruption_injector.messages.versioned import VersionedJson
 
 from .health_report import HealthReport, SensorHealth
@@ -15,6 +18,14 @@ class Alarm(BaseModel):
     end: int | None = None  # None: it still holds
     reliability: float = 1.0  # the lowest
     reasons: dict[str, str] = {}  # by check
+
+    def covers(self, topic: str, time: int) -> bool:
+        """Whether it is about this topic and time, give or take what a slight change would move its ends by."""
+        return (
+            topic == self.topic
+            and self.start - SECOND // 2 <= time
+            and (self.end is None or time < self.end + SECOND // 2)
+        )
 
 
 class HealthHistory(VersionedJson):
@@ -39,3 +50,17 @@ class HealthHistory(VersionedJson):
             alarm.reasons |= reasons if is_worst else reasons | alarm.reasons
             alarm.reliability = min(alarm.reliability, sensor.reliability)
         self.sensors = report.sensors
+
+    def topics_in(self, state: str) -> list[str]:
+        """Return the topics that ended in this state."""
+        return [sensor.topic for sensor in self.sensors if sensor.state == state]
+
+    def why_not_well(self, needed: Collection[str] = ()) -> str | None:
+        """Return why the run must not pass a gate. The `needed` topics must have ended their warm-up."""
+        if alarmed := sorted({alarm.topic for alarm in self.alarms}):
+            return f"there are alarms on {', '.join(alarmed)}"
+        if doubtful := self.topics_in("doubtful"):
+            return f"{', '.join(doubtful)} may have been sick from the start"
+        if unheard := [topic for topic in self.topics_in("learning") if topic in needed]:
+            return f"{', '.join(unheard)} could not be judged"
+        return None if self.topics_in("ok") else "no sensor's content could be judged"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from corruption_injector.durations import SECOND
-from corruption_injector.messages import types
+from corruption_injector.messages import motion, types
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.ros.injector.diagnostics import DIAGNOSTICS_TOPIC
 from corruption_injector.ros.inputs import DISCOVERY_TIME
@@ -22,7 +22,13 @@ from .component_node import ComponentNode, NodeRole
 DIAGNOSTICS_PERIOD, DEPTH = 1.0, 10
 # After a stall of our own, messages are waiting to be read, and their topics only seem silent.
 STALL = 0.2
-_LEVELS = {"ok": DiagnosticStatus.OK, "learning": DiagnosticStatus.WARN, "alarm": DiagnosticStatus.ERROR}
+_LEVELS = {
+    "ok": DiagnosticStatus.OK,
+    "timing_only": DiagnosticStatus.OK,
+    "learning": DiagnosticStatus.WARN,
+    "doubtful": DiagnosticStatus.WARN,
+    "alarm": DiagnosticStatus.ERROR,
+}
 
 
 class HealthRole(NodeRole):
@@ -35,7 +41,7 @@ class HealthRole(NodeRole):
     def __init__(
         self, health: Health, on_report: Callable[[HealthReport, Health], None], *, finds_sensors: bool
     ) -> None:
-        for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D):
+        for msgtype in (types.TF_MESSAGE, types.DETECTIONS_3D, motion.ODOMETRY):
             message_class(msgtype)  # these may need generating, which must not happen mid-run
         precompile_kernels()
         self.component, self.rig = health, health.rig
@@ -104,6 +110,6 @@ def _status(node: str, sensor: SensorHealth) -> DiagnosticStatus:
         name=f"{node}: {sensor.topic}",
         hardware_id=sensor.topic,
         level=_LEVELS[sensor.state],
-        message="; ".join(sensor.reasons) or sensor.state,
+        message="; ".join(sensor.reasons or [sensor.state, *sensor.doubts]),
         values=[KeyValue(key=key, value=value) for key, value in values.items()],
     )
