@@ -142,12 +142,20 @@ class Odometers:
         error = found[0].error_at(stamp, pose.inverse() @ found[1])
         return error if error is IDENTITY else pose @ error.inverse() @ pose.inverse()
 
+    def _is_its_tf(self, tf: Stream, odometry: Stream) -> bool:
+        """A robot whose tf is missing borrows another's, whose edges follow that one's own wheels."""
+        namespace = tf.topic.rpartition("/")[0] + "/"
+        is_anothers = not odometry.topic.startswith(namespace) and any(
+            each.msgtype == ODOMETRY and each.topic.startswith(namespace) for each in self._rig.streams
+        )
+        return not is_anothers and tf in self._rig.sources_for(odometry)
+
     def _source(self, fault_id: str, tf: Stream, edge: Edge) -> tuple[Odometer, Transform] | None:
         """The odometer that an edge goes with, and the pose of its child frame in the edge's."""
         parent, child = edge.header.frame_id.lstrip("/"), edge.child.lstrip("/")
         fitting: dict[Stream, tuple[Odometer, Transform]] = {}
         for stream, odometer in self._by_fault[fault_id].items():
-            if odometer.frames[0] == parent and tf in self._rig.sources_for(stream):
+            if odometer.frames[0] == parent and self._is_its_tf(tf, stream):
                 tree, own = self._rig.tf(tf.topic, child), odometer.frames[1]
                 if own == child or (not own and is_named_body(child)):
                     fitting[stream] = odometer, IDENTITY

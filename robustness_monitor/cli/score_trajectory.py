@@ -136,7 +136,7 @@ def _read(path: Path, source: str | None, frame: str | None, flag: str, notes: l
     from corruption_injector.bags.storage.files import is_recording
     from corruption_injector.files import require_path
 
-    from ..monitor.stale_lists import refuse_stale_poses
+    from ..monitor.stale_lists import refuse_faulted_reference, refuse_stale_poses
     from ..scoring.files.trajectory import read_trajectory, split_source, trajectory_of
 
     require_path(path, "trajectory")
@@ -149,6 +149,8 @@ def _read(path: Path, source: str | None, frame: str | None, flag: str, notes: l
                 topics.append(static)
             if flag == "--topic":
                 refuse_stale_poses(bag, RecordedLedger(bag), topics[0].name, [topics[0].name])
+            else:
+                refuse_faulted_reference(bag, RecordedLedger(bag), topics[0].name)
             found = trajectory_of(bag.messages(topics), edge)
     elif source:
         raise InputError(f"{flag} is for bags, and '{path}' is not one.")

@@ -6,7 +6,7 @@ from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
 from corruption_injector.errors import InputError
-from corruption_injector.messages.topic_names import absolute_topic
+from corruption_injector.messages.topic_names import FAULTED_PREFIX, absolute_topic
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import Kind
 
@@ -49,6 +49,15 @@ def refuse_stale_poses(bag: Bag, ledger: RecordedLedger, name: str, sensors: Col
         raise InputError(
             f"{name} was recorded before the faults were put into '{bag.path}', so it does not show "
             f"{min(missed)}. {advice} the estimator on the corrupted bag, as a sweep does."
+        )
+
+
+def refuse_faulted_reference(bag: Bag, ledger: RecordedLedger, name: str) -> None:
+    """A live injector leaves the clean topic alone, and publishes beside it."""
+    own = name.removeprefix(FAULTED_PREFIX)
+    if own in ledger.topics and (own != name or not bag.get(FAULTED_PREFIX + name)):
+        raise InputError(
+            f"{name} was faulted in '{bag.path}', so it is no reference. Give the clean bag with --labels."
         )
 
 

@@ -1,12 +1,13 @@
 """Reads from the ROS graph which of the injector's topics a detector depends on."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from rclpy.node import NodeNameNonExistentError
 
 from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages.motion import MOTION_NAMES
-from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX
+from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, TF_TOPICS
 from corruption_injector.ros.node import PolledNode
 
 _NO_DATA = ("/clock", "/parameter_events")
@@ -39,6 +40,26 @@ def estimator_inputs(node: PolledNode, trajectory: str, ledger: str) -> set[str]
         return _walk_upstream(node, trajectory, ledger, (*SENSOR_TYPES, *MOTION_NAMES))
     except NodeNameNonExistentError:
         return None
+
+
+def faulted_inputs(node: PolledNode, topic: str, ledger: str) -> set[str]:
+    """Return the injector's topics whose faulted messages a topic is made from, as far as the graph shows.
+
+    The way ends at the sensors' own publishers, since a simulator reads commands that come of faults.
+    """
+    found, waiting = set[str](), publishers_of(node, topic)
+    with suppress(NodeNameNonExistentError):
+        injectors = publishers_of(node, ledger)
+        relayed = [name for each in injectors for name, _ in _subscriptions(node, each)]
+        seen = injectors.union(*(publishers_of(node, name) for name in relayed if not name.endswith(TF_TOPICS)))
+        while waiting := waiting - seen:
+            seen.add(name := waiting.pop())
+            for read, _ in _subscriptions(node, name):
+                if read.startswith(f"{FAULTED_PREFIX}/"):
+                    found.add(read.removeprefix(FAULTED_PREFIX))
+                elif not read.endswith(TF_TOPICS):
+                    waiting |= publishers_of(node, read)
+    return found
 
 
 def is_played(node: PolledNode, topic: str) -> bool:

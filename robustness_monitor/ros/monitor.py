@@ -27,7 +27,14 @@ from ..monitor.run_folder import RunWriter
 from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
-from .graph_lineage import estimator_inputs, is_injector_about, is_played, publishers_of, upstream_inputs
+from .graph_lineage import (
+    estimator_inputs,
+    faulted_inputs,
+    is_injector_about,
+    is_played,
+    publishers_of,
+    upstream_inputs,
+)
 from .scenario_watch import ScenarioWatch
 from .sync_probe import SyncProbe
 from .viewers import Viewers
@@ -142,6 +149,8 @@ class MonitorNode(PolledNode):
             return
         poses.relayed |= {name for name in self._settings.pose_topics if FAULTED_PREFIX + name in published}
         topic = self.resolve_topic_name(estimate.topic)
+        if (truth := self._settings.truth) and not truth.edge:
+            poses.truth_reads |= faulted_inputs(self, self.resolve_topic_name(truth.topic), ledger)
         poses.is_replayed |= is_played(self, topic)
         if not self._settings.sensors and (inputs := estimator_inputs(self, topic, ledger)) is not None:
             poses.inputs = frozenset(inputs | (poses.inputs or set()))

@@ -92,3 +92,23 @@ def test_the_monitor_scores_a_live_estimator_under_the_fault_that_it_reads(peer,
     assert measured("clean").position_error == pytest.approx(0, abs=1e-3)
     assert latest().unreached == ["gyro_noise"]
     assert (monitor.interrupt(), injector.interrupt()) == (0, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.mostly_waiting
+def test_a_clean_copy_that_reads_the_faulted_topic_is_no_reference(ros, peer, start, request):
+    start("inject", "--topic=/odom", "--fault=wheel_slip:5")
+    monitor = start("monitor", "--trajectory=/faulted/odom", "--clean=/copy", "--json")
+    copy, wheels = ros.create_node("copy"), peer.advertise("/odom", ODOM.msgtype)
+    request.addfinalizer(copy.destroy_node)
+    passed_on = copy.create_publisher(wheels.msg_type, "/copy", 10)
+    copy.create_subscription(wheels.msg_type, "/faulted/odom", lambda _: None, 10)
+    steps = count()
+
+    def send():
+        pose = odometry(next(steps) / 20).data
+        wheels.publish(pose)
+        passed_on.publish(pose)
+
+    peer.node.create_timer(0.05, send)
+    peer.until(lambda: "wheel_slip was on its reference" in monitor.out)

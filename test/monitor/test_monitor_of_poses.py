@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from motion_samples import ODOM, SPEED, TF, TURN_RATE, fields, fix, imu, late, odometry, series, tf
+from motion_samples import ODOM, SPEED, START, TF, TURN_RATE, fields, fix, imu, late, odometry, series, tf
 from samples import SECOND, to_bytes, write_bag
 
 from corruption_injector.bags.reader import open_bag
@@ -26,9 +26,10 @@ def in_order(*parts):
 def corrupt(cli, tmp_path):
     """Corrupts 6 s of driving, and then adds what an estimator made of it."""
 
-    def make(*faults, later=(), lost=lambda message: False, more=()):
+    def make(*faults, later=(), lost=lambda message: False, more=(), truth_lag=0):
         sensors = series(odometry, 60), series(tf, 60), series(imu, 60), series(fix, 6, period=1)
-        write_bag(tmp_path / "clean", in_order(series(odometry, 60, stream=TRUTH), *sensors))
+        truth = [late(each, truth_lag) for each in series(odometry, 60, stream=TRUTH)]
+        write_bag(tmp_path / "clean", in_order(truth, *sensors))
         (tmp_path / "s.yaml").write_text(f"faults: [{', '.join(faults)}]")
         cli("corrupt", tmp_path / "clean", tmp_path / "bad", "--scenario", tmp_path / "s.yaml", *more).ok()
         with open_bag(tmp_path / "bad") as bag:
@@ -99,6 +100,21 @@ def test_a_faulted_reference_gives_no_figure(cli, corrupt):
     assert (found["run"], found["conditions"], "was on its reference" in found["notes"][0]) == (None, [], True)
 
 
+def test_score_refuses_a_faulted_reference(cli, corrupt):
+    sources = "--detections", corrupt(SLIP), "--topic=/odom", "--labels-topic=/tf@odom:base_link"
+    said = cli("score", "--protocol=trajectory", *sources)
+    assert (said.status, "is no reference" in said.err) == (2, True)
+
+
+def test_a_hole_in_the_truth_leaves_its_condition_without_errors(cli, corrupt):
+    def lost(message):
+        return message.topic == TRUTH.topic and 2.3 < (message.time - START) / SECOND < 3.8
+
+    report = cli("monitor", corrupt(SLIP, lost=lost), "--trajectory=/odom", AGAINST, "--json").json()
+    assert conditions(report, "position_error")["wheel_slip"] is None
+    assert "no poses for 1.5 s" in report["trajectory"]["notes"][0]
+
+
 def test_two_worlds_are_joined_at_the_first_pose(cli, tmp_path):
     bag = write_bag(tmp_path / "bag", in_order(series(odometry, 30, stream=TRUTH), series(tf, 30)))
     report = cli("monitor", bag, f"--trajectory={TF.topic}@map:base_link", AGAINST, "--json").json()
@@ -155,3 +171,22 @@ def test_poses_under_old_stamps_do_not_spoil_the_clean_time(cli, corrupt):
     report = cli("monitor", bag, "--trajectory=/estimate", AGAINST, "--sensor=/fix", "--json").json()
     assert list(conditions(report, "position_error").values()) == [0, None, 0]
     assert "20 poses" in report["trajectory"]["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "truth_lag", "seconds"),
+    [
+        (JUMP, 1500, [1.9, 2.1, 1.9]),
+        (
+            "{type: delay, topic: /fix, start: 2s, duration: 2s, params: {delay: 1s}}",
+            0,
+            [1.9, 3.1, 0.9],
+        ),
+    ],
+)
+def test_a_late_truth_moves_no_condition_and_a_delay_lasts_until_delivery(
+    cli, corrupt, fault, truth_lag, seconds
+):
+    bag = corrupt(fault, later=series(odometry, 60, stream=ESTIMATE), truth_lag=truth_lag)
+    report = cli("monitor", bag, "--trajectory=/estimate", AGAINST, "--sensor=/fix", "--json").json()
+    assert list(conditions(report, "seconds").values()) == pytest.approx(seconds)

@@ -107,7 +107,7 @@ def _figures(series: PoseSeries, gaps: Mask, pairs: Mask, steps: Mask, own: Mask
         return None
     coverage = min(series.covered[gaps].sum() / due, series.is_usable[own].mean() if own.any() else 1, 1)
     # Errors exist only where there are poses, so an estimate would gain by leaving out its worst.
-    is_covered = coverage >= LEAST_COVERAGE
+    is_covered = min(coverage, due / np.diff(series.gap_ends)[gaps].sum()) >= LEAST_COVERAGE
     return PoseFigures(
         seconds=due / SECOND,
         coverage=coverage,

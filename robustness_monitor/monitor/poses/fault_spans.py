@@ -11,6 +11,7 @@ from corruption_injector.engine.odometers import is_aftermath
 from corruption_injector.messages.topic_names import absolute_topic
 
 SAME_CLOCK = SECOND
+LONGEST_LAG = 30 * SECOND  # of the reference
 
 
 class Instant(NamedTuple):
@@ -18,11 +19,13 @@ class Instant(NamedTuple):
 
     time: float
     stamp: int | None = None
+    is_fresh: bool = False  # the stamp agrees with the injector's clock
 
     def as_stamp(self, stamp_at: Callable[[float], float]) -> float:
         """Return it on the reference's clock. A sensor that has a clock of its own is placed by its arrival."""
         guess = stamp_at(self.time)
-        return self.stamp if self.stamp and abs(self.stamp - guess) <= SAME_CLOCK else guess
+        most = LONGEST_LAG if self.is_fresh else SAME_CLOCK
+        return self.stamp if self.stamp and -SAME_CLOCK <= self.stamp - guess <= most else guess
 
 
 @dataclass
@@ -34,13 +37,13 @@ class FaultSpan:
     first: Instant
     last: Instant
     messages: int = 0
+    delay: int = 0  # the longest for which a message was held back
 
     def stamps(self, stamp_at: Callable[[float], float]) -> tuple[float, float]:
         """Return its start and end. Its last message is the sensor's latest for one more period."""
         start, end = sorted(each.as_stamp(stamp_at) for each in (self.first, self.last))
-        return start, end + (
-            (end - start) // (self.messages - 1) - 1 if self.messages > 1 and end > start else 0
-        )
+        period = (end - start) // (self.messages - 1) - 1 if self.messages > 1 and end > start else 0
+        return start, end + period + self.delay
 
 
 @dataclass
@@ -66,10 +69,8 @@ class FaultSpans:
 
     def add(self, record: Record, time: int, run: Hashable) -> None:
         """`run` tells one injector's episodes from those of the next."""
-        topic, instant = (
-            absolute_topic(record.topic),
-            Instant(time, None if record.latched else record.input_stamp),
-        )
+        topic, stamp = absolute_topic(record.topic), None if record.latched else record.input_stamp
+        instant = Instant(time, stamp, abs(record.received - (stamp or 0)) <= SAME_CLOCK)
         if record.amends is not None:
             return
         if record.is_trouble:
@@ -85,6 +86,7 @@ class FaultSpans:
             elif not (entry.draw and is_aftermath(entry)):
                 span.first, _, span.last = sorted((span.first, instant, span.last), key=lambda each: each.time)
                 span.messages += 1
+                span.delay = max(span.delay, (record.released or 0) - record.received)
 
     def add_blindness(self, new: Blindness) -> None:
         for last in self.blind[-8:]:  # a few causes may take turns

@@ -25,7 +25,7 @@ from ..pairing import GRACE, PATIENCE, Pairing
 from ..scoreboard import Key
 from ..settings import MonitorSettings, PoseSource
 from .conditions import Stretch, by_condition, condition_at, of_window
-from .fault_spans import Blindness, FaultSpans
+from .fault_spans import Blindness, FaultSpan, FaultSpans
 
 SLICE = 100 * MILLISECOND  # of time, for which the ledger is proven at once
 MOST_POSES = 500_000
@@ -43,6 +43,7 @@ class PoseBoard:
         assert settings.truth
         self.inputs = frozenset(settings.sensors) or None  # what the estimator reads. None: not known
         self.relayed: set[str] = set()  # topics whose faulted messages go out under another name
+        self.truth_reads: set[str] = set()  # topics whose faulted messages the reference is made from
         self.is_replayed = False  # the estimate comes from a recording, which may be older than the faults
         self._settings, self._pairing, self._spans = settings, pairing, FaultSpans()
         self._sources = settings.trajectory, settings.truth
@@ -92,12 +93,9 @@ class PoseBoard:
         blank = TrajectoryReport(topic=self._sources[0].name, truth=self._sources[1].name)
         if not self._stamps:
             return blank.model_copy(update={"notes": [f"No pose has been heard on {blank.truth}."]})
-        if fault := next(
-            (each.fault for each in self._spans if self._is_on(each.topic, self._sources[1])), None
-        ):
-            return blank.model_copy(
-                update={"notes": [f"No trajectory is scored: {fault} was on its reference."]}
-            )
+        if fault := next(filter(None, map(self._on_reference, self._spans)), None):
+            note = f"No trajectory is scored: {fault} was on its reference, or on what that reads."
+            return blank.model_copy(update={"notes": [note]})
         until, count = self._stamp_at(self._settled), len(self._truth) + len(self._estimate)
         try:
             if not self._whole or self._is_finished or not ALWAYS_RENEWED < count < GROWTH * self._scored_poses:
@@ -149,6 +147,11 @@ class PoseBoard:
         """Whether faults on one of the injector's topics are in a source's own messages."""
         return FAULTED_PREFIX + topic in source.topics or (topic in source.topics and topic not in self.relayed)
 
+    def _on_reference(self, span: FaultSpan) -> str | None:
+        return (
+            span.fault if span.topic in self.truth_reads or self._is_on(span.topic, self._sources[1]) else None
+        )
+
     def _reaches(self, topic: str) -> bool | None:
         if self._is_on(topic, self._sources[0]):
             return True
@@ -198,6 +201,10 @@ class PoseBoard:
         if series and is_anchored and condition_at(_faults_among(stretches), int(series.stamps[0])) != CLEAN:
             self._hidden.add("position_error")
             notes.append("There is no position error: the two worlds could be joined only after a fault began.")
+        elif is_anchored and "rpe" in causes and "ate" not in causes:
+            notes.append("There is no position error: two worlds can be joined only by whole poses.")
+        if series and (holes := series.gap_ends[-1] - series.gap_ends[0] - series.due.sum()):
+            notes.append(f"The reference has no poses for {holes / SECOND:.1f} s, which are not scored.")
         if self._stale:
             notes.append(
                 f"Left out {counted(self._stale, 'poses')} of the estimate with no newer stamp than the last."

@@ -175,3 +175,13 @@ def test_a_driver_that_restarts_counts_its_error_from_zero():
     assert [fields(sent[step]).pose.pose.position.x for step in (49, 50, 99)] == pytest.approx(
         [4.9 * 1.3, 0, 4.9 * 1.3], abs=0.01
     )
+
+
+def test_a_robot_without_tf_does_not_move_anothers():
+    ours, theirs = (Stream.of(f"/{name}/odom", ODOM.msgtype) for name in ("r1", "r2"))
+    edges = series(tf, 20, stream=Stream.of("/r2/tf", TF.msgtype))
+    parts = series(odometry, 20, stream=ours), series(odometry, 20, stream=theirs), edges
+    sent, _ = faulted(
+        "[{type: wheel_slip, topic: /r1/odom}]", [each for step in zip(*parts, strict=True) for each in step]
+    )
+    assert [each.data for each in sent if each.stream.is_tf] == [each.data for each in edges]
