@@ -51,7 +51,7 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/config", glob("config/*")),
         (f"share/{NAME}/launch", glob("launch/*.py")),
-        (f"share/{NAME}/example", glob("example/*.py")),
+        (f"share/{NAME}/example", [*glob("example/*.py"), *glob("example/*.yaml")]),
         # As data, these reach `ros2 run` without putting such common names on the PATH.
         (f"lib/{NAME}", glob("nodes/*")),
     ],
@@ -79,6 +79,7 @@ setup(
         "ros": [f"{wheel}; {WHERE_ROS_WHEELS_EXIST}" for wheel in ROS_WHEELS],
         "cluster": ["dask[distributed]>=2024.1"],
         "learned": ["pillow", "timm", "torch", "torchvision", "transformers>=4.40"],
+        "odometry": ["kiss-icp>=1.3,<1.4"],
         "benchmarks": ["albumentations==2.0.8"],
         "dev": [
             "hypothesis",

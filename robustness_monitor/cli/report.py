@@ -40,6 +40,7 @@ def report(
     from ..experiments.gate.no_worse import StoredSweep, cautions
     from ..experiments.gate.verdicts import NO_WORSE, as_verdicts
     from ..report import files, wording
+    from ..report.path_charts import path_charts
     from ..report.pictures import add_pictures
     from ..report.regressions import compare
     from ..report.sources import open_source
@@ -70,6 +71,7 @@ def report(
         ] + checks
         findings.cautions = [*dict.fromkeys([*findings.cautions, *cautions(*sweeps)])]
     if isinstance(source, SweepSource):
+        findings.paths = path_charts(source, findings.cautions)
         findings.worst_frames = worst_frames(source)
         if not no_pictures:
             with progress_bar("Drawing") as progress:

@@ -63,6 +63,13 @@ comparison_options = options(
     help="Default: 1 to 5, or the suite's.",
 )
 @click.option(
+    "--vary",
+    "varied",
+    type=click.Choice(("strength", "duration"), case_sensitive=False),
+    default="strength",
+    help="What the severities scale (default strength). A fault's stated duration is that at severity 5.",
+)
+@click.option(
     "--seed",
     "seeds",
     multiple=True,

@@ -38,6 +38,8 @@ def make_plan(
     bags: Sequence[Path], own: Scenario, requirements: Sequence[Requirement], given: dict[str, Any]
 ) -> SweepPlan:
     suite = given["suite"] or (None if own.faults else "quick")
+    if given["varied"] == "duration":
+        _check_durations(own, suite)
     levels = _each("--severity", given["severities"], Number(min=0, max=MAX_SEVERITY, min_open=True))
     seeds, (threshold, limits) = _each("--seed", given["seeds"], click.INT), _break_at(given["break_at"])
     checks = [check for each in requirements for check in each.checks()]
@@ -76,6 +78,7 @@ def make_plan(
         seeds=seeds or [own.seed],
         threshold=threshold,
         refinements=given["refine"],
+        varied=given["varied"],
         limits=limits,
         better=_implied([*checks, *limits]) | stated_directions(given["higher"], given["lower"]),
     )
@@ -85,6 +88,19 @@ def stated_directions(higher: Sequence[str], lower: Sequence[str]) -> dict[str, 
     if both := set(higher) & set(lower):
         raise InputError(f"--higher and --lower both name '{min(both)}'.")
     return {**dict.fromkeys(higher, "higher"), **dict.fromkeys(lower, "lower")}
+
+
+def _check_durations(own: Scenario, suite: str | None) -> None:
+    lacking = (
+        f"the suite '{suite}'"
+        if suite
+        else next((f"'{each.id}'" for each in own.faults if not each.duration), "")
+    )
+    if lacking:
+        raise InputError(
+            f"--vary duration scales each fault's duration, and {lacking} has none. "
+            "Sweep a --scenario whose faults state their longest."
+        )
 
 
 def _implied(limits: Sequence[Any]) -> dict[str, Better]:

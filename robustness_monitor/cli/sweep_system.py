@@ -54,6 +54,12 @@ system_options = options(
     click.option("--trajectory", metavar="TOPIC|FILE", help="The command's poses, or their file in {out}."),
     click.option("--truth", metavar="TOPIC|FILE", help="The true poses (default: the clean run's)."),
     click.option(
+        "--trajectory-frame",
+        metavar="FRAME",
+        help="The robot's frame that the command's poses are of, as lidar.",
+    ),
+    click.option("--truth-frame", metavar="FRAME", help="The robot's frame that the true poses are of."),
+    click.option(
         "--metric",
         "functions",
         multiple=True,
@@ -117,7 +123,11 @@ def read_measures(given: dict[str, Any], command: Command | None, bag_count: int
         protocol=given["protocol"],
         **_trajectory(given["trajectory"], command),
         **_truth(given["truth"], bag_count),
+        trajectory_frame=_frame(given["trajectory_frame"]),
+        truth_frame=_frame(given["truth_frame"]),
     )
+    if not measures.truth:
+        _refuse(given, ("trajectory_frame", "truth_frame"), "needs --truth, as all runs follow one frame")
     if given["deadline"]:
         measures.deadline = to_nanoseconds(given["deadline"])
     is_batch = command is not None and command.kind == "batch"
@@ -132,6 +142,10 @@ def read_measures(given: dict[str, Any], command: Command | None, bag_count: int
 
 def _topics(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(absolute_topic, names)))
+
+
+def _frame(text: str | None) -> str | None:
+    return (text or "").strip().lstrip("/") or None
 
 
 def _source(text: str) -> str:

@@ -19,6 +19,7 @@ from .metrics.detections import DetectionScores, monitor_settings, timed_as_labe
 from .metrics.kept import KeptAnswers, KeptTopic
 from .metrics.observation import Exposure, Observation
 from .metrics.part import Parts, StoredParts
+from .metrics.paths import StoredPaths
 from .outcome import Cell, Outcome, Task, failure
 from .plan import extent_of, stated_rig
 from .systems.batch import BatchProgram
@@ -71,7 +72,7 @@ def _trial(task: Task) -> Outcome:
             ledger = _listen(run, scores)
             report = scores.scorer.report(run.obstacles) if scores else None
             parts = scores.parts(report.warnings) if scores and report else {}
-            _measure(task, bag, rig, run, ledger, parts)
+            paths = _measure(task, bag, rig, run, ledger, parts)
         except InputError as error:
             return failure(str(error), run.log)
 
@@ -89,6 +90,7 @@ def _trial(task: Task) -> Outcome:
         StoredParts(parts=parts) if any(parts.values()) else None,
         KeptAnswers(topics=answers) if detections else None,
         run.log,
+        paths,
     )
 
 
@@ -128,7 +130,9 @@ def _listen(run: SystemRun, scores: DetectionScores | None) -> list[Record]:
     return ledger
 
 
-def _measure(task: Task, bag: Bag, rig: Rig, run: SystemRun, ledger: list[Record], parts: Parts) -> None:
+def _measure(
+    task: Task, bag: Bag, rig: Rig, run: SystemRun, ledger: list[Record], parts: Parts
+) -> StoredPaths | None:
     """A clean cell also keeps the outputs that the faulted ones will be compared with."""
     measures, clean = task.setup.measures, run.answers
     if task.clean:
@@ -142,7 +146,9 @@ def _measure(task: Task, bag: Bag, rig: Rig, run: SystemRun, ledger: list[Record
         run.cell.kept = {topic: KeptTopic.of(clean[topic]) for topic in wanted if clean[topic]}
     exposure = Exposure(run.arrivals, ledger, [sensor for each in run.producers for sensor in each.sensors])
     trial = Observation(run.answers, clean, exposure, bag, run.folder, bool(task.scenario.faults), run.taken)
-    measure_all(task.setup, run.producers, rig, trial, parts, has_file=run.cell.has_metrics_file)
+    trajectory = measure_all(task.setup, run.producers, rig, trial, parts, has_file=run.cell.has_metrics_file)
+    run.cell.notes += tuple(trajectory.notes if trajectory else ())
+    return trajectory.paths if trajectory else None
 
 
 def _check_code(task: Task) -> None:

@@ -16,6 +16,7 @@ from ..stack.description import Producer
 from . import dependencies
 from .metrics.kept import KeptAnswers, KeptTopic
 from .metrics.part import StoredParts
+from .metrics.paths import StoredPaths
 from .metrics.reference import StoredMessage
 from .plan import Setup, SweptBag
 
@@ -78,6 +79,7 @@ class Outcome(NamedTuple):
     parts: StoredParts | None = None
     answers: KeptAnswers | None = None
     log: str = ""
+    paths: StoredPaths | None = None
 
 
 def failure(cause: str, log: str = "") -> Outcome:

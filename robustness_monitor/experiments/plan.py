@@ -18,6 +18,7 @@ from ..monitor.settings import MonitorSettings
 from ..stack.description import DetectorChoice, built_in_detectors, output_topic, radar_lists
 from . import fingerprints
 from .metrics.part import Better
+from .strength import Varied
 
 
 class SweptBag(BaseModel):
@@ -50,6 +51,9 @@ class Measures(BaseModel):
     trajectory_file: str | None = None  # in a batch program's folder
     truth: str | None = None  # a topic, or the checksum of `truth_file`
     truth_file: Path | None = None
+    # The frames of the robot that the two follow, in place of what their messages say.
+    trajectory_frame: str | None = None
+    truth_frame: str | None = None
     functions: tuple[str, ...] = ()
     protocol: str | None = None
     deadline: int = MonitorSettings.deadline
@@ -128,6 +132,7 @@ class SweepPlan(BaseModel):
     seeds: list[int]
     threshold: Threshold
     refinements: int
+    varied: Varied = "strength"
     limits: list[Limit] = []  # of other metrics than AP
     better: dict[str, Better] = {}  # which way the user's own metrics should go
 

@@ -15,6 +15,7 @@ from ..monitor.report_files import is_report
 from ..monitor.run_folder import FRAMES_FILE, SUMMARY_FILE, create_run
 from . import fingerprints
 from .claim import CELLS
+from .metrics.paths import PATHS_FILE
 from .metrics.pools import PARTS_FILE
 from .outcome import Cell, Outcome, Task
 
@@ -27,6 +28,7 @@ _CELL_FILES = (
     SUMMARY_FILE,
     PARTS_FILE,
     ANSWERS_FILE,
+    PATHS_FILE,
     LOG_FILE,
 )
 
@@ -84,7 +86,8 @@ def write_cell(path: Path, task: Task, outcome: Outcome) -> None:
             if outcome.records:
                 lines = (each.model_dump_json() + "\n" for each in outcome.records)
                 (folder / LEDGER_FILE).write_text("".join(lines), encoding="utf-8")
-        for name, content in ((PARTS_FILE, outcome.parts), (ANSWERS_FILE, outcome.answers)):
+        contents = {PARTS_FILE: outcome.parts, ANSWERS_FILE: outcome.answers, PATHS_FILE: outcome.paths}
+        for name, content in contents.items():
             if content:
                 (folder / name).write_text(content.model_dump_json() + "\n", encoding="utf-8")
         if outcome.log:

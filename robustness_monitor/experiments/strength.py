@@ -1,11 +1,22 @@
 """A fault at any severity, and what that severity means in its own units."""
 
+from typing import Literal
+
 from corruption_injector.faults.params import MAX_SEVERITY, Params
 from corruption_injector.scenario.model import FaultSpec
 
+Varied = Literal["strength", "duration"]  # what a sweep's severities scale
 
-def at_severity(spec: FaultSpec, severity: float) -> FaultSpec:
-    """A strength that was given under `params` is the one at severity 5, and is scaled like the rest."""
+
+def at_severity(spec: FaultSpec, severity: float, varied: Varied = "strength") -> FaultSpec:
+    """A strength that was given under `params` is the one at severity 5, and is scaled like the rest.
+
+    So is the duration, if that is what varies. The strength is then the spec's own at every severity.
+    """
+    if varied == "duration" and spec.duration:
+        return spec.model_copy(
+            update={"duration": max(round(spec.duration * severity / MAX_SEVERITY, 9), 1e-9)}
+        )
     kind, given = spec.fault.params, spec.params
     scaled = kind.at(MAX_SEVERITY, given, ramp=severity / MAX_SEVERITY)
     strengths = {
@@ -17,8 +28,10 @@ def at_severity(spec: FaultSpec, severity: float) -> FaultSpec:
     return spec.model_copy(update={"severity": severity, "params": others | strengths})
 
 
-def in_units(spec: FaultSpec, severity: float) -> str:
+def in_units(spec: FaultSpec, severity: float, varied: Varied = "strength") -> str:
     """The strengths that severity changes: the first, and any other with a unit."""
+    if varied == "duration":
+        return f"duration {at_severity(spec, severity, varied).duration:.3g} s"
     params, weak, strong = (at_severity(spec, each).at_full_strength for each in (severity, 1, MAX_SEVERITY))
     if friendlier := params.in_friendlier_units():
         return friendlier

@@ -147,7 +147,7 @@ class Sweep:
         """Return a condition's cells: one for each recording and, under a fault, each seed."""
         scenarios: dict[int | None, Scenario] = {None: Scenario(faults=[])}
         if condition.fault:
-            spec = at_severity(self._tally.faults.specs[condition.fault], condition.severity)
+            spec = at_severity(self._tally.faults.specs[condition.fault], condition.severity, self._plan.varied)
             scenarios = {
                 seed: self._own.model_copy(update={"seed": seed, "faults": [spec]}) for seed in self._plan.seeds
             }

@@ -109,6 +109,6 @@ class SweepTally:
             point = self.pooler.point(producer, condition.severity, cells, self.conditions[CLEAN], spec)
             if point.status == "unapplied" and condition.fault in self.faults.unasked:
                 point = Point(severity=point.severity, status="unreached")
-            point.strength = in_units(spec, condition.severity) if spec else ""
+            point.strength = in_units(spec, condition.severity, self._plan.varied) if spec else ""
             self._points[key] = point
         return self._points[key]

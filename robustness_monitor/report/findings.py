@@ -1,6 +1,6 @@
 """What a report says: the content of report.json."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -109,6 +109,42 @@ class WorstFrame(BaseModel):
     sides: dict[str, dict[str, Any]] = Field(default={}, exclude=True)  # clean and faulted, as they are drawn
 
 
+class PathLine(NamedTuple):
+    """One run's path in a view."""
+
+    style: str
+    title: str
+    strokes: str  # SVG path data
+    mark: tuple[float, float] | None  # where it is at the chart's moment
+
+
+class PathView(NamedTuple):
+    """A view of some paths from above, over a grid of squares."""
+
+    width: int
+    height: int
+    metres: float  # the side of a square
+    square: float  # the same, in the view's units
+    start: tuple[float, float] | None
+    lines: list[PathLine]
+
+
+class PathChart(NamedTuple):
+    """The paths under one fault, beside the clean run's and the truth."""
+
+    output: str
+    fault: str
+    trial: str  # its recording and seed, if there are several
+    axes: tuple[str, str]
+    has_truth: bool
+    is_fitted: bool
+    # The furthest that a run is from the clean one, which run, and when. Below 0: no run has poses.
+    distance: float
+    severity: float
+    moment: str
+    views: list[PathView]
+
+
 class Change(ConditionKey):
     """The difference in one condition's AP between an earlier run and this one."""
 
@@ -156,5 +192,6 @@ class Findings(VersionedJson):
     verdicts: list[RequirementResult] = Field(default_factory=list)
     failures: dict[str, str] = Field(default_factory=dict)
     worst_frames: list[WorstFrame] = Field(default_factory=list)
+    paths: list[PathChart] = Field(default=[], exclude=True)
     comparison: RunComparison | None = None
     limits: dict[str, str] = Field(default={}, exclude=True)  # by metric, when it counts as broken

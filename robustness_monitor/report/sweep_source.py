@@ -71,7 +71,7 @@ class SweepSource:
         """What they must agree on where both have it."""
         return {
             **{f"the sensors of {each.producer.name}": each.producer.sensors for each in self.result.detectors},
-            **fault_terms(self.result.faults),
+            **fault_terms(self.result.faults, self.result.plan),
         }
 
     def findings(self) -> Findings:
@@ -85,7 +85,8 @@ class SweepSource:
             setup={
                 "Recordings": ", ".join(path_text(each.path) for each in plan.recordings),
                 "Suite": plan.suite or "none",
-                "Severities": ", ".join(f"{each:g}" for each in plan.severities),
+                "Severities": ", ".join(f"{each:g}" for each in plan.severities)
+                + ", which scale each fault's duration" * (plan.varied == "duration"),
                 "Seeds": ", ".join(map(str, plan.seeds)),
                 **self._system(),
             },

@@ -87,7 +87,8 @@ def _commands(source: SweepSource, frame: WorstFrame) -> Iterator[str]:
             update={"faults": [each for each in source.result.faults if each.id == frame.fault]}
         )
         text = shlex.join(["printf", "%s", own.model_dump_json(exclude_defaults=True)])
-        yield f"{text} |\n{_sweep(frame, setup)}{with_rig}"
+        varied = " --vary duration" * (source.result.plan.varied == "duration")
+        yield f"{text} |\n{_sweep(frame, setup)}{varied}{with_rig}"
         records = "again/cells/*-seed*/frames.jsonl"
     yield f"grep '\"stamp\":{frame.stamp},' {records}"
 

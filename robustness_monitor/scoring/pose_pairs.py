@@ -103,17 +103,18 @@ def time_covered(reference: TimedPoses, estimate: TimedPoses) -> Coverage:
     if min(len(reference.stamps), len(estimate.stamps)) < 2:
         return Coverage(0.0, 0.0)
     # Capped, as an estimate with a pose at each end and none between would else have no hole.
-    hole = _hole(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
+    hole = hole_after(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
     gaps, own_gaps = np.diff(estimate.stamps), np.diff(reference.stamps)
     so_far, start = np.append(0, np.where(gaps <= hole, gaps, 0).cumsum()), reference.stamps[0]
     covered = np.diff(np.interp(reference.stamps - start, estimate.stamps - start, so_far))
-    is_counted = own_gaps <= _hole(reference.period)
+    is_counted = own_gaps <= hole_after(reference.period)
     left = (reference.stamps[1:] - estimate.stamps[-1]).clip(0, own_gaps)[is_counted].sum()
     whole = own_gaps[is_counted].sum()
     return Coverage(min(float(covered[is_counted].sum() / whole), 1.0), float(left / whole * (left > hole)))
 
 
-def _hole(period: float) -> float:
+def hole_after(period: float) -> float:
+    """Return the longest gap between poses of this period that is no hole."""
     return max(_HOLE_PERIODS * period, _LEAST_HOLE)
 
 
@@ -137,7 +138,7 @@ def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: in
     is_near = offsets <= MAX_DIFF
     is_between = fast.brackets(slow.stamps, MAX_INTERPOLATED)
     is_paired = is_near | is_between
-    is_due = is_paired | fast.brackets(slow.stamps, _hole(fast.period))
+    is_due = is_paired | fast.brackets(slow.stamps, hole_after(fast.period))
     if 2 * is_paired.sum() < is_due.sum():
         raise UnpairedError(
             f"only {is_paired.sum()} of {is_due.sum()} poses have a partner within {MAX_DIFF / SECOND:g} s, "

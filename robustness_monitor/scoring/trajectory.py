@@ -144,7 +144,7 @@ def score_trajectory(
     `partial` scores an estimate that stops early or has large holes, on the part that it covers.
     """
     scores = TrajectoryScores(lost_poses=int((~estimate.is_usable).sum()))
-    reference, estimate = _in_common_frames(reference, estimate, tf or TfTree())
+    reference, estimate = in_common_frames(reference, estimate, tf or TfTree())
     try:
         pairs, coverage = _pair(reference, estimate, max_diff, scores)
         if not partial:
@@ -164,7 +164,9 @@ def score_trajectory(
     return scores
 
 
-def _in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -> tuple[Trajectory, Trajectory]:
+def in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -> tuple[Trajectory, Trajectory]:
+    """Return both as poses of one frame and in one world, as far as static tf ties them."""
+
     def are_tied(first: str, second: str) -> bool:
         return bool(first and second) and first != second and tf.is_rigid(first, second)
 

@@ -19,6 +19,7 @@ from robustness_monitor.experiments.metrics.change import OutputChange, partners
 from robustness_monitor.experiments.metrics.observation import Exposure, Observation
 from robustness_monitor.experiments.metrics.part import plain_figure
 from robustness_monitor.experiments.metrics.trajectory import TrajectoryError
+from robustness_monitor.experiments.plan import Measures
 
 SCANS = {"/scan": [(time, time) for time in range(0, 3001 * MS, 100 * MS)]}
 
@@ -213,7 +214,7 @@ def test_a_jump_under_a_fault_is_not_taken_for_another_mount():
         )
         return [message(each) for each in stamped]
 
-    found = measured(TrajectoryError("/out", None, None, None, Rig()), path(0), path(3), [0])
+    found = measured(TrajectoryError("/out", Measures(), Rig()), path(0), path(3), [0])
     assert found["ate_unaligned"] == pytest.approx(3 * math.sqrt(0.17))
 
 

@@ -26,15 +26,19 @@ def basis(plan: SweepPlan) -> dict[str, Any]:
         **setup.model_dump(mode="json", include={"labels", "classes", "class_map", "max_range"}),
         "the rig file": parse_rig_file(setup.rig).model_dump(mode="json", exclude_defaults=True),
         "the truth": setup.measures.truth,
+        "the trajectory's frame": setup.measures.trajectory_frame,
+        "the truth's frame": setup.measures.truth_frame,
+        "what severity varies": plan.varied,
         "the deadline": setup.measures.deadline / SECOND,
         "the rate": (setup.command and setup.command.rate) or "lock-step",
     }
 
 
-def fault_terms(faults: Sequence[FaultSpec]) -> dict[str, Any]:
+def fault_terms(faults: Sequence[FaultSpec], plan: SweepPlan) -> dict[str, Any]:
     """Return what they must agree on where both have it."""
+    unused = {"id", "severity"} if plan.varied == "strength" else {"id"}
     return {
-        f"the fault {spec.id}": spec.model_dump(mode="json", exclude={"id", "severity"}, exclude_defaults=True)
+        f"the fault {spec.id}": spec.model_dump(mode="json", exclude=unused, exclude_defaults=True)
         for spec in faults
     }
 
@@ -53,7 +57,10 @@ def read_finished(folder: Path) -> SweepResult:
 
 
 def check_terms(plan: SweepPlan, faults: Sequence[FaultSpec], earlier: SweepResult) -> None:
-    now, before = basis(plan) | fault_terms(faults), basis(earlier.plan) | fault_terms(earlier.faults)
+    now, before = (
+        basis(plan) | fault_terms(faults, plan),
+        basis(earlier.plan) | fault_terms(earlier.faults, earlier.plan),
+    )
     for name in (each for each in now if before.get(each, now[each]) != now[each]):
         _refuse(f"They differ in {name}: {now[name]} now, and {before[name]} earlier.")
     if not set(plan.severities) & set(earlier.plan.severities):

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from corruption_injector.errors import InputError
 from corruption_injector.rig.rig import Rig
 
-from ...scoring.files.trajectory import split_source
 from ...stack.description import Producer
 from ..plan import Setup
 from .alarm import AlarmDelay
@@ -39,12 +38,17 @@ def with_own_row(
 
 def measure_all(
     setup: Setup, producers: Sequence[Producer], rig: Rig, trial: Observation, parts: Parts, *, has_file: bool
-) -> None:
-    """Add every metric's parts, other than the monitor's. `has_file`: a batch program leaves metrics.json."""
+) -> TrajectoryError | None:
+    """Add every metric's parts, other than the monitor's. `has_file`: a batch program leaves metrics.json.
+
+    Returns the trajectory's metric, if there is one, which has more for the cell to keep.
+    """
+    trajectory = None
     for producer in producers:
         own = parts.setdefault(producer.topic, {})
         for metric in _built_in(setup, producer, rig, trial):
             found = metric.measure(trial)
+            trajectory = metric if isinstance(metric, TrajectoryError) else trajectory
             own |= {
                 name: part for name, part in found.items() if name != "availability" or not producer.is_detector
             }
@@ -53,6 +57,7 @@ def measure_all(
                 if name in own or (producer.is_detector and name in OF_DETECTORS):
                     raise InputError(f"{producer.name} has two metrics called '{name}'. Rename your own")
                 own[name] = part
+    return trajectory
 
 
 def _built_in(setup: Setup, producer: Producer, rig: Rig, trial: Observation) -> Iterator[Metric]:
@@ -64,8 +69,7 @@ def _built_in(setup: Setup, producer: Producer, rig: Rig, trial: Observation) ->
     if topic in measures.alarms:
         yield AlarmDelay(topic, measures.alarms[topic])
     if producer.is_trajectory:
-        edge = split_source(measures.trajectory)[1] if measures.trajectory else None
-        yield TrajectoryError(topic, edge, measures.truth, measures.truth_file, rig)
+        yield TrajectoryError(topic, measures, rig)
 
 
 def _users_own(setup: Setup, *, has_file: bool) -> Iterator[Metric]:

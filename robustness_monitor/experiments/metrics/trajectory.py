@@ -8,16 +8,26 @@ from pathlib import Path
 import numpy as np
 
 from corruption_injector.errors import InputError
+from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 
-from ...scoring.files.trajectory import FramePair, read_trajectory, split_source, trajectory_of
-from ...scoring.trajectory import Trajectory, score_trajectory
+from ...scoring.files.trajectory import read_trajectory, split_source, trajectory_of
+from ...scoring.trajectory import Alignment, Trajectory, score_trajectory
+from ..plan import Measures
 from .observation import Observation
 from .part import GOOD_SHARE, Part, error_in
+from .paths import StoredPaths, paths_from_above
+from .pose_frames import frame_doubts, frame_in_tf, likely_frames
 
 POSE_FILE = "a pose file"  # in place of a message type
-_UNITS = {"ate": "m", "rpe": "m", "drift": "%"}
+# Each one's alignment, its figure among the scores, and its unit.
+_METRICS: dict[str, tuple[Alignment, str, str]] = {
+    "ate": ("rigid", "ate", "m"),
+    "rpe": ("rigid", "rpe", "m"),
+    "drift": ("rigid", "drift", "%"),
+    "ate_unaligned": ("none", "ate", "m"),
+}
 _PADDING, _ONE_FRAME = bytes(4), "the robot's"
 
 
@@ -33,38 +43,64 @@ def pose_file_message(path: Path, topic: str) -> Message:
 
 
 class TrajectoryError:
-    """The measure of ATE, RPE and drift."""
+    """The measure of ATE, RPE and drift. Once it has measured, it has the `paths` to draw, and its `notes`."""
 
-    def __init__(
-        self, topic: str, edge: FramePair | None, truth: str | None, truth_file: Path | None, rig: Rig
-    ) -> None:
-        self._topic, self._edge, self._truth, self._truth_file, self._rig = topic, edge, truth, truth_file, rig
+    def __init__(self, topic: str, measures: Measures, rig: Rig) -> None:
+        self._topic, self._measures, self._rig = topic, measures, rig
+        self._edge = split_source(measures.trajectory)[1] if measures.trajectory else None
+        self.paths: StoredPaths | None = None
+        self.notes: list[str] = []
 
     def measure(self, trial: Observation) -> dict[str, Part]:
         estimate, clean = (self._estimate(each[self._topic], trial) for each in (trial.outputs, trial.clean))
-        truth = self._read_truth(trial)
-        reference, tf = clean if truth is None else truth, self._rig.tf(self._topic, clean.frame)
-        when_clean = score_trajectory(reference, clean, tf=tf)
-        causes = {name: cause.partition(". Name")[0] for name, cause in when_clean.withheld.items()}
-        if when_clean.ate is None:
-            raise InputError(f"The trajectory cannot be scored: {causes['ate']}")
+        estimate, clean = (_following(each, self._measures.trajectory_frame) for each in (estimate, clean))
+        tf = self._rig.tf(self._topic, clean.frame)
+        if (truth := self._read_truth(trial)) is not None:
+            truth = _following(truth, self._measures.truth_frame or truth.frame or frame_in_tf(truth, tf))
+        reference = clean if truth is None else truth
+        aligns: list[Alignment] = ["rigid"]
+        if truth is None or (truth.world and truth.world == clean.world):  # a fit would hide a steady offset
+            aligns.append("none")
+        causes = self._withheld_when_clean(truth, clean, aligns, tf)
+        self.paths = paths_from_above(truth, clean, estimate if trial.is_faulted else None, tf)
+
         # The clean run has shown that both follow one point of the robot. A fault's errors may look as if not.
         if not (reference.frame and estimate.frame):
-            reference, estimate = replace(reference, frame=_ONE_FRAME), replace(estimate, frame=_ONE_FRAME)
-        scores = score_trajectory(reference, estimate, tf=tf)
-        causes = scores.withheld | causes
-        parts = {
-            name: Part.of_run(
-                error_in(unit), "mean", None if name in causes else getattr(scores, name), causes.get(name, "")
-            )
-            for name, unit in _UNITS.items()
-        }
-        if truth is None or (truth.world and truth.world == clean.world):  # a fit would hide a steady offset
-            plain = score_trajectory(reference, estimate, align="none", tf=tf)
-            parts["ate_unaligned"] = Part.of_run(
-                error_in("m"), "mean", plain.ate, plain.withheld.get("ate", "")
-            )
-        return parts | {"coverage": Part.of_run(GOOD_SHARE, "mean", scores.coverage)}
+            reference, estimate = _following(reference, _ONE_FRAME), _following(estimate, _ONE_FRAME)
+        scores = {align: score_trajectory(reference, estimate, align=align, tf=tf) for align in aligns}
+        parts = {}
+        for name, (align, figure, unit) in _METRICS.items():
+            if found := scores.get(align):
+                cause = causes.get(name) or _with_our_options(found.withheld.get(figure, ""))
+                parts[name] = Part.of_run(
+                    error_in(unit), "mean", None if cause else getattr(found, figure), cause
+                )
+        return parts | {"coverage": Part.of_run(GOOD_SHARE, "mean", scores["rigid"].coverage)}
+
+    def _withheld_when_clean(
+        self, truth: Trajectory | None, clean: Trajectory, aligns: Sequence[Alignment], tf: TfTree
+    ) -> dict[str, str]:
+        """Return why a metric has no figure in any trial. Raises if none has one."""
+        sides = {"--trajectory-frame": clean, "--truth-frame": truth}
+        unnamed = [flag for flag, each in sides.items() if truth is not None and not (each and each.frame)]
+        advice = f"Name the {'frames' if unnamed[1:] else 'frame'} with {' and '.join(unnamed)}"
+        if unnamed and len(clean) and (self._measures.trajectory_frame or self._measures.truth_frame):
+            raise InputError(f"Only one of the trajectory and the truth says which frame it follows. {advice}.")
+        withheld = score_trajectory(clean if truth is None else truth, clean, tf=tf).withheld
+        causes = {name: _with_our_options(withheld[name]) for name in _METRICS if name in withheld}
+        if "ate" in causes:
+            raise InputError(f"The trajectory cannot be scored: {causes['ate']}")
+        if truth is None or not unnamed:
+            return causes
+        self.notes.append(f"{self._topic} and the truth are taken to follow one frame of the robot. {advice}.")
+        frames = likely_frames(self._rig, tf)
+        doubts = {align: frame_doubts(truth, clean, frames, tf, align) for align in aligns}
+        for name, (align, figure, _) in _METRICS.items():
+            if doubt := doubts.get(align, {}).get(figure):
+                causes[name] = f"when clean, {doubt}. {advice}"
+        if "ate" in causes:
+            raise InputError(f"The trajectory's ATE depends on its frame: {causes['ate']}.")
+        return causes
 
     def _estimate(self, messages: Sequence[Message], trial: Observation) -> Trajectory:
         if messages and messages[0].msgtype == POSE_FILE:
@@ -78,10 +114,19 @@ class TrajectoryError:
         return trajectory_of([*messages, *(trial.bag.messages([static]) if static else ())], self._edge)
 
     def _read_truth(self, trial: Observation) -> Trajectory | None:
-        if self._truth_file:
-            return read_trajectory(self._truth_file)
-        if not self._truth:
+        if self._measures.truth_file:
+            return read_trajectory(self._measures.truth_file)
+        if not self._measures.truth:
             return None
-        name, edge = split_source(self._truth)
+        name, edge = split_source(self._measures.truth)
         topics = [trial.bag.find(name), *filter(None, [edge and trial.bag.get(f"{name}_static")])]
         return trajectory_of(trial.bag.messages(topics), edge)
+
+
+def _following(trajectory: Trajectory, frame: str | None) -> Trajectory:
+    return replace(trajectory, frame=frame) if frame else trajectory
+
+
+def _with_our_options(cause: str) -> str:
+    """`score` names the frames with other options."""
+    return cause.replace("--frame and --labels-frame", "--trajectory-frame and --truth-frame")
