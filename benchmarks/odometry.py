@@ -1,4 +1,4 @@
-"""KISS-ICP's errors under ten faults, against figures that were measured without a sweep. Exits with 1 on a miss.
+"""KISS-ICP's errors under ten faults, against figures from outside a sweep. Exits with 1 on a miss.
 
 Usage: python benchmarks/odometry.py KITTI_BAG   (tracking sequence 0003, every fourth point; some ten minutes)
 """

@@ -125,7 +125,7 @@ class PathView(NamedTuple):
     height: int
     metres: float  # the side of a square
     square: float  # the same, in the view's units
-    start: tuple[float, float] | None
+    start: tuple[float, float] | None  # where that word goes
     lines: list[PathLine]
 
 

@@ -87,7 +87,7 @@ def _chart(
     centre, size = _extent(np.vstack([each.places for each in (usual, *truth)]))
     reach = max(size.max(), LEAST_SPAN)
     everywhere = np.vstack([each.places for each in runs])
-    centre, size = _extent(everywhere[(np.abs(everywhere - centre) <= size / 2 + reach / 2).all(axis=1)])
+    centre, size = _extent(everywhere[(np.abs(everywhere - centre) <= size / 2 + reach).all(axis=1)])
     scale = min(
         (WIDTH - 2 * PADDING) / max(size[0], LEAST_SPAN), (MOST_HEIGHT - 2 * PADDING) / max(size[1], 1e-9)
     )
@@ -109,7 +109,9 @@ def _chart(
         is_fitted=clean.is_fitted,
         distance=distance,
         severity=faulted[worst].severity,
-        moment=f"{clean.seconds[moment]:.1f} s" if clean.seconds else f"{moment / len(usual.places):.0%}",
+        moment=f"{clean.seconds[moment]:.1f}\N{NO-BREAK SPACE}s"
+        if clean.seconds
+        else f"{moment / len(usual.places):.0%}",
         views=views,
     )
 
@@ -143,7 +145,13 @@ def _view(runs: Sequence[_Run], moment: int | None, centre: Floats, scale: float
         lines.append(PathLine(run.style, run.title, "".join(_strokes(points, height)), mark))
     decade = 10 ** math.floor(math.log10(WIDTH / 5 / scale))
     metres = max(each * decade for each in (1, 2, 5) if each == 1 or each * decade * scale <= WIDTH / 5)
-    return PathView(WIDTH, height, metres, round(metres * scale, 2), spot(drawn(runs[0])[0]), lines)
+    return PathView(WIDTH, height, metres, round(metres * scale, 2), spot(_beside_start(drawn(runs[0]))), lines)
+
+
+def _beside_start(points: Floats) -> Floats:
+    """Return a place for a word: above a path that sets out level, and else to its side."""
+    across, down = np.abs(points[len(points) // 10] - points[0])
+    return np.asarray(points[0] + ((0, -7) if across >= 2 * down else (-24, 4)))
 
 
 def _strokes(points: Floats, height: int) -> Iterator[str]:

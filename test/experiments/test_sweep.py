@@ -475,3 +475,16 @@ def test_the_open_suites_take_every_fault_that_applies_to_their_sensors(drive_ba
     assert lidar["spatial_misalignment"].params == {"apply_to": "data"}
     with open_bag(write_scans(tmp_path / "bare", is_labelled=False)) as bag:
         assert "needs /labels" in why_not(lidar["local_cutout"], bag, read_rig(bag))
+
+
+def test_severity_can_scale_a_faults_duration_in_place_of_its_strength(sweep, tmp_path):
+    given = "--severity=1,5", "--refine=0"
+    assert "'<thin>' has none" in sweep(*given, "--vary=duration").err
+    (tmp_path / "thin.yaml").write_text(
+        "faults: [{id: '<thin>', type: density_decrease, params: {fraction: 0.9}, start: 100ms, duration: 1s}]"
+    )
+    sweep(*given, "--vary=duration").ok()
+    points = [(each["strength"], each["frames"], each["ap"]) for each in thinning(tmp_path / "out")["points"]]
+    assert points == [("duration 0.2 s", 2, 0), ("duration 1 s", 10, 0)]
+    said = sweep(*given, "--out", tmp_path / "next", "--no-worse-than", tmp_path / "out")
+    assert "They differ in what severity varies" in said.err

@@ -46,9 +46,7 @@ def paths_from_above(
     move: Floats = np.eye(4)
     if is_fitted:
         move = _fit(true_poses, own_poses, has_axes=not (true.positions_only or own.positions_only))
-    # A pose file may be a camera's, as KITTI's are, whose y points down and whose z ahead.
-    _, sideways, upwards = np.ptp(positions(true.poses[true.is_usable]), axis=0)
-    plane = [0, 2] if not true.world and upwards > max(3 * sideways, 1) else [0, 1]
+    plane = [0, 2] if _is_in_camera_axes(true) else [0, 1]
     if faulted is not None:
         moved = in_common_frames(reference, faulted, tf)[1]
         return StoredPaths(estimate=_places(move @ _sampled(moved, moments, rows), plane))
@@ -59,6 +57,14 @@ def paths_from_above(
         axes=("x", "xyz"[plane[1]]),
         is_fitted=is_fitted,
     )
+
+
+def _is_in_camera_axes(trajectory: Trajectory) -> bool:
+    """A pose file's world may have y down and z ahead, as KITTI's has. That of ROS or of fixes has z up."""
+    if trajectory.world or trajectory.earth_from_world is not None:
+        return False
+    x, y, z = np.ptp(positions(trajectory.poses[trajectory.is_usable]), axis=0)
+    return bool(z > max(x / 4, 3 * y, 1))
 
 
 def _moments(clean: Trajectory) -> Stamps:
