@@ -4,47 +4,30 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from importlib.util import find_spec
 
 import pytest
 from samples import ROOT
-from sweeping import figures, result
-
-from corruption_injector.bags.reader import open_bag
-from corruption_injector.bags.writer import create_bag
+from sweeping import result
 
 pytestmark = pytest.mark.slow
 
 
-def program(name):
-    return f"--batch={shlex.join([sys.executable, str(ROOT / 'example' / name)])} {{bag}} {{out}}"
-
-
-def test_kiss_icp_is_scored_in_its_lidars_frame_and_is_lost_after_an_outage(
-    cli, in_threads, kitti_bag, tmp_path, monkeypatch
-):
+def test_kiss_icp_has_its_known_errors_on_the_clean_drive(cli, kitti_bag, tmp_path):
+    """benchmarks/odometry.py sweeps it under faults."""
     if not (find_spec("kiss_icp") or os.environ.get("CI")):
         pytest.skip("needs the odometry extra")
-    # Three seconds about the outage. benchmarks/odometry.py has the whole drive.
-    with open_bag(kitti_bag("long")) as whole, create_bag(tmp_path / "bag") as short:
-        for each in whole.messages():
-            if each.stream.is_static_tf or 5e9 <= each.time - whole.start < 8e9:
-                short.write(each.at(max(each.time, whole.start + 5 * 10**9)))
-    scenario = (ROOT / "example/lidar_outage.yaml").read_text().replace("start: 6s", "start: 1s")
-    (tmp_path / "outage.yaml").write_text(scenario)
-    measures = "--trajectory=poses.tum", "--trajectory-frame=lidar", "--truth=/pose", "--break-at=ate>0.5"
-    faults = "--scenario", tmp_path / "outage.yaml", "--vary=duration", "--severity=2", "--refine=0"
-    out = tmp_path / "out"
-    said = cli(
-        "sweep", tmp_path / "bag", "--out", out, program("kiss_icp_odometry.py"), *measures, *faults
-    ).ok()
-    clean, faulted = figures(out, "/poses.tum", "ate")
-    assert clean < 0.3  # what the truth itself is good to
-    assert faulted == pytest.approx(
-        2.3, rel=0.2
-    )  # it misses the 4.6 m driven meanwhile, and the fit halves that
-    assert "2 (duration 0.4 s)" in said.out
+    bag = kitti_bag("long")
+    subprocess.run([sys.executable, ROOT / "example/kiss_icp_odometry.py", bag, tmp_path], check=True)
+    sides = "--labels", bag, "--labels-topic=/tf@map:base_link", "--detections", tmp_path / "poses.tum"
+    found = cli("score", "--protocol=trajectory", *sides, "--frame=lidar", "--json").json()
+    assert (found["ate"], found["rpe"], found["pairs"]) == (
+        pytest.approx(0.26, rel=0.1),
+        pytest.approx(0.066, rel=0.1),
+        144,
+    )
 
 
 def test_the_filters_errors_are_what_its_sensors_faults_imply_and_are_drawn(cli, in_threads, tmp_path):
@@ -57,8 +40,9 @@ def test_the_filters_errors_are_what_its_sensors_faults_imply_and_are_drawn(cli,
     ]
     (tmp_path / "faults.yaml").write_text(json.dumps({"faults": faults}))
     measures = "--trajectory=/odometry/filtered", "--truth=/ground_truth"
+    program = shlex.join([sys.executable, str(ROOT / "example/pose_filter.py")])
     chosen = "--scenario", tmp_path / "faults.yaml", "--severity=5"
-    cli("sweep", drive, "--out", out, program("pose_filter.py"), *measures, *chosen).ok()
+    cli("sweep", drive, "--out", out, f"--batch={program} {{bag}} {{out}}", *measures, *chosen).ok()
     (found,) = result(out)["detectors"]
     jump, late, slip = (found["faults"][each["type"]]["points"][0]["metrics"] for each in faults)
     assert found["clean"]["metrics"]["ate_unaligned"] < 1  # as the fixes are

@@ -1,7 +1,10 @@
+import shlex
+
 import numpy as np
 import pytest
 import trajectories as drives
 from samples import LIDAR, scan_bytes, write_bag
+from sweeping import write_scans
 from trajectories import drive, part, pose, published
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -118,3 +121,18 @@ def test_a_long_path_is_thinned_and_a_run_without_poses_has_no_places():
     long = drive(3000)
     assert len(paths_from_above(None, long, None, TfTree()).estimate) == 1000
     assert set(paths_from_above(None, long, part(long, slice(0)), TfTree()).estimate) == {None}
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--truth-frame=lidar", "--truth-frame needs --truth"),
+        ("--truth=TRUE --trajectory-frame=/a --truth-frame=b", "follows 'b' and the estimate 'a'"),
+    ],
+)
+def test_the_frame_options_reach_the_metric(cli, in_threads, tmp_path, options, said):
+    (poses := tmp_path / "true.tum").write_text(drives.tum_text(WINDING))
+    copy = shlex.join(["sh", "-c", 'cp "$0" "$2"', str(poses), "{bag}", "{out}"])
+    given = (each.replace("TRUE", str(poses)) for each in options.split())
+    found = cli("sweep", write_scans(tmp_path / "bag"), "--out", tmp_path / "out", "--batch", copy, *given)
+    assert (found.status, said in found.err) == (2, True)
