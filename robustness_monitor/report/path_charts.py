@@ -94,7 +94,8 @@ def _chart(
     height = max(LEAST_HEIGHT, round(size[1] * scale) + 2 * PADDING)
     views = [_view(runs, moment if distance > 0 else None, centre, scale, height)]
 
-    if distance > 0:
+    # The close-up is of the runs that are too near the clean one for the whole view to tell them apart.
+    if distance > 0 and any(0 <= each <= reach / 5 for each in gaps[:, moment]):
         spots = np.array([each.places[moment] for each in runs])
         centre, size = _extent(spots[np.linalg.norm(spots - usual.places[moment], axis=1) <= reach / 5])
         room = np.array([WIDTH, CLOSE_UP_HEIGHT]) - 3 * PADDING

@@ -54,7 +54,7 @@ def test_the_filters_errors_are_what_its_sensors_faults_imply_and_are_drawn(cli,
     cards = (out / "report.html").read_text().split('<figure class="card paths">')[1:]
     (card,) = (each for each in cards if "<b>gnss_jump</b>" in each)
     assert (len(cards), set(re.findall(r'<path class="line (\w+)"', card))) == (3, {"clean", "truth", "s5"})
-    assert "Up to 20 m from the clean run" in card
+    assert "Strays 20 m from clean" in card
 
     for cell in (out / "cells").glob("wheel_slip-*"):
         (cell / "paths.json").write_text("{")

@@ -48,7 +48,7 @@ def shifted(north, first=0):
 
 
 def test_a_metre_is_as_long_up_as_across_and_as_the_ruler_says(charts):
-    view = charts(shifted(30)).views[0]
+    (view,) = charts(shifted(30)).views  # a close-up would have no faulted run in it
     ((start, end),), ((beside, _),) = strokes(view, "clean"), strokes(view, "s5")
     per_metre = view.square / view.metres
     assert (end - start) / per_metre == pytest.approx((100, 0), abs=0.1)
