@@ -11,6 +11,7 @@ from corruption_injector.messages.versioned import VersionedJson
 
 from ...scoring.pose_errors import fit_vectors, positions
 from ...scoring.pose_pairs import Stamps, TimedPoses, hole_after
+from ...scoring.pose_series import share_a_world
 from ...scoring.trajectory import Trajectory, in_common_frames
 
 PATHS_FILE = "paths.json"
@@ -41,7 +42,7 @@ def paths_from_above(
     moments = None if reference.stamps is None or clean.stamps is None else _moments(clean)
     rows = np.unique(np.linspace(0, len(clean) - 1, MOST_MOMENTS).round().astype(int))
     true, own = in_common_frames(reference, clean, tf)
-    is_fitted = truth is not None and not (true.world and true.world == own.world)
+    is_fitted = truth is not None and not share_a_world(true, own)
     true_poses, own_poses = (_sampled(each, moments, rows) for each in (true, own))
     move: Floats = np.eye(4)
     if is_fitted:
