@@ -55,6 +55,7 @@ def _topics(flag: str, name: str, about: str) -> Any:
 @click.option("--clean", metavar="TOPIC", help="The same detector's output on clean data, to compare with.")
 @click.option("--trajectory", metavar="TOPIC", help="Score these poses, or an edge such as /tf@map:base_link.")
 @click.option("--truth", metavar="TOPIC", help="The true poses. Without any, give --clean.")
+@click.option("--trajectory-frame", metavar="FRAME", help="The robot's frame that the estimate follows.")
 @click.option("--truth-frame", metavar="FRAME", help="The robot's frame that the true poses follow.")
 @click.option("--ledger", metavar="TOPIC", help="The injector's ledger (default /injector/ledger).")
 @_topics("--sensor", "sensors", "An injector input that the detector reads. Faults on others do not count.")
@@ -66,11 +67,7 @@ def _topics(flag: str, name: str, about: str) -> Any:
     help="Give this benchmark's figures as well.",
 )
 @_topics("--camera-info", "camera_infos", "For 2D detections: their camera's, if not the one with their frame.")
-@click.option(
-    "--frame",
-    metavar="FRAME",
-    help="The frame that ranges count from (default: the LiDAR's), or that --trajectory follows.",
-)
+@click.option("--frame", metavar="FRAME", help="The frame that ranges count from (default: the LiDAR's).")
 @rig_option
 @click.option("--scan", metavar="TOPIC", help="A clean scan. Labels without a point in it are not wanted.")
 @click.option("--match-distance", type=POSITIVE, help="Metres between centres that still match (default 2).")
@@ -185,10 +182,9 @@ def _pose_settings(given: dict[str, Any]) -> dict[str, Any]:
             raise InputError("A trajectory has one reference. Give --truth or --clean.")
         if "clean" in given:
             given["truth"] = given.pop("clean")
-    frames = {"truth": given.pop("truth_frame", "")}
-    if frames["truth"] and "truth" not in given:
-        raise InputError("--truth-frame goes with --trajectory and its reference.")
-    frames["trajectory"] = given.pop("frame", "") if "detections" in found else given.get("frame", "")
+    frames = {name: given.pop(f"{name}_frame", "") for name in ("trajectory", "truth")}
+    if stray := next((name for name, frame in frames.items() if frame and name not in given), None):
+        raise InputError(f"--{stray}-frame goes with --trajectory and its reference.")
     for name in given.keys() & frames.keys():
         found[name] = PoseSource(*split_source(given[name]), frames[name].lstrip("/") or None)
     return found

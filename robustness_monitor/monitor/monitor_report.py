@@ -151,7 +151,8 @@ class TrajectoryReport(BaseModel):
         ]
         causes = self.run.withheld if self.run else {}
         if name := next((each for each in ("ate", "rpe") if each in causes), None):
-            cause = causes[name].partition(". --partial")[0].replace("--labels-frame", "--truth-frame")
+            cause = causes[name].partition(". --partial")[0]
+            cause = cause.replace("--frame and --labels-frame", "--trajectory-frame and --truth-frame")
             caveats.append(f"The trajectory has no {name.upper()}: {cause.rstrip('.')}.")
         return caveats
 

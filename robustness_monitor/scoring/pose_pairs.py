@@ -112,7 +112,7 @@ def time_covered(reference: TimedPoses, estimate: TimedPoses) -> Coverage:
 def covered_gaps(reference: TimedPoses, estimate: TimedPoses) -> tuple[Floats, Stamps]:
     """Return for each gap between the reference's poses the time that is covered, and the time that counts."""
     gaps, own_gaps = np.diff(estimate.stamps), np.diff(reference.stamps)
-    is_counted = own_gaps <= _hole(reference.period)
+    is_counted = own_gaps <= hole_after(reference.period)
     if not len(gaps):
         return np.zeros(len(own_gaps)), own_gaps * is_counted
     so_far = np.append(0, np.where(gaps <= _own_hole(reference, estimate), gaps, 0).cumsum())
@@ -123,10 +123,11 @@ def covered_gaps(reference: TimedPoses, estimate: TimedPoses) -> tuple[Floats, S
 
 def _own_hole(reference: TimedPoses, estimate: TimedPoses) -> float:
     """Capped, as an estimate with a pose at each end and none between would else have no hole."""
-    return _hole(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
+    return hole_after(min(estimate.period, max(reference.period, _LONGEST_PERIOD)))
 
 
-def _hole(period: float) -> float:
+def hole_after(period: float) -> float:
+    """Return the longest gap between poses of this period that is no hole."""
     return max(_HOLE_PERIODS * period, _LEAST_HOLE)
 
 
@@ -151,7 +152,7 @@ def _interpolated(reference: TimedPoses, estimate: TimedPoses, nearest_pairs: in
     is_near = offsets <= MAX_DIFF
     is_between = fast.brackets(slow.stamps, MAX_INTERPOLATED)
     is_paired = is_near | is_between
-    is_due = is_paired | fast.brackets(slow.stamps, _hole(fast.period))
+    is_due = is_paired | fast.brackets(slow.stamps, hole_after(fast.period))
     if 2 * is_paired.sum() < is_due.sum():
         raise UnpairedError(
             f"only {is_paired.sum()} of {is_due.sum()} poses have a partner within {MAX_DIFF / SECOND:g} s, "
