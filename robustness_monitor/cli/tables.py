@@ -163,7 +163,7 @@ def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> 
     if cost := detector.robustness:
         say(f"AP_cor {cost.ap_cor:.2f}, RCE {number(cost.rce, '.0%')}, mRR {number(cost.mrr, '.0%')}.")
     elif detector.no_cost:
-        say("AP_cor, RCE and mRR are withheld: too few frames have a clean partner.")
+        say(f"AP_cor, RCE and mRR are withheld, as {detector.no_cost}.")
     elif any(each.phase == "faulted" for each in detector.conditions) and not run.against_clean:
         say("No cost is given, as that needs the same frames clean. Use --clean, or a sweep.")
     if report.protocol and run.protocol is not None:

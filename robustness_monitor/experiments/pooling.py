@@ -7,9 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from corruption_injector.engine.ledger import LEDGER_FILE, Record
+from corruption_injector.messages.versioned import read_lines
 from corruption_injector.scenario.schedule import Schedule
 
-from ..monitor.monitor_report import AnswerRecord
+from ..monitor.cadence import BETWEEN
+from ..monitor.monitor_report import UNKNOWN, AnswerRecord
 from ..monitor.run_folder import read_frames, read_summary
 from ..monitor.same_frames import ConditionScores, Place, beside_clean, is_touched, log_of, scored_answers
 from ..stack.description import Producer
@@ -18,9 +21,11 @@ from .metrics.pools import CellPair, PartReader, Pool, PooledValue
 from .outcome import Cell
 from .plan import SweepPlan
 from .results import CellName, DetectorResult, Point
+from .unscored import Unscored
 
 CELLS_KEPT = 64
 BETWEEN_FRAMES = "it touched no message that a frame was made from"
+NO_TWIN = "the clean run did not score them"
 _OF_ANSWERS: dict[str, Figure] = {
     "ap": lambda answers: log_of(answers).ap(),
     "recall": lambda answers: log_of(answers).accuracy().recall,
@@ -34,6 +39,8 @@ class _Scores(NamedTuple):
     was_touched: bool  # in any frame, scored or not
     unknown: int
     times_to_notice: list[float | None]
+    left_out: list[AnswerRecord]  # frames of a known condition that could not be scored
+    stamps: list[int]  # of all the labels, in order
 
 
 def is_scheduled(fault: Schedule) -> bool:
@@ -114,6 +121,11 @@ class Pooler:
         point = Point(severity=severity, status="done", cells=list(cells))
         if producer.is_detector:
             point = self._scores(topic, severity, cells, clean, is_partial=is_partial)
+        if producer.is_detector and fault and point.status == "done":
+            unscored = self._unscored(producer, cells, clean, is_partial=is_partial)
+            if cause := unscored.why_no_figure(is_scheduled=is_partial):
+                return Point(severity=severity, status="failed", cause=cause)
+            point.cause = unscored.why_no_pass()
         pairs = _paired(point.cells, clean)
         for name, meaning in self._parts.meanings(topic, pairs).items():
             self._meanings[topic][name] = meaning
@@ -180,6 +192,25 @@ class Pooler:
             **accuracy.model_dump(include={"labels", "ap", "recall"}),
         )
 
+    def _unscored(
+        self, producer: Producer, cells: Sequence[CellName], clean: Sequence[CellName], *, is_partial: bool
+    ) -> Unscored:
+        unscored = Unscored()
+        for name in cells:
+            own = self._faulted_scores(name.folder)[producer.topic]
+            twins = self._clean(clean[name.recording].folder, producer.topic).answers
+            places = own.touched if is_partial else list(own.answers)
+            has_twins = any(place in twins for place in places)
+            for place in places:
+                cause = NO_TWIN if has_twins and place not in twins else None
+                unscored.add_frame(own.answers[place].faults.values(), cause)
+            for answer in own.left_out:
+                if answer.faults or not is_partial:
+                    unscored.add_frame(answer.faults.values(), answer.left_out)
+            if self._plan.setup.labels and (path := self._folder / name.folder / LEDGER_FILE).exists():
+                unscored.add_messages(read_lines(path, Record, "cell's ledger"), producer, own.stamps)
+        return unscored
+
     def _clean(self, name: str, topic: str) -> _Scores:
         if name not in self._clean_scores:
             self._clean_scores[name] = self._read(name)
@@ -198,6 +229,14 @@ class Pooler:
                 any(is_touched(each, each.detectors[topic]) for each in frames if topic in each.detectors),
                 sum(detector.unknown.values()),
                 [episode.time_to_notice for episode in detector.episodes],
+                [
+                    answer
+                    for each in frames
+                    if (answer := each.detectors.get(topic))
+                    and answer.left_out not in (None, BETWEEN)
+                    and answer.condition != UNKNOWN
+                ],
+                sorted(each.stamp for each in frames),
             )
         return scores
 

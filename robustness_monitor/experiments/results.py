@@ -38,7 +38,7 @@ class Point(BaseModel):
     severity: float
     strength: str = ""  # in the fault's own units
     status: Status
-    cause: str | None = None
+    cause: str | None = None  # why it has no figures, or why those that it has pass no gate
     cells: list[CellName] = []  # those that the figures are from
     frames: int | None = None
     unknown: int = 0  # frames whose condition cannot be told. They are in no figure, and fail every gate

@@ -41,6 +41,7 @@ class SweepTally:
         detectors = list(map(self._detector, self.producers))
         is_repeatable = self._is_repeatable(detectors)
         warnings = [*self.faults.warnings, *self._warnings(), *[NOT_REPEATABLE] * (is_repeatable is False)]
+        warnings += self._unscored(detectors)
         return SweepResult(
             finished=is_finished,
             plan=self._plan,
@@ -52,6 +53,15 @@ class SweepTally:
             warnings=[*dict.fromkeys(warnings)],
             is_repeatable=is_repeatable,
         )
+
+    def _unscored(self, detectors: Sequence[DetectorResult]) -> Iterator[str]:
+        """Yield why a point whose cells all ran has no figures, or passes no gate."""
+        of_cells = {cell.cause for cell in self.cells.values() if cell}
+        for detector in detectors:
+            for fault, point in detector.planned_points():
+                if point.status in ("done", "failed") and point.cause and point.cause not in of_cells:
+                    verdict = "passes no gate" if point.status == "done" else "has no figures"
+                    yield f"Under {fault}, {detector.producer.name} {verdict}: {point.cause}."
 
     def _is_repeatable(self, detectors: Sequence[DetectorResult]) -> bool | None:
         points = [point for each in detectors for _, point in each.planned_points() if point.repeats]

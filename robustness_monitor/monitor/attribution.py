@@ -145,6 +145,15 @@ class Attribution:
             return self.sensor_stamps(detections)
         return [self._histories[topic].stamps for topic in self.lineage.sensor_frames]
 
+    def arrivals(self, occasion: Occasion, detections: str) -> dict[str, int]:
+        """Return by when each sensor that a detector may read had sent its message with this stamp."""
+        inputs, times = self.lineage.inputs(detections), {}
+        for topic in self.lineage.sensor_frames.keys() & self._histories.keys():
+            found = self._nearest(topic, occasion) if inputs is None or topic in inputs else []
+            if found and abs(found[0].stamp - occasion.stamp) <= self._settings.tolerance:
+                times[topic] = max(each.time for each in [each for each in found if each.record] or found[:1])
+        return times
+
     def stamps_before_faults(self, stamp: int) -> list[int]:
         """Return the stamps of the recent messages that a fault gave this one."""
         return [before for after, before in self._restamped if after == stamp]

@@ -24,7 +24,8 @@ from corruption_injector.runtime.component import Component
 from corruption_injector.runtime.loop import as_recorded, run
 
 from ..topics import DETECTIONS_TOPIC
-from .cadence import clean_stamps, first_stamps, keep_up
+from .answers import LONGEST_WAIT
+from .cadence import STAMPS_SAMPLED, clean_stamps, first_stamps, keep_up
 from .monitor import Monitor
 from .monitor_report import Report
 from .pairing import Pairing
@@ -68,6 +69,22 @@ class Recording:
                 if name in lineage.keeps_stamps:
                     pairing.sensor_stamps[name] = clean_stamps(self.bag, self.ledger, sensors, labels)
                 pairing.sensors_keep_up[name] = self._keep_up(sensors, labels)
+
+    def tell_arrivals(self, pairing: Pairing) -> None:
+        """Say when the sensors' messages were logged. They are read only if labels and answers both come late."""
+        settings, labels = self._settings, self._settings.labels and self.bag.get(self._settings.labels)
+        firsts = islice(self._ages(labels), STAMPS_SAMPLED) if labels else ()
+        if not any(settings.tolerance < age <= LONGEST_WAIT for _, age in firsts):
+            return
+        for name in filter(self.bag.get, settings.detections):
+            if any(age > settings.deadline for _, age in self._ages(self.bag.find(name))):
+                sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
+                pairing.sensor_ages[name] = {each.name: sorted(self._ages(each)) for each in sensors}
+
+    def _ages(self, topic: Topic) -> Iterator[tuple[int, int]]:
+        for message in self.bag.messages([topic]):
+            if stamp := message.stamp:
+                yield stamp, (self._pace(message.time) if self._pace else message.time) - stamp
 
     def keeps_up_with_labels(self) -> bool:
         """Whether it has sensors, and none is slower than its labels."""
@@ -170,6 +187,7 @@ def score_bag(
     recording.check()
     monitor.begin_recording(scene, recording.rig)
     recording.inform(monitor.pairing)
+    recording.tell_arrivals(monitor.pairing)
     # Only the faulted topics' own messages tell which of them lies nearest to a frame.
     topics = recording.topics() | {each for each in bag.topics if each.name in recording.ledger.topics}
     messages = recording.ledger.merged(progress(bag.messages(topics), bag.count(topics)))

@@ -17,6 +17,8 @@ MOST_BOXES, MOST_KEPT = 20, 1000
 FIRST_SAMPLED, THEN_EVERY = 40, 10  # answers
 # Another offset must fit this many more boxes, this share more, and this many standard deviations more.
 LEAST_GAIN, LEAST_SHARE, LEAST_SIGMAS = 10, 0.2, 3
+# These put old data under a new stamp, which is just what another clock looks like.
+_AGEING = frozenset(("stuck_frame", "temporal_misalignment"))
 
 
 class Sighting(NamedTuple):
@@ -27,6 +29,7 @@ class Sighting(NamedTuple):
     centres: Floats
     reach: Floats | float = 0.0  # of labels: a centre this near is the same object
     is_withheld: bool = False  # of labels: a fault delayed or restamped their sensor's message
+    faults: frozenset[str] = frozenset()  # of labels: the types of those on their sensor's message
 
 
 def centres_of(objects: ObjectMessage, *, in_image: bool) -> Floats:
@@ -42,6 +45,10 @@ class _Tally:
 
     def add(self, offset: int, there: int, own: int) -> None:
         self._counts[round(offset / STEP) * STEP].update(there=there, own=own)
+
+    def refutes(self, offset: int) -> bool:
+        counts = self._counts.get(offset, Counter())
+        return counts["own"] - counts["there"] >= LEAST_GAIN
 
     def best(self) -> int | None:
         """Of the offsets that plainly fit better than none, the middle one of those that fit best."""
@@ -66,13 +73,15 @@ class ClockOffset:
         self._deadline, self._answered = deadline, 0
         self._labels: deque[Sighting] = deque(maxlen=MOST_KEPT)
         self._answers: deque[Sighting] = deque(maxlen=MOST_KEPT)
-        self._seen, self._proven = _Tally(), _Tally()
+        self._seen, self._proven, self._unfaulted = _Tally(), _Tally(), _Tally()
         self._has_faults = False
 
     @property
     def proven(self) -> int | None:
         """How far the sensor's clock is ahead of the labels'."""
-        return None if self._proven.best() is None else self._seen.best()
+        offset = self._proven.best()
+        # A clock is off in every frame. Boxes that fit their own labels until a fault comes are only old.
+        return None if offset is None or self._unfaulted.refutes(offset) else self._seen.best()
 
     @property
     def lag(self) -> int | None:
@@ -105,12 +114,14 @@ class ClockOffset:
     def _examine(self, answer: Sighting) -> None:
         around = [each for each in self._labels if each.centres.shape[1] == answer.centres.shape[1]]
         own = min(around, key=lambda each: abs(each.stamp - answer.stamp), default=None)
-        if own is None or abs(own.stamp - answer.stamp) > STEP:
+        if own is None or abs(own.stamp - answer.stamp) > STEP or own.faults & _AGEING:
             return
         fitting = _fitting(answer, own)
         for labels in {round((answer.stamp - each.stamp) / STEP): each for each in around}.values():
             if STEP < abs(offset := answer.stamp - labels.stamp) <= LONGEST_WAIT:
                 self._seen.add(offset, there := _fitting(answer, labels), fitting)
+                if not own.faults:
+                    self._unfaulted.add(offset, there, fitting)
                 if self._would_prove(answer, labels, own):
                     self._proven.add(offset, there, fitting)
 

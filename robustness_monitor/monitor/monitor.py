@@ -150,7 +150,7 @@ class Monitor(Component):
                 scored = outcomes[topic] = self._score(aligner, topic)
             except (LeftOutError, NoTransformError, DecodeError) as cause:
                 outcomes[topic] = str(cause)
-                board.left_out[str(cause)] += 1
+                board.leave_out(frame, str(cause), self.pairing.alarms)
             else:
                 board.add(frame, scored, self.pairing.alarms)
                 if self.on_official:
@@ -199,6 +199,7 @@ class Monitor(Component):
             *reasons.of_classes(),
             *reasons.of_messages(),
             *reasons.of_scores(),
+            *(text for board in self._boards.values() for text in board.warnings()),
             *(
                 f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
                 for name in settings.sensors

@@ -141,6 +141,9 @@ class Pairing:
         self.lost_tf: Sequence[int] = ()  # the stamps, in order, at which the true tf is not to be had
         self.sensor_stamps: dict[str, list[list[int]]] = {}  # of a bag's clean sensors, by who reads them
         self.sensors_keep_up: dict[str, bool] = {}  # whether a bag's are as fast as its labels, by the same
+        # Of a bag's sensors, by who reads them: each message's stamp and its age when logged, in order.
+        self.sensor_ages: dict[str, dict[str, list[tuple[int, int]]]] = {}
+        self._label_ages: deque[int] = deque(maxlen=STAMPS_SAMPLED)
         self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
         self._last_stamp: int | None = None
         self._in_step: set[str] = set()  # detections that have had the very stamp of a frame
@@ -258,6 +261,7 @@ class Pairing:
                 self.abandoned["the clock stood still"] += 1
             for answers in self._answers.values():
                 answers.hear_frame(now, stamp, heard)
+            self._label_ages.append(heard.age)
             is_repeat = any(other.stamp == stamp for other in self._frames)
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat, logged)))
 
@@ -318,7 +322,9 @@ class Pairing:
             reach = (edges[:, 2] - edges[:, 0]) / 3  # at which two boxes overlap by half
         elif found.header.frame_id != header.frame_id:
             centres = frame.lookup(found.header.frame_id, header.frame_id, header.stamp).apply(centres)
-        sighting = Sighting(header.stamp, logged, centres, reach, frame.blames[topic].withheld is not None)
+        blame = frame.blames[topic]
+        faults = frozenset(hit.type for hit in blame.hits)
+        sighting = Sighting(header.stamp, logged, centres, reach, blame.withheld is not None, faults)
         self.reasons.clocks[topic].add_labels(sighting, has_faults=bool(self.attribution.topics))
 
     def _occasion(self, frame: Arrival[_Waiting]) -> Occasion:
@@ -352,7 +358,8 @@ class Pairing:
         if not inbox.belonging_to(slot):
             slot = slot._replace(stamp=blame.withheld or self._sensors_stamp(topic, slot))
             slot = inbox.opened_early(slot, labels) if blame.withheld is None else slot
-        answer = self._answer(topic, slot, labels, blame)
+        head = self._head_start(topic if is_scored else None, slot, labels, blame, occasion)
+        answer = self._answer(topic, slot, labels, blame, head)
         if answer.delivery != "answered" and inbox.has_given_up(slot, labels):
             return answer, blame._replace(trouble=OVERDUE)
         if answer.delivery == "answered":
@@ -371,6 +378,29 @@ class Pairing:
             if not (blame.hits or blame.unknown) and slot.time < self.starts.get(topic, -math.inf):
                 blame = blame._replace(unknown=NOT_STARTED)
         return answer, blame
+
+    def _head_start(
+        self, topic: str | None, slot: Slot, labels: HeardAnswer, blame: Blame, occasion: Occasion
+    ) -> int:
+        """Return how long before the labels the sensor's message is known to have come.
+
+        The deadline counts from then. Clean detections that stand in for labels set the pace themselves, and
+        a stall of the monitor's own holds up labels and answers alike: neither excuses a fault's delay.
+        """
+        if topic is None or (blame.withheld is None and not self._settings.labels):
+            return 0
+        age = labels.age if blame.withheld is not None else min(labels.age, *self._label_ages)
+        if -SAME_CLOCK <= age <= 0:
+            return 0
+        arrivals = self.attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
+        heads = {sensor: slot.time - time for sensor, time in arrivals.items()}
+        for sensor, ages in self.sensor_ages.get(topic, {}).items():
+            first, last = (
+                bisect_left(ages, (slot.stamp + side * self._settings.tolerance,)) for side in (-1, 1)
+            )
+            if own := [labels.age - each for _, each in ages[first:last]]:
+                heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
+        return max(min(min(heads.values(), default=0), age if age > 0 else LONGEST_WAIT, LONGEST_WAIT), 0)
 
     def _had_a_frame(self, topic: str, slot: Slot) -> bool:
         """Whether a detector's sensor is known to have had a message for labels that got no answer."""
@@ -439,12 +469,12 @@ class Pairing:
             frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
         )
 
-    def _answer(self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame) -> Answer:
+    def _answer(self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame, head: int) -> Answer:
         inbox, deadline = self._answers[topic], self._settings.deadline
         # On another clock, a stamp says nothing of when the frame was taken, so the labels' arrival stands in.
         skew = labels.age if abs(labels.age) > SAME_CLOCK else 0
         is_early = slot.opens < slot.time - deadline
-        answer = inbox.claim(slot, deadline, labels.objects.header.stamp)
+        answer = inbox.claim(slot, deadline - head, labels.objects.header.stamp)
         if is_early and answer and 0 <= answer.value.age <= SAME_CLOCK:
             skew = 0  # the answer shows that the clock is ours, and that the labels are only late
         taken = labels.moment - labels.age + skew

@@ -29,6 +29,7 @@ from ..scoring.waymo import WaymoEvaluation
 from . import protocols
 from .bags import Recording, check_bag
 from .frame_aligner import FrameAligner, LeftOutError
+from .omissions import Omissions
 from .pairing import PairedFrame, Pairing
 from .protocols import Official
 from .reasons import Reasons, class_mismatch
@@ -107,6 +108,7 @@ class ScoringTask:
         left_out: Counter[str] = Counter()
         scored = unanswered = 0
         for index, paths in enumerate(zip(labelled, found, strict=True)):
+            omissions = Omissions(self.topics.detections[0])
             for position, (frame, reasons) in enumerate(
                 paired_frames(*paths, self.topics, self.rig, notes, progress)
             ):
@@ -120,8 +122,11 @@ class ScoringTask:
                     yield (index, position), protocols.evaluate(self.protocol, aligner, placed)
                 except (LeftOutError, NoTransformError) as cause:
                     left_out[str(cause)] += 1
+                    omissions.add(frame, str(cause))
                 else:
+                    omissions.add(frame)
                     scored, unanswered = scored + 1, unanswered + (answer.delivery != "answered")
+            omissions.check(paths[1])
         if not scored:
             why = next(iter(left_out), f"{self.topics.labels} has no messages")
             raise InputError(f"No frame of '{results[0]}' can be scored: {why}.")

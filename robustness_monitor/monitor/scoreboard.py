@@ -1,6 +1,6 @@
 """One detector's scored frames: over the whole run and a rolling window, by condition, scene and episode."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .monitor_report import (
     is_nearly_all,
     robustness_of,
 )
+from .omissions import Omissions
 from .pairing import PairedFrame
 from .settings import MonitorSettings
 from .totals import DetailedTotals, Scored, Totals
@@ -25,6 +26,7 @@ from .totals import DetailedTotals, Scored, Totals
 MAX_SCENES, MAX_CHANGES = 200, 1000
 OTHER_SCENES = "others"
 _PERFECT = Quality(1, 1)  # the clean detections, against themselves
+_NOTHING = MatchLog()
 
 
 class Key(NamedTuple):
@@ -51,6 +53,9 @@ class Scoreboard:
         self._topic, self._settings = topic, settings
         self._run, self._episodes = DetailedTotals(), Episodes()
         self._conditions: dict[Key, DetailedTotals] = {}
+        self._omissions = Omissions(topic)
+        # How every frame was delivered, scored or not: all that is known where too few could be scored.
+        self._deliveries: defaultdict[Key | None, Totals] = defaultdict(Totals)
         self._scenes: dict[str, Totals] = {}
         self._last_scene = ""
         self._recent: deque[tuple[int, Key, Scored]] = deque()
@@ -60,6 +65,7 @@ class Scoreboard:
     def add(self, frame: PairedFrame, scored: Scored, alarms: Collection[HeardAlarm]) -> None:
         if (key := self.condition) not in self._conditions:
             self._conditions[key] = DetailedTotals()
+        self._count(frame, None)
         self._run.add(scored)
         self._conditions[key].add(scored)
         if self._settings.labels and self._settings.clean and not scored.clean:
@@ -72,6 +78,21 @@ class Scoreboard:
         self._episodes.add(frame.time, frame.blames[self._topic].hits, _quality(scored.log), clean, alarms)
         self._recent.append((frame.time, key, scored))
         self.age(frame.time)
+
+    def leave_out(self, frame: PairedFrame, cause: str, alarms: Collection[HeardAlarm]) -> None:
+        self.left_out[cause] += 1
+        blame = frame.blames[self._topic]
+        if not (blame.unknown or blame.trouble):
+            self._count(frame, cause)
+            if blame.hits:
+                self._episodes.add(frame.time, blame.hits, Quality(0, 0), None, alarms)
+
+    def warnings(self) -> list[str]:
+        names = ", ".join(key.name for key in self._unscorable())
+        text = (
+            f"{self._topic} has no accuracy for the whole run, as too few frames under {names} could be scored."
+        )
+        return [text] if names else []
 
     def add_unpaired(self, time: int, blame: Blame) -> None:
         """Count an answer that is no frame, as there are no labels and it has no clean partner."""
@@ -97,25 +118,30 @@ class Scoreboard:
     def report(self, abandoned: Counter[str], unreached: Collection[str], *, is_final: bool) -> DetectorReport:
         """Conditions are in the order in which they first came."""
         causes = {key: cause for key in self._unpaired if (cause := self._why_no_cost(key))}
+        causes |= (unscorable := self._unscorable())
         no_cost = next((cause for key, cause in causes.items() if key.phase == "faulted"), None)
         conditions = [
             Condition(
                 name=key.name,
                 **key._asdict(),
-                run=self._details(totals, self._unpaired[key], is_final),
-                window=self._window(key),
+                run=self._without_accuracy(key)
+                if key in unscorable
+                else self._details(self._conditions[key], self._unpaired[key], is_final),
+                window=None if key in unscorable else self._window(key),
                 no_cost=causes.get(key),
             )
-            for key, totals in self._conditions.items()
+            for key in self._deliveries
+            if key and (key in self._conditions or key in unscorable)
         ]
-        met = {fault for key in self._conditions for fault in key.faults}
+        met = {fault for each in conditions for fault in each.faults}
+        run = self._details(self._run, self._unpaired.total(), is_final) if self._run.frames else None
         return DetectorReport(
             topic=self._topic,
-            run=self._details(self._run, self._unpaired.total(), is_final) if self._run.frames else None,
+            run=self._without_accuracy(None) if unscorable else run,
             window=self._window(),
             conditions=conditions,
-            scenes={name: totals.figures() for name, totals in self._scenes.items()},
-            episodes=[self._vouched(each, causes) for each in self._episodes.report()],
+            scenes={} if unscorable else {name: totals.figures() for name, totals in self._scenes.items()},
+            episodes=[self._vouched(each, causes) for each in self._episodes.report() if run],
             robustness=None if no_cost else robustness_of(conditions, is_labelled=bool(self._settings.labels)),
             left_out=self.left_out + abandoned,
             unknown=self.unknown,
@@ -139,6 +165,24 @@ class Scoreboard:
             left_out=Counter({cause: self._run.frames}) + self.left_out + abandoned,
             unknown=self.unknown,
         )
+
+    def _count(self, frame: PairedFrame, left_out: str | None) -> None:
+        self._omissions.add(frame, left_out)
+        answer = frame.answers[self._topic]
+        bare = Scored(
+            answer.delivery, answer.latency, frame.is_synchronised, {}, _NOTHING, _NOTHING, None, None
+        )
+        for key in (self.condition, None):
+            self._deliveries[key].add(bare)
+
+    def _unscorable(self) -> dict[Key, str]:
+        """Return the conditions that lack too many frames, unless no frame at all was scored."""
+        causes = self._omissions.too_many() if self._run.frames else {}
+        return {Key("faulted", faults): cause for faults, cause in causes.items()}
+
+    def _without_accuracy(self, key: Key | None) -> Details:
+        figures = dict(self._deliveries[key].figures())
+        return Details(**figures, classes={}, ranges={}, calibration=None, against_clean=None, protocol=None)
 
     def _why_no_cost(self, key: Key) -> str | None:
         totals, unpaired = self._conditions.get(key), self._unpaired[key]

@@ -13,6 +13,7 @@ from corruption_injector.rig.rig_file import RigFile
 
 from ..scoring.tracking import TrackingResult
 from .frame_aligner import FrameAligner, LeftOutError
+from .omissions import Omissions
 from .pairing import PairedFrame
 from .reasons import Reasons, class_mismatch
 from .result_sets import paired_frames
@@ -53,6 +54,7 @@ def _fill(
     log: TrackLog, frames: Iterable[tuple[PairedFrame, Reasons]], settings: MonitorSettings, notes: list[str]
 ) -> None:
     left_out: Counter[str] = Counter()
+    omissions = Omissions(settings.detections[0])
     unanswered, labelled, tracked = 0, {*settings.rules.classes}, set[str]()
     for frame, reasons in frames:
         ((topic, answer),) = frame.answers.items()
@@ -65,7 +67,9 @@ def _fill(
             log.add(aligner)
         except (LeftOutError, NoTransformError) as cause:
             left_out[str(cause)] += 1
+            omissions.add(frame, str(cause))
         else:
+            omissions.add(frame)
             unanswered += answer.delivery != "answered"
             labelled.update(aligner.labels.sightings.classes.tolist())
             tracked.update(placed.sightings.classes.tolist())
@@ -76,6 +80,7 @@ def _fill(
         log.cause = next(iter(left_out))
     elif not log.frames:
         log.cause = log.cause or f"{settings.labels} has no messages"
+    log.cause = log.cause or next(iter(omissions.too_many().values()), None)
     notes += [f"{counted(count, 'frames', 'were')} not scored: {cause}." for cause, count in left_out.items()]
     if unanswered:
         notes.append(f"{unanswered} of {len(log.frames)} frames have no answer, so all is missed there.")

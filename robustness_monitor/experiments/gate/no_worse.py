@@ -208,6 +208,8 @@ def _doubt(metric: str, before: Point, after: Point) -> str | None:
         return f"{after.status}: {after.cause or 'the fault no longer reaches it'}"
     if after.unknown > before.unknown:
         return f"the condition of {counted(after.unknown, 'frames')} is unknown"
+    if after.cause and not before.cause:
+        return after.cause
     if after.metrics.get(metric) is None:
         return after.withheld.get(metric, "it has no figure")
     if before.labels is not None and (after.frames or 0) < 0.9 * (before.frames or 0):

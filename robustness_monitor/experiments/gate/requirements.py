@@ -172,6 +172,8 @@ def holds(point: Point, check: Check, detector: DetectorResult | None = None) ->
         return False, f"{point.status}: {point.cause or 'the fault changed nothing that it reads'}"
     if point.unknown:
         return False, f"the condition of {counted(point.unknown, 'frames')} is unknown"
+    if point.cause:
+        return False, point.cause
     values = [each.get(check.metric) for each in (point.metrics, *point.repeats)]
     if None in values:
         if check.metric == "time_to_notice" and point.labels is not None:

@@ -1,0 +1,163 @@
+"""Late labels, and frames that cannot be scored, must not hide what a fault costs."""
+
+import sys
+
+import numpy as np
+import pytest
+from monitoring import DETECTIONS, LABELS, PERIOD, car, objects
+from samples import LIDAR, MS, SECOND, scan_bytes, tf_bytes, write_bag
+from sweeping import DETECTOR
+
+from corruption_injector.messages import types
+from corruption_injector.messages.message import Stream
+from robustness_monitor.experiments.results import read_sweep
+from robustness_monitor.monitor.clock_offset import ClockOffset, Sighting
+from robustness_monitor.monitor.decoding import Decoder
+from robustness_monitor.monitor.settings import MonitorSettings
+
+pytestmark = pytest.mark.usefixtures("in_threads")
+
+STAMPS = range(10 * SECOND, 13 * SECOND, PERIOD)
+SCAN = np.random.default_rng(0).uniform(1, 9, (600, 4)).astype("<f4")
+TF = Stream.of("/tf", types.TF_MESSAGE)
+HARMLESS = "type: density_decrease, params: {fraction: 0.1}"
+
+
+def drive(path, *, labels_late=0, scans_late=0, labelled=STAMPS, located=None, more=()):
+    """With `located`, the labels are in the map, and tf places the LiDAR at those stamps."""
+    frame = "lidar" if located is None else "map"
+    rows = [(Stream.of(*LABELS), now + labels_late * MS, car(now, frame=frame)) for now in labelled]
+    rows += [(LIDAR, now + scans_late * MS, scan_bytes(SCAN, now)) for now in STAMPS]
+    rows += [(TF, now, tf_bytes(("map", "lidar", 0.0), stamp=now)) for now in located or ()]
+    return write_bag(path / "bag", sorted([*rows, *more], key=lambda each: each[1]))
+
+
+@pytest.fixture
+def scenario(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path / "code")
+    monkeypatch.delitem(sys.modules, "seeing", raising=False)
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/seeing.py").write_text(DETECTOR)
+
+    def write(fault):
+        (tmp_path / "f.yaml").write_text(f"faults: [{{id: f, {fault}}}]")
+        return "--scenario", tmp_path / "f.yaml"
+
+    return write
+
+
+@pytest.fixture
+def sweep(cli, tmp_path, scenario):
+    def run(bag, fault):
+        (tmp_path / "gate.yaml").write_text("requirements: [{least_ap: 0.8}]")
+        options = "--detector=seeing:detect", "--severity=5", "--refine=0", "--require", tmp_path / "gate.yaml"
+        said = cli("sweep", bag, *scenario(fault), *options, "--out", tmp_path / "out")
+        result = read_sweep(tmp_path / "out")
+        return said.status, result.detectors[0].faults["f"].points[0], " ".join(result.warnings)
+
+    return run
+
+
+@pytest.fixture
+def detected(cli, tmp_path, scenario):
+    def run(bag, fault, *options):
+        cli("corrupt", bag, tmp_path / "faulted", *scenario(fault), *options).ok()
+        cli("detect", tmp_path / "faulted", tmp_path / "detected", "--detector=seeing:detect").ok()
+        return tmp_path / "detected"
+
+    return run
+
+
+def delay(latency):
+    return f"type: delay, topic: {LIDAR.topic}, start: 1s, params: {{latency: {latency}ms, jitter: 0ms}}"
+
+
+@pytest.mark.parametrize(
+    ("labels_late", "scans_late", "latency", "share"),
+    [
+        (250, 0, 500, 0),
+        (400, 400, 200, 1),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in ((600, 0, 500, 0), (250, 0, 200, 1), (1500, 0, 200, 1))
+        ),
+    ],
+)
+def test_a_delay_counts_from_the_sensors_message(
+    cli, tmp_path, sweep, detected, labels_late, scans_late, latency, share
+):
+    bag = drive(tmp_path, labels_late=labels_late, scans_late=scans_late)
+    status, point, _ = sweep(bag, delay(latency))
+    assert (status, point.ap, point.availability, point.clean_ap) == (1 - share, share, share, 1)
+    (detector,) = cli("monitor", detected(bag, delay(latency)), "--json").json()["detectors"]
+    assert [each["run"]["availability"] for each in detector["conditions"]] == [1, share]
+
+
+@pytest.mark.parametrize(("scans_late", "availability"), [(0, 0), (250, 1)])
+def test_late_labels_do_not_excuse_a_slow_detector(cli, tmp_path, scans_late, availability):
+    answers = [(Stream.of(*DETECTIONS), now + 500 * MS, car(now)) for now in STAMPS]
+    bag = drive(tmp_path, labels_late=250, scans_late=scans_late, more=answers)
+    assert cli("monitor", bag, "--json").json()["detectors"][0]["run"]["availability"] == availability
+
+
+@pytest.mark.parametrize(
+    ("bag", "schedule", "ap", "cause"),
+    [
+        ({"located": STAMPS[:8]}, "", None, "faulted frames could not be scored"),
+        ({"located": STAMPS[:20]}, ", ramp: 3s", None, "the fault rose to severity"),
+        ({"labelled": STAMPS[:20]}, ", ramp: 3s", None, "the fault rose to severity"),
+        ({"labelled": STAMPS[:12]}, ", start: 1s", None, "16 of the 20 faulted messages fell where"),
+        ({"labelled": STAMPS[:8]}, "", 1, "20 of the 30 faulted messages fell where"),
+    ],
+)
+def test_a_small_part_of_a_fault_passes_no_gate(tmp_path, sweep, bag, schedule, ap, cause):
+    status, point, warnings = sweep(drive(tmp_path, **bag), HARMLESS + schedule)
+    assert (status, point.ap, cause in point.cause, cause in warnings) == (1, ap, True, True)
+
+
+@pytest.mark.parametrize("bag", [{"located": STAMPS[5:-1]}, {"labelled": STAMPS[::5]}])
+def test_sparse_labels_and_a_few_frames_without_tf_still_pass(tmp_path, sweep, bag):
+    status, point, _ = sweep(drive(tmp_path, **bag), f"{HARMLESS}, ramp: 3s")
+    assert (status, point.ap, point.cause) == (0, 1, None)
+
+
+OUTAGE = "type: outage, start: 0.95s, duration: 1s"
+
+
+def test_an_outage_that_takes_tf_leaves_its_row_and_no_score_for_the_run(cli, tmp_path, detected):
+    bag = detected(drive(tmp_path, located=STAMPS), OUTAGE)
+    report = cli("monitor", bag, "--json", "--out", tmp_path / "run").json()
+    (detector,) = report["detectors"]
+    rows = [(each["name"], each["run"]["ap"], each["run"]["availability"]) for each in detector["conditions"]]
+    assert rows == [("clean", 1, 1), ("f", None, 0), ("after f", 1, 1)]
+    run = detector["run"]
+    assert (run["ap"], run["recall"], run["availability"]) == (None, None, pytest.approx(2 / 3))
+    assert ([each["fault"] for each in detector["episodes"]], detector["scenes"]) == (["f"], {})
+    assert "no accuracy for the whole run" in report["warnings"][0]
+    assert "10 of the 10 frames under f" in " ".join(cli("monitor", bag).ok().err.split())
+    cli("report", tmp_path / "run", "--no-pictures").ok()
+    said = cli("score", "--protocol=nuscenes", "--detections", bag)
+    assert (said.status, said.out, "10 of the 10 frames under f" in " ".join(said.err.split())) == (2, "", True)
+
+
+def test_with_the_true_tf_that_outage_costs_its_frames(cli, tmp_path, detected):
+    bag = detected(drive(tmp_path, located=STAMPS), OUTAGE, "--keep-clean")
+    assert cli("monitor", bag, "--json").json()["detectors"][0]["run"]["recall"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("fault", "since", "offset"),
+    [("stuck_frame", 0, None), ("temporal_misalignment", 0, None), ("fog", 20, None), ("fog", 0, SECOND)],
+)
+def test_boxes_that_a_fault_made_old_prove_no_second_clock(fault, since, offset):
+    """The labels come 1 s late, and from frame `since` the boxes are as old, as those of a tracker may be."""
+    clock, decoder = ClockOffset(300 * MS), Decoder(MonitorSettings())
+    for index in range(100):
+        now, is_faulted = STAMPS[0] + index * PERIOD, index >= since
+        rows = [("car", index - 10 * is_faulted, y, 1) for y in (-5, 0, 5)]
+        clock.add_answer(decoder.decode(*DETECTIONS, objects(now, *rows)), now)
+        centres = np.array([(index, y, 0.0) for y in (-5, 0, 5)])
+        faults = frozenset([fault] * is_faulted)
+        clock.add_labels(Sighting(now, now + SECOND, centres, 2.0, False, faults), has_faults=is_faulted)
+    clock.finish()
+    assert clock.proven == offset
