@@ -165,4 +165,6 @@ def sweep(
         with progress_bar("Sweeping") as progress:
             result = Sweep(plan, own, out, pool, progress, note).run(requirements, earlier)
     print_sweep(result, out)
-    return REQUIREMENT_FAILED if result.failures or not all(each.passed for each in result.verdicts) else 0
+    points = (point for each in result.detectors for _, point in each.planned_points())
+    has_failed = result.failures or any(point.status == "failed" for point in points)
+    return REQUIREMENT_FAILED if has_failed or not all(each.passed for each in result.verdicts) else 0

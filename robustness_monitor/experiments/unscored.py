@@ -65,8 +65,8 @@ class Unscored:
             return self.why_no_pass()
         if self.scored and self.scored_peak < NEAR_PEAK * self.unscored_peak and is_scheduled:
             return (
-                f"the fault rose to severity {self.unscored_peak:.2g}, and no frame above {self.scored_peak:.2g} "
-                f"could be scored: {cause or 'there are no labels'}"
+                f"the fault rose to severity {self.unscored_peak:.2g}, and no frame above "
+                f"{self.scored_peak:.2g} could be scored: {cause or 'there are no labels'}"
             )
         return None
 

@@ -71,7 +71,7 @@ class Recording:
                 pairing.sensors_keep_up[name] = self._keep_up(sensors, labels)
 
     def tell_arrivals(self, pairing: Pairing) -> None:
-        """Say when the sensors' messages were logged. They are read only if labels and answers both come late."""
+        """Say when the sensors' messages were logged. They are read only if labels and answers are late."""
         settings, labels = self._settings, self._settings.labels and self.bag.get(self._settings.labels)
         firsts = islice(self._ages(labels), STAMPS_SAMPLED) if labels else ()
         if not any(settings.tolerance < age <= LONGEST_WAIT for _, age in firsts):

@@ -31,6 +31,7 @@ from .cadence import BETWEEN, STAMPS_SAMPLED, keep_up, nearest_beat
 from .clock_offset import Sighting, centres_of
 from .decoding import Decoder
 from .episodes import HeardAlarm
+from .label_copies import LabelCopies
 from .monitor_report import Delivery
 from .object_message import Annotations, ObjectMessage
 from .provenance import INPUTS_SUFFIX, Provenance
@@ -51,6 +52,7 @@ LEDGER_MEMORY = 30 * SECOND
 TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far to either side
 OVERDUE = f"their labels or clean detections came over {LONGEST_WAIT // SECOND} s after the answers"
 NOT_STARTED = "the detector had not yet answered, and may have been waiting for an injector"
+COPIED = "their labels had the stamp of a frame just before"
 MAX_SCANS, MAX_ALARMS = 64, 200
 
 
@@ -98,6 +100,7 @@ class _Waiting(NamedTuple):
     lap: int  # how often the clock had jumped back
     is_repeat: bool  # a loop so short that the same stamp was still waiting
     logged: int  # its message's own time, which in `score` is not when it is fed
+    may_be_copy: bool  # its stamp had just been heard in the same pass
 
 
 def _taken(frame: Arrival[_Waiting]) -> int:
@@ -143,6 +146,7 @@ class Pairing:
         self.sensors_keep_up: dict[str, bool] = {}  # whether a bag's are as fast as its labels, by the same
         # Of a bag's sensors, by who reads them: each message's stamp and its age when logged, in order.
         self.sensor_ages: dict[str, dict[str, list[tuple[int, int]]]] = {}
+        self._copies = LabelCopies()
         self._label_ages: deque[int] = deque(maxlen=STAMPS_SAMPLED)
         self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
         self._last_stamp: int | None = None
@@ -253,17 +257,27 @@ class Pairing:
             self._last_answers[topic] = objects
             if self.starts.get(topic) == math.inf:
                 self.starts[topic] = now
-        if topic == self._settings.reference and self._is_copy(heard):
-            self.abandoned["their labels had the stamp of the frame just before"] += 1
-        elif topic == self._settings.reference:
-            if len(self._frames) >= MAX_ARRIVALS:
-                self._frames.popleft()
-                self.abandoned["the clock stood still"] += 1
-            for answers in self._answers.values():
-                answers.hear_frame(now, stamp, heard)
-            self._label_ages.append(heard.age)
-            is_repeat = any(other.stamp == stamp for other in self._frames)
-            self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat, logged)))
+        if topic == self._settings.reference:
+            self._add_frame(heard, logged)
+
+    def _add_frame(self, labels: HeardAnswer, logged: int) -> None:
+        now, stamp = self.timeline.elapsed, labels.objects.header.stamp
+        may_be_copy = self._copies.hear(now, stamp, labels.lap)
+        if has_copies := self._copies.are_sent(now):
+            for copy in [each for each in self._frames if each.value.may_be_copy]:
+                self._frames.remove(copy)
+                self.abandoned[COPIED] += 1
+        if (has_copies and may_be_copy) or self._is_copy(labels):
+            self.abandoned[COPIED] += 1
+            return
+        if len(self._frames) >= MAX_ARRIVALS:
+            self._frames.popleft()
+            self.abandoned["the clock stood still"] += 1
+        for answers in self._answers.values():
+            answers.hear_frame(now, stamp, labels)
+        self._label_ages.append(labels.age)
+        is_repeat = any(other.stamp == stamp for other in self._frames)
+        self._frames.append(Arrival(now, stamp, _Waiting(labels, labels.lap, is_repeat, logged, may_be_copy)))
 
     def _is_copy(self, labels: HeardAnswer) -> bool:
         """Whether they repeat a frame too soon to be of another pass, as when a topic is recorded twice."""
