@@ -7,10 +7,13 @@ from typing import Any
 
 import click
 
+from corruption_injector.bags.reader import open_bag
+from corruption_injector.bags.recorded_clock import sim_time_of
 from corruption_injector.cli.options import Number, read_scenario
 from corruption_injector.cli.terminal import warn
 from corruption_injector.datasets.convert import listed_bags
 from corruption_injector.datasets.standard_rig import LABELS_TOPIC
+from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.faults.params import MAX_SEVERITY
 from corruption_injector.messages.topic_names import absolute_topic
@@ -44,6 +47,8 @@ def make_plan(
     seeds, (threshold, limits) = _each("--seed", given["seeds"], click.INT), _break_at(given["break_at"])
     checks = [check for each in requirements for check in each.checks()]
     paths = [path for bag in bags for path in listed_bags(bag)]
+    for path in paths if given["varied"] == "duration" else ():
+        _check_length(own, path)
     command, rig, notes = read_command(given), rig_file_content(given["rig_path"]), list[str]()
     measures = read_measures(given, command, len(paths))
     named = None if command else list(map(_detector, given["detectors"]))
@@ -88,6 +93,19 @@ def stated_directions(higher: Sequence[str], lower: Sequence[str]) -> dict[str, 
     if both := set(higher) & set(lower):
         raise InputError(f"--higher and --lower both name '{min(both)}'.")
     return {**dict.fromkeys(higher, "higher"), **dict.fromkeys(lower, "lower")}
+
+
+def _check_length(own: Scenario, path: Path) -> None:
+    """A length that the recording cuts short would be credited in full."""
+    with open_bag(path) as bag:
+        clock = sim_time_of(bag)
+        length = (clock(bag.end) - clock(bag.start)) / SECOND
+    for fault in own.faults:
+        if (end := fault.start + (fault.duration or 0)) > length:
+            raise InputError(
+                f"At severity 5, '{fault.id}' lasts until {end:g} s, and '{path}' ends at {length:.1f} s. "
+                "Start it sooner, or shorten its duration."
+            )
 
 
 def _check_durations(own: Scenario, suite: str | None) -> None:

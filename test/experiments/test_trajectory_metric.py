@@ -3,6 +3,8 @@ import shlex
 import numpy as np
 import pytest
 import trajectories as drives
+from motion_samples import faulted as faulted_messages
+from motion_samples import imu
 from samples import LIDAR, scan_bytes, write_bag
 from sweeping import write_scans
 from trajectories import drive, part, pose, published
@@ -11,7 +13,7 @@ from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.tf_tree import TfTree
-from robustness_monitor.experiments.metrics.observation import Observation
+from robustness_monitor.experiments.metrics.observation import Exposure, Observation
 from robustness_monitor.experiments.metrics.paths import paths_from_above
 from robustness_monitor.experiments.metrics.trajectory import TrajectoryError
 from robustness_monitor.experiments.plan import Measures
@@ -136,3 +138,41 @@ def test_the_frame_options_reach_the_metric(cli, in_threads, tmp_path, options, 
     given = (each.replace("TRUE", str(poses)) for each in options.split())
     found = cli("sweep", write_scans(tmp_path / "bag"), "--out", tmp_path / "out", "--batch", copy, *given)
     assert (found.status, said in found.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("faulted", "kept", "share"),
+    [
+        (range(40, 60), slice(None), 1),
+        (range(40, 60), slice(30), 0),
+        (range(40, 60), slice(50), 0.6),
+        (range(40, 60), np.r_[:42, 58:100], 0.15),
+        (range(100), slice(30), 1),
+    ],
+)
+@pytest.mark.parametrize("clock", [0, -drives.START])
+def test_a_reference_must_cover_the_faults_time(faulted, kept, share, clock):
+    sent = [imu(step / 10) for step in range(100)]
+    _, records = faulted_messages("[{type: gyro_bias}]", sent)
+    arrivals = {"/imu": [(each.time, each.stamp + clock) for each in sent]}
+    exposure = Exposure(arrivals, [records[step] for step in faulted], ["/imu"])
+    assert exposure.share_seen(WINDING.stamps[kept] + clock, 1e9) == pytest.approx(share)
+
+
+def test_a_fault_after_the_truth_ends_has_no_figures(tmp_path):
+    sent = [imu(step / 10) for step in range(100)]
+    _, records = faulted_messages("[{type: gyro_bias, start: 5s}]", sent)
+    exposure = Exposure({"/imu": [(each.time, each.stamp) for each in sent]}, records, ["/imu"])
+    truth = published("/truth", drives.odometry, part(WINDING, slice(30)))
+    outputs = {"/out": published("/out", drives.odometry, WINDING)}
+    with open_bag(write_bag(tmp_path / "bag", truth)) as bag:
+        metric = TrajectoryError("/out", Measures(truth="/truth"), read_rig(bag))
+        parts = metric.measure(Observation(outputs, outputs, exposure, bag, None, True))
+    assert {each.withheld for each in parts.values()} == {"the truth has poses for only 0% of the fault's time"}
+
+
+def test_a_duration_that_the_recording_cuts_short_is_refused(cli, tmp_path):
+    (tmp_path / "s.yaml").write_text("faults: [{type: outage, start: 1s, duration: 60s}]")
+    sweep = "sweep", write_scans(tmp_path / "bag"), "--out", tmp_path / "out", "--vary=duration"
+    said = cli(*sweep, "--scenario", tmp_path / "s.yaml")
+    assert (said.status, "ends at 1.1 s" in said.err) == (2, True)

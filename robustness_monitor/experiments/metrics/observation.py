@@ -6,13 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from corruption_injector.bags.reader import Bag
+from corruption_injector.durations import SECOND
 from corruption_injector.engine.ledger import Record
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.topic_names import absolute_topic
 
 from .part import Part
 
+END_SLACK = SECOND // 4
 Arrivals = Mapping[str, Sequence[tuple[int, int | None]]]  # by topic, each clean message's time and stamp
 
 
@@ -25,6 +30,9 @@ class Exposure:
         own = own or [each for all_of_one in arrivals.values() for each in all_of_one]
         self._taken = {stamp: time for time, stamp in sorted(own, reverse=True, key=lambda each: each[0])}
         self.first, self.last = (pick((time for time, _ in own), default=0) for pick in (min, max))
+        self._clock_offsets = {0} | {
+            stamp - time for each in arrivals.values() for time, stamp in each[len(each) // 2 :][:1] if stamp
+        }
         self._hit: defaultdict[str, set[int]] = defaultdict(set)
         self._latched: defaultdict[str, list[tuple[int, bool]]] = defaultdict(list)
         onsets: dict[tuple[str, int], int] = {}
@@ -38,6 +46,23 @@ class Exposure:
                 key = entry.id, entry.episode
                 onsets[key] = min(record.received, onsets.get(key, record.received))
         self.onsets = sorted(set(onsets.values()))  # of each episode's first message
+
+    def share_seen(self, stamps: NDArray[np.int64], longest_gap: float) -> float:
+        """Return how much of the faults' time lies between these stamps, or how much of theirs is faulted.
+
+        It is the larger of the two, and on the clock of the input that suits best.
+        """
+        hits = np.array(sorted(set().union(*self._hit.values())), np.int64)
+        if not len(hits) or len(stamps) < 2:
+            return 1.0
+        is_whole, shares = np.append(np.diff(stamps) <= longest_gap, False), []
+        for times in (stamps - offset for offset in self._clock_offsets):
+            if times[0] <= self.last and self.first <= times[-1]:
+                inside = is_whole[np.searchsorted(times, hits, "right") - 1]
+                at_an_end = (np.abs(hits[:, None] - times[[0, -1]]) <= END_SLACK).any(axis=1)
+                own = (hits[0] <= times + END_SLACK) & (times - END_SLACK <= hits[-1])
+                shares.append(max((inside | at_an_end).mean(), own.mean() * inside.any()))
+        return float(max(shares, default=1.0))
 
     def touches(self, output: Message) -> bool:
         """Whether a fault was on the inputs that were newest when a clean output's data was taken."""

@@ -1,19 +1,21 @@
 """A stack's trajectory against the truth, or without one, against its clean run's."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError
 from corruption_injector.geometry.tf_tree import TfTree
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 
 from ...scoring.files.trajectory import read_trajectory, split_source, trajectory_of
-from ...scoring.trajectory import Alignment, Trajectory, score_trajectory
+from ...scoring.trajectory import LEAST_COVERAGE, Alignment, Trajectory, score_trajectory
 from ..plan import Measures
 from .observation import Observation
 from .part import GOOD_SHARE, Part, error_in
@@ -62,6 +64,8 @@ class TrajectoryError:
         if truth is None or (truth.world and truth.world == clean.world):  # a fit would hide a steady offset
             aligns.append("none")
         causes = self._withheld_when_clean(truth, clean, aligns, tf)
+        if trial.is_faulted and (cause := _unseen(reference, trial, is_truth=truth is not None)):
+            causes = dict.fromkeys((*_METRICS, "coverage"), cause)
         self.paths = paths_from_above(truth, clean, estimate if trial.is_faulted else None, tf)
 
         # The clean run has shown that both follow one point of the robot. A fault's errors may look as if not.
@@ -75,7 +79,10 @@ class TrajectoryError:
                 parts[name] = Part.of_run(
                     error_in(unit), "mean", None if cause else getattr(found, figure), cause
                 )
-        return parts | {"coverage": Part.of_run(GOOD_SHARE, "mean", scores["rigid"].coverage)}
+        cause = causes.get("coverage", "")
+        return parts | {
+            "coverage": Part.of_run(GOOD_SHARE, "mean", None if cause else scores["rigid"].coverage, cause)
+        }
 
     def _withheld_when_clean(
         self, truth: Trajectory | None, clean: Trajectory, aligns: Sequence[Alignment], tf: TfTree
@@ -121,6 +128,16 @@ class TrajectoryError:
         name, edge = split_source(self._measures.truth)
         topics = [trial.bag.find(name), *filter(None, [edge and trial.bag.get(f"{name}_static")])]
         return trajectory_of(trial.bag.messages(topics), edge)
+
+
+def _unseen(reference: Trajectory, trial: Observation, *, is_truth: bool) -> str | None:
+    """Return why the reference cannot show the fault. A clean run may fall silent while the robot stands."""
+    if reference.stamps is None or len(stamps := np.unique(reference.stamps[reference.is_usable])) < 2:
+        return None
+    hole = max(2.5 * np.median(np.diff(stamps)), SECOND) if is_truth else math.inf
+    if (share := trial.exposure.share_seen(stamps, hole)) >= LEAST_COVERAGE:
+        return None
+    return f"the {'truth' if is_truth else 'clean run'} has poses for only {share:.0%} of the fault's time"
 
 
 def _following(trajectory: Trajectory, frame: str | None) -> Trajectory:
