@@ -262,11 +262,13 @@ class Pairing:
             self._frames.append(Arrival(now, stamp, _Waiting(heard, self.timeline.jumps, is_repeat, logged)))
 
     def _is_copy(self, labels: HeardAnswer) -> bool:
-        """Whether they repeat a frame too soon to be of another pass, as when a topic is recorded twice."""
+        """Whether they repeat the last frame and are of no other pass, as when a topic is recorded twice."""
         stamp, last = labels.objects.header.stamp, self._frames[-1] if self._frames else None
         if not (stamp and last and (last.stamp, last.value.lap) == (stamp, labels.lap)):
             return False
-        return labels.moment - last.value.labels.moment < REORDERING / 2
+        # Only a loop of one frame, stamped by another clock than ours, repeats a stamp at once.
+        is_no_loop = abs(labels.age) <= SAME_CLOCK or self._frames[0].stamp != stamp
+        return is_no_loop or labels.moment - last.value.labels.moment < REORDERING / 2
 
     def _is_decided(self, frame: Arrival[_Waiting]) -> bool:
         if frame.time < self._due - PATIENCE:

@@ -14,7 +14,7 @@ from ..experiments.metrics.part import Better
 from ..experiments.pooling import is_scheduled
 from ..experiments.rescoring import read_rescored
 from ..experiments.results import CellName, DetectorResult, Point, shown_metrics
-from ..monitor.run_folder import read_frames
+from ..monitor.run_folder import read_frames, read_summary
 from .findings import COSTS, ConditionRow, DetectorSummary, FaultSummary, Findings, Key
 from .samples import DetectorPass, curves, paired
 from .wording import LABEL_FREE, path_text, small_sample
@@ -194,11 +194,15 @@ class SweepSource:
         return [cell[detector.producer.topic] for cell in cells] if all(cells) else []
 
     def _read_cell(self, name: str, recording: int) -> dict[str, DetectorPass]:
+        fingerprint = self.result.plan.recordings[recording].fingerprint
+        topics = [each.producer.topic for each in self._detectors]
         try:
-            frames = list(read_frames(self.folder / CELLS / name))
+            frames = list(read_frames(folder := self.folder / CELLS / name))
+            passes = {topic: DetectorPass(frames, topic, fingerprint) for topic in topics}
+            for each in read_summary(folder).detectors:
+                if each.run and each.topic in passes and len(passes[each.topic].moments) < each.run.frames:
+                    raise InputError(f"'{folder}' has fewer frames than its summary counts.")
         except (InputError, OSError) as error:
             self._unread[name] = path_text(str(error))
             return {}
-        fingerprint = self.result.plan.recordings[recording].fingerprint
-        topics = (each.producer.topic for each in self._detectors)
-        return {topic: DetectorPass(frames, topic, fingerprint) for topic in topics}
+        return passes

@@ -80,7 +80,8 @@ def test_only_the_labels_nearest_to_the_clean_scans_are_frames(fraction, recall)
     assert (detector.run.frames, detector.run.recall, detector.left_out) == (20, recall, {BETWEEN: 180})
 
 
-def test_labels_that_were_recorded_twice_are_one_frame():
-    report = heard(sent(LABELS, STAMPS, 0) + sent(LABELS, STAMPS, 3) + sent(DETECTIONS, STAMPS, 20))
+@pytest.mark.parametrize("lag", [3, 40, 90])
+def test_labels_that_were_recorded_twice_are_one_frame(lag):
+    report = heard(sent(LABELS, STAMPS, 0) + sent(LABELS, STAMPS, lag) + sent(DETECTIONS, STAMPS, 20))
     assert (only(report).run.frames, only(report).run.availability) == (len(STAMPS), 1)
     assert "the stamp of the frame just before" in report.caveats()[0]

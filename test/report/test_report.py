@@ -250,6 +250,14 @@ def test_it_opens_without_its_cells(edited, cli):
 
 
 @pytest.mark.slow
+def test_a_cut_list_of_frames_gives_no_paired_figure(edited, cli):
+    for path in (folder := edited()).glob("cells/*/frames.jsonl"):
+        path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    assert "fewer frames than its summary" in cli("report", folder).ok().err
+    assert {row["against_clean"] for row in json.loads((folder / "report.json").read_text())["rows"]} == {None}
+
+
+@pytest.mark.slow
 def test_code_that_the_folder_names_runs_only_when_asked(edited, cli, tmp_path, monkeypatch):
     def rename(result):
         for each in (result["plan"]["setup"]["detectors"][0], result["detectors"][0]["producer"]):
