@@ -13,7 +13,7 @@ from corruption_injector.durations import to_nanoseconds
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages.topic_names import absolute_topic
 
-from ..fusion.names import OUR_RULE, RULE_NAMES
+from ..fusion.names import OUR_RULE, RULE_NAMES, TRACKING
 from .score_options import class_map_option, to_class_map
 
 if TYPE_CHECKING:
@@ -37,10 +37,10 @@ if TYPE_CHECKING:
 @click.option("--out", type=PATH, metavar="DIR", help="Folders: where the fused result files go.")
 @click.option(
     "--rule",
-    type=click.Choice(RULE_NAMES, case_sensitive=False),
-    default=OUR_RULE,
-    help="How sources are weighted.",
+    type=click.Choice((TRACKING, *RULE_NAMES), case_sensitive=False),
+    help=f"How sources are fused (default {OUR_RULE}). All but {TRACKING} take each frame by itself.",
 )
+@click.option("--track", is_flag=True, help=f"The same as --rule {TRACKING}. Folders must be one sequence.")
 @click.option(
     "--depends", multiple=True, metavar="NAME=TOPIC", help="A sensor whose health a source depends on."
 )
@@ -65,7 +65,8 @@ def fuse(
     sources: tuple[str, ...],
     calib: Path | None,
     out: Path | None,
-    rule: str,
+    rule: str | None,
+    track: bool,
     rig_path: Path | None,
     force: bool,
     use_sim_time: bool,
@@ -78,6 +79,9 @@ def fuse(
     with those added to OUT. With --calib and --out, the sources are folders of KITTI result files.
     """
     named = _sources(sources)
+    if track and rule not in (None, TRACKING):
+        raise InputError(f"--rule {rule} fuses each frame by itself, so it does not go with --track.")
+    rule = TRACKING if track else rule or OUR_RULE
     notes: list[str] = []
     if bag is None and (calib or out):
         _summarise(

@@ -1,8 +1,9 @@
 """Fusion over folders of KITTI result files."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,20 @@ from ..scoring.files.kitti import read_sightings
 from ..scoring.files.kitti_writer import result_text
 from ..scoring.object_table import NOTHING_SEEN, ObjectTable
 from ..scoring.score_scales import ScoreScale
-from .fuser import Fuser
+from .fuser import Fuser, Fusion, Readings
+from .names import TRACKING
 from .readings import PinholeView, Reading, usable
 from .scene import in_image
 from .tally import FusionTally
+from .tracking.scans import SourceScan
+from .tracking.tracker import Tracker
 from .weights import FusionReport, report_of
 
 FRAME_PERIOD = SECOND // 10
 WEIGHTS_FILE = "weights.jsonl"
+# In a folder of its own, so that the results beside it can still be read as one file for each frame.
+TRACKS_FILE = "tracking/tracks.txt"
+LEAST_TRACK_SCORE = 0.5  # tracking scores count every row, whatever its score
 # An image is at least twice its principal point in size, and at most this much more.
 OFF_CENTRE = 1.1
 
@@ -89,7 +96,7 @@ def fuse_folders(
     if not (count := len({number for source in sources.values() for number in source.frames})):
         raise InputError("No source has a frame. Name folders of files such as 000001.txt.")
     notes += _notes(sources, count)
-    tally = FusionTally()
+    tally, tracks = FusionTally(), []
     with output_folder(out, "results", force=force, proof=_fused_files) as folder:
         folder.mkdir()
         with (folder / WEIGHTS_FILE).open("w", encoding="utf-8") as weights:
@@ -97,7 +104,18 @@ def fuse_folders(
                 (folder / f"{number:06}.txt").write_text(result_text(found), encoding="utf-8")
                 weights.write(report.model_dump_json() + "\n")
                 tally.add(report)
+                tracks += tracking_rows(number, found, report.tracks.ids) if report.tracks else []
+        if rule == TRACKING:
+            (folder / TRACKS_FILE).parent.mkdir()
+            (folder / TRACKS_FILE).write_text("".join(tracks), encoding="utf-8")
     return tally
+
+
+def tracking_rows(number: int, found: ObjectTable, ids: list[int]) -> list[str]:
+    """The likely objects that are in the image, in KITTI's tracking format."""
+    is_kept = (found.scores >= LEAST_TRACK_SCORE) & found.image_boxes.any(axis=1)
+    rows = result_text(found[is_kept]).splitlines(keepends=True)
+    return [f"{number} {each} {row}" for each, row in zip(compress(ids, is_kept), rows, strict=True)]
 
 
 def _fused_files(folder: Path) -> list[str] | None:
@@ -105,25 +123,44 @@ def _fused_files(folder: Path) -> list[str] | None:
     if not FusionReport.is_in(folder / WEIGHTS_FILE, as_lines=True):
         return None
     reports = read_lines(folder / WEIGHTS_FILE, FusionReport, "weights")
-    return [WEIGHTS_FILE, *(f"{(report.stamp or 0) // FRAME_PERIOD:06}.txt" for report in reports)]
+    return [WEIGHTS_FILE, TRACKS_FILE, *(f"{(report.stamp or 0) // FRAME_PERIOD:06}.txt" for report in reports)]
 
 
 def fuse_frames(
     sources: Mapping[str, ResultSource], calibration: Path, rule: str
 ) -> Iterator[tuple[int, ObjectTable, FusionReport]]:
-    """Frames are taken to follow one another at 10 Hz. Unrelated ones do as well, since nothing is tracked."""
+    """Frames are taken to follow one another at 10 Hz. Unless they are tracked, unrelated ones do as well."""
     names, camera_of = list(sources), cameras(calibration, sources)
-    fuser, absences = Fuser(names, rule), {name: "silent" for name in names if not sources[name].classes}
-    for index, source in enumerate(sources.values()):
-        fuser.expect(index, sorted(source.classes))
+    fuse = tracking_of(Tracker(len(names))) if rule == TRACKING else _frame_by_frame(sources, rule)
+    absences = {name: "silent" for name in names if not sources[name].classes}
     for number in sorted({number for source in sources.values() for number in source.frames}):
         camera, stamp = camera_of(number), number * FRAME_PERIOD
-        fusion = fuser.fuse(stamp, [source.reading(number, camera) for source in sources.values()])
+        fusion = fuse(stamp, [source.reading(number, camera) for source in sources.values()])
         image_boxes = np.nan_to_num(in_image(fusion.boxes, camera, least_share=0))
+        if fusion.tracking:
+            seen = fusion.tracking.image_boxes
+            image_boxes = np.where(seen.any(axis=1, keepdims=True), seen, image_boxes)
         found = ObjectTable.of(
             fusion.classes, scores=fusion.scores, boxes=fusion.boxes, image_boxes=image_boxes
         )
         yield number, found, report_of(fusion, stamp, rule, names, absences)
+
+
+def tracking_of(tracker: Tracker) -> Callable[[int, Readings], Fusion]:
+    def fuse(stamp: int, readings: Readings) -> Fusion:
+        for source, reading in enumerate(readings):
+            if reading:
+                tracker.add(SourceScan(source, replace(reading, stamp=stamp)))
+        return tracker.fuse(stamp)
+
+    return fuse
+
+
+def _frame_by_frame(sources: Mapping[str, ResultSource], rule: str) -> Callable[[int, Readings], Fusion]:
+    fuser = Fuser(list(sources), rule)
+    for index, source in enumerate(sources.values()):
+        fuser.expect(index, sorted(source.classes))
+    return fuser.fuse
 
 
 def cameras(calibration: Path, sources: Mapping[str, ResultSource]) -> Callable[[int], PinholeView]:

@@ -27,11 +27,31 @@ WORTH_SAYING = 0.25  # a doubt
 Readings = Sequence[Reading | None]
 
 
+class SourceError(NamedTuple):
+    """How a source's objects differ from the others', as estimated while tracking."""
+
+    delay: float  # in seconds, beyond what its stamps say
+    turn: float  # in radians, to the left
+    shift: list[float]  # in metres: ahead, left and up
+    is_clear: bool  # else a delay and a shift explain it about as well
+    latency: float = 0.0  # in seconds: how much later than the promptest source's its messages come
+
+
+class Tracking(NamedTuple):
+    """What a tracker knows of the fused objects besides their boxes."""
+
+    ids: list[int]
+    velocities: Floats  # (K, 3)
+    image_boxes: Floats  # (K, 4): a sound camera's box in this very frame, or zeros
+    is_world_fixed: bool  # else velocities are relative to the vehicle
+
+
 class SourceTrust(NamedTuple):
     """How far fusion trusts one source, and the reasons for any doubt."""
 
     trust: float  # from 0, when it is left out, to 1
     doubts: list[str]  # of: frozen, late, displaced, ghosts, unhealthy, disputed, blind
+    error: SourceError | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +64,12 @@ class Fusion:
     covariances: Floats  # (K, 4, 4) over x, y, z and yaw
     weights: Floats  # (K, sources): each source's share in the score
     standings: list[SourceTrust]  # by source
+    tracking: Tracking | None = None
+
+    @classmethod
+    def of_nothing(cls, sources: int) -> "Fusion":
+        scores, boxes, covariances = np.zeros(0), np.zeros((0, 7)), np.zeros((0, 4, 4))
+        return cls([], scores, boxes, covariances, np.zeros((0, sources)), [SourceTrust(0.0, [])] * sources)
 
 
 class Fuser:

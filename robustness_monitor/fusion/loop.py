@@ -7,7 +7,7 @@ import numpy as np
 
 from corruption_injector.durations import SECOND
 from corruption_injector.geometry.boxes import Boxes
-from corruption_injector.geometry.transform import Floats
+from corruption_injector.geometry.transform import IDENTITY, Floats
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError, Header
 from corruption_injector.messages.markers import MARKER_ARRAY, Layer, encode_markers
@@ -24,10 +24,12 @@ from ..inbox import Arrival
 from ..scoring.score_scales import ScoreScale
 from ..topics import FUSED_TOPIC, MARKERS_TOPIC, WEIGHTS_TOPIC
 from .fuser import Fuser, Fusion
+from .names import TRACKING
 from .pacing import Pacer
 from .placing import XYZ_YAW, Placer, SourceMessage, UnplacedError
 from .readings import Reading, usable
 from .settings import FusionSettings, check_source_type
+from .tracking.intake import TrackedMoment, TrackerIntake
 from .weights import report_of
 
 HEALTH_LASTS = SECOND
@@ -52,9 +54,10 @@ class FusionLoop(Component):
         self.rig, self.draws_markers = rig or Rig(), draws_markers
         self.settings, self._names = settings, list(settings.sources)
         self.problems: dict[str, str] = {}  # the latest of each kind, for the driver to show and clear
-        self._fuser = Fuser(self._names, settings.rule)
+        tracks = settings.rule == TRACKING
+        self._fuser = TrackerIntake(settings, self.rig) if tracks else Fuser(self._names, settings.rule)
         self._placer = Placer(self.rig, settings.frame, settings.camera_infos)
-        self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline)
+        self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline, shuns_future=tracks)
         self._timeline, self._reported = Timeline(), 0
         self._health: dict[str, tuple[int, float]] = {}  # by topic: when it was reported, and its reliability
         self._scales = [deque([ScoreScale.PROBABILITIES], SCALE_LASTS) for _ in self._names]
@@ -121,6 +124,8 @@ class FusionLoop(Component):
         if self._timeline.advance(clock):
             self._pacer.restart()
             self.rig.restart()
+            if isinstance(self._fuser, TrackerIntake):
+                self._fuser.restart()
 
     def _take_source(self, message: Message) -> None:
         topic, msgtype, data = message.topic, message.msgtype, message.data
@@ -134,7 +139,10 @@ class FusionLoop(Component):
         rows, scores = usable(objects.scores, numbers, max(self._scales[source]))
         names = (objects.classes[row].strip().lower() for row in rows.tolist())
         said = SourceMessage(topic, objects, rows, [self._class_map.get(name, name) for name in names], scores)
-        self._pacer.add(source, Arrival(message.time, objects.header.stamp or message.time, said))
+        arrival = Arrival(message.time, objects.header.stamp or message.time, said)
+        self._pacer.add(source, arrival)
+        if isinstance(self._fuser, TrackerIntake):
+            self._fuser.add(source, arrival, float(self._reliabilities()[source]))
 
     def _take_health(self, message: Message) -> None:
         sensors = HealthReport.decode(message.data).sensors
@@ -144,20 +152,37 @@ class FusionLoop(Component):
             self.problems[missing] = f"{message.topic} says nothing of {missing}. Check --depends."
 
     def _fuse(self, stamp: int | None, clock: int) -> list[Message]:
-        readings, absences = self._readings(stamp, clock)
-        fusion = self._fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
+        if isinstance(self._fuser, TrackerIntake):
+            (fusion, frame, to_frame, _), absences = self._track(self._fuser, stamp, clock)
+        else:
+            readings, absences = self._readings(stamp, clock)
+            fusion = self._fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
+            frame, to_frame = self._placer.frame or "", self._placer.level
         self._reported = self._timeline.elapsed
         stamp = stamp if any(standing.trust for standing in fusion.standings) else None
         report = report_of(fusion, stamp, self.settings.rule, self._names, absences)
         outputs = [Message(WEIGHTS, clock, report.encode())]
         if stamp is not None and self._fits_tf():  # else an empty list would claim a clear road
-            objects = _as_objects(fusion, Header(stamp, self._placer.frame or "")).transformed(
-                self._placer.level
-            )
+            objects = _as_objects(fusion, Header(stamp, frame)).transformed(to_frame)
             outputs.append(Message(FUSED, clock, objects.encode()))
             if self.draws_markers:
                 outputs.append(Message(MARKERS, clock, _markers(objects)))
         return outputs
+
+    def _track(
+        self, intake: TrackerIntake, stamp: int | None, clock: int
+    ) -> tuple[TrackedMoment, dict[str, str]]:
+        """And why each source that has no say is absent."""
+        nothing = TrackedMoment(Fusion.of_nothing(len(self._names)), "", IDENTITY, {})
+        if not self._fits_tf():
+            return nothing, dict.fromkeys(self._names, "unplaced")
+        moment, absences = nothing if stamp is None else intake.fuse(stamp), {}
+        for source, (name, standing) in enumerate(zip(self._names, moment.fusion.standings, strict=True)):
+            if why := moment.unplaced.get(source):
+                absences[name], self.problems[name] = "unplaced", f"'{name}' was left out: {why}."
+            elif not (standing.trust or standing.doubts):
+                absences[name] = self._pacer.why_absent(source, stamp, clock)
+        return moment, absences
 
     def _readings(self, stamp: int | None, clock: int) -> tuple[list[Reading | None], dict[str, str]]:
         """And why each source that has none is absent."""
@@ -209,6 +234,5 @@ def _as_objects(fusion: Fusion, header: Header) -> Objects:
     covariances = np.zeros((count, 6, 6))
     covariances[:, XYZ_YAW[:, None], XYZ_YAW] = fusion.covariances
     covariances[:, 3, 3] = covariances[:, 4, 4] = TILT_SIGMA**2
-    return Objects(
-        header, Boxes.upright(fusion.boxes), tuple(fusion.classes), fusion.scores, ("",) * count, covariances
-    )
+    ids = tuple(map(str, fusion.tracking.ids)) if fusion.tracking else ("",) * count
+    return Objects(header, Boxes.upright(fusion.boxes), tuple(fusion.classes), fusion.scores, ids, covariances)

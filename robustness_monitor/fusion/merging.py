@@ -81,13 +81,20 @@ def _bearings(boxes: Floats, image_boxes: Floats, camera: PinholeView) -> tuple[
     """The move that would centre each box on its image box, and that move's precision."""
     errors = image_boxes - in_image(boxes, camera)
     is_seen = ~np.isnan(errors[:, :1])
-    pixels = np.where(is_seen, errors[:, :2] + errors[:, 2:], 0) / 2
     seen = boxes[:, :3] @ camera.projection[:, :3].T + camera.projection[:, 3]
     back = np.linalg.inv(camera.projection[:, :3]).T
     rays = seen @ back
     along = rays[:, :, None] * rays[:, None] / ((rays**2).sum(axis=1) + 1e-9)[:, None, None]
     variances = IMAGE_VARIANCE * POSITION_SIGMA**2 * footprints(boxes)
-    return pixels * seen[:, 2:] @ back[:2], (np.eye(3) - along) * (is_seen[:, 0] / variances)[:, None, None]
+    shifts = bearing_shifts(boxes, np.where(is_seen, errors, 0), camera)
+    return shifts, (np.eye(3) - along) * (is_seen[:, 0] / variances)[:, None, None]
+
+
+def bearing_shifts(boxes: Floats, errors: Floats, camera: PinholeView) -> Floats:
+    """The move across the line of sight that shifts each box's outline by the mean of its sides' errors."""
+    seen = boxes[:, :3] @ camera.projection[:, :3].T + camera.projection[:, 3]
+    pixels = (errors[:, :2] + errors[:, 2:]) / 2
+    return np.asarray(pixels * seen[:, 2:] @ np.linalg.inv(camera.projection[:, :3]).T[:2])
 
 
 def _inverse(matrices: Floats) -> Floats:

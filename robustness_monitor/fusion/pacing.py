@@ -52,7 +52,9 @@ class Pacer(Generic[Value]):
     Only those are waited for, so a dead or late source does not delay the rest for long.
     """
 
-    def __init__(self, count: int, deadline: int) -> None:
+    def __init__(self, count: int, deadline: int, *, shuns_future: bool = False) -> None:
+        """With `shuns_future`, a source whose stamps run ahead of the clock is in step only if all do."""
+        self._shuns_future = shuns_future
         self._queues: list[_Queue[Value]] = [_Queue() for _ in range(count)]
         self._deadline = deadline
         self._last: int | None = None
@@ -139,7 +141,10 @@ class Pacer(Generic[Value]):
         )
 
     def _is_in_step(self, arrival: Arrival[Value], promptest: int) -> bool:
-        return abs(arrival.time - arrival.stamp - promptest) <= self._deadline
+        latency = arrival.time - arrival.stamp
+        if self._shuns_future and latency < -CLOCK_SLACK <= promptest:
+            return False
+        return abs(latency - promptest) <= self._deadline
 
 
 def _promptest(alive: Sequence[_Queue[Value]]) -> int:

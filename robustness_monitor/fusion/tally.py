@@ -13,6 +13,7 @@ class FusionTally:
         self.used: Counter[str] = Counter()
         self._weights: defaultdict[str, float] = defaultdict(float)
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._errors: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, report: FusionReport) -> None:
         if report.stamp is None:
@@ -22,10 +23,13 @@ class FusionTally:
             self.used[source.name] += source.state == "used"
             self._weights[source.name] += source.weight
             self._reasons[source.name].update(source.reasons)
+            if source.error and source.error.text:
+                self._errors[source.name][source.error.text] += 1
 
     def lines(self) -> list[str]:
         return [
             f"{name}: used in {self.used[name]} of {self.frames} frames, mean weight {weight / self.frames:.2f}"
             + "".join(f"; {reason} in {count}" for reason, count in self._reasons[name].most_common())
+            + "".join(f"; most often {text} ({count})" for text, count in self._errors[name].most_common(1))
             for name, weight in self._weights.items()
         ]

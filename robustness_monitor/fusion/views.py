@@ -12,7 +12,7 @@ MAX_CLASSES = 256
 MARGIN = 2.0  # metres on either side of the hull
 SHRINK_TIME = 300.0  # seconds, so that a burst of ghosts does not widen a view for ever
 _ANGLES = np.linspace(0, math.tau, 32, endpoint=False)
-_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class Views:
@@ -44,7 +44,7 @@ class Views:
         """
         in_view = self._has_reported[scene.classes] | self._has_reported[ANY_CLASS]
         at_edge = np.zeros_like(in_view)
-        extents = _DIRECTIONS @ scene.boxes[:, :2].T
+        extents = DIRECTIONS @ scene.boxes[:, :2].T
         self._reaches *= math.exp(-seconds / SHRINK_TIME)
         for source, reading in enumerate(readings):
             if reading is None:
@@ -52,7 +52,7 @@ class Views:
             elif reading.camera:
                 in_view[:, source] &= ~np.isnan(scene.image_boxes[source, :, 0])
             else:
-                sensor, reach = _DIRECTIONS @ reading.origin[:2], self._reaches[source]
+                sensor, reach = DIRECTIONS @ reading.origin[:2], self._reaches[source]
                 start, end = np.searchsorted(scene.sources, (source, source + 1))
                 np.maximum(reach, extents[:, start:end].max(axis=1, initial=-np.inf) - sensor, out=reach)
                 # An image box has no place, so it cannot be ruled out.

@@ -53,7 +53,7 @@ export function showFusion(state) {
         source.state === "left_out" && html("span", { class: "state warning" }, "left out"),
         meter(source.weight, seriesColour(names.indexOf(source.name)), `Trust ${figure(source.trust)}`),
         html("span", {}, figure(source.weight))),
-      why(source.reasons))));
+      why([...source.reasons, source.error?.text].filter(Boolean)))));
 }
 
 export function showWarnings(state) {

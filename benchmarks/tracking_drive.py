@@ -1,0 +1,84 @@
+"""Tracking fusion on the synthetic drive, under the timing and kitti-c suites. Exits with 1 on a missed target.
+
+Usage: python benchmarks/tracking_drive.py BAG CACHE SEVERITIES [FAULT...]
+
+BAG is from `sensor-faults convert synthetic`. The detectors' outputs are kept in the folder CACHE, so a second
+run takes a tenth of the time. SEVERITIES are such as 3,5. Figures are the monitor's car AP.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+from recorded_trials import RecordedTrial, RecordedTrials
+
+from corruption_injector.messages.message import Message
+from corruption_injector.runtime.loop import as_recorded, run
+from robustness_monitor.experiments.suites import SUITES
+from robustness_monitor.fusion.loop import FUSED, WEIGHTS, FusionLoop
+from robustness_monitor.fusion.names import TRACKING
+from robustness_monitor.fusion.settings import FusionSettings
+from robustness_monitor.fusion.weights import FusionReport
+
+MOST_BELOW_BEST, LEAST_KEPT = 0.02, 0.95
+
+
+def tracked(trial: RecordedTrial) -> list[Message]:
+    sources = [each for each in trial.cell.producers if each.topic != FUSED.topic]
+    topics, sensors = ({each.name: getattr(each, name) for each in sources} for name in ("topic", "sensors"))
+    return list(run(as_recorded(trial.fed), FusionLoop(FusionSettings(topics, sensors, rule=TRACKING))))
+
+
+def usual_errors(outputs: list[Message]) -> str:
+    """What most frames report."""
+    reports = [FusionReport.decode(each.data) for each in outputs if each.stream is WEIGHTS]
+    texts = Counter(
+        f"{own.name}: {own.error.text}"
+        for each in reports
+        for own in each.sources
+        if own.error and own.error.text
+    )
+    return "; ".join(text for text, count in texts.items() if 2 * count > len(reports))
+
+
+def measure(trials: RecordedTrials, name: str, trial: RecordedTrial) -> tuple[float, float]:
+    """Print a row, and return the AP of tracking and that of the best source."""
+    *alone, as_recorded_ap = trials.average_precisions(
+        trial, trial.scored, [each.topic for each in trial.cell.producers]
+    )
+    outputs = tracked(trial)
+    others = [each for each in trial.scored if each.topic != FUSED.topic]
+    (ap,) = trials.average_precisions(
+        trial, sorted(others + outputs, key=lambda each: each.time), [FUSED.topic]
+    )
+    print(
+        f"| {name} | {max(alone):.3f} | {as_recorded_ap:.3f} | {ap:.3f} | {usual_errors(outputs)} |", flush=True
+    )
+    return ap, max(alone)
+
+
+def main() -> int:
+    if len(sys.argv) < 4:
+        raise SystemExit(__doc__)
+    trials, chosen = RecordedTrials(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[4:]
+    print("| fault | best source | the default rule | tracking | reported |")
+    results = {"clean": measure(trials, "clean", trials.trial("clean"))}
+    for severity in map(float, sys.argv[3].split(",")):
+        for fault in (each for suite in ("timing", "kitti-c") for each in SUITES[suite].specs("/lidar/points")):
+            if fault.type in chosen or not chosen:
+                name = f"{fault.type}-{severity:g}"
+                results[name] = measure(
+                    trials, name, trials.trial(name, fault.model_copy(update={"severity": severity}))
+                )
+    missed = [name for name, (ap, best) in results.items() if ap < best - MOST_BELOW_BEST]
+    print(
+        f"\nOver {MOST_BELOW_BEST} below the best source in {len(missed)} of {len(results)}: {', '.join(missed)}"
+    )
+    kept = results["delay-3"][0] / results["clean"][0] if "delay-3" in results else None
+    if kept is not None:
+        print(f"With the LiDAR 200 ms late, it keeps {kept:.1%} of its clean AP.")
+    return bool(missed or (kept is not None and kept < LEAST_KEPT))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

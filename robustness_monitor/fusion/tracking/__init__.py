@@ -1,0 +1,1 @@
+"""Fusion with a memory: tracks, late messages, and each source's delay and mount error."""

@@ -1,0 +1,86 @@
+"""The probability that a track is a real object, from what each source has lately said of it.
+
+Each source has a vote on each track, which a box or a miss renews and time wears off. A source that is away
+therefore neither lifts nor lowers a score.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from corruption_injector.geometry.transform import Floats
+from corruption_injector.kernels import kernel
+
+from ..readings import Indices
+from ..scene import Mask
+from ..weighting import MISSED, SUREST
+from .kalman import Tracks
+
+# A vote's columns. SAY weighs the three after it, and LONG_SAY the last, which is a mean over many frames.
+SAY, FOUND, SCORE, ODDS, LONG_SAY, LONG_SCORE, VOTE_COLUMNS = range(7)
+LONG_RATE = 0.2
+VOTE_MEMORY, CAMERA_MEMORY = 0.7, 2.0  # seconds
+NEAR_ENOUGH = 2.0  # metres: an object that may be further than this from its track is not there
+CLUES = (
+    *("constant", "score", "best score", "log-odds", "long score", "second source", "youth", "unseen"),
+    *("camera looked", "camera score", "camera long looked", "camera long score"),
+)
+# A logistic regression, by benchmarks/tracking_fit.py.
+WEIGHTS = np.array([-4.0, 1.0, 1.0, 2.0, 3.0, 0.5, -1.0, -1.0, -1.0, 2.5, -0.5, 1.5])
+_MISSED_ODDS = math.log(MISSED / (1 - MISSED))
+
+
+@kernel
+def cast_votes(votes: Floats, source: int, rows: Indices, scores: Floats, misses: Floats, say: float) -> None:
+    """`rows` were found with `scores`. `misses` say for each other track how far its absence counts."""
+    found = np.full(len(votes), -1.0)
+    for index in range(len(rows)):
+        found[rows[index]] = scores[index]
+    for row in range(len(votes)):
+        vote, is_found, score = votes[row, source], found[row] >= 0, max(found[row], 0.0)
+        rate, limited = 1.0 if is_found else misses[row], min(max(score, MISSED), SUREST)
+        odds = (math.log(limited / (1 - limited)) - _MISSED_ODDS) / 5
+        for column, value in ((SAY, 1.0), (FOUND, 1.0 * is_found), (SCORE, score), (ODDS, odds)):
+            vote[column] += rate * (say * value - vote[column])
+        vote[LONG_SAY] += LONG_RATE * rate * (say - vote[LONG_SAY])
+        vote[LONG_SCORE] += LONG_RATE * rate * (say * score - vote[LONG_SCORE])
+
+
+@kernel
+def clues(tracks: Tracks, votes: Floats, is_camera: Mask, credits: Floats) -> Floats:
+    """(tracks, CLUES). What one source alone has found counts as far as that source has credit."""
+    table = np.zeros((len(tracks), len(CLUES)))
+    solid, flat = np.empty(VOTE_COLUMNS), np.empty(VOTE_COLUMNS)
+    for row in range(len(tracks)):
+        own, best, most_found, most_say, all_found = votes[row], 0.0, 0.0, 1e-9, 0.0
+        for source in range(len(own)):
+            all_found += own[source, FOUND]
+            most_say = max(most_say, 0.0 if is_camera[source] else own[source, SAY])
+        solid[:], flat[:] = 0.0, 0.0
+        for source in range(len(own)):
+            support = min(all_found - own[source, FOUND], 1.0)
+            credit = 1.0 if is_camera[source] else credits[source] + (1 - credits[source]) * support
+            sums = flat if is_camera[source] else solid
+            for column in range(VOTE_COLUMNS):
+                sums[column] += own[source, column] * (1.0 if column in (SAY, LONG_SAY) else credit)
+            if not is_camera[source]:
+                best = max(best, credit * own[source, SCORE] / most_say)
+                most_found = max(most_found, credit * own[source, FOUND])
+        say, cameras, clue = solid[SAY] + 1e-9, max(flat[SAY], 1.0), table[row]
+        clue[0], clue[1], clue[2], clue[3] = 1.0, solid[SCORE] / say, best, solid[ODDS] / say
+        clue[4], clue[5] = solid[LONG_SCORE] / (solid[LONG_SAY] + 1e-9), min(solid[FOUND] - most_found, 1.0)
+        clue[6], clue[7] = 1 / math.sqrt(tracks[row]["hits"]), max(1 - most_found / most_say, 0.0)
+        clue[8], clue[9] = flat[SAY] / cameras, flat[SCORE] / cameras
+        clue[10], clue[11] = flat[LONG_SAY] / cameras, flat[LONG_SCORE] / cameras
+    return table
+
+
+def existence(tracks: Tracks, votes: Floats, is_camera: Mask, credits: Floats) -> Floats:
+    return np.asarray(expit(clues(tracks, votes, is_camera, credits) @ WEIGHTS))
+
+
+def presence(tracks: Tracks) -> Floats:
+    """The probability that a real object is about where its track is."""
+    variances = (tracks["covariance"][:, 0, 0] + tracks["covariance"][:, 1, 1]) / 2
+    return np.asarray(-np.expm1(-(NEAR_ENOUGH**2) / (2 * variances)))

@@ -1,0 +1,87 @@
+"""Each source's record: what it covers, how much it finds, and how much of that is borne out."""
+
+import math
+
+import numpy as np
+
+from corruption_injector.geometry.transform import Floats
+
+from ..readings import Indices
+from ..scene import ANY_CLASS, Mask
+from ..views import DIRECTIONS, MARGIN, MAX_CLASSES, SHRINK_TIME
+from .existence import FOUND, SAY, SCORE
+from .kalman import Tracks
+from .landmarks import SURE
+from .scans import SourceScan
+
+SURE_TRACK = 0.7
+OBJECTS_REMEMBERED = 15.0  # a running share fades over so many sure objects
+GHOST_SHARE = (0.25, 0.6)  # of unconfirmed objects, over which credit is lost
+MOVING = 0.8  # m/s
+
+
+class SourceRecords:
+    """What has been learnt of each source so far."""
+
+    def __init__(self, count: int) -> None:
+        self.heard = np.full(count, -np.inf)  # when each last had a scan
+        self.is_camera, self.is_frozen = np.zeros(count, bool), np.zeros(count, bool)
+        self.reliabilities, self.recalls, self.confirmed = np.ones(count), np.full(count, 0.8), np.ones(count)
+        self._fingerprints = np.zeros(count, np.int64)
+        self._reaches = np.zeros((count, len(DIRECTIONS)))
+        self._classes: list[frozenset[int]] = [frozenset()] * count
+
+    def copy(self) -> "SourceRecords":
+        twin = object.__new__(SourceRecords)
+        vars(twin).update({name: value.copy() for name, value in vars(self).items()})
+        return twin
+
+    @property
+    def credits(self) -> Floats:
+        """From 0 to 1: how far to believe what only this source sees. Ghosts are judged against the best."""
+        unconfirmed = self.confirmed[np.isfinite(self.heard)].max(initial=0) - self.confirmed
+        return np.minimum(np.maximum((GHOST_SHARE[1] - unconfirmed) / (GHOST_SHARE[1] - GHOST_SHARE[0]), 0), 1)
+
+    def hear(self, scan: SourceScan, time: float, tracks: Tracks) -> None:
+        """A repeat alone is no freeze, as a simulated robot that stands still repeats itself too."""
+        source, reading = scan.source, scan.reading
+        if reading.fingerprint != self._fingerprints[source] or not len(reading.scores):
+            self.is_frozen[source] = False
+        elif not self.is_frozen[source]:
+            sure = tracks[(tracks["score"] > SURE) & (tracks["hits"] > 1)]
+            blur = 5 * np.sqrt(sure["noise"][:, 0] + sure["noise"][:, 2]) - 0.5
+            self.is_frozen[source] = (np.hypot(*sure["passing"].T) > MOVING + np.maximum(blur, 0)).any()
+        if not reading.camera and len(reading.scores):
+            reach = self._reaches[source] * math.exp(-(time - self.heard[source]) / SHRINK_TIME)
+            extents = DIRECTIONS @ (reading.boxes[:, :2] - reading.origin[:2]).T
+            self._reaches[source] = np.maximum(reach, extents.max(axis=1))
+        if len(self._classes[source]) < MAX_CLASSES:
+            self._classes[source] = self._classes[source].union(scan.classes.tolist())
+        self.heard[source], self._fingerprints[source] = time, reading.fingerprint
+        self.is_camera[source], self.reliabilities[source] = bool(reading.camera), scan.reliability
+
+    def covers(self, scan: SourceScan, tracks: Tracks) -> Mask:
+        """By class, and for a 3D source by the hull of all that it has reported."""
+        known = self._classes[scan.source]
+        is_covered = np.array([ANY_CLASS in known or each in known for each in tracks["kind"].tolist()], bool)
+        if not scan.reading.camera:
+            extents = (tracks["box"][:, :2] - scan.reading.origin[:2]) @ DIRECTIONS.T
+            is_covered &= (extents < self._reaches[scan.source] + MARGIN).all(axis=1)
+        return is_covered
+
+    def weigh_misses(self, source: int, tracks: Tracks, in_view: Mask, found: Indices) -> float:
+        """How far this scan's misses count: as far as it has found the sure tracks, now and lately."""
+        is_expected = in_view & (tracks["score"] > SURE_TRACK)
+        expected, hits = np.count_nonzero(is_expected), np.count_nonzero(is_expected[found])
+        usual = self.recalls[source]
+        self.recalls[source] = (hits + OBJECTS_REMEMBERED * usual) / (expected + OBJECTS_REMEMBERED)
+        return float((hits + usual) / (expected + 1)) ** 2
+
+    def confirm(self, source: int, tracks: Tracks, votes: Floats) -> None:
+        """A sure box is borne out by another source, or by lasting unless two others have missed it."""
+        own = votes[:, source]
+        is_sure = (own[:, SCORE] > SURE * own[:, SAY]) & (own[:, FOUND] > 0.99 * own[:, SAY])
+        others = (votes.sum(axis=1) - own)[is_sure]
+        is_borne_out = (others[:, FOUND] > 0.2) | ((tracks["hits"][is_sure] > 2) & (others[:, SAY] < 1.2))
+        usual = OBJECTS_REMEMBERED * self.confirmed[source]
+        self.confirmed[source] = (np.count_nonzero(is_borne_out) + usual) / (len(others) + OBJECTS_REMEMBERED)

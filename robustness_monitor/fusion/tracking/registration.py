@@ -1,0 +1,74 @@
+"""The error of one source against another, by a running search over a grid of errors.
+
+Each error on the grid keeps the evidence for it. None falls further behind the best than the price of a
+sudden change, so that a clear fault is found in its first frame, and a faint one as its evidence adds up.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from corruption_injector.geometry.transform import Floats
+
+from .landmarks import AHEAD, DELAY, LEFT, Landmarks, fits
+
+LONGEST_DELAY = 1.0  # seconds
+# In log-likelihood: the price of a change, and that of each part of an error, once and in each frame.
+CHANGE = 6.0
+PRICES = np.array([2.0, 2.5, 3.0, 3.0, 3.0])
+RENT = 0.015  # as a share of the frame's best fit
+MEMORY = 3.0  # seconds
+RIVAL = 1.5  # another explanation within this of the best leaves it in doubt
+
+
+def _steps(step: float, most: float) -> Floats:
+    count = round(most / step)
+    return step * np.delete(np.arange(-count, count + 1), count)
+
+
+_AXES = (
+    _steps(0.025, LONGEST_DELAY),
+    np.radians(_steps(0.25, 8)),
+    _steps(0.15, 3),
+    _steps(0.15, 3),
+    _steps(0.15, 1.5),
+)
+_LINES = np.vstack([np.outer(steps, np.eye(5)[axis]) for axis, steps in enumerate(_AXES)])
+_DIAGONALS = np.array([(0, 0, ahead, left, 0) for ahead in _steps(0.5, 2.5) for left in _steps(0.5, 2.5)])
+_FIXED = np.vstack([np.zeros(5), _LINES, _DIAGONALS])
+_OFF_LINE = _LINES == 0
+_FIXED_PRICES = (_FIXED != 0) @ PRICES
+NO_ERROR = np.zeros(5)
+
+
+class Registration(NamedTuple):
+    """What is known of the error between two sources."""
+
+    evidence: Floats = np.zeros(len(_FIXED) + len(_LINES))
+    error: Floats = NO_ERROR
+    is_clear: bool = True  # else a delay and a shift explain it about as well
+    time: float = -math.inf
+
+    def updated(self, first: list[Landmarks], second: list[Landmarks], time: float) -> "Registration":
+        """An error of several parts is reached by the lines through the best so far."""
+        errors, prices = _FIXED, _FIXED_PRICES
+        if self.error.any():
+            errors = np.vstack([_FIXED, _LINES + _OFF_LINE * self.error])
+            prices = (errors != 0) @ PRICES
+        fit = fits(first, second, errors)
+        if not (best_fit := fit.max()):
+            return self
+        kept = math.exp(-min(time - self.time, 0.2) / MEMORY)
+        sums = kept * self.evidence[: len(errors)] + fit - (RENT * best_fit / PRICES[0]) * prices
+        standings = sums - prices
+        best = int(standings.argmax())
+        error = errors[best]
+        evidence = np.full(len(self.evidence), -CHANGE)
+        evidence[: len(errors)] = np.maximum(sums - sums.max(), -CHANGE)
+        is_clear = True
+        if error[DELAY] or error[AHEAD] or error[LEFT]:
+            is_rival = (errors[:, DELAY] != 0) != bool(error[DELAY])
+            is_rival &= errors[:, AHEAD : LEFT + 1].any(axis=1) == bool(error[DELAY])
+            is_clear = bool(sums[is_rival].max(initial=-np.inf) < sums[best] - RIVAL)
+        return Registration(evidence, error, is_clear, time)
