@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from corruption_injector.geometry.transform import Transform
 from robustness_monitor.fusion.folders import ResultSource
 from robustness_monitor.fusion.readings import PinholeView
 from robustness_monitor.fusion.scene import in_image
@@ -25,12 +26,26 @@ def frozen(source: ResultSource, camera: PinholeView) -> Frames:
     return dict.fromkeys(source.frames, source.frames[min(source.frames)])
 
 
-def late(source: ResultSource, camera: PinholeView) -> Frames:
+def late(source: ResultSource, camera: PinholeView, frames: int = LATE_FRAMES) -> Frames:
     """Under fresh stamps, since a file has none but its name."""
-    frames = source.frames
-    return {
-        number + LATE_FRAMES: found for number, found in frames.items() if number + LATE_FRAMES <= max(frames)
-    }
+    last = max(source.frames)
+    return {number + frames: found for number, found in source.frames.items() if number + frames <= last}
+
+
+def turned(source: ResultSource, camera: PinholeView, degrees: float) -> Frames:
+    """Its objects move to the left, about the camera."""
+    angle = np.radians(degrees)
+    rotation, lens = Transform.from_yaw(angle).rotation, camera.projection[:, :3]
+    warp = lens @ rotation @ np.linalg.inv(lens)
+
+    def turn(found: ObjectTable) -> ObjectTable:
+        if not source.is_camera:
+            boxes = np.hstack([found.boxes[:, :3] @ rotation.T, found.boxes[:, 3:] + (0, 0, 0, angle)])
+            return replace(found, boxes=boxes)
+        corners = found.image_boxes.reshape(-1, 2) @ warp[:, :2].T + warp[:, 2]
+        return replace(found, image_boxes=(corners[:, :2] / corners[:, 2:]).reshape(-1, 4))
+
+    return {number: turn(found) for number, found in source.frames.items()}
 
 
 def shifted(source: ResultSource, camera: PinholeView, forward: float, left: float) -> Frames:

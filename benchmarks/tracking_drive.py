@@ -8,25 +8,59 @@ run takes a tenth of the time. SEVERITIES are such as 3,5. Figures are the monit
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from recorded_trials import RecordedTrial, RecordedTrials
+from tracking_truth import Judged, calibration, judge
 
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.objects import Objects
 from corruption_injector.runtime.loop import as_recorded, run
 from robustness_monitor.experiments.suites import SUITES
+from robustness_monitor.fusion.fuser import Fusion
 from robustness_monitor.fusion.loop import FUSED, WEIGHTS, FusionLoop
 from robustness_monitor.fusion.names import TRACKING
 from robustness_monitor.fusion.settings import FusionSettings
 from robustness_monitor.fusion.weights import FusionReport
+from robustness_monitor.scoring.matching import Rules
+from robustness_monitor.scoring.object_table import ObjectTable
 
 MOST_BELOW_BEST, LEAST_KEPT = 0.02, 0.95
 
 
-def tracked(trial: RecordedTrial) -> list[Message]:
+def tracking_loop(trial: RecordedTrial) -> FusionLoop:
     sources = [each for each in trial.cell.producers if each.topic != FUSED.topic]
     topics, sensors = ({each.name: getattr(each, name) for each in sources} for name in ("topic", "sensors"))
-    return list(run(as_recorded(trial.fed), FusionLoop(FusionSettings(topics, sensors, rule=TRACKING))))
+    return FusionLoop(FusionSettings(topics, sensors, rule=TRACKING))
+
+
+def tracked(trial: RecordedTrial) -> list[Message]:
+    return list(run(as_recorded(trial.fed), tracking_loop(trial)))
+
+
+def judged_outputs(trial: RecordedTrial, loop: FusionLoop) -> Iterator[tuple[int, Judged]]:
+    """Each as it is published, with its stamp. Objects count within the monitor's range."""
+    truth = (Objects.decode(each.data) for each in trial.scored if each.topic == "/labels")
+    labels = {
+        each.header.stamp: ObjectTable.of(each.classes, boxes=np.pad(each.boxes.centers, ((0, 0), (0, 4))))
+        for each in truth
+    }
+    for message in run(as_recorded(trial.fed), loop):
+        if (
+            message.stream is FUSED
+            and (stamp := (found := Objects.decode(message.data)).header.stamp) in labels
+        ):
+            fusion = replace(
+                Fusion.of_nothing(0),
+                classes=found.classes,
+                scores=found.scores,
+                boxes=found.boxes.centers,
+                covariances=found.covariances,
+            )
+            yield stamp, judge(fusion, labels[stamp], np.hypot(*fusion.boxes[:, :2].T) < Rules.max_range)
 
 
 def usual_errors(outputs: list[Message]) -> str:
@@ -74,6 +108,9 @@ def main() -> int:
     print(
         f"\nOver {MOST_BELOW_BEST} below the best source in {len(missed)} of {len(results)}: {', '.join(missed)}"
     )
+    clean = trials.trial("clean")
+    coverage, ece = calibration([each for _, each in judged_outputs(clean, tracking_loop(clean))])
+    print(f"Clean, the 95% ellipse holds the truth {coverage:.1%} of the time, and the ECE is {ece:.3f}.")
     kept = results["delay-3"][0] / results["clean"][0] if "delay-3" in results else None
     if kept is not None:
         print(f"With the LiDAR 200 ms late, it keeps {kept:.1%} of its clean AP.")

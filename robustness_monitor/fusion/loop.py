@@ -55,9 +55,9 @@ class FusionLoop(Component):
         self.settings, self._names = settings, list(settings.sources)
         self.problems: dict[str, str] = {}  # the latest of each kind, for the driver to show and clear
         tracks = settings.rule == TRACKING
-        self._fuser = TrackerIntake(settings, self.rig) if tracks else Fuser(self._names, settings.rule)
+        self.fuser = TrackerIntake(settings, self.rig) if tracks else Fuser(self._names, settings.rule)
         self._placer = Placer(self.rig, settings.frame, settings.camera_infos)
-        self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline, shuns_future=tracks)
+        self._pacer: Pacer[SourceMessage] = Pacer(len(self._names), settings.deadline, tracks=tracks)
         self._timeline, self._reported = Timeline(), 0
         self._health: dict[str, tuple[int, float]] = {}  # by topic: when it was reported, and its reliability
         self._scales = [deque([ScoreScale.PROBABILITIES], SCALE_LASTS) for _ in self._names]
@@ -124,8 +124,8 @@ class FusionLoop(Component):
         if self._timeline.advance(clock):
             self._pacer.restart()
             self.rig.restart()
-            if isinstance(self._fuser, TrackerIntake):
-                self._fuser.restart()
+            if isinstance(self.fuser, TrackerIntake):
+                self.fuser.restart()
 
     def _take_source(self, message: Message) -> None:
         topic, msgtype, data = message.topic, message.msgtype, message.data
@@ -141,8 +141,8 @@ class FusionLoop(Component):
         said = SourceMessage(topic, objects, rows, [self._class_map.get(name, name) for name in names], scores)
         arrival = Arrival(message.time, objects.header.stamp or message.time, said)
         self._pacer.add(source, arrival)
-        if isinstance(self._fuser, TrackerIntake):
-            self._fuser.add(source, arrival, float(self._reliabilities()[source]))
+        if isinstance(self.fuser, TrackerIntake):
+            self.fuser.add(source, arrival, float(self._reliabilities()[source]))
 
     def _take_health(self, message: Message) -> None:
         sensors = HealthReport.decode(message.data).sensors
@@ -152,11 +152,11 @@ class FusionLoop(Component):
             self.problems[missing] = f"{message.topic} says nothing of {missing}. Check --depends."
 
     def _fuse(self, stamp: int | None, clock: int) -> list[Message]:
-        if isinstance(self._fuser, TrackerIntake):
-            (fusion, frame, to_frame, _), absences = self._track(self._fuser, stamp, clock)
+        if isinstance(self.fuser, TrackerIntake):
+            (fusion, frame, to_frame, _), absences = self._track(self.fuser, stamp, clock)
         else:
             readings, absences = self._readings(stamp, clock)
-            fusion = self._fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
+            fusion = self.fuser.fuse(self._timeline.elapsed, readings, self._reliabilities())
             frame, to_frame = self._placer.frame or "", self._placer.level
         self._reported = self._timeline.elapsed
         stamp = stamp if any(standing.trust for standing in fusion.standings) else None

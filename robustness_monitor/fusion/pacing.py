@@ -52,9 +52,12 @@ class Pacer(Generic[Value]):
     Only those are waited for, so a dead or late source does not delay the rest for long.
     """
 
-    def __init__(self, count: int, deadline: int, *, shuns_future: bool = False) -> None:
-        """With `shuns_future`, a source whose stamps run ahead of the clock is in step only if all do."""
-        self._shuns_future = shuns_future
+    def __init__(self, count: int, deadline: int, *, tracks: bool = False) -> None:
+        """A fusion that `tracks` needs no message of the first source, so that sets the pace only if it is sound.
+
+        It does not if its stamps run ahead of the clock, or if it is slower than both 10 Hz and another.
+        """
+        self._tracks = tracks
         self._queues: list[_Queue[Value]] = [_Queue() for _ in range(count)]
         self._deadline = deadline
         self._last: int | None = None
@@ -99,6 +102,8 @@ class Pacer(Generic[Value]):
 
     def _next(self, alive: Sequence[_Queue[Value]]) -> FusionMoment | None:
         promptest, period = _promptest(alive), next(queue.period for queue in self._queues if queue.arrivals)
+        if self._tracks and period > 1.5 * (pace := max(min(queue.period for queue in alive), USUAL_PERIOD)):
+            period = pace
         fresh = [[each for each in queue.arrivals if self._is_in_step(each, promptest)] for queue in alive]
         newest = max(each[-1].stamp for each in fresh if each)
         if self._last is not None and newest < self._last - max(2 * period, SILENT_AFTER):
@@ -142,7 +147,7 @@ class Pacer(Generic[Value]):
 
     def _is_in_step(self, arrival: Arrival[Value], promptest: int) -> bool:
         latency = arrival.time - arrival.stamp
-        if self._shuns_future and latency < -CLOCK_SLACK <= promptest:
+        if self._tracks and latency < -CLOCK_SLACK <= promptest:
             return False
         return abs(latency - promptest) <= self._deadline
 

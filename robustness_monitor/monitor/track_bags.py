@@ -74,6 +74,4 @@ def _fill(
         log.cause = log.cause or f"{settings.labels} has no messages"
     notes += [f"{counted(count, 'frames', 'were')} not scored: {cause}." for cause, count in left_out.items()]
     if unanswered:
-        notes.append(
-            f"{unanswered} of {len(log.frames)} frames have no answer, so all is missed there."
-        )
+        notes.append(f"{unanswered} of {len(log.frames)} frames have no answer, so all is missed there.")

@@ -23,8 +23,9 @@ SILENT_AFTER = 1.0
 METRES = np.array([8.0, 20.0, 1.0, 1.0, 1.0])
 PLAIN_ERROR = 0.3  # metres
 # What speaks against an anchor. Each other source that it puts plainly in the wrong costs 1.
-FORESIGHT = 0.6  # another would tell of the future
-JUMP = 0.25  # the tracks side with the other
+FORESIGHT = 0.9  # another would tell of the future
+TESTIMONY = np.array([0.5, 0.3])  # the tracks as the error began, and third sources, side with the other
+MOST_TESTIMONY = 8.0  # log-odds
 SILENCE, ILLNESS, DOUBT, CHANGE, ORDER = 0.7, 0.9, 0.5, 0.05, 0.01
 
 
@@ -37,11 +38,13 @@ class Alignment:
         self.are_clear = np.ones(count, bool)
         self._recent: list[list[Landmarks]] = [[] for _ in range(count)]
         self._pairs: dict[tuple[int, int], Registration] = {}
+        self._sides: dict[tuple[int, int], tuple[float, float]] = {}  # testimony for the first of a pair
 
     def copy(self) -> "Alignment":
         """`update` replaces what it changes, so the parts can be shared."""
         twin = object.__new__(Alignment)
         vars(twin).update(vars(self), _recent=self._recent.copy(), _pairs=self._pairs.copy())
+        twin._sides = self._sides.copy()
         return twin
 
     def update(self, time: float, scans: Sequence[SourceScan], tracks: Tracks, doubts: Floats) -> None:
@@ -61,10 +64,9 @@ class Alignment:
             older, newer = sorted((heard[first].time, heard[second].time))
             is_ours = not heard[first].camera and (heard[second].camera or first < second)
             if is_ours and newer == time and newer - older <= TOGETHER:
-                known = self._pairs.get((first, second), Registration())
-                self._pairs[first, second] = known.updated(self._recent[first], self._recent[second], time)
+                self._register(first, second, tracks, time)
         costs = {
-            source: self._cost(source, heard, tracks, time) + doubts[source]
+            source: self._cost(source, heard, time) + doubts[source]
             for source, newest in heard.items()
             if not newest.camera
         }
@@ -85,18 +87,37 @@ class Alignment:
             return 0 - known.error, known.is_clear
         return NO_ERROR, True
 
-    def _cost(self, anchor: int, heard: dict[int, Landmarks], tracks: Tracks, time: float) -> float:
-        own = heard[anchor]
-        cost = ORDER * anchor + CHANGE * (anchor != self.anchor) + SILENCE * (time - own.time > SILENT_AFTER)
-        for source, other in heard.items():
-            error = self._between(anchor, source)[0]
-            if not error.any():
-                continue
-            size = min(float(np.abs(error) @ METRES) / PLAIN_ERROR, 1)
-            cost += size * (1 + FORESIGHT * (error[DELAY] < 0))
-            if not (other.camera or error[DELAY]) and time - min(own.time, other.time) <= TOGETHER:
-                expected = [foreseen(tracks, time)]
-                ours = np.diff(fits(expected, [own], np.array([NO_ERROR, -error])))[0]
-                theirs = np.diff(fits(expected, [other], np.array([NO_ERROR, error])))[0]
-                cost += size * JUMP * math.tanh((ours - theirs) / 2)
+    def _register(self, first: int, second: int, tracks: Tracks, time: float) -> None:
+        """Update the error between two sources, and the testimony on which of them is right."""
+        before = self._pairs.get((first, second), Registration())
+        after = self._pairs[first, second] = before.updated(self._recent[first], self._recent[second], time)
+        if not after.error.any():
+            self._sides.pop((first, second), None)
+        elif not self._recent[second][-1].camera:
+            by_tracks, by_others = self._sides.get((first, second), (0.0, 0.0))
+            if not before.error.any():  # later, the tracks only echo the anchor
+                by_tracks = self._testimony([foreseen(tracks, time)], first, second)
+            for source, recent in enumerate(self._recent):
+                if source not in (first, second) and recent and time - recent[-1].time <= TOGETHER:
+                    by_others += self._testimony(recent, first, second)
+            self._sides[first, second] = by_tracks, min(max(by_others, -MOST_TESTIMONY), MOST_TESTIMONY)
+
+    def _testimony(self, witness: list[Landmarks], first: int, second: int) -> float:
+        """The log-odds that of two 3D sources the first is right, by which of them the witness fits as it is."""
+        error, odds = self._pairs[first, second].error, 0.0
+        for source, sign in ((first, 1), (second, -1)):
+            as_seen, as_moved = fits(self._recent[source], witness, np.array([NO_ERROR, sign * error]))
+            odds += sign * float(as_seen - as_moved) / 2
+        return odds
+
+    def _cost(self, anchor: int, heard: dict[int, Landmarks], time: float) -> float:
+        is_silent = time - heard[anchor].time > SILENT_AFTER
+        cost = ORDER * anchor + CHANGE * (anchor != self.anchor) + SILENCE * is_silent
+        for source in heard:
+            error, is_clear = self._between(anchor, source)
+            if error.any():
+                sides = (self._sides.get(pair, (0, 0)) for pair in ((source, anchor), (anchor, source)))
+                blame = float(np.tanh(np.subtract(*sides) / 3) @ TESTIMONY)
+                blame += FORESIGHT * (error[DELAY] < 0) * (1 if is_clear else 0.2)
+                cost += min(float(np.abs(error) @ METRES) / PLAIN_ERROR, 1) * (1 + blame)
         return cost

@@ -20,25 +20,34 @@ from .kalman import Tracks
 # A vote's columns. SAY weighs the three after it, and LONG_SAY the last, which is a mean over many frames.
 SAY, FOUND, SCORE, ODDS, LONG_SAY, LONG_SCORE, VOTE_COLUMNS = range(7)
 LONG_RATE = 0.2
+CAMERA_SUPPORT = 0.3  # a false box often lines up with some real object in an image
+LEAST_SAY = 0.02  # so that a score fades when no source has a say
 VOTE_MEMORY, CAMERA_MEMORY = 0.7, 2.0  # seconds
 NEAR_ENOUGH = 2.0  # metres: an object that may be further than this from its track is not there
 CLUES = (
     *("constant", "score", "best score", "log-odds", "long score", "second source", "youth", "unseen"),
-    *("camera looked", "camera score", "camera long looked", "camera long score"),
+    *("camera looked", "camera score", "camera long looked", "camera long score", "best long score"),
 )
 # A logistic regression, by benchmarks/tracking_fit.py.
-WEIGHTS = np.array([-4.0, 1.0, 1.0, 2.0, 3.0, 0.5, -1.0, -1.0, -1.0, 2.5, -0.5, 1.5])
+WEIGHTS = np.array([-1.38, 0.4, 0.4, 0.4, 3.91, 0.4, -4.34, -0.4, -2.48, 3.39, -0.69, 4.22, 0.9])
 _MISSED_ODDS = math.log(MISSED / (1 - MISSED))
 
 
 @kernel
 def cast_votes(votes: Floats, source: int, rows: Indices, scores: Floats, misses: Floats, say: float) -> None:
-    """`rows` were found with `scores`. `misses` say for each other track how far its absence counts."""
+    """`rows` were found with `scores`. `misses` say for each other track how far its absence counts.
+
+    A miss below 0 is of a track that has left the source's view, which takes its vote back.
+    """
     found = np.full(len(votes), -1.0)
     for index in range(len(rows)):
         found[rows[index]] = scores[index]
     for row in range(len(votes)):
         vote, is_found, score = votes[row, source], found[row] >= 0, max(found[row], 0.0)
+        if misses[row] < 0 and not is_found:
+            for column in range(VOTE_COLUMNS):
+                vote[column] *= 0.3
+            continue
         rate, limited = 1.0 if is_found else misses[row], min(max(score, MISSED), SUREST)
         odds = (math.log(limited / (1 - limited)) - _MISSED_ODDS) / 5
         for column, value in ((SAY, 1.0), (FOUND, 1.0 * is_found), (SCORE, score), (ODDS, odds)):
@@ -53,9 +62,11 @@ def clues(tracks: Tracks, votes: Floats, is_camera: Mask, credits: Floats) -> Fl
     table = np.zeros((len(tracks), len(CLUES)))
     solid, flat = np.empty(VOTE_COLUMNS), np.empty(VOTE_COLUMNS)
     for row in range(len(tracks)):
-        own, best, most_found, most_say, all_found = votes[row], 0.0, 0.0, 1e-9, 0.0
+        own, best, most_found, most_say, all_found = votes[row], 0.0, 0.0, LEAST_SAY, 0.0
+        best_long, most_long_say = 0.0, LEAST_SAY
         for source in range(len(own)):
-            all_found += own[source, FOUND]
+            most_long_say = max(most_long_say, 0.0 if is_camera[source] else own[source, LONG_SAY])
+            all_found += own[source, FOUND] * (CAMERA_SUPPORT if is_camera[source] else 1.0)
             most_say = max(most_say, 0.0 if is_camera[source] else own[source, SAY])
         solid[:], flat[:] = 0.0, 0.0
         for source in range(len(own)):
@@ -66,13 +77,19 @@ def clues(tracks: Tracks, votes: Floats, is_camera: Mask, credits: Floats) -> Fl
                 sums[column] += own[source, column] * (1.0 if column in (SAY, LONG_SAY) else credit)
             if not is_camera[source]:
                 best = max(best, credit * own[source, SCORE] / most_say)
+                long_say = max(own[source, LONG_SAY], 0.5 * most_long_say)
+                best_long = max(best_long, credit * own[source, LONG_SCORE] / long_say)
                 most_found = max(most_found, credit * own[source, FOUND])
-        say, cameras, clue = solid[SAY] + 1e-9, max(flat[SAY], 1.0), table[row]
+        say, cameras, clue = solid[SAY] + LEAST_SAY, max(flat[SAY], 1.0), table[row]
         clue[0], clue[1], clue[2], clue[3] = 1.0, solid[SCORE] / say, best, solid[ODDS] / say
-        clue[4], clue[5] = solid[LONG_SCORE] / (solid[LONG_SAY] + 1e-9), min(solid[FOUND] - most_found, 1.0)
+        clue[4], clue[5] = (
+            solid[LONG_SCORE] / (solid[LONG_SAY] + LEAST_SAY * LONG_RATE),
+            min(solid[FOUND] - most_found, 1.0),
+        )
         clue[6], clue[7] = 1 / math.sqrt(tracks[row]["hits"]), max(1 - most_found / most_say, 0.0)
         clue[8], clue[9] = flat[SAY] / cameras, flat[SCORE] / cameras
         clue[10], clue[11] = flat[LONG_SAY] / cameras, flat[LONG_SCORE] / cameras
+        clue[12] = best_long
     return table
 
 

@@ -45,7 +45,7 @@ class TrackerIntake:
     def __init__(self, settings: FusionSettings, rig: Rig) -> None:
         count = len(settings.sources)
         self._rig, self._frame, self._topic = rig, settings.frame, next(iter(settings.sources.values()))
-        self._tracker = Tracker(count)
+        self.tracker = Tracker(count)
         # Errors of mount and time are found in the vehicle's axes, even if the output is in the world's.
         self._named, self._own = (Placer(rig, each, settings.camera_infos) for each in (settings.frame, None))
         self._waiting: list[deque[_Waiting]] = [deque(maxlen=MESSAGES_KEPT) for _ in range(count)]
@@ -57,7 +57,7 @@ class TrackerIntake:
 
     def restart(self) -> None:
         """After the clock jumps back."""
-        self._tracker.restart()
+        self.tracker.restart()
         for queue in (*self._waiting, *self._latencies):
             queue.clear()
         self._last = None
@@ -77,7 +77,7 @@ class TrackerIntake:
         axes = placer.frame, self._world(placer.frame)
         has_jumped_back = self._last is not None and stamp < self._last - SILENT_AFTER
         if has_jumped_back or axes != self._axes:
-            self._tracker.restart()
+            self.tracker.restart()
         self._last, self._axes = stamp, axes
         poses = {stamp: self._pose(placer, axes[1], stamp)}
         for source, queue in enumerate(self._waiting):
@@ -91,7 +91,7 @@ class TrackerIntake:
                 if each.stamp not in poses:
                     poses[each.stamp] = self._pose(placer, axes[1], each.stamp)
                 self._place(placer, source, each, poses[each.stamp])
-        fusion = self._tracker.fuse(stamp, poses[stamp])
+        fusion = self.tracker.fuse(stamp, poses[stamp])
         fusion = replace(fusion, standings=[self._timed(*each) for each in enumerate(fusion.standings)])
         frame, to_frame = self._frame or placer.frame or "", placer.level
         if placer.frame not in (None, frame):
@@ -112,7 +112,7 @@ class TrackerIntake:
             self._unplaced[source] = str(error)
         else:
             self._unplaced.pop(source, None)
-            self._tracker.add(SourceScan(source, reading, pose, waiting.reliability))
+            self.tracker.add(SourceScan(source, reading, pose, waiting.reliability))
 
     def _world(self, frame: str | None) -> str | None:
         """The nearest frame that stands still: odom before map, which may jump."""

@@ -52,8 +52,8 @@ class Landmarks(NamedTuple):
             own, height = table[: len(rows)], bottom - top
             own[:, X], own[:, Y], own[:, Z] = (left + right) / 2, (top + bottom) / 2, height
             own[:, XX] = (IMAGE_SIGMA * np.maximum(right - left, height) + 1) ** 2
-            own[:, YY] = (IMAGE_SIGMA * height + 1) ** 2
-            own[:, ZZ] = 3 * own[:, YY]
+            # Looser, since an object is lower in the image than the outline of its 3D box.
+            own[:, YY], own[:, ZZ] = (2.5 * IMAGE_SIGMA * height + 1) ** 2, (8 * IMAGE_SIGMA * height + 1) ** 2
         else:
             rows = _nearest(boxes, is_sure)
             own = table[: len(rows)]

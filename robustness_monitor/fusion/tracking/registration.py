@@ -11,7 +11,7 @@ import numpy as np
 
 from corruption_injector.geometry.transform import Floats
 
-from .landmarks import AHEAD, DELAY, LEFT, Landmarks, fits
+from .landmarks import AHEAD, DELAY, Landmarks, fits
 
 LONGEST_DELAY = 1.0  # seconds
 # In log-likelihood: the price of a change, and that of each part of an error, once and in each frame.
@@ -19,7 +19,7 @@ CHANGE = 6.0
 PRICES = np.array([2.0, 2.5, 3.0, 3.0, 3.0])
 RENT = 0.015  # as a share of the frame's best fit
 MEMORY = 3.0  # seconds
-RIVAL = 1.5  # another explanation within this of the best leaves it in doubt
+CLEAR_LEAD = 3.0
 
 
 def _steps(step: float, most: float) -> Floats:
@@ -38,6 +38,8 @@ _LINES = np.vstack([np.outer(steps, np.eye(5)[axis]) for axis, steps in enumerat
 _DIAGONALS = np.array([(0, 0, ahead, left, 0) for ahead in _steps(0.5, 2.5) for left in _steps(0.5, 2.5)])
 _FIXED = np.vstack([np.zeros(5), _LINES, _DIAGONALS])
 _OFF_LINE = _LINES == 0
+# A delay and a shift ahead look alike, so each is tried in place of the other.
+_OFF_LINE[np.ix_(~_OFF_LINE[:, [DELAY, AHEAD]].all(axis=1), [DELAY, AHEAD])] = False
 _FIXED_PRICES = (_FIXED != 0) @ PRICES
 NO_ERROR = np.zeros(5)
 
@@ -47,11 +49,18 @@ class Registration(NamedTuple):
 
     evidence: Floats = np.zeros(len(_FIXED) + len(_LINES))
     error: Floats = NO_ERROR
-    is_clear: bool = True  # else a delay and a shift explain it about as well
+    lead: float = 0.0  # of a delay over any shift, or of a shift over any delay, in recent frames
     time: float = -math.inf
+
+    @property
+    def is_clear(self) -> bool:
+        """Among parked cars at a steady speed, a delay and a shift explain the same."""
+        return self.lead > CLEAR_LEAD or not self.error[[DELAY, AHEAD]].any()
 
     def updated(self, first: list[Landmarks], second: list[Landmarks], time: float) -> "Registration":
         """An error of several parts is reached by the lines through the best so far."""
+        if not (len(first[-1].boxes) and len(second[-1].boxes)):
+            return self
         errors, prices = _FIXED, _FIXED_PRICES
         if self.error.any():
             errors = np.vstack([_FIXED, _LINES + _OFF_LINE * self.error])
@@ -66,9 +75,8 @@ class Registration(NamedTuple):
         error = errors[best]
         evidence = np.full(len(self.evidence), -CHANGE)
         evidence[: len(errors)] = np.maximum(sums - sums.max(), -CHANGE)
-        is_clear = True
-        if error[DELAY] or error[AHEAD] or error[LEFT]:
-            is_rival = (errors[:, DELAY] != 0) != bool(error[DELAY])
-            is_rival &= errors[:, AHEAD : LEFT + 1].any(axis=1) == bool(error[DELAY])
-            is_clear = bool(sums[is_rival].max(initial=-np.inf) < sums[best] - RIVAL)
-        return Registration(evidence, error, is_clear, time)
+        lead = 0.0
+        if error[DELAY] or error[AHEAD]:
+            is_rival = errors[:, AHEAD if error[DELAY] else DELAY] != 0
+            lead = max(kept * self.lead + fit[best] - fit[is_rival].max(), 0)
+        return Registration(evidence, error, lead, time)

@@ -17,7 +17,7 @@ from ..readings import MAX_OBJECTS, Indices, PinholeView
 from ..scene import ANY_CLASS, Mask, in_image
 from . import kalman
 from .alignment import DOUBT, ILLNESS, Alignment
-from .existence import CAMERA_MEMORY, FOUND, SCORE, VOTE_COLUMNS, VOTE_MEMORY, cast_votes, existence
+from .existence import CAMERA_MEMORY, SCORE, VOTE_COLUMNS, VOTE_MEMORY, cast_votes, existence
 from .kalman import TRACK, UNKNOWN, Tracks
 from .landmarks import AHEAD, DELAY, SURE, TURN, is_whole
 from .record import SourceRecords
@@ -25,13 +25,13 @@ from .registration import LONGEST_DELAY
 from .scans import SourceScan
 
 # Process noise, as `kalman.predict` takes it. Without tf, it covers the vehicle's own turning and pitching.
-DRIFTS_IN_WORLD = np.array([1.0, 0.01, 1e-5, 1e-3, 0.01])
-DRIFTS_ON_VEHICLE = np.array([4.0, 0.01, 4e-5, 1e-3, 0.01])
+DRIFTS_IN_WORLD = np.array([1.0, 0.02, 2e-5, 0.01, 0.01])
+DRIFTS_ON_VEHICLE = np.array([6.0, 0.05, 2e-4, 0.01, 0.015])
 SPEED_SIGMA = 7.0  # m/s, of a new track
 LONGEST_UNSEEN, LONGEST_MISSED, LEAST_SCORE = 1.5, 0.55, 0.01
 MAX_TRACKS = 2 * MAX_OBJECTS
 LEAST_IOU = 0.3
-BEARING_SIGMA = (0.1, 0.002)  # of a camera's box across its line of sight: metres, and metres per metre
+BEARING_SIGMA = (0.04, 0.0008)  # of a camera's box across its line of sight: metres, and metres per metre
 # A corrected source's variances are multiplied by this. If its error is in doubt, by the square of it.
 CORRECTED = 4.0
 HALF_SAY_DELAY = 0.25  # seconds
@@ -84,7 +84,7 @@ class TrackerState:
         delays = alignment.errors[:, DELAY]
         trusts = np.maximum(records.reliabilities, LEAST_TRUST) / (1 + (delays / HALF_SAY_DELAY) ** 2)
         state.trusts = (
-            trusts * np.where(records.is_camera, credits, np.maximum(credits, 0.3)) * ~records.is_frozen
+            trusts * np.where(records.is_camera, credits, np.maximum(credits, 0.15)) * ~records.is_frozen
         )
         is_blind = not (~records.is_camera & ~records.is_frozen & (records.heard > time - LIFT_AFTER)).any()
         for scan in sorted(
@@ -112,10 +112,10 @@ class TrackerState:
             boxes[:, :3] = fix.apply(boxes[:, :3])
             boxes[:, 6] += np.arctan2(fix.rotation[1, 0], fix.rotation[0, 0])
         rows, found = _assigned(kalman.pair_gains(self.tracks, boxes, noises, scan.classes, scores, age))
-        in_view = self.records.covers(scan, self.tracks) | (self.votes[:, source, FOUND] > 0)
+        in_view = self.records.covers(scan, self.tracks)
         weight = self.records.weigh_misses(source, self.tracks, in_view, rows)
         misses = np.zeros(len(in_view) + len(boxes) - len(found))
-        misses[: len(in_view)] = weight * in_view
+        misses[: len(in_view)] = np.where(in_view, weight, -1)
         if len(found) < len(boxes):
             is_new = np.ones(len(boxes), bool)
             is_new[found] = False

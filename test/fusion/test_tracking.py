@@ -1,0 +1,203 @@
+"""The tracker, on made-up streets whose truth is known."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from samples import SECOND
+
+from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
+from corruption_injector.geometry.transform import Transform
+from robustness_monitor.fusion.readings import PinholeView, Reading
+from robustness_monitor.fusion.scene import in_image
+from robustness_monitor.fusion.tracking.scans import SourceScan
+from robustness_monitor.fusion.tracking.tracker import Tracker
+from robustness_monitor.fusion.weights import report_of
+
+PERIOD = SECOND // 10
+CAMERA = PinholeView(
+    np.array([[720, 0, 620, 0], [0, 720, 187, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1242, 375
+)
+PLACES = np.array([(34, -5), (41, 6), (47, -9), (55, 10), (20, 0), (62, 3), (26, -2.5)], float)
+VELOCITIES = np.array([(0, 0)] * 4 + [(9, 0), (-7, 0), (6, 0)], float)
+
+
+def pose(seconds):
+    return Transform.from_yaw(0.03 * seconds, (8 * seconds, 0, 0))
+
+
+def cars(seconds):
+    """In the vehicle's axes."""
+    centres = np.column_stack([PLACES + seconds * VELOCITIES, np.full(len(PLACES), -0.9)])
+    shapes = np.tile((4, 1.7, 1.5, -0.03 * seconds), (len(PLACES), 1))
+    return np.hstack([pose(seconds).inverse().apply(centres), shapes])
+
+
+def scan(source, frame, *, delay=0.0, turn=0.0, shift=(0, 0, 0), is_camera=False, has_tf=True):
+    boxes = cars(frame / 10 - delay)
+    boxes[:, :3] = Transform.from_yaw(math.radians(turn), shift).apply(boxes[:, :3])
+    boxes[:, :2] += np.random.default_rng([source, frame]).normal(0, 0.04, (len(boxes), 2))
+    boxes[:, 6] += math.radians(turn)
+    boxes = np.nan_to_num(in_image(boxes, CAMERA)) if is_camera else boxes
+    scores, camera = np.full(len(boxes), 0.95), CAMERA if is_camera else None
+    reading = Reading(frame * PERIOD, ["car"] * len(boxes), scores, boxes, hash(boxes.tobytes()), camera)
+    return SourceScan(source, reading, pose(frame / 10) if has_tf else None)
+
+
+def fused(scans_of, frames=20, count=3):
+    tracker, outputs = Tracker(count), []
+    for frame in range(frames):
+        for each in scans_of(frame):
+            tracker.add(each)
+        outputs.append(tracker.fuse(frame * PERIOD, pose(frame / 10) if each.pose else None))
+    return outputs
+
+
+def nearest(fusion, frame):
+    """For each car, its row and how far off that is."""
+    gaps = np.linalg.norm(cars(frame / 10)[:, None, :3] - fusion.boxes[:, :3], axis=2)
+    return gaps.argmin(axis=1), gaps.min(axis=1)
+
+
+def said(fusion):
+    report = report_of(fusion, 0, "tracking", "abc"[: len(fusion.standings)], {})
+    return [each.error and each.error.text for each in report.sources]
+
+
+def test_ids_last_and_velocities_are_over_the_ground():
+    outputs = fused(lambda frame: [scan(0, frame), scan(1, frame)], count=2)
+    ids = {tuple(np.array(each.tracking.ids)[nearest(each, frame)[0]]) for frame, each in enumerate(outputs)}
+    assert [sorted(each) for each in ids] == [list(range(1, 8))]
+    last = outputs[-1]
+    in_world = last.tracking.velocities[nearest(last, 19)[0]] @ pose(1.9).rotation.T
+    assert last.tracking.is_world_fixed
+    assert in_world[:, :2] == pytest.approx(VELOCITIES, abs=0.5)
+    assert said(last) == ["", ""]
+
+
+def test_without_tf_velocities_are_relative_to_the_vehicle():
+    last = fused(lambda frame: [scan(0, frame, has_tf=False)], count=1)[-1]
+    assert not last.tracking.is_world_fixed
+    relative = (cars(1.9) - cars(1.8))[:, :2] * 10
+    assert last.tracking.velocities[nearest(last, 19)[0], :2] == pytest.approx(relative, abs=0.8)
+    assert said(last) == [None]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_order_of_arrival_within_the_window_ends_in_the_same_state(seed):
+    rng = np.random.default_rng(seed)
+    kinds = [{}, {"turn": 2.0}, {"delay": 0.2, "is_camera": True}]
+    scans = [scan(source, frame, **kinds[source]) for frame in range(14) for source in range(3)]
+    scans = [
+        replace(each, reading=replace(each.reading, stamp=each.reading.stamp + each.source * seed * 10**6))
+        for each in scans
+        if rng.random() > 0.15
+    ]
+
+    def ending(latencies):
+        tracker = Tracker(3)
+        arrivals = [each.reading.stamp + latency for each, latency in zip(scans, latencies, strict=True)]
+        for index in np.argsort(arrivals, kind="stable"):
+            assert tracker.add(scans[index])
+            tracker.fuse(int(arrivals[index]))
+        state = tracker.state_at(23 * PERIOD)
+        assert len(state.tracks) >= len(PLACES)
+        return [each.tobytes() for each in (state.tracks, state.votes, state.alignment.errors, state.trusts)]
+
+    assert ending(rng.integers(0, 9 * PERIOD, len(scans))) == ending([0] * len(scans))
+
+
+def test_a_scan_from_before_the_window_is_refused():
+    tracker = Tracker(2)
+    for frame in range(15):
+        tracker.add(scan(0, frame))
+        tracker.fuse(frame * PERIOD)
+    assert (tracker.add(scan(1, 2)), tracker.add(scan(1, 5))) == (False, True)
+
+
+def test_a_future_scan_changes_nothing():
+    plain = fused(lambda frame: [scan(0, frame)], 6, count=2)[-1]
+    ahead = fused(lambda frame: [scan(1, frame + 6), scan(0, frame)], 6, count=2)[-1]
+    assert (ahead.boxes.tolist(), ahead.scores.tolist()) == (plain.boxes.tolist(), plain.scores.tolist())
+
+
+def test_a_replay_renames_no_track():
+    outputs = fused(lambda frame: [*[scan(0, max(frame - 3, 0))] * (frame >= 3), scan(1, frame)], 10, count=2)
+    assert {tuple(sorted(each.tracking.ids)) for each in outputs} == {tuple(range(1, 8))}
+
+
+@pytest.mark.parametrize("start", [0, 10])
+@pytest.mark.parametrize(
+    ("sick", "fault", "text"),
+    [
+        (0, {"delay": 0.3}, "300 ms late"),
+        (0, {"turn": -2}, "2° right"),
+        (1, {"shift": (0, 0.9, 0)}, "0.9 m left"),
+        (1, {"shift": (0, 0, 0.6)}, "0.6 m up"),
+        (2, {"delay": 0.1, "turn": 1.5}, "100 ms late, 1.5° left"),
+    ],
+)
+def test_a_sources_error_is_named_and_corrected(sick, fault, text, start):
+    def scans(frame):
+        faults = {sick: fault} if frame >= start else {}
+        return [scan(source, frame, is_camera=source == 2, **faults.get(source, {})) for source in range(3)]
+
+    last = fused(scans)[-1]
+    assert said(last) == [text * (source == sick) for source in range(3)]
+    assert all(each.trust > 0.3 for each in last.standings)
+    assert (last.scores > 0.5).sum() == len(PLACES)
+    assert nearest(last, 19)[1].max() < 0.2
+
+
+@pytest.mark.parametrize("sick", [0, 1])
+def test_of_two_sources_the_one_that_jumps_is_blamed_until_it_jumps_back(sick):
+    outputs = fused(
+        lambda frame: [scan(each, frame, turn=2 * (each == sick and 8 <= frame < 15)) for each in (0, 1)],
+        count=2,
+    )
+    assert [said(each)[sick] for each in outputs] == [""] * 8 + ["2° left"] * 7 + [""] * 5
+    assert max(nearest(each, frame)[1].max() for frame, each in enumerate(outputs)) < 0.25
+
+
+def test_of_two_sources_that_never_agreed_the_unhealthy_one_is_blamed():
+    outputs = fused(lambda frame: [replace(scan(0, frame, turn=2), reliability=0.2), scan(1, frame)], count=2)
+    assert said(outputs[-1]) == ["2° left", ""]
+
+
+def test_among_parked_cars_a_delay_is_not_told_from_a_shift():
+    def parked(source, frame):
+        whole = scan(source, frame, has_tf=False)
+        boxes = cars(0)[:4] - np.eye(7)[0] * (0.6 * frame - 1.2 * source)
+        return replace(
+            whole, reading=replace(whole.reading, classes=["car"] * 4, scores=np.full(4, 0.9), boxes=boxes)
+        )
+
+    last = fused(lambda frame: [parked(0, frame), parked(1, frame)], count=2)[-1]
+    assert not last.standings[1].error.is_clear
+    assert said(last)[1] in ("200 ms late (or a shift)", "1.2 m ahead (or a delay)")
+
+
+def test_a_frozen_source_is_left_out():
+    def frozen(frame):
+        return replace(scan(0, frame), reading=replace(scan(0, min(frame, 8)).reading, stamp=frame * PERIOD))
+
+    last = fused(lambda frame: [frozen(frame), scan(1, frame)], count=2)[-1]
+    assert last.standings[0][:2] == (0, ["frozen"])
+    assert (last.scores > 0.5).sum() == len(PLACES)
+
+
+def test_a_source_that_goes_leaves_the_scores_about_as_they_were():
+    outputs = fused(
+        lambda frame: [scan(source, frame, is_camera=source == 2) for source in range(3 if frame < 10 else 1)],
+        30,
+    )
+    assert outputs[-1].scores == pytest.approx(outputs[9].scores, abs=0.1)
+    assert [each.trust for each in outputs[-1].standings] == [1, 0, 0]
+
+
+def test_a_camera_alone_places_objects_roughly_and_says_so():
+    last = fused(lambda frame: [scan(0, frame, is_camera=True)], 5, count=1)[-1]
+    rows, gaps = nearest(last, 4)
+    assert gaps.max() < 5
+    assert last.covariances[rows, 0, 0].min() > 4
