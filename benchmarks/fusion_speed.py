@@ -19,13 +19,15 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.objects import Objects
 from robustness_monitor.fusion.fuser import Fuser
 from robustness_monitor.fusion.loop import FusionLoop
-from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES
+from robustness_monitor.fusion.names import OUR_RULE, RULE_NAMES, TRACKING
 from robustness_monitor.fusion.readings import PinholeView, Reading
 from robustness_monitor.fusion.scene import in_image
 from robustness_monitor.fusion.settings import FusionSettings
+from robustness_monitor.fusion.tracking.scans import SourceScan
+from robustness_monitor.fusion.tracking.tracker import Tracker
 
 OBJECTS, NAMES, FRAMES, PERIOD = 50, ("a", "b", "c"), 120, SECOND // 10
-MAX_MS = 2.0
+MAX_MS, MAX_TRACKING_Y = 2.0, 0.5
 CAMERA = PinholeView(
     np.array([[720, 0, 620, 0], [0, 720, 187, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1242, 375
 )
@@ -61,8 +63,21 @@ def fusing_ms(rule: str, *, has_camera: bool) -> float:
     return steady_ms(lambda number: fuser.fuse(number * PERIOD, readings[number]))
 
 
-def bytes_to_bytes_ms() -> float:
-    loop = FusionLoop(FusionSettings({name: f"/{name}" for name in NAMES}))
+def tracking_ms(*, has_camera: bool, frames_late: int = 0) -> float:
+    """The first source may come late, which has the frames since replayed."""
+    tracker, readings = Tracker(len(NAMES)), frames(has_camera=has_camera)
+
+    def step(number: int) -> None:
+        for source, own in enumerate((number - frames_late, number, number)):
+            if own >= 0:
+                tracker.add(SourceScan(source, readings[own][source]))
+        tracker.fuse((number + 1) * PERIOD)
+
+    return steady_ms(step)
+
+
+def bytes_to_bytes_ms(rule: str) -> float:
+    loop = FusionLoop(FusionSettings({name: f"/{name}" for name in NAMES}, rule=rule))
     covariances = np.tile(np.eye(6) / 100, (OBJECTS, 1, 1))
 
     def encoded(each: Reading) -> bytes:
@@ -87,10 +102,16 @@ def main() -> int:
         for rule in RULE_NAMES
         for mix, has_camera in (("three 3D sources", False), ("two and a camera", True))
     }
+    tracking = {
+        f"{TRACKING}, three 3D sources": tracking_ms(has_camera=False),
+        f"{TRACKING}, two and a camera": tracking_ms(has_camera=True),
+    }
+    others = {f"{rule}, from bytes to bytes": bytes_to_bytes_ms(rule) for rule in (OUR_RULE, TRACKING)}
+    others[f"{TRACKING}, one source 200 ms late"] = tracking_ms(has_camera=False, frames_late=2)
     print(f"Y = {yardstick:.1f} ms")
-    for name, time in {**times, f"{OUR_RULE}, from bytes to bytes": bytes_to_bytes_ms()}.items():
+    for name, time in (times | tracking | others).items():
         print(f"{name}: {time:.2f} ms, {time / yardstick:.2f} Y")
-    return max(times.values()) > MAX_MS
+    return max(times.values()) > MAX_MS or max(tracking.values()) > MAX_TRACKING_Y * yardstick
 
 
 if __name__ == "__main__":

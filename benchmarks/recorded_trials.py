@@ -5,8 +5,8 @@ from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
-from corruption_injector.bags.reader import open_bag
 from corruption_injector.bags.bag_rig import read_rig
+from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.runtime.loop import run

@@ -105,9 +105,7 @@ def main() -> int:
                     trials, name, trials.trial(name, fault.model_copy(update={"severity": severity}))
                 )
     missed = [name for name, (ap, best) in results.items() if ap < best - MOST_BELOW_BEST]
-    print(
-        f"\nOver {MOST_BELOW_BEST} below the best source in {len(missed)} of {len(results)}: {', '.join(missed)}"
-    )
+    print(f"\nToo far below the best source in {len(missed)} of {len(results)}: {', '.join(missed)}")
     clean = trials.trial("clean")
     coverage, ece = calibration([each for _, each in judged_outputs(clean, tracking_loop(clean))])
     print(f"Clean, the 95% ellipse holds the truth {coverage:.1%} of the time, and the ECE is {ece:.3f}.")

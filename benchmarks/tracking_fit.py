@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 from fusion import Drive
+from recorded_trials import RecordedTrials
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
-from recorded_trials import RecordedTrials
 from tracking_drive import judged_outputs, tracking_loop
 from tracking_truth import Judged, calibration, judged_frames
 

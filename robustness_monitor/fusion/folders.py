@@ -34,7 +34,7 @@ FRAME_PERIOD = SECOND // 10
 WEIGHTS_FILE = "weights.jsonl"
 # In a folder of its own, so that the results beside it can still be read as one file for each frame.
 TRACKS_FILE = "tracking/tracks.txt"
-LEAST_TRACK_SCORE = 0.5  # tracking scores count every row, whatever its score
+LEAST_TRACK_SCORE = 0.6  # tracking scores count every row, whatever its score
 # An image is at least twice its principal point in size, and at most this much more.
 OFF_CENTRE = 1.1
 

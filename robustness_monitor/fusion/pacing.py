@@ -53,9 +53,9 @@ class Pacer(Generic[Value]):
     """
 
     def __init__(self, count: int, deadline: int, *, tracks: bool = False) -> None:
-        """A fusion that `tracks` needs no message of the first source, so that sets the pace only if it is sound.
+        """A fusion that `tracks` can predict to any moment.
 
-        It does not if its stamps run ahead of the clock, or if it is slower than both 10 Hz and another.
+        So it passes over a source whose stamps run ahead, or that is slower than 10 Hz and another.
         """
         self._tracks = tracks
         self._queues: list[_Queue[Value]] = [_Queue() for _ in range(count)]

@@ -53,3 +53,24 @@ def test_fusion_outlives_junk_and_its_first_source(peer, start):
     )
     assert node.interrupt() == 0
     assert "Going on without 'first'" in node.err
+
+
+def test_tracking_publishes_ids_and_tells_diagnostics_of_a_displaced_source(peer, start):
+    fused = peer.listen("/fusion/detections", types.DETECTIONS_3D, raw=False)
+    diagnostics = peer.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", raw=False)
+    speakers = {y: peer.advertise(topic, types.DETECTIONS_3D) for y, topic in ((0, "/first"), (0.9, "/other"))}
+    node = start("fuse", "--rule", "tracking", "--source", "first=/first", "--source", "other=/other")
+
+    def speak():
+        header = Header(peer.node.get_clock().now().nanoseconds, "base_link")
+        for y, publisher in speakers.items():
+            cars = Boxes.upright([[x, y, 0, 4, 2, 1.5, 0] for x in (-20, 10, 30)])
+            publisher.publish(Objects.labels(header, cars, ["car"] * 3, [""] * 3).encode())
+
+    def said():
+        return {each.name: each.message for array in diagnostics[-1:] for each in array.status}
+
+    peer.node.create_timer(0.05, speak)
+    peer.until(lambda: said() == {"fusion: first": "ok", "fusion: other": "displaced; 0.9 m left"})
+    peer.until(lambda: fused and len({each.id for each in fused[-1].detections} - {""}) == 3)
+    assert node.interrupt() == 0

@@ -19,6 +19,7 @@ from .scans import SourceScan
 
 TOGETHER = 0.3  # seconds between two sources' newest scans, for them to be compared
 SILENT_AFTER = 1.0
+ONSET = 0.35  # seconds: an error may have begun this long before it is found
 # What each part of an error does to an object, in metres: at 8 m/s, and at a range of 20 m.
 METRES = np.array([8.0, 20.0, 1.0, 1.0, 1.0])
 PLAIN_ERROR = 0.3  # metres
@@ -37,6 +38,7 @@ class Alignment:
         self.errors = np.zeros((count, 5))
         self.are_clear = np.ones(count, bool)
         self._recent: list[list[Landmarks]] = [[] for _ in range(count)]
+        self._expected: list[tuple[Tracks, float]] = []  # the tracks as predicted for recent steps
         self._pairs: dict[tuple[int, int], Registration] = {}
         self._sides: dict[tuple[int, int], tuple[float, float]] = {}  # testimony for the first of a pair
 
@@ -51,6 +53,7 @@ class Alignment:
         """`tracks` are predicted to `time`. `doubts` are what else speaks against each source as the anchor."""
         if len(self._recent) < 2:
             return
+        self._expected = [*(each for each in self._expected if each[1] > time - ONSET), (tracks.copy(), time)]
         for scan in scans:
             own = Landmarks.of_scan(scan, time, tracks, self.errors[scan.source, DELAY])
             kept = [
@@ -64,7 +67,7 @@ class Alignment:
             older, newer = sorted((heard[first].time, heard[second].time))
             is_ours = not heard[first].camera and (heard[second].camera or first < second)
             if is_ours and newer == time and newer - older <= TOGETHER:
-                self._register(first, second, tracks, time)
+                self._register(first, second, time)
         costs = {
             source: self._cost(source, heard, time) + doubts[source]
             for source, newest in heard.items()
@@ -87,7 +90,7 @@ class Alignment:
             return 0 - known.error, known.is_clear
         return NO_ERROR, True
 
-    def _register(self, first: int, second: int, tracks: Tracks, time: float) -> None:
+    def _register(self, first: int, second: int, time: float) -> None:
         """Update the error between two sources, and the testimony on which of them is right."""
         before = self._pairs.get((first, second), Registration())
         after = self._pairs[first, second] = before.updated(self._recent[first], self._recent[second], time)
@@ -96,18 +99,21 @@ class Alignment:
         elif not self._recent[second][-1].camera:
             by_tracks, by_others = self._sides.get((first, second), (0.0, 0.0))
             if not before.error.any():  # later, the tracks only echo the anchor
-                by_tracks = self._testimony([foreseen(tracks, time)], first, second)
+                by_tracks = sum(
+                    self._testimony([foreseen(*each)], first, second, each[1]) for each in self._expected
+                )
             for source, recent in enumerate(self._recent):
                 if source not in (first, second) and recent and time - recent[-1].time <= TOGETHER:
-                    by_others += self._testimony(recent, first, second)
+                    by_others += self._testimony(recent, first, second, time)
             self._sides[first, second] = by_tracks, min(max(by_others, -MOST_TESTIMONY), MOST_TESTIMONY)
 
-    def _testimony(self, witness: list[Landmarks], first: int, second: int) -> float:
-        """The log-odds that of two 3D sources the first is right, by which of them the witness fits as it is."""
+    def _testimony(self, witness: list[Landmarks], first: int, second: int, until: float) -> float:
+        """The log-odds that the first of two 3D sources is right, by which the witness fits as it is."""
         error, odds = self._pairs[first, second].error, 0.0
         for source, sign in ((first, 1), (second, -1)):
-            as_seen, as_moved = fits(self._recent[source], witness, np.array([NO_ERROR, sign * error]))
-            odds += sign * float(as_seen - as_moved) / 2
+            if own := [each for each in self._recent[source] if each.time <= until]:
+                as_seen, as_moved = fits(own, witness, np.array([NO_ERROR, sign * error]))
+                odds += sign * float(as_seen - as_moved) / 2
         return odds
 
     def _cost(self, anchor: int, heard: dict[int, Landmarks], time: float) -> float:

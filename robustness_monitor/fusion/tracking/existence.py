@@ -29,7 +29,7 @@ CLUES = (
     *("camera looked", "camera score", "camera long looked", "camera long score", "best long score"),
 )
 # A logistic regression, by benchmarks/tracking_fit.py.
-WEIGHTS = np.array([-1.38, 0.4, 0.4, 0.4, 3.91, 0.4, -4.34, -0.4, -2.48, 3.39, -0.69, 4.22, 0.9])
+WEIGHTS = np.array([-2.88, 0.4, 0.4, 0.63, 3.98, 0.4, -4.38, -0.4, -1.35, 3.41, -0.6, 4.25, 1.15])
 _MISSED_ODDS = math.log(MISSED / (1 - MISSED))
 
 

@@ -19,7 +19,7 @@ CHANGE = 6.0
 PRICES = np.array([2.0, 2.5, 3.0, 3.0, 3.0])
 RENT = 0.015  # as a share of the frame's best fit
 MEMORY = 3.0  # seconds
-CLEAR_LEAD = 3.0
+CLEAR_LEAD, LEAD_MEMORY = 2.0, 0.5
 
 
 def _steps(step: float, most: float) -> Floats:
@@ -55,7 +55,7 @@ class Registration(NamedTuple):
     @property
     def is_clear(self) -> bool:
         """Among parked cars at a steady speed, a delay and a shift explain the same."""
-        return self.lead > CLEAR_LEAD or not self.error[[DELAY, AHEAD]].any()
+        return bool(self.lead > CLEAR_LEAD) or not self.error[[DELAY, AHEAD]].any()
 
     def updated(self, first: list[Landmarks], second: list[Landmarks], time: float) -> "Registration":
         """An error of several parts is reached by the lines through the best so far."""
@@ -78,5 +78,5 @@ class Registration(NamedTuple):
         lead = 0.0
         if error[DELAY] or error[AHEAD]:
             is_rival = errors[:, AHEAD if error[DELAY] else DELAY] != 0
-            lead = max(kept * self.lead + fit[best] - fit[is_rival].max(), 0)
+            lead = max(kept ** (MEMORY / LEAD_MEMORY) * self.lead + fit[best] - fit[is_rival].max(), 0)
         return Registration(evidence, error, lead, time)

@@ -30,7 +30,7 @@ DRIFTS_ON_VEHICLE = np.array([6.0, 0.05, 2e-4, 0.01, 0.015])
 SPEED_SIGMA = 7.0  # m/s, of a new track
 LONGEST_UNSEEN, LONGEST_MISSED, LEAST_SCORE = 1.5, 0.55, 0.01
 MAX_TRACKS = 2 * MAX_OBJECTS
-LEAST_IOU = 0.3
+LEAST_IOU, FULL_IOU = 0.3, 0.8  # a camera's box counts in full from the second
 BEARING_SIGMA = (0.04, 0.0008)  # of a camera's box across its line of sight: metres, and metres per metre
 # A corrected source's variances are multiplied by this. If its error is in doubt, by the square of it.
 CORRECTED = 4.0
@@ -141,7 +141,7 @@ class TrackerState:
         beliefs = 0.3 + self.tracks["score"] + self.votes[:, :, SCORE].sum(axis=1)
         rows, found = _assigned(ious**2 * (ious >= LEAST_IOU) * beliefs[:, None] * (1 + reading.scores))
         misses = self.records.weigh_misses(source, self.tracks, in_view, rows) * in_view
-        scores = reading.scores[found] * np.minimum(ious[rows, found] / 0.7, 1)
+        scores = reading.scores[found] * np.minimum(ious[rows, found] / FULL_IOU, 1)
         cast_votes(self.votes, source, rows, scores, misses, self.trusts[source])
         self._name(rows, scan.classes[found])
         if self.trusts[source] < LEAST_TRUST:
