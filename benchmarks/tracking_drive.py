@@ -14,8 +14,12 @@ from pathlib import Path
 
 import numpy as np
 from recorded_trials import RecordedTrial, RecordedTrials
+from scipy.spatial.transform import Rotation
 from tracking_truth import Judged, calibration, judge
 
+from corruption_injector.durations import SECOND
+from corruption_injector.geometry.transform import Transform
+from corruption_injector.messages.cdr import Header
 from corruption_injector.messages.message import Message
 from corruption_injector.messages.objects import Objects
 from corruption_injector.runtime.loop import as_recorded, run
@@ -29,6 +33,7 @@ from robustness_monitor.scoring.matching import Rules
 from robustness_monitor.scoring.object_table import ObjectTable
 
 MOST_BELOW_BEST, LEAST_KEPT = 0.02, 0.95
+INJECTED, DELAY_WITHIN, TURN_WITHIN = ((0.06, 0), (0.21, 0), (0, -0.6), (0, 3.1)), 0.02, 0.3
 
 
 def tracking_loop(trial: RecordedTrial) -> FusionLoop:
@@ -91,11 +96,44 @@ def measure(trials: RecordedTrials, name: str, trial: RecordedTrial) -> tuple[fl
     return ap, max(alone)
 
 
+def recovery_misses(clean: RecordedTrial) -> Iterator[str]:
+    """Each source's objects are made late under fresh stamps, or turned. The estimate is the run's median."""
+    for index, source in enumerate(each for each in clean.cell.producers if each.topic != FUSED.topic):
+        for delay, turn in INJECTED:
+            lag, fed = round(delay * SECOND), []
+            for message in clean.fed:
+                if message.topic == source.topic:
+                    found = Objects.decode(message.data)
+                    pivot = np.array([0, -1, 0] if "optical" in found.header.frame_id else [0, 0, 1])
+                    found = found.transformed(
+                        Transform.from_rotation(Rotation.from_rotvec(turn * pivot, degrees=True))
+                    )
+                    found = replace(found, header=Header(found.header.stamp + lag, found.header.frame_id))
+                    message = Message(message.stream, message.time + lag, found.encode())
+                fed.append(message)
+            outputs = tracked(clean._replace(fed=sorted(fed, key=lambda each: each.time)))
+            errors = (
+                FusionReport.decode(each.data).sources[index].error
+                for each in outputs
+                if each.stream is WEIGHTS
+            )
+            found_delay, found_turn = np.median([(each.delay, each.turn) for each in errors if each], axis=0)
+            name = f"{source.name} {delay * 1000:g} ms, {turn:g}°"
+            print(f"| {name} | {found_delay * 1000:g} ms, {found_turn:g}° |", flush=True)
+            yield from [name] * bool(
+                abs(found_delay - delay) > DELAY_WITHIN or abs(found_turn - turn) > TURN_WITHIN
+            )
+
+
 def main() -> int:
     if len(sys.argv) < 4:
         raise SystemExit(__doc__)
     trials, chosen = RecordedTrials(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[4:]
-    print("| fault | best source | the default rule | tracking | reported |")
+    print("| injected | estimated |")
+    unrecovered = list(recovery_misses(trials.trial("clean")))
+    print(
+        f"Not recovered: {', '.join(unrecovered) or 'none'}\n\n| fault | best source | the default rule | tracking | reported |"
+    )
     results = {"clean": measure(trials, "clean", trials.trial("clean"))}
     for severity in map(float, sys.argv[3].split(",")):
         for fault in (each for suite in ("timing", "kitti-c") for each in SUITES[suite].specs("/lidar/points")):
@@ -112,7 +150,7 @@ def main() -> int:
     kept = results["delay-3"][0] / results["clean"][0] if "delay-3" in results else None
     if kept is not None:
         print(f"With the LiDAR 200 ms late, it keeps {kept:.1%} of its clean AP.")
-    return bool(missed or (kept is not None and kept < LEAST_KEPT))
+    return bool(missed or unrecovered or (kept is not None and kept < LEAST_KEPT))
 
 
 if __name__ == "__main__":

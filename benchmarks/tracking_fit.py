@@ -41,6 +41,7 @@ TRIALS = {"clean": None} | {
     )
 }
 SYNTHETIC_SAY = 0.1  # real detectors matter more
+LEAST_ODDS_WEIGHT = 2.5  # among real objects, log-odds rank the good boxes first
 RIDGE, LEAST_WEIGHT = 5.0, 0.4
 # More evidence for an object must never lower its score, whatever these sequences happen to show.
 AGAINST = ("youth", "unseen", "camera looked", "camera long looked")
@@ -80,6 +81,7 @@ def fitted(parts: list[tuple[Floats, Floats]]) -> Floats:
         return value, 2 * RIDGE * weights + says * (expit(odds) - is_real) @ table
 
     bounds = [(None, -LEAST_WEIGHT) if name in (CLUES[0], *AGAINST) else (LEAST_WEIGHT, None) for name in CLUES]
+    bounds[CLUES.index("log-odds")] = LEAST_ODDS_WEIGHT, None
     return minimize(loss, np.zeros(len(CLUES)), jac=True, bounds=bounds).x
 
 

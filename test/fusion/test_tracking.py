@@ -19,10 +19,9 @@ PERIOD = SECOND // 10
 CAMERA = PinholeView(
     np.array([[720, 0, 620, 0], [0, 720, 187, 0], [0, 0, 1, 0]]) @ BODY_FROM_OPTICAL.inverse().matrix, 1242, 375
 )
-PLACES = np.array([(34, -5), (41, 6), (47, -9), (55, 10), (20, 0), (62, 3), (30, -9)], float)
-VELOCITIES = np.array(
-    [(0, 0)] * 4 + [(9, 0), (-7, 0), (2, 7)], float
-)  # only the crossing car shows a camera's delay well
+PLACES = np.array([(34, -5), (41, 6), (47, -9), (55, 10), (20, 0), (62, 3), (26, -8)], float)
+# Only the crossing car tells a camera's delay from a shift.
+VELOCITIES = np.array([(0, 0)] * 4 + [(9, 0), (-7, 0), (0, 6)], float)
 
 
 def pose(seconds):

@@ -29,7 +29,7 @@ CLUES = (
     *("camera looked", "camera score", "camera long looked", "camera long score", "best long score"),
 )
 # A logistic regression, by benchmarks/tracking_fit.py.
-WEIGHTS = np.array([-2.88, 0.4, 0.4, 0.63, 3.98, 0.4, -4.38, -0.4, -1.35, 3.41, -0.6, 4.25, 1.15])
+WEIGHTS = np.array([-2.97, 0.4, 0.4, 2.5, 2.49, 0.4, -4.2, -0.4, -1.3, 3.34, -0.47, 4.72, 0.71])
 _MISSED_ODDS = math.log(MISSED / (1 - MISSED))
 
 
