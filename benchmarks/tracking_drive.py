@@ -131,9 +131,8 @@ def main() -> int:
     trials, chosen = RecordedTrials(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[4:]
     print("| injected | estimated |")
     unrecovered = list(recovery_misses(trials.trial("clean")))
-    print(
-        f"Not recovered: {', '.join(unrecovered) or 'none'}\n\n| fault | best source | the default rule | tracking | reported |"
-    )
+    print(f"Not recovered: {'; '.join(unrecovered) or 'none'}\n")
+    print("| fault | best source | the default rule | tracking | reported |")
     results = {"clean": measure(trials, "clean", trials.trial("clean"))}
     for severity in map(float, sys.argv[3].split(",")):
         for fault in (each for suite in ("timing", "kitti-c") for each in SUITES[suite].specs("/lidar/points")):
