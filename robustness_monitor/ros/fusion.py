@@ -117,6 +117,6 @@ def _status(node: str, source: SourceWeight, topic: str) -> DiagnosticStatus:
         name=f"{node}: {source.name}",
         hardware_id=topic,
         level=DiagnosticStatus.ERROR if source.state == "left_out" else level,
-        message="; ".join(filter(None, [*source.reasons, error and error.text])) or "ok",
+        message="; ".join(filter(None, [*source.reasons, error.text if error else ""])) or "ok",
         values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
     )

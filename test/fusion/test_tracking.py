@@ -146,7 +146,7 @@ def test_a_sources_error_is_named_and_corrected(sick, fault, text, start):
 
     last = fused(scans)[-1]
     assert said(last) == [text * (source == sick) for source in range(3)]
-    assert all(each.trust > 0.3 for each in last.standings)
+    assert [0 < each.trust < 1 for each in last.standings] == [source == sick for source in range(3)]
     assert (last.scores > 0.5).sum() == len(PLACES)
     assert nearest(last, 19)[1].max() < 0.2
 
@@ -186,6 +186,15 @@ def test_a_frozen_source_is_left_out():
     last = fused(lambda frame: [frozen(frame), scan(1, frame)], count=2)[-1]
     assert last.standings[0][:2] == (0, ["frozen"])
     assert (last.scores > 0.5).sum() == len(PLACES)
+
+
+def test_a_freeze_leaves_no_error_behind():
+    def frozen(frame):
+        return replace(scan(0, frame), reading=replace(scan(0, 0).reading, stamp=frame * PERIOD))
+
+    last = fused(lambda frame: [frozen(frame), scan(1, frame), scan(2, frame, is_camera=True)], 30)[-1]
+    assert said(last) == [None, "", ""]
+    assert [each.trust for each in last.standings] == [0, 1, 1]
 
 
 def test_a_source_that_goes_leaves_the_scores_about_as_they_were():

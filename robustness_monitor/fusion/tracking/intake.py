@@ -58,8 +58,9 @@ class TrackerIntake:
     def restart(self) -> None:
         """After the clock jumps back."""
         self.tracker.restart()
-        for queue in (*self._waiting, *self._latencies):
-            queue.clear()
+        for waiting, latencies in zip(self._waiting, self._latencies, strict=True):
+            waiting.clear()
+            latencies.clear()
         self._last = None
 
     def add(self, source: int, arrival: Arrival[SourceMessage], reliability: float) -> None:

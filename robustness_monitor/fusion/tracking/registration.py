@@ -17,8 +17,8 @@ LONGEST_DELAY = 1.0  # seconds
 # In log-likelihood: the price of a change, and that of each part of an error, once and in each frame.
 CHANGE = 6.0
 PRICES = np.array([2.0, 2.5, 3.0, 3.0, 3.0])
-RENT = 0.005  # as a share of the frame's best fit
-MEMORY = 5.0  # seconds
+RENT = 0.015  # as a share of the frame's best fit
+MEMORY = 3.0  # seconds
 CLEAR_LEAD, LEAD_MEMORY = 2.0, 0.5
 
 
