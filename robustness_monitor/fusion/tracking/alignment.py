@@ -19,7 +19,6 @@ from .scans import SourceScan
 
 TOGETHER = 0.3  # seconds between two sources' newest scans, for them to be compared
 SILENT_AFTER = 1.0
-PROBATION = 2.0  # seconds, since an error can hide while nothing moves
 ONSET = 0.35  # seconds: an error may have begun this long before it is found
 # What each part of an error does to an object, in metres: at 8 m/s, and at a range of 20 m.
 METRES = np.array([8.0, 20.0, 1.0, 1.0, 1.0])
@@ -28,7 +27,6 @@ PLAIN_ERROR = 0.3  # metres
 FORESIGHT = 0.9  # another would tell of the future
 TESTIMONY = np.array([0.5, 0.3])  # the tracks as the error began, and third sources, side with the other
 MOST_TESTIMONY = 8.0  # log-odds
-SUSPICION = 0.2
 SILENCE, ILLNESS, DOUBT, CHANGE, ORDER = 0.7, 0.9, 0.5, 0.05, 0.01
 
 
@@ -39,8 +37,6 @@ class Alignment:
         self.anchor: int | None = None
         self.errors = np.zeros((count, 5))
         self.are_clear = np.ones(count, bool)
-        self.suspicions = np.zeros(count)  # from 0 to 1: how plainly each has lately been in error
-        self._time = -math.inf
         self._recent: list[list[Landmarks]] = [[] for _ in range(count)]
         self._expected: list[tuple[Tracks, float]] = []  # the tracks as predicted for recent steps
         self._pairs: dict[tuple[int, int], Registration] = {}
@@ -81,9 +77,6 @@ class Alignment:
             anchor = self.anchor = min(costs, key=costs.__getitem__)
             found = [self._between(anchor, source) for source in range(len(self._recent))]
             self.errors, self.are_clear = (np.array(each) for each in zip(*found, strict=True))
-        sizes = np.minimum(np.abs(self.errors) @ METRES / PLAIN_ERROR, 1) ** 2
-        self.suspicions = np.maximum(sizes, self.suspicions - (time - self._time) / PROBATION)
-        self._time = time
 
     def forget(self, source: int) -> None:
         """What was measured against a source that turns out frozen must not outlive it."""
@@ -134,7 +127,6 @@ class Alignment:
     def _cost(self, anchor: int, heard: dict[int, Landmarks], time: float) -> float:
         is_silent = time - heard[anchor].time > SILENT_AFTER
         cost = ORDER * anchor + CHANGE * (anchor != self.anchor) + SILENCE * is_silent
-        cost += SUSPICION * self.suspicions[anchor]
         for source in heard:
             error, is_clear = self._between(anchor, source)
             if error.any():

@@ -32,8 +32,8 @@ LONGEST_UNSEEN, LONGEST_MISSED, LEAST_SCORE = 1.5, 0.55, 0.01
 MAX_TRACKS = 2 * MAX_OBJECTS
 LEAST_IOU, FULL_IOU = 0.3, 0.8  # a camera's box counts in full from the second
 BEARING_SIGMA = (0.04, 0.0008)  # of a camera's box across its line of sight: metres, and metres per metre
-# What a source that has lately been in error loses of its say, and gains in variance. More, if that is unclear.
-SUSPECT_SAY, SUSPECT_VARIANCE, UNCLEAR = 0.6, 9.0, 3.0
+# A corrected source's variances are multiplied by this. If its error is in doubt, by the square of it.
+CORRECTED = 4.0
 HALF_SAY_DELAY = 0.25  # seconds
 LEAST_TRUST = 0.1
 LIFT_AFTER = 1.0  # seconds without a 3D source, after which cameras place objects themselves
@@ -85,7 +85,6 @@ class TrackerState:
 
         delays = alignment.errors[:, DELAY]
         trusts = np.maximum(records.reliabilities, LEAST_TRUST) / (1 + (delays / HALF_SAY_DELAY) ** 2)
-        trusts *= 1 - SUSPECT_SAY * alignment.suspicions
         state.trusts = (
             trusts * np.where(records.is_camera, credits, np.maximum(credits, 0.15)) * ~records.is_frozen
         )
@@ -183,12 +182,11 @@ class TrackerState:
     def _widened(self, source: int, noises: Floats) -> Floats:
         """By distrust, by the error of a correction, and by what an object may have done during a delay."""
         error = self.alignment.errors[source]
-        widening = 1 + SUSPECT_VARIANCE * self.alignment.suspicions[source]
-        noises = noises * (widening / max(self.trusts[source], LEAST_TRUST))
+        noises = noises / max(self.trusts[source], LEAST_TRUST)
         if error.any():
             drifts, age = DRIFTS_IN_WORLD if self.poses else DRIFTS_ON_VEHICLE, abs(error[DELAY])
             moved = drifts[0] * age**3 / 3
-            noises *= 1 if self.alignment.are_clear[source] else UNCLEAR
+            noises = noises * (CORRECTED if self.alignment.are_clear[source] else CORRECTED**2)
             noises += (moved, 0, moved, 10 * drifts[1] * age, 10 * drifts[4] * age)
         return noises
 
