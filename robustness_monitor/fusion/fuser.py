@@ -44,6 +44,7 @@ class Tracking(NamedTuple):
     velocities: Floats  # (K, 3)
     image_boxes: Floats  # (K, 4): a sound camera's box in this very frame, or zeros
     is_world_fixed: bool  # else velocities are relative to the vehicle
+    errors: list[SourceError | None]  # by source. None until it has had objects in common with another
 
 
 class SourceTrust(NamedTuple):
@@ -51,7 +52,6 @@ class SourceTrust(NamedTuple):
 
     trust: float  # from 0, when it is left out, to 1
     doubts: list[str]  # of: frozen, late, displaced, ghosts, unhealthy, disputed, blind
-    error: SourceError | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,6 +88,7 @@ def report_of(
 ) -> FusionReport:
     """`absences` say why a source had no reading."""
     means = (fusion.scores @ fusion.weights / max(fusion.scores.sum(), 1e-12)).tolist()
+    errors = fusion.tracking.errors if fusion.tracking else [None] * len(names)
     sources = [
         SourceWeight(
             name=name,
@@ -95,9 +96,9 @@ def report_of(
             trust=round(standing.trust, 3),
             weight=round(mean, 3),
             reasons=[absences[name]] if name in absences else standing.doubts,
-            error=standing.error and ErrorEstimate.of(standing.error),
+            error=error and ErrorEstimate.of(error),
         )
-        for name, standing, mean in zip(names, fusion.standings, means, strict=True)
+        for name, standing, mean, error in zip(names, fusion.standings, means, errors, strict=True)
     ]
     tracks = None
     if tracking := fusion.tracking:

@@ -175,7 +175,7 @@ def test_among_parked_cars_a_delay_is_not_told_from_a_shift():
         )
 
     last = fused(lambda frame: [parked(0, frame), parked(1, frame)], count=2)[-1]
-    assert not last.standings[1].error.is_clear
+    assert not last.tracking.errors[1].is_clear
     assert said(last)[1] in ("200 ms late (or a shift)", "1.2 m ahead (or a delay)")
 
 

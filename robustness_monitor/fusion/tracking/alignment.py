@@ -30,7 +30,7 @@ MOST_TESTIMONY = 8.0  # log-odds
 SILENCE, ILLNESS, DOUBT, CHANGE, ORDER = 0.7, 0.9, 0.5, 0.05, 0.01
 
 
-class Alignment:
+class SourceAlignment:
     """The running estimate of every source's error."""
 
     def __init__(self, count: int) -> None:
@@ -42,9 +42,9 @@ class Alignment:
         self._pairs: dict[tuple[int, int], Registration] = {}
         self._sides: dict[tuple[int, int], tuple[float, float]] = {}  # testimony for the first of a pair
 
-    def copy(self) -> "Alignment":
+    def copy(self) -> "SourceAlignment":
         """`update` replaces what it changes, so the parts can be shared."""
-        twin = object.__new__(Alignment)
+        twin = object.__new__(SourceAlignment)
         vars(twin).update(vars(self), _recent=self._recent.copy(), _pairs=self._pairs.copy())
         twin._sides = self._sides.copy()
         return twin

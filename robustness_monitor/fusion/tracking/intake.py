@@ -14,7 +14,7 @@ from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.sensor import UnknownFactError
 
 from ...inbox import Arrival
-from ..fuser import Fusion, SourceTrust
+from ..fuser import Fusion, SourceError
 from ..pacing import CLOCK_SLACK, MESSAGES_KEPT, SILENT_AFTER
 from ..placing import Placer, SourceMessage, UnplacedError
 from ..settings import FusionSettings
@@ -93,7 +93,6 @@ class TrackerIntake:
                     poses[each.stamp] = self._pose(placer, axes[1], each.stamp)
                 self._place(placer, source, each, poses[each.stamp])
         fusion = self.tracker.fuse(stamp, poses[stamp])
-        fusion = replace(fusion, standings=[self._timed(*each) for each in enumerate(fusion.standings)])
         frame, to_frame = self._frame or placer.frame or "", placer.level
         if placer.frame not in (None, frame):
             try:
@@ -102,7 +101,12 @@ class TrackerIntake:
                 unplaced = dict.fromkeys(range(len(self._waiting)), f"tf has {error}")
                 return TrackedMoment(Fusion.of_nothing(len(unplaced)), frame, IDENTITY, unplaced)
         if fusion.tracking:
-            turned = fusion.tracking._replace(velocities=fusion.tracking.velocities @ to_frame.rotation.T)
+            errors = [
+                error and self._timed(source, error) for source, error in enumerate(fusion.tracking.errors)
+            ]
+            turned = fusion.tracking._replace(
+                errors=errors, velocities=fusion.tracking.velocities @ to_frame.rotation.T
+            )
             fusion = replace(fusion, tracking=turned)
         return TrackedMoment(fusion, frame, to_frame, dict(self._unplaced))
 
@@ -126,11 +130,9 @@ class TrackerIntake:
                 return self._rig.transform(world, placer.frame, stamp, self._topic) @ placer.level
         return None
 
-    def _timed(self, source: int, standing: SourceTrust) -> SourceTrust:
+    def _timed(self, source: int, error: SourceError) -> SourceError:
         """Add what the times of arrival show to what the objects do."""
-        if not standing.error:
-            return standing
         usual = [max(median_low(each), 0) if each else math.inf for each in self._latencies]
         latency = (usual[source] - min(usual)) / SECOND if self._latencies[source] else 0.0
-        delay = standing.error.delay + self._skews[source] / SECOND
-        return standing._replace(error=standing.error._replace(delay=delay, latency=latency))
+        delay = error.delay + self._skews[source] / SECOND
+        return error._replace(delay=delay, latency=latency)

@@ -16,7 +16,7 @@ from ..monocular import lifted
 from ..readings import MAX_OBJECTS, Indices, PinholeView
 from ..scene import ANY_CLASS, Mask, in_image
 from . import kalman
-from .alignment import DOUBT, ILLNESS, Alignment
+from .alignment import DOUBT, ILLNESS, SourceAlignment
 from .existence import CAMERA_MEMORY, SCORE, VOTE_COLUMNS, VOTE_MEMORY, cast_votes, existence
 from .kalman import TRACK, UNKNOWN, Tracks
 from .landmarks import AHEAD, DELAY, SURE, TURN, is_whole
@@ -46,7 +46,7 @@ class TrackerState:
         self.time = -np.inf  # in seconds
         self.tracks: Tracks = np.zeros(0, TRACK)
         self.votes = np.zeros((0, count, VOTE_COLUMNS))
-        self.records, self.alignment = SourceRecords(count), Alignment(count)
+        self.records, self.alignment = SourceRecords(count), SourceAlignment(count)
         self.poses: list[tuple[float, Transform]] = []  # the vehicle's recent ones
         self.trusts = np.zeros(count)
 

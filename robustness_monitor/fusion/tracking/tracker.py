@@ -64,7 +64,13 @@ class Tracker:
             _covariances(tracks),
             shares(state.votes[order, :, SAY]),
             list(_standings(state)),
-            Tracking(self._identities.of(tracks, state.time), velocities, tracks["outline"], bool(state.poses)),
+            Tracking(
+                self._identities.of(tracks, state.time),
+                velocities,
+                tracks["outline"],
+                bool(state.poses),
+                list(_errors(state)),
+            ),
         )
 
 
@@ -100,10 +106,12 @@ def _standings(state: TrackerState) -> Iterator[SourceTrust]:
             "unhealthy": 1 - records.reliabilities[source] > WORTH_SAYING,
             "blind": records.recalls[source] < WORTH_SAYING / 2,
         }
+        yield SourceTrust(float(state.trusts[source]), [name for name, holds in doubts.items() if holds])
+
+
+def _errors(state: TrackerState) -> Iterator[SourceError | None]:
+    alignment = state.alignment
+    for source, error in enumerate(alignment.errors.tolist()):
+        is_known = alignment.has_measured(source) and state.time - state.records.heard[source] <= HEARD_LATELY
         estimate = SourceError(error[DELAY], error[TURN], error[AHEAD:], bool(alignment.are_clear[source]))
-        is_measured = alignment.has_measured(source) and not records.is_frozen[source]
-        yield SourceTrust(
-            float(state.trusts[source]),
-            [name for name, holds in doubts.items() if holds],
-            estimate if is_measured else None,
-        )
+        yield estimate if is_known else None
