@@ -1,0 +1,82 @@
+"""The error of one source against another, by a running search over a grid of errors.
+
+Each error on the grid keeps the evidence for it. None falls further behind the best than the price of a
+sudden change, so that a clear fault is found in its first frame, and a faint one as its evidence adds up.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from corruption_injector.geometry.transform import Floats
+
+from .landmarks import AHEAD, DELAY, Landmarks, fits
+
+LONGEST_DELAY = 1.0  # seconds
+# In log-likelihood: the price of a change, and that of each part of an error, once and in each frame.
+CHANGE = 6.0
+PRICES = np.array([2.0, 2.5, 3.0, 3.0, 3.0])
+RENT = 0.015  # as a share of the frame's best fit
+MEMORY = 3.0  # seconds
+CLEAR_LEAD, LEAD_MEMORY = 2.0, 0.5
+
+
+def _steps(step: float, most: float) -> Floats:
+    count = round(most / step)
+    return step * np.delete(np.arange(-count, count + 1), count)
+
+
+_AXES = (
+    _steps(0.025, LONGEST_DELAY),
+    np.radians(_steps(0.25, 8)),
+    _steps(0.15, 3),
+    _steps(0.15, 3),
+    _steps(0.15, 1.5),
+)
+_LINES = np.vstack([np.outer(steps, np.eye(5)[axis]) for axis, steps in enumerate(_AXES)])
+_DIAGONALS = np.array([(0, 0, ahead, left, 0) for ahead in _steps(0.5, 2.5) for left in _steps(0.5, 2.5)])
+_FIXED = np.vstack([np.zeros(5), _LINES, _DIAGONALS])
+_OFF_LINE = _LINES == 0
+# A delay and a shift ahead look alike, so each is tried in place of the other.
+_OFF_LINE[np.ix_(~_OFF_LINE[:, [DELAY, AHEAD]].all(axis=1), [DELAY, AHEAD])] = False
+_FIXED_PRICES = (_FIXED != 0) @ PRICES
+NO_ERROR = np.zeros(5)
+
+
+class Registration(NamedTuple):
+    """What is known of the error between two sources."""
+
+    evidence: Floats = np.zeros(len(_FIXED) + len(_LINES))
+    error: Floats = NO_ERROR
+    lead: float = 0.0  # of a delay over any shift, or of a shift over any delay, in recent frames
+    time: float = -math.inf
+
+    @property
+    def is_clear(self) -> bool:
+        """Among parked cars at a steady speed, a delay and a shift explain the same."""
+        return bool(self.lead > CLEAR_LEAD) or not self.error[[DELAY, AHEAD]].any()
+
+    def updated(self, first: list[Landmarks], second: list[Landmarks], time: float) -> "Registration":
+        """An error of several parts is reached by the lines through the best so far."""
+        if not (len(first[-1].boxes) and len(second[-1].boxes)):
+            return self
+        errors, prices = _FIXED, _FIXED_PRICES
+        if self.error.any():
+            errors = np.vstack([_FIXED, _LINES + _OFF_LINE * self.error])
+            prices = (errors != 0) @ PRICES
+        fit = fits(first, second, errors)
+        if not (best_fit := fit.max()):
+            return self
+        kept = math.exp(-min(time - self.time, 0.2) / MEMORY)
+        sums = kept * self.evidence[: len(errors)] + fit - (RENT * best_fit / PRICES[0]) * prices
+        standings = sums - prices
+        best = int(standings.argmax())
+        error = errors[best]
+        evidence = np.full(len(self.evidence), -CHANGE)
+        evidence[: len(errors)] = np.maximum(sums - sums.max(), -CHANGE)
+        lead = 0.0
+        if error[DELAY] or error[AHEAD]:
+            is_rival = errors[:, AHEAD if error[DELAY] else DELAY] != 0
+            lead = max(kept ** (MEMORY / LEAD_MEMORY) * self.lead + fit[best] - fit[is_rival].max(), 0)
+        return Registration(evidence, error, lead, time)
