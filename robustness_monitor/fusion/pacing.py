@@ -52,7 +52,12 @@ class Pacer(Generic[Value]):
     Only those are waited for, so a dead or late source does not delay the rest for long.
     """
 
-    def __init__(self, count: int, deadline: int) -> None:
+    def __init__(self, count: int, deadline: int, *, tracks: bool = False) -> None:
+        """A fusion that `tracks` can predict to any moment.
+
+        So it passes over a source whose stamps run ahead, or that is slower than 10 Hz and another.
+        """
+        self._tracks = tracks
         self._queues: list[_Queue[Value]] = [_Queue() for _ in range(count)]
         self._deadline = deadline
         self._last: int | None = None
@@ -97,6 +102,8 @@ class Pacer(Generic[Value]):
 
     def _next(self, alive: Sequence[_Queue[Value]]) -> FusionMoment | None:
         promptest, period = _promptest(alive), next(queue.period for queue in self._queues if queue.arrivals)
+        if self._tracks and period > 1.5 * (pace := max(min(queue.period for queue in alive), USUAL_PERIOD)):
+            period = pace
         fresh = [[each for each in queue.arrivals if self._is_in_step(each, promptest)] for queue in alive]
         newest = max(each[-1].stamp for each in fresh if each)
         if self._last is not None and newest < self._last - max(2 * period, SILENT_AFTER):
@@ -139,7 +146,10 @@ class Pacer(Generic[Value]):
         )
 
     def _is_in_step(self, arrival: Arrival[Value], promptest: int) -> bool:
-        return abs(arrival.time - arrival.stamp - promptest) <= self._deadline
+        latency = arrival.time - arrival.stamp
+        if self._tracks and latency < -CLOCK_SLACK <= promptest:
+            return False
+        return abs(latency - promptest) <= self._deadline
 
 
 def _promptest(alive: Sequence[_Queue[Value]]) -> int:
