@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel
 
 from corruption_injector.messages.versioned import VersionedJson
 
@@ -49,11 +49,6 @@ class TrackList(BaseModel):
     is_world_fixed: bool  # else velocities are relative to the vehicle
 
 
-def _without_empty(fields: dict[str, Any], key: str) -> dict[str, Any]:
-    """Only tracking has these keys."""
-    return {name: value for name, value in fields.items() if name != key or value is not None}
-
-
 class SourceWeight(BaseModel):
     """One source's state, trust and weight in a fused frame."""
 
@@ -64,10 +59,6 @@ class SourceWeight(BaseModel):
     reasons: list[str]
     error: ErrorEstimate | None = None
 
-    @model_serializer(mode="wrap")
-    def _serialize(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return _without_empty(plain(self), "error")
-
 
 class FusionReport(VersionedJson):
     """The message that says how each source counted in a fused frame."""
@@ -77,10 +68,6 @@ class FusionReport(VersionedJson):
     sources: list[SourceWeight]
     objects: list[list[float]]  # in the detections' order: each source's share in the score
     tracks: TrackList | None = None
-
-    @model_serializer(mode="wrap")
-    def _serialize(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return _without_empty(plain(self), "tracks")
 
 
 def report_of(

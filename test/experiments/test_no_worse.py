@@ -58,6 +58,7 @@ def test_chance_passes_and_a_real_loss_does_not(sweep, cli, tmp_path):
 
 
 @pytest.mark.parametrize(("frames", "is_labelled"), [(100, True), (12, True), (12, False)])
+@pytest.mark.slow
 def test_a_repeatable_loss_on_one_stretch_is_no_chance(sweep, cli, tmp_path, frames, is_labelled):
     recording = {"frames": frames, "is_labelled": is_labelled}
     sweep("night", **recording).ok()
@@ -87,6 +88,7 @@ def test_sweeps_that_cannot_be_compared_are_an_error_before_anything_runs(
     assert (said.status, cause in said.err, (tmp_path / "out").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_an_unfinished_sweep_is_no_baseline_and_one_without_its_cells_is(sweep, tmp_path):
     sweep("night", frames=12).ok()
     shutil.rmtree(tmp_path / "night/cells")
@@ -96,6 +98,7 @@ def test_an_unfinished_sweep_is_no_baseline_and_one_without_its_cells_is(sweep, 
     assert "is unfinished" in sweep("out", frames=12).err
 
 
+@pytest.mark.slow
 def test_a_figure_of_whole_runs_rarely_fails_by_chance_among_many_and_fails_when_it_grows(sweep, tmp_path):
     sweep("night", frames=12).ok()
     stored, random = read_sweep(tmp_path / "night"), np.random.default_rng(0)

@@ -107,6 +107,7 @@ def test_a_cell_is_what_corrupt_detect_and_monitor_give(cli, arguments, in_threa
     assert list(read_ledger(folder / "ledger.jsonl")) == list(read_ledger(tmp_path / "faulted/ledger.jsonl"))
 
 
+@pytest.mark.slow
 def test_finished_cells_are_reused_until_any_input_changes(sweep, tmp_path):
     def cells_run(*more):
         lines = sweep("--severity=1,5", "--refine=0", *more).ok().err.splitlines()
@@ -211,6 +212,7 @@ def test_any_file_of_a_model_counts_and_the_hub_and_plugin_faults_are_doubted(mo
     assert "is a plugin" in fingerprints.doubt(["lidar"], [fog])
 
 
+@pytest.mark.slow
 def test_faulted_cells_get_the_clean_baseline_on_any_number_of_workers(cli, monkeypatch, drive_bag, tmp_path):
     def sweep_with(slots, name, *more):
         @contextmanager

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from own_types import IMU, imu_bytes, install
 from rosbags.typesys import Stores
 from samples import SECOND, STORE, header, payloads, write_bag
@@ -14,6 +15,7 @@ from corruption_injector.messages.message import Stream
 SONAR = "acme/msg/Sonar"
 
 
+@pytest.mark.slow
 def test_a_plugin_faults_the_fields_of_any_type_and_adds_a_codec(tmp_path):
     store = types.store_with(
         Stores.ROS2_HUMBLE, {SONAR: "std_msgs/Header header; float32 celsius; float32[] xyz"}

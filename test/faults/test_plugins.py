@@ -3,9 +3,11 @@ import re
 import subprocess
 import sys
 
+import pytest
 from samples import LIDAR, ROOT, cloud_bytes, payloads, read_cloud, write_bag
 
 
+@pytest.mark.slow
 def test_the_documented_plugin_works_and_a_broken_one_costs_a_warning(tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-faults.md").read_text(), re.DOTALL)
     (tmp_path / "my_faults.py").write_text(example)

@@ -87,11 +87,11 @@ def test_a_silent_or_unplaced_source_is_named():
     assert [each.reasons for each in outputs[-1][1].report.sources] == [[], ["silent"]]
 
 
-def test_other_rules_write_no_keys_of_tracking():
+def test_other_rules_leave_the_keys_of_tracking_null():
     outputs, _ = run(stream("/a", [0]) + stream("/b", [0]))
     written = json.loads(outputs[0][1].report.model_dump_json())
-    assert "tracks" not in written
-    assert "error" not in written["sources"][0]
+    assert written["tracks"] is None
+    assert written["sources"][0]["error"] is None
 
 
 def test_tracked_folders_get_a_tracking_file_and_can_be_written_again(cli, tmp_path, monkeypatch):

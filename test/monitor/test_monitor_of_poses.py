@@ -178,7 +178,7 @@ def test_poses_under_old_stamps_do_not_spoil_the_clean_time(cli, corrupt):
     [
         (JUMP, 1500, [1.9, 2.1, 1.9]),
         (
-            "{type: delay, topic: /fix, start: 2s, duration: 2s, params: {delay: 1s}}",
+            "{type: delay, topic: /fix, start: 2s, duration: 2s, params: {latency: 1s, jitter: 0}}",
             0,
             [1.9, 3.1, 0.9],
         ),

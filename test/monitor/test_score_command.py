@@ -49,6 +49,7 @@ def sequence(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_kitti_figures_from_bags_are_the_devkits_and_the_monitors(cli, sequence):
     labels, found, both = sequence
     apart = cli("score", "--protocol=kitti", "--labels", labels, "--detections", found, "--json").json()

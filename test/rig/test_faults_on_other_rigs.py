@@ -142,7 +142,13 @@ def check_rest(name, case, plain, other):
         assert np.allclose(first, second) if is_same_draw else first[0, 0] == second[0, 0]
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize(
+    "name",
+    [
+        each if each in ("all_at_once", "tilted", "binned") else pytest.param(each, marks=pytest.mark.slow)
+        for each in ALL
+    ],
+)
 def test_each_fault_does_the_same_in_disguise(name):
     disguise, wrong = ALL[name], {}
     for case, (fault, _) in CASES.items():

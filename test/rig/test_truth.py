@@ -62,6 +62,7 @@ def test_a_running_engine_spares_a_list_until_it_learns_of_the_labels():
     assert engine.process(object_list("/things"), car(SECOND + MS), SECOND + MS) == []
 
 
+@pytest.mark.slow
 def test_a_sweep_spares_the_labels_that_it_is_given(cli, tmp_path):
     bag, out = renamed(tmp_path, "/detections"), tmp_path / "out"
     options = "--labels=/detections", "--fault=stuck_frame", "--severity=5", "--refine=0", "--jobs=1"
