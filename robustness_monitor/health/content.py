@@ -25,7 +25,7 @@ from .alignment import GreenChannel, Outline
 from .depth import measure_depth
 from .findings import Finding
 from .image_measures import measure_image
-from .laser import LaserView, measure_laser
+from .laser import LaserView, measure_laser, wholly_covered
 from .scan_measures import fingerprint_of, measure_scan
 from .unfit import sick_states
 
@@ -61,9 +61,8 @@ def read_content(message: Message, sensor: Sensor, *, is_dense: bool = False) ->
         return Content(scan.fingerprint, scan.levels, scan.grid, outline)
     if content is PlanarPoints and sensor.kind is Kind.LIDAR:
         levels, coverage = measure_laser(message, sensor)
-        return Content(
-            opaque_content(message).fingerprint if levels["points"] else None, levels, coverage=coverage
-        )
+        fingerprint = opaque_content(message).fingerprint if levels["points"] else None
+        return Content(fingerprint, levels, coverage=coverage, findings=tuple(wholly_covered(coverage)))
     if content is Picture and sensor.kind is Kind.DEPTH and is_dense:
         return Content(*measure_depth(decode_depth(message, sensor.conventions).content.metres))
     if content is ObjectList:

@@ -65,8 +65,8 @@ def middle_of(gap: Indices) -> float:
     return float(gap[0] * SECTOR_DEGREES + _width(gap) / 2)
 
 
-def describe_gap(gap: Indices, side: Callable[[float], str]) -> str:
-    return f"{side(middle_of(gap))} {_width(gap)} degrees empty"
+def describe_gap(gap: Indices, side: Callable[[float], str], state: str = "empty") -> str:
+    return f"{side(middle_of(gap))} {_width(gap)} degrees {state}"
 
 
 def _width(gap: Indices) -> int:

@@ -14,6 +14,8 @@ ROWS, PATCH, LEAST_PATCHES = 48, 16, 12
 # Stereo matching smooths its errors over a few pixels, so bends are taken between pixels this far apart.
 STRIDE = 4
 SURFACE_STEP = 0.05  # of the depth, across a hole in one surface
+# The share of the farthest depth from which a surface is far, and of its readings that a cut-off piles up.
+FAR, PILED, CUT_SIGMAS = 0.9, 0.03, 4
 SUDDEN_SHARE, SUDDEN_TIME, LOSS_HOLD = 0.18, SECOND // 10, 10 * SECOND
 _MEAN_BEND_PER_SIGMA = 0.798 * 6**0.5
 
@@ -49,8 +51,22 @@ def _holes(rows: Floats) -> dict[str, float]:
     row, column = np.nonzero(~np.isnan(rows))
     depths, widths = rows[row, column], np.diff(column) - 1
     is_hole = (np.diff(row) == 0) & (np.abs(np.diff(depths)) < SURFACE_STEP * depths[1:])
+    is_hole &= np.maximum(depths[1:], depths[:-1]) <= _sure_reach(depths)
     lost = int(widths[is_hole & (widths <= rows.shape[1] // 10)].sum())
     return {"depth_holes": lost / (lost + len(depths))}
+
+
+def _sure_reach(depths: Floats) -> float:
+    """The depth beyond which noise carries readings over the camera's cut-off, and so riddles a sound wall.
+
+    Noise thins out towards the farthest reading, unless it is cut off there.
+    """
+    farthest = float(depths.max())
+    far = depths[depths > FAR * farthest]
+    if len(far) < PATCH:
+        return farthest
+    sigma = float(np.median(np.abs(far[STRIDE:] - far[:-STRIDE])))
+    return farthest - CUT_SIGMAS * sigma if np.mean(far > farthest - sigma / 2) > PILED else farthest
 
 
 class SuddenLoss:

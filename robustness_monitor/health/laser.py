@@ -1,7 +1,7 @@
 """What a LaserScan says about its scanner.
 
 No beam of a level scanner is sure to hit anything, so how much it sees says little. What counts is how
-smooth its smoothest surfaces are, and a wide sector that empties from one scan to the next.
+smooth its smoothest surfaces are, and a wide sector that empties or is covered from one scan to the next.
 """
 
 import math
@@ -16,6 +16,7 @@ from corruption_injector.durations import MILLISECOND
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages.codecs import decode, read_fields
 from corruption_injector.messages.message import Message
+from corruption_injector.messages.points import Indices
 from corruption_injector.rig.sensor import Sensor
 
 from .coverage import SECTOR_DEGREES, Sectors, describe_gap, gaps_in
@@ -23,13 +24,16 @@ from .findings import Finding
 from .scan_measures import BEND_PER_SIGMA, SECTORS
 
 WINDOW = 0.05  # metres. Nearer returns are from a cover or dirt
+# Metres. A bag or a hand returns from just beyond range_min, within these bounds.
+COVER_MARGIN, COVER_RANGES = 0.1, (0.2, 0.3)
+COVERED_DEGREES = 75  # more than a passing leg or a door's frame takes
 PATCH, LEAST_PATCHES = 24, 3
 # A triangulating scanner's noise grows with range, so it is counted in full only up to here.
 NOISE_RANGE = 4.0
 SURFACE_STEP = 0.03  # of the range, between the two neighbours of a beam that should have hit too
 # Returns beyond this share of range_max come and go with the least change of distance.
 SURE_REACH = 0.7
-LOST_DEGREES, STEADY_SCANS = 30, 2
+LOST_DEGREES, FAR_LOST_DEGREES, STEADY_SCANS = 30, 60, 2
 LONGEST_STEP = 450 * MILLISECOND
 SAME_PLACE = 0.9
 
@@ -40,6 +44,8 @@ class LaserView(NamedTuple):
     swept: Sectors
     seen: Sectors
     filled: Sectors
+    near: Sectors  # it has returns, and all are as near as a cover
+    clear: Sectors  # it has none within twice that
 
 
 def measure_laser(message: Message, sensor: Sensor) -> tuple[dict[str, float], LaserView]:
@@ -52,18 +58,27 @@ def measure_laser(message: Message, sensor: Sensor) -> tuple[dict[str, float], L
     sectors = (np.degrees(angles) // SECTOR_DEGREES % SECTORS).astype(np.intp)
     is_sure = ranges < (SURE_REACH * wire.range_max if wire.range_max > 0 else np.inf)
     beams, returns, sure = (np.bincount(sectors, each, SECTORS) for each in (None, is_return, is_sure))
+    cover = np.clip(np.nan_to_num(wire.range_min) + COVER_MARGIN, *COVER_RANGES)
+    beyond, close = (np.bincount(sectors, each, SECTORS) for each in (ranges > cover, ranges < 2 * cover))
     levels = {"points": float(is_return.sum()), **_noise(ranges), **_holes(ranges)}
-    return levels, LaserView(beams > 0, returns > 0, 2 * sure > beams)
+    near = (returns > 0) & (beyond == 0)
+    return levels, LaserView(beams > 0, returns > 0, 2 * sure > beams, near, close == 0)
+
+
+def wholly_covered(scan: LaserView) -> Iterator[Finding]:
+    if scan.near.any() and not (scan.seen & ~scan.near).any():
+        yield Finding("count", math.inf, "covered: every return is from right at the scanner")
 
 
 def _noise(ranges: Floats) -> dict[str, float]:
     """From the smoother patches, since foliage and chair legs are rough too."""
-    bends = np.abs(np.diff(ranges, 2)) / np.maximum(np.sqrt(ranges[1:-1] / NOISE_RANGE), 1)
-    patches = _patches(bends[~np.isnan(bends)])
-    if len(patches) < LEAST_PATCHES:
+    bends = np.abs(np.diff(ranges, 2))
+    bends, ranges = bends[~np.isnan(bends)], ranges[1:-1][~np.isnan(bends)]
+    if len(bends) < LEAST_PATCHES * PATCH:
         return {}
-    medians = np.sort(np.median(patches, axis=1))
-    return {"laser_noise": float(medians[len(medians) // 6]) / BEND_PER_SIGMA}
+    scales = {"laser_noise": np.maximum(np.sqrt(ranges / NOISE_RANGE), 1), "relative_laser_noise": ranges}
+    medians = {name: np.sort(np.median(_patches(bends / scale), axis=1)) for name, scale in scales.items()}
+    return {name: float(each[len(each) // 6]) / BEND_PER_SIGMA for name, each in medians.items()}
 
 
 def _holes(ranges: Floats) -> dict[str, float]:
@@ -82,12 +97,31 @@ def learn_filled(scans: Sequence[LaserView]) -> list[bool]:
     return [bool(each) for each in np.all([scan.filled for scan in scans], axis=0)]
 
 
+class Cover:
+    """The check that nothing has come right up to a wide sector at once. A wall comes nearer by degrees."""
+
+    def __init__(self) -> None:
+        self._clear: deque[Sectors] = deque(maxlen=STEADY_SCANS)
+        self._covered = np.zeros(SECTORS, bool)
+
+    def forget_scans(self) -> None:
+        self._clear.clear()
+
+    def finding(self, scan: LaserView, factor: float, side: Callable[[float], str]) -> Finding:
+        covered = scan.near & np.any([self._covered, *self._clear], axis=0)
+        self._clear.append(scan.clear)
+        widest = max(gaps_in(covered, ends=scan.swept & ~scan.near), key=len, default=())
+        excess = len(widest) * SECTOR_DEGREES / COVERED_DEGREES
+        self._covered = covered & (excess >= factor)
+        return Finding("sector", excess, describe_gap(np.asarray(widest), side, "covered") if excess else "")
+
+
 class Blockage:
     """The check that no wide sector of a LaserScan has emptied at once. A scene changes a little at a time."""
 
     def __init__(self) -> None:
         self._recent: deque[LaserView] = deque(maxlen=STEADY_SCANS)
-        self._lost = np.zeros(SECTORS, bool)
+        self._lost, self._cover = np.zeros(SECTORS, bool), Cover()
         self._stamp: int | None = None
         self._step = 0
 
@@ -103,9 +137,11 @@ class Blockage:
         step = -1 if self._stamp is None else stamp - self._stamp
         if not 0 <= step <= max(LONGEST_STEP, 2.5 * self._step):
             self._recent.clear()
+            self._cover.forget_scans()
         self._stamp, self._step = stamp, step
         gaps = gaps_in(~scan.seen & scan.swept, ends=scan.seen)
         newly, gained = self._emptied(scan, np.array(usual) if usual and step < 0 else None)
+        newly |= self._emptied_far(scan, gaps, factor)
         self._recent.append(scan)
 
         self._lost &= ~scan.seen
@@ -120,6 +156,18 @@ class Blockage:
             if lost > degrees:
                 degrees, reason = lost, describe_gap(gap[self._lost[gap]], side) if is_blocked else ""
         yield Finding("sector", degrees / LOST_DEGREES, reason)
+        yield self._cover.finding(scan, factor, side)
+
+    def _emptied_far(self, scan: LaserView, gaps: Sequence[Indices], factor: float) -> Sectors:
+        """The sectors lost at any range, if they are more than a wall loses as it slips out of reach."""
+        lost = np.zeros(SECTORS, bool)
+        if len(self._recent) == STEADY_SCANS:
+            steady = np.all([each.seen for each in self._recent], axis=0)
+            gained = (scan.seen & ~self._recent[-1].seen).sum()
+            for gap in gaps:
+                if (steady[gap].sum() - gained) * SECTOR_DEGREES >= FAR_LOST_DEGREES * factor:
+                    lost[gap] = steady[gap]
+        return lost
 
     def _emptied(self, scan: LaserView, usual: Sectors | None) -> tuple[Sectors, int]:
         """The sectors that were filled and are now empty, and how many went the other way."""

@@ -51,9 +51,6 @@ RULES = (
     Rises("range_noise", "range_noise", 0.025, "range noise {value:.3f} m, usually {usual:.3f}", power=2),
     Rises("range_noise", "strays", 0.0035, "{value:.1%} of the points are strays", slack=1),
     # LaserScan
-    Rises(
-        "range_noise", "laser_noise", 0.02, "range noise {value:.3f} m, usually {usual:.3f}", power=2, slack=0.5
-    ),
     Rises("holes", "laser_holes", 0.1, "{value:.0%} of the beams miss a surface", slack=1),
     # Depth image
     Falls("count", "readings", 0.2, "{share:.0%} of the usual valid pixels"),
@@ -72,6 +69,11 @@ _DEPTH_NOISES = (
     Rises("range_noise", "depth_noise", 0.004, "depth noise {value:.3f} m, usually {usual:.3f}", 2, slack=1),
     Rises("range_noise", "inverse_depth_noise", 0.001, "", 2, slack=1.5),
 )
+# Likewise, a scanner's noise may be the same at any range, or a share of the range.
+_LASER_NOISES = (
+    Rises("range_noise", "laser_noise", 0.02, "range noise {value:.3f} m, usually {usual:.3f}", 2, slack=0.5),
+    Rises("range_noise", "relative_laser_noise", 0.001, "", 2, slack=1),
+)
 
 
 def learn_ranges(frames: Sequence[Mapping[str, float]]) -> dict[str, tuple[float, float]]:
@@ -89,6 +91,7 @@ def level_findings(levels: Mapping[str, float], usual: Ranges) -> Iterator[Findi
     for rule in RULES:
         if rule.measure in levels and rule.measure in usual:
             yield rule.judge(levels[rule.measure], *usual[rule.measure])
-    if all(rule.measure in levels and rule.measure in usual for rule in _DEPTH_NOISES):
-        plain, inverse = (rule.judge(levels[rule.measure], *usual[rule.measure]) for rule in _DEPTH_NOISES)
-        yield plain._replace(excess=min(plain.excess, inverse.excess))
+    for rules in (_DEPTH_NOISES, _LASER_NOISES):
+        known = [rule for rule in rules if rule.measure in levels and rule.measure in usual]
+        if found := [rule.judge(levels[rule.measure], *usual[rule.measure]) for rule in known]:
+            yield found[0]._replace(excess=min(each.excess for each in found))

@@ -189,7 +189,7 @@ class WatchedSensor:
         if self._is_vouched_for or self._doubted_gaps == []:
             return
         if content.coverage:
-            self._ever_seen |= content.coverage.seen
+            self._ever_seen |= content.coverage.seen & ~content.coverage.near
         elif content.grid is not None:
             self._ever_seen |= content.grid.any(axis=1)
         if self.usual:

@@ -94,6 +94,60 @@ def test_a_fix_that_is_drawn_away_from_a_standing_robot_is_to_blame():
     assert [(each.topic, list(each.reasons)) for each in history.alarms] == [(FIX.topic, ["distance"])]
 
 
+def spliced(robot, other, stream, start):
+    """From `start` on, one sensor reads what it would on the other robot."""
+    kept = [each for each in sent(robot) if each.stream != stream or seconds(each.time) < start]
+    taken = [each for each in sent(other) if each.stream == stream and seconds(each.time) >= start]
+    return sorted(kept + taken, key=lambda each: each.time)
+
+
+def with_wheels_at(speed, robot, start):
+    wheels = Robot(steady(speed, seconds=robot.course[-1][0]), rates=(0, 20, 0))
+    return judged(spliced(robot, wheels, ODOM, start))
+
+
+SETS_OFF = (0, 0, 0), (3, 0, 0), (3.4, 0.8, 0), (7, 0.8, 0), (7.3, 0.6, 0.4), (9, 0.6, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("robot", "start"),
+    [(Robot(SETS_OFF), 0), (Robot(SETS_OFF), 5), (Robot(steady(0.6, 0.4), rates=(50, 20, 0)), 2.5)],
+)
+def test_dead_encoders_alone_are_blamed_to_the_end(robot, start):
+    history = with_wheels_at(0, robot, start)
+    assert [(each.topic, each.end) for each in history.alarms] == [(ODOM.topic, None)]
+    assert reasons(history)["turn_rate"].startswith("wrong against")
+
+
+def test_wheels_that_read_nothing_do_not_convict_a_gyro():
+    history = with_wheels_at(0, Robot(steady(0, 0.5, seconds=3), rates=(50, 20, 0)), 0)
+    assert [each.reasons["turn_rate"][:12] for each in history.alarms] == ["either it or"] * 2
+
+
+@pytest.mark.parametrize(("true", "read"), [(0, 0.8), (0, -0.8), (1, 0)])
+def test_wheels_that_spin_from_rest_or_stop_dead(true, read):
+    (alarm,) = with_wheels_at(read, Robot(steady(true, seconds=3.5), rates=(50, 20, 0)), 2.5).alarms
+    assert (alarm.topic, list(alarm.reasons), 2.5 < seconds(alarm.start) < 3.5) == (ODOM.topic, ["slip"], True)
+
+
+def test_wheels_that_stop_spinning_are_well_again():
+    burst = (0, 0, 0), (2, 0, 0), (2.01, 0.8, 0), (3.5, 0.8, 0), (3.51, 0, 0), (6, 0, 0)
+    robot = Robot(steady(0, seconds=6), rates=(50, 20, 0))
+    history = judged(spliced(robot, replace(robot, course=burst), ODOM, 0))
+    assert (list(reasons(history)), history.topics_in("alarm")) == (["slip"], [])
+
+
+@pytest.mark.parametrize("lag", [0, 0.2])
+def test_a_hard_start_and_stop_that_the_imu_feels_are_no_slip(lag):
+    course = (0, 0, 0), (2, 0, 0), (2.1, 1, 0), (3.5, 1, 0), (3.6, 0, 0), (5, 0, 0)
+    assert judged(sent(Robot(course, rates=(50, 20, 0), wheel_lag=lag))).alarms == []
+
+
+def test_a_skid_steer_scrubs_more_on_the_spot_than_its_arcs_showed():
+    robot = Robot(((0, 1, 0.3), (4, 1, 0.3), (4.5, 0, 0.7), (6, 0, 0.7)), rates=(50, 20, 0), scrub=1.1)
+    assert judged(spliced(robot, replace(robot, scrub=1.7), ODOM, 4.4)).alarms == []
+
+
 def test_a_sensor_with_an_alarm_of_its_own_is_no_witness():
     history = hit(Robot(), "nan_reading", "invalid=off@/odom", "invalid=off@/fix")
     assert [(each.topic, list(each.reasons)) for each in history.alarms] == [(IMU.topic, ["invalid"])]

@@ -60,6 +60,46 @@ def test_a_view_that_opens_by_degrees_or_turns_is_no_blockage():
         assert (history.alarms, history.sensors[0].state) == ([], "ok")
 
 
+@pytest.mark.parametrize(
+    ("half_width", "start", "check", "words"),
+    [(2, 7, "count", "covered"), (2, 0, "count", "covered"), (0.8, 7, "sector", "front 90 degrees covered")],
+)
+def test_a_cover_just_beyond_range_min(half_width, start, check, words):
+    history = watch(room(lambda step: np.where((abs(ANGLES) < half_width) & (step >= start), 0.24, 3)))
+    assert [(seconds(each.start), each.end) for each in history.alarms] == [((start + 2) / 10, None)]
+    assert words in reasons(history)[check]
+
+
+def test_a_wall_that_the_robot_docks_at_or_a_passing_leg_is_no_cover():
+    docking = room(lambda step: np.minimum(max(0.9 - 0.08 * step, 0.22) / np.cos(ANGLES), 3))
+    leg = room(lambda step: np.where((abs(ANGLES) < 0.3) & (step > 6), 0.24, 3))
+    assert [watch(each).alarms for each in (docking, leg)] == [[], []]
+
+
+def test_a_wide_blockage_shows_before_far_walls_but_a_wall_may_slip_out_of_reach():
+    blocked = room(lambda step: np.where((abs(ANGLES) < 0.8) & (step > 6), np.inf, 55))
+    leaving = room(lambda step: np.where(abs(ANGLES) < 1, (55 + 0.6 * step) / np.cos(ANGLES), 3))
+    assert reasons(watch(blocked)) == {"sector": "front 90 degrees empty"}
+    assert watch(leaving).alarms == []
+
+
+def test_a_laser_whose_noise_is_a_share_of_the_range_may_enter_a_hall():
+    shares = np.random.default_rng(1).normal(1, 0.01, (len(TIMES), len(ANGLES)))
+    history = watch(room(lambda step: (1.5 if step < 7 else 12) * shares[step]))
+    assert (history.alarms, "range_noise" in history.sensors[0].judged_by) == ([], True)
+
+
+@pytest.mark.parametrize(("cut_off", "lost", "expected"), [(6.05, 0, []), (9, 0.2, ["holes"])])
+def test_a_wall_at_a_depth_cameras_cut_off_has_no_holes(cut_off, lost, expected):
+    rng, messages = np.random.default_rng(0), []
+    for step, at in enumerate(TIMES):
+        metres = 1 / rng.normal(1 / min(5 + step / 7, 6), 0.003, (120, 160))
+        metres[60:] = 1 / rng.normal(0.5, 0.003, (60, 160))
+        metres[:60][(metres[:60] > cut_off) | (rng.random((60, 160)) < lost * (step > 6))] = 0
+        messages.append((DEPTH, at, image_bytes(np.uint16(metres * 1000)[..., None], "16UC1", at)))
+    assert list(reasons(watch(messages))) == expected
+
+
 def test_a_depth_camera_that_looks_further_is_not_noisy():
     history = watch(depths(lambda step: 1.0 if step < 7 else 5.0))
     assert (history.alarms, history.sensors[0].judged_by) == ([], ["count", "holes", "range_noise"])

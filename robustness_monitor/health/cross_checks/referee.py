@@ -43,6 +43,8 @@ class _Dispute:
         excess, self._last = min(found[0] / factor, self._last), found[0] / factor  # twice running
         if self._last >= RELEASE:
             self._culprit = self._culprit or find_culprit()
+            if isinstance(self._culprit, WheelSource):
+                self._culprit.is_dead = self._culprit.stands
         elif self._last < RELEASE / 2:
             self._culprit = None
         for party, other in (self._parties, self._parties[::-1]):

@@ -156,6 +156,8 @@ class WheelSource(MotionSource):
         super().__init__(sensor)
         self.has_turn_rate = self.has_speed = False
         self.slipped_at = -math.inf
+        self.stands = False  # its whole twist is zero
+        self.is_dead = False  # it was shown to be wrong while it stood, and has read nothing since
         self._has_turned = self._has_driven = False
         self._first_pose: tuple[float, ...] | None = None
 
@@ -168,13 +170,15 @@ class WheelSource(MotionSource):
 
     def restart(self) -> None:
         super().restart()
-        self.slipped_at = -math.inf
+        self.slipped_at, self.is_dead = -math.inf, False
 
     def _take(self, time: float, fields: Any) -> None:
         self.frame = getattr(fields, "child_frame_id", self.frame).lstrip("/")
         rates, velocity = ((each.x, each.y, each.z) for each in motion.vectors_of(fields).values())
         self._has_turned |= any(rates)
         self._has_driven |= any(velocity)
+        self.stands = not any((*rates, *velocity))
+        self.is_dead &= self.stands
         # Zero is a reading only beside a pose that stays too. A scan matcher leaves its whole twist at zero.
         stays = keeps_heading = False
         if pose := motion.pose_of(fields):

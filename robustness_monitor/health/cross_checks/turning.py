@@ -1,7 +1,7 @@
 """A gyro against the IMU's own orientation, and against the wheels."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -22,6 +22,8 @@ SIGMAS = 4
 # Wheels scrub in a turn: a skid steer's by up to a half. The turns so far narrow that down.
 LEAST_SCRUB, MOST_SCRUB, TURNING = 0.1, 0.5, 0.15
 SCRUBS, SCRUB_DELAY = range(10, 600), 15
+# Metres. Tighter turns scrub more, so what is learnt holds only between the same two radii.
+RADII = (0.5, 2.0)
 ORIENTATION_RATE, ORIENTATION_SHARE, OWN_DOING = 0.08, 0.15, 0.7
 COURSE_SPANS, COURSE_SLACK = (0.5, 1.0, 2.0, 4.0), 0.03
 
@@ -76,7 +78,7 @@ class TurnRates:
 
     def __init__(self, imu: InertialSource, wheels: WheelSource, drift: GyroDrift) -> None:
         self._imu, self._wheels, self._drift = imu, wheels, drift
-        self._scrubs: deque[float] = deque(maxlen=SCRUBS.stop)
+        self._scrubs: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=SCRUBS.stop))
         self._error = self._end = 0.0
 
     def compare(self) -> tuple[float, str] | None:
@@ -102,9 +104,11 @@ class TurnRates:
         size, self._error = max(float(errors.min()), -float(errors.max()), 0), float(errors[0])
         noise = math.hypot(felt.noise_of_mean(gyro, WINDOW), rolled.noise_of_mean(wheel, WINDOW))
         turning = float(np.abs(by_wheels).max())
-        excess = size / (LEAST_RATE + self._scrub() * turning + SIGMAS * noise)
+        speeds = np.linalg.norm(rolled.means(rolled.values[:, wheels.VELOCITY], ends - lead, WINDOW), axis=1)
+        bands = np.searchsorted(RADII, speeds / max(turning, 1e-9)).tolist()
+        excess = size / (LEAST_RATE + max(map(self._scrub, set(bands))) * turning + SIGMAS * noise)
         if turning > TURNING and excess < 1:
-            self._scrubs.append(abs(self._error) / turning)
+            self._scrubs[bands[0]].append(abs(self._error) / turning)
         return excess, f"the gyro turns at {by_gyro[0]:.2f} rad/s and the wheels at {by_wheels[0]:.2f}"
 
     def culprit(self, fixes: Sequence[FixSource]) -> MotionSource | None:
@@ -117,22 +121,14 @@ class TurnRates:
             for fix in fixes:
                 if culprit := self._by_course(fix, up, width):
                     return culprit
-        # Wheels that stand while a gyro reads one steady rate. Dead encoders would meet turns that change.
-        end = self._end - imu.lead_over(wheels)
-        rolled = wheels.series.span(end - WINDOW, end, LONGEST_GAP)
-        felt = imu.series.span(self._end - WINDOW, self._end, LONGEST_GAP)
-        if rolled and felt and not rolled.values.any():
-            halves = (
-                felt.means(felt.values[:, imu.RATES], self._end - np.array([0, WINDOW / 2]), WINDOW / 2) @ up
-            )
-            return imu if abs(halves[0] - halves[1]) < 0.1 * abs(self._error) else None
-        return None
+        # Wheels that stand are no witness: dead encoders in a steady turn look just like a gyro's bias.
+        return wheels if wheels.is_dead else None
 
-    def _scrub(self) -> float:
+    def _scrub(self, band: int) -> float:
         """The newest are left out, so that a fault does not widen its own limit as it begins."""
-        if len(self._scrubs) < SCRUB_DELAY + SCRUBS.start:
+        if len(self._scrubs[band]) < SCRUB_DELAY + SCRUBS.start:
             return MOST_SCRUB
-        settled = sorted(list(self._scrubs)[:-SCRUB_DELAY])
+        settled = sorted(list(self._scrubs[band])[:-SCRUB_DELAY])
         return min(LEAST_SCRUB + 1.5 * settled[len(settled) * 9 // 10], MOST_SCRUB)
 
     def _tilts_against_gravity(self, up: Floats) -> bool:
