@@ -106,7 +106,7 @@ def with_wheels_at(speed, robot, start):
     return judged(spliced(robot, wheels, ODOM, start))
 
 
-SETS_OFF = (0, 0, 0), (3, 0, 0), (3.4, 0.8, 0), (7, 0.8, 0), (7.3, 0.6, 0.4), (9, 0.6, 0.4)
+SETS_OFF = (0, 0, 0), (3, 0, 0), (3.4, 0.8, 0), (4.5, 0.8, 0.02), (7, 0.8, 0), (7.3, 0.6, 0.4), (9, 0.6, 0.4)
 
 
 @pytest.mark.parametrize(
