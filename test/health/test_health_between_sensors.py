@@ -124,7 +124,7 @@ def test_wheels_that_read_nothing_do_not_convict_a_gyro():
     assert [each.reasons["turn_rate"][:12] for each in history.alarms] == ["either it or"] * 2
 
 
-@pytest.mark.parametrize(("true", "read"), [(0, 0.8), (0, -0.8), (1, 0)])
+@pytest.mark.parametrize(("true", "read"), [(0, 0.8), (0, -0.8), (0.1, 0.9), (1, 0)])
 def test_wheels_that_spin_from_rest_or_stop_dead(true, read):
     (alarm,) = with_wheels_at(read, Robot(steady(true, seconds=3.5), rates=(50, 20, 0)), 2.5).alarms
     assert (alarm.topic, list(alarm.reasons), 2.5 < seconds(alarm.start) < 3.5) == (ODOM.topic, ["slip"], True)

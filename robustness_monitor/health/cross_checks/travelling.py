@@ -70,12 +70,11 @@ class Slip:
         grid = np.interp(end - STEP_WINDOW / 5 * np.arange(15), rolled.times, speeds)
         now, before, earlier = np.median(grid.reshape(3, 5), axis=1).tolist()
         rise, bend = now - before, now - 2 * before + earlier
-        if not wait:
-            step = max(min(rise, bend), 0) if last and min(before, earlier) > ROLLING else 0.0
-        elif max(abs(before), abs(earlier)) <= ROLLING:
-            step = max(min(rise, bend), 0)
+        if not last:
+            step = min(max(rise, bend), 0) if wait and not now else 0.0
         else:
-            step = 0.0 if now or last else min(max(rise, bend), 0)
+            is_from_rest = min(before, earlier) <= ROLLING
+            step = max(min(rise, bend), 0) if is_from_rest == bool(wait) else 0.0
         if wait and not step:
             return None
         lags = np.arange(0, imu.lag_from(wheels) + STEP_WINDOW + wait + 1e-6, LAG_STEP)
