@@ -314,6 +314,57 @@ def test_a_generalization_seed_without_a_result_scores_nothing(cli, tmp_path, lo
     assert score_drives(cli, tmp_path).json()["overall"]["change"] == {"DS": -50, "SR": -50, "HM": -50}
 
 
+def write_run(path, statuses, planned, route=95, entry_status="Finished"):
+    records = [
+        {
+            "route_id": f"RouteScenario_{route}_rep{index}",
+            "status": status,
+            "infractions": {},
+            "scores": {"score_composed": 100},
+        }
+        for index, status in enumerate(statuses)
+    ]
+    checkpoint = {"records": records, "progress": [len(records), planned]}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"_checkpoint": checkpoint, "entry_status": entry_status}))
+
+
+@pytest.mark.parametrize(
+    ("statuses", "planned", "score", "warning"),
+    [
+        (["Completed", "Failed - Agent crashed"], 2, 50, "Record 2 of"),
+        (["Completed"], 4, 25, "lacks 3 of its run's 4 drives"),
+        ([], 2, 0, "lacks 2 of"),
+        (["Completed", "Perfect"], 2, 100, "marked 'Crashed'"),
+    ],
+)
+def test_every_drive_that_a_run_planned_counts(cli, tmp_path, statuses, planned, score, warning):
+    write_run(tmp_path / "foggy/95_res.json", statuses, planned, entry_status="Crashed")
+    said = score_drives(cli, tmp_path)
+    overall = said.json()["overall"]
+    assert (overall["drives"][0], overall["before"]) == (planned, {"DS": score, "SR": score, "HM": score})
+    assert warning in " ".join(said.err.split())
+
+
+def test_a_record_of_another_route_is_refused(cli, tmp_path):
+    write_run(tmp_path / "foggy/1095_res.json", ["Completed"], 1, route=95)
+    said = score_drives(cli, tmp_path)
+    assert (said.status, said.out) == (2, "")
+    assert "route 95, but the file's name says 1095" in " ".join(said.err.split())
+
+
+def test_a_linked_seed_counts_once_and_a_broken_link_is_refused(cli, tmp_path):
+    write_drive(tmp_path / "foggy/1/95_res.json")
+    write_drive(tmp_path / "elsewhere/95_res.json", 0, collisions_vehicle=["one"])
+    write_drive(tmp_path / "unrelated/95_res.json")
+    for name, target in {"2": "../elsewhere", "latest": "1", "1/loop": "..", "up": ".."}.items():
+        (tmp_path / "foggy" / name).symlink_to(target)
+    assert score_drives(cli, tmp_path).json()["overall"]["before"] == {"DS": 50, "SR": 50, "HM": 50}
+    (tmp_path / "elsewhere").rename(tmp_path / "moved")
+    said = score_drives(cli, tmp_path)
+    assert (said.status, "broken link" in " ".join(said.err.split())) == (2, True)
+
+
 def test_a_drive_that_failed_without_an_infraction_is_no_success(cli, tmp_path):
     write_drive(tmp_path / "foggy/95_res.json", 40, "Failed - TickRuntime")
     assert score_drives(cli, tmp_path).json()["overall"]["before"] == {"DS": 40, "SR": 0, "HM": 0}
