@@ -62,13 +62,14 @@ def detect(
     from corruption_injector.bags.writer import Destination
 
     from ..detectors.catalogue import make_detector
+    from ..detectors.own import no_silent_exit
     from ..stack.bag_copy import rig_of_topics
     from ..stack.bag_verbs import detect_bag
 
     if out is None:
         raise InputError("Name the bag to write as well: sensor-faults detect IN OUT")
     target, output = Destination(out, force), output or DETECTIONS_TOPIC
-    with reading_bag(source) as bag:
+    with reading_bag(source) as bag, no_silent_exit():
         target.check([bag.path])  # before a model is fetched
         detector = make_detector(name, rig_of_topics(bag, read_rig_file(rig_path)), output)
         with progress_bar("Detecting") as progress:

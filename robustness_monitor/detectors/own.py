@@ -1,7 +1,9 @@
 """A user's function as a detector. The names of its parameters say what it reads."""
 
 import inspect
+import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -143,6 +145,26 @@ def blaming(opening: str) -> Iterator[None]:
         place = f" ({steps[0].filename}, line {steps[0].lineno})" if steps else ""
         cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"{opening} {type(error).__name__}: {cause}{place}") from error
+
+
+@contextmanager
+def no_silent_exit() -> Iterator[None]:
+    """Make `os._exit` in the user's code fail as `sys.exit` does. With 0, it would pass for success."""
+    plain, process = os._exit, os.getpid()
+
+    def leave(status: int) -> None:
+        if os.getpid() != process:  # how a forked helper ends
+            plain(status)
+        if threading.current_thread() is threading.main_thread():
+            raise SystemExit(f"it called os._exit({status})")
+        os.write(2, f"Error: a thread of the detector called os._exit({status}).\n".encode())
+        plain(2)
+
+    os._exit = leave  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        os._exit = plain
 
 
 def _parameters(name: str, function: Callable[..., Any]) -> tuple[str, ...]:

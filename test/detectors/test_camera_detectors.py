@@ -304,6 +304,14 @@ def test_a_detector_that_does_not_work_says_why(module, name, source, cause):
         answers(name, street())
 
 
+def test_a_detector_that_ends_the_process_with_0_is_a_failure(cli, module, monkeypatch, tmp_path):
+    monkeypatch.setattr("os._exit", lambda status: pytest.fail("the process would have ended"))
+    module("from os import _exit\nf = lambda image: _exit(0)")
+    bag = bag_of(tmp_path / "in", pair())
+    done = cli("detect", bag, tmp_path / "out", "--detector=my_detector:f", "--topic", CAMERA.topic)
+    assert (done.status, "os._exit(0)" in done.err, (tmp_path / "out").exists()) == (2, True, False)
+
+
 def test_a_missing_extra_gets_its_install_command(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     done = cli(
