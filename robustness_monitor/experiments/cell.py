@@ -1,9 +1,10 @@
 """One recording under one fault, through a system and into the metrics. This is what a worker runs."""
 
+import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import Bag, open_bag
@@ -14,6 +15,7 @@ from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 
 from . import dependencies, fingerprints
+from .fresh_modules import failed_to_import_again, imported_anew
 from .metrics import tracks
 from .metrics.catalogue import measure_all
 from .metrics.detections import DetectionScores, monitor_settings, timed_as_labels
@@ -29,6 +31,7 @@ from .systems.ros_stack import RosStack
 from .systems.system import System, SystemRun, UnappliedError
 
 _CHECKED: set[str] = set()
+_OWN_CODE = threading.Lock()  # a Dask worker's threads would share the user's modules
 
 
 def run_cell(task: Task) -> Outcome:
@@ -36,7 +39,7 @@ def run_cell(task: Task) -> Outcome:
         _check_code(task)
         return _watched(task)
     except (InputError, OSError) as error:
-        return failure(str(error), error.log if isinstance(error, StackError) else "")
+        return _failure(error, error.log if isinstance(error, StackError) else "")
     except Exception as error:  # one cell's bug must not cost the others
         place = traceback.extract_tb(error.__traceback__)[-1]
         return failure(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
@@ -54,7 +57,12 @@ def opened(task: Task) -> Iterator[tuple[Bag, Rig]]:
 def _watched(task: Task) -> Outcome:
     """A faulted cell also depends on all that its clean one does."""
     code = task.setup.own_code
-    with dependencies.watching(fingerprints.own_modules(code)) as reads:
+    modules = fingerprints.own_modules(code)
+    with (
+        _OWN_CODE if modules else nullcontext(),
+        dependencies.watching(modules) as reads,
+        imported_anew(modules),
+    ):
         try:
             outcome = _trial(task)
         except UnappliedError as error:
@@ -75,7 +83,7 @@ def _trial(task: Task) -> Outcome:
             parts = scores.parts(report.warnings) if scores and report else {}
             paths = _measure(task, bag, rig, run, ledger, parts)
         except InputError as error:
-            return failure(str(error), run.log)
+            return _failure(error, run.log)
 
     cell, in_force = run.cell, (each for each in ledger if any(entry.was_in_force for entry in each.faults))
     cell.touched = tuple(sorted({*cell.touched, *(each.topic for each in in_force)}))
@@ -93,6 +101,13 @@ def _trial(task: Task) -> Outcome:
         run.log,
         paths,
     )
+
+
+def _failure(error: Exception, log: str) -> Outcome:
+    if not failed_to_import_again(error):
+        return failure(str(error), log)
+    cause = f"{error}. Each cell imports your code anew, and this worker had imported it before"
+    return failure(cause, log)._replace(needs_new_process=True)
 
 
 def _system(task: Task) -> System:

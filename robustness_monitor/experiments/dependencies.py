@@ -19,12 +19,15 @@ from corruption_injector.errors import InputError
 
 from . import fingerprints
 
-# Ours, and what we load. Their compiled code opens no file for a caller, OpenCV's aside.
+# Ours, and what we load. Their compiled code opens no file for a caller, but for those in _UNSEEN_READS.
 _KNOWN_PACKAGES = (
     *("corruption_injector", "robustness_monitor", "numpy", "scipy", "numba", "llvmlite", "cv2", "rosbags"),
     *("yaml", "ruamel", "pydantic", "pydantic_core", "zstandard", "lz4", "apsw", "mcap", "charset_normalizer"),
 )
-_UNSEEN_READS = re.compile(rb"\b(cv2|ctypes|cffi|apsw|environb?|getenvb?|multiprocessing)\b")
+_UNSEEN_READS = re.compile(
+    rb"\b(cv2|ctypes|ctypeslib|cffi|llvmlite|mmread|mminfo|apsw|AnyReader|rosbag2|dbm|shelve"
+    rb"|environb?|getenvb?|expandvars|multiprocessing)\b"
+)
 _CLOCK_READS = re.compile(
     rb"\btime\.(?!sleep\b)[a-z_]+\(|\bfrom time import (?!sleep\s*$)|\btime as\b|\.(now|utcnow|today)\(",
     re.MULTILINE,
@@ -35,7 +38,7 @@ _UNSEEN_EVENTS = {
     "sqlite3.connect": "opens a database",
 }
 _READ_EVENTS = ("open", "os.listdir", "os.scandir")
-_STATUS_CALLS = ("stat", "lstat", "access")  # which raise no audit event
+_STATUS_CALLS = ("stat", "lstat", "access", "readlink")  # which raise no audit event
 # The library functions that take from a status only what kind of thing a path is.
 _ASKING_THE_KIND = re.compile(r"l?exists|is_?(file|dir|link|symlink)|_?(join)?realpath|resolve|makedirs|mkdir")
 _KIND, _STATUS = "kind:", "status:"  # in front of a path that was only asked about
@@ -46,7 +49,7 @@ _HERE = str(Path(__file__).parent) + os.sep
 class Reads:
     """The files and modules that a detector has read.
 
-    Kept for as long as the process keeps the detector's module, which may hold what it read long ago.
+    Kept from cell to cell, as the libraries stay loaded and may hold what they read long ago.
     """
 
     files: dict[str, str] = field(default_factory=dict)  # the checksum when first read, by quoted path
@@ -78,13 +81,22 @@ def are_unchanged(files: Mapping[str, str]) -> bool:
 def _checksum(key: str) -> str:
     if not key.startswith((_KIND, _STATUS)):
         return fingerprints.of_path(_path(key))
+    path = _path(key.partition(":")[2])
     try:
-        status = _path(key.partition(":")[2]).stat()
+        status = path.stat()
+    except (OSError, ValueError):
+        return _target(path)
+    if key.startswith(_KIND):
+        return f"{stat.S_IFMT(status.st_mode)}{_target(path)}"
+    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns}{_target(path)}"
+
+
+def _target(path: Path) -> str:
+    """Where a link points, which is an answer in itself. Empty for anything else."""
+    try:
+        return " -> " + quote(os.fsencode(path.readlink()))
     except (OSError, ValueError):
         return ""
-    if key.startswith(_KIND):
-        return str(stat.S_IFMT(status.st_mode))
-    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns}"
 
 
 @contextmanager
@@ -118,7 +130,7 @@ def _add_modules(reads: Reads) -> None:
     for name in sorted(set(sys.modules) - reads.modules):
         reads.modules.add(name)
         file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or _is_known(file):
+        if not isinstance(file, str) or is_known(file):
             continue
         reads.add(path := Path(file))
         if path.suffix != ".py" or not path.is_file():
@@ -131,7 +143,7 @@ def _add_modules(reads: Reads) -> None:
 
 @cache
 def _install_hook() -> None:
-    _is_known(__file__)  # the imports that this takes must not happen inside the hook
+    is_known(__file__)  # the imports that this takes must not happen inside the hook
     sys.addaudithook(_audit)
     for name in _STATUS_CALLS:
         setattr(os, name, watched := _watched(plain := getattr(os, name)))
@@ -145,6 +157,7 @@ def _install_hook() -> None:
                 able.add(watched)
     if sys.version_info < (3, 11):  # its pathlib holds on to the plain function
         Path.stat = _watched(Path.stat)  # type: ignore[method-assign]
+        Path.readlink = _watched(Path.readlink)  # type: ignore[method-assign]
 
 
 def _watched(call: Callable[..., Any]) -> Callable[..., Any]:
@@ -158,10 +171,10 @@ def _watched(call: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _note_question(path: Path, frame: FrameType | None) -> None:
-    if all(map(_is_known, _callers(frame))) or _is_volatile(path):
+    if all(map(is_known, _callers(frame))) or _is_volatile(path):
         return
     about = _STATUS
-    while frame and _is_known(frame.f_code.co_filename):
+    while frame and is_known(frame.f_code.co_filename):
         about = _KIND if _ASKING_THE_KIND.fullmatch(frame.f_code.co_name) else about
         frame = frame.f_back
     for reads in _active[-1:]:
@@ -177,7 +190,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     reads, callers = _active[-1], list(_callers(sys._getframe().f_back))
     is_import = [name.startswith("<frozen importlib") for name in callers]
-    if all(map(_is_known, callers)) or is_import[0]:
+    if all(map(is_known, callers)) or is_import[0]:
         return
     if event in _UNSEEN_EVENTS:
         reads.doubt = f"the detector {_UNSEEN_EVENTS[event]}"
@@ -200,7 +213,8 @@ def _callers(frame: FrameType | None) -> Iterator[str]:
 
 
 @cache
-def _is_known(file: str) -> bool:
+def is_known(file: str) -> bool:
+    """Whether it is Python's, ours, or of a library that we load."""
     is_standard = file.startswith(sysconfig.get_path("stdlib") + os.sep) and "-packages" not in file
     return is_standard or file.startswith(("<", *_known_folders()))
 

@@ -82,6 +82,7 @@ class Outcome(NamedTuple):
     answers: KeptAnswers | None = None
     log: str = ""
     paths: StoredPaths | None = None
+    needs_new_process: bool = False  # it failed, as its worker could not import the user's code a second time
 
 
 def failure(cause: str, log: str = "") -> Outcome:

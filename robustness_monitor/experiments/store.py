@@ -11,8 +11,9 @@ from corruption_injector.keeper import LOG_FILE
 from corruption_injector.ownership import not_ours, starts_like
 from corruption_injector.scenario.model import SCENARIO_FILE
 
+from ..monitor.monitor_report import FrameRecord
 from ..monitor.report_files import is_report
-from ..monitor.run_folder import FRAMES_FILE, SUMMARY_FILE, create_run
+from ..monitor.run_folder import FRAMES_FILE, SUMMARY_FILE, create_run, read_frames, read_summary
 from . import fingerprints
 from .claim import CELLS
 from .metrics.paths import PATHS_FILE
@@ -69,6 +70,29 @@ def read_cell(path: Path) -> Cell | None:
         return Cell.from_file(path / CELL_FILE, "cell", max_bytes=1 << 31)
     except InputError:
         return None
+
+
+def read_all_frames(path: Path) -> list[FrameRecord]:
+    """Return a cell's frames. A file that was cut at the end of a line shows only against the summary."""
+    frames = list(read_frames(path))
+    for detector in read_summary(path).detectors:
+        answers = (frame.detectors.get(detector.topic) for frame in frames)
+        count = sum(1 for answer in answers if answer and not answer.left_out)
+        if detector.run and count < detector.run.frames:
+            raise InputError(
+                f"'{path / FRAMES_FILE}' was cut short: it has {count} of {detector.run.frames} scored frames."
+            )
+    return frames
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a cell that scored detections still has all its frames."""
+    if (path / SUMMARY_FILE).exists() or (path / FRAMES_FILE).exists():
+        try:
+            read_all_frames(path)
+        except (InputError, OSError):
+            return False
+    return True
 
 
 def write_cell(path: Path, task: Task, outcome: Outcome) -> None:

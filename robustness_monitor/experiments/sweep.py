@@ -20,7 +20,7 @@ from .gate.verdicts import as_verdicts, junit
 from .outcome import Cell, Task
 from .plan import SweepPlan
 from .results import CellName, SweepResult
-from .store import cell_name, read_cell, write_cell
+from .store import cell_name, is_whole, read_cell, write_cell
 from .strategies import CLEAN, Bisection, CleanAgain, Confirmation, FaultedAgain, Grid, Strategy, SweepCondition
 from .strength import at_severity
 from .tallying import SweepTally
@@ -172,7 +172,8 @@ class Sweep:
         kind = "Repeated" if first.repeat else "Faulted" if first.scenario.faults else "Clean"
         for name in tasks:
             cell = read_cell(self._folder / CELLS / name) if may_reuse else None
-            self._tally.cells[name] = cell if cell and cell.is_reusable(self._attempt.name) else None
+            is_done = cell and cell.is_reusable(self._attempt.name) and is_whole(self._folder / CELLS / name)
+            self._tally.cells[name] = cell if is_done else None
             doubts += [cell.doubt] if cell and cell.doubt and not self._attempt.name else []
         for doubt in dict.fromkeys(doubts):
             self._note(f"{kind} cells are not reused: {doubt}.")

@@ -55,26 +55,37 @@ class Workers:
                 running[executor.submit(run_cell, tasks[name])] = name, executor
             yield from finished  # only now, so that no worker waits while they are stored
             done = wait(running, return_when=FIRST_COMPLETED).done
-            finished = [self._outcome(future, *running.pop(future)) for future in done]
+            finished = []
+            for future in done:
+                name, executor = running.pop(future)
+                if outcome := self._outcome(future, executor):
+                    finished.append((name, outcome))
+                else:
+                    executor = self._make_executor()
+                    running[executor.submit(run_cell, tasks[name])] = name, executor
         yield from finished
 
     def warm_up(self) -> None:
         """Start every process now, not one after another as the first cells come."""
         self._idle = [self._make_executor() for _ in range(self.slots)]
 
-    def _outcome(self, future: Future[Outcome], name: str, executor: Executor) -> tuple[str, Outcome]:
+    def _outcome(self, future: Future[Outcome], executor: Executor) -> Outcome | None:
+        """None, if the cell is to run again in a new process."""
         from .outcome import failure
 
         try:
             outcome = future.result()
         except BrokenExecutor:
-            return name, failure("its worker process died: it crashed, ran out of memory or was killed")
+            return failure("its worker process died: it crashed, ran out of memory or was killed")
         except CancelledError as error:
             raise InputError("The scheduler was lost. Run the same command again to go on.") from error
         except Exception as error:  # Dask gives up on a cell that has killed several workers
             outcome = failure(f"{type(error).__name__}: {' '.join(str(error).split())}")
+        if outcome.needs_new_process and isinstance(executor, ProcessPoolExecutor):
+            executor.shutdown(wait=False)
+            return None
         self._idle.append(executor)
-        return name, outcome
+        return outcome
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from corruption_injector.scenario.model import Scenario
 from ..experiments import fingerprints
 from ..experiments.cell import opened
 from ..experiments.claim import CELLS
+from ..experiments.fresh_modules import imported_anew
 from ..experiments.metrics.detections import clean_outputs, monitor_settings
 from ..experiments.metrics.kept import KeptAnswers
 from ..experiments.outcome import Task
@@ -120,7 +121,8 @@ def _add_sides(
 def _replay(task: Task, cell: Path, wanted: Sequence[Wanted], *, is_clean: bool) -> dict[tuple[str, int], Side]:
     """By detector and stamp."""
     clean = None if is_clean else task.clean
-    with opened(task) as (bag, rig):
+    own = fingerprints.own_modules(task.setup.own_code)
+    with imported_anew(own, if_possible=True), opened(task) as (bag, rig):
         stack: Assembly | OutsideStack
         if task.setup.command:
             source, stack = _recorded(task, cell, bag, rig)

@@ -14,7 +14,7 @@ from ..experiments.metrics.part import Better
 from ..experiments.pooling import is_scheduled
 from ..experiments.rescoring import read_rescored
 from ..experiments.results import CellName, DetectorResult, Point, shown_metrics
-from ..monitor.run_folder import read_frames
+from ..experiments.store import read_all_frames
 from .findings import COSTS, ConditionRow, DetectorSummary, FaultSummary, Findings, Key
 from .samples import DetectorPass, curves, paired
 from .wording import LABEL_FREE, path_text, small_sample
@@ -195,7 +195,7 @@ class SweepSource:
 
     def _read_cell(self, name: str, recording: int) -> dict[str, DetectorPass]:
         try:
-            frames = list(read_frames(self.folder / CELLS / name))
+            frames = read_all_frames(self.folder / CELLS / name)
         except (InputError, OSError) as error:
             self._unread[name] = path_text(str(error))
             return {}

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import psutil
 import pytest
 from monitoring import DETECTIONS, LABELS, car
 from samples import MS, ROOT, SECOND, write_bag
-from sweeping import held, prepare, result, thinning, wait_for, write_scans
+from sweeping import DETECTOR, held, prepare, result, thinning, wait_for, write_scans
 
 from corruption_injector.bags.bag_rig import read_rig
 from corruption_injector.bags.reader import open_bag
@@ -181,8 +182,67 @@ def test_a_file_that_the_detector_only_asks_about_is_noticed(sweep, tmp_path, as
 
 
 @pytest.mark.parametrize(
+    "asks", ["os.readlink({})", "os.path.realpath({})", "pathlib.Path({}, 'weights').resolve().parent"]
+)
+def test_a_link_that_the_detector_resolves_is_noticed(sweep, tmp_path, asks):
+    link = tmp_path / "current"
+    place = f"10 if str({asks.format(repr(str(link)))}).endswith('good') else 30"
+    (tmp_path / "code/counting.py").write_text(WEIGHTED.format(load="import os, pathlib", x=place))
+
+    def swept(target):
+        sys.modules.pop("counting", None)  # as in a new worker
+        (tmp_path / target).mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        said = sweep("--severity=1", "--refine=0").ok()
+        return thinning(tmp_path / "out")["points"][0]["ap"], said.err.count("already done")
+
+    assert [swept("good"), swept("good"), swept("bad")] == [(1, 0), (1, 2), (0, 0)]
+
+
+HOLDING = """
+import {helper} as kept
+
+def detect(points):
+    if len(points) >= 500:
+        kept.last = [[10, 0, 0, 4, 2, 1.5, 0]], ["car"], [0.9]
+    return getattr(kept, "last", ([], [], []))
+"""
+
+
+@pytest.mark.parametrize("helper", ["counting", "held_boxes", "held_space.boxes"])
+def test_a_functions_globals_do_not_reach_the_next_cell_and_libraries_stay_loaded(
+    sweep, monkeypatch, tmp_path, helper
+):
+    libraries, library = tmp_path / "site-packages", "heavy_" + helper.replace(".", "_")
+    for folder in (libraries, tmp_path / "code/held_space"):
+        folder.mkdir()
+    (libraries / f"{library}.py").write_text("imports = []")
+    (tmp_path / "code/held_boxes.py").touch()
+    (tmp_path / "code/held_space/boxes.py").touch()
+    code = f"import {library}\n{library}.imports.append(1)" + HOLDING.format(helper=helper)
+    (tmp_path / "code/counting.py").write_text(code)
+    monkeypatch.syspath_prepend(libraries)
+    sweep("--severity=5", "--refine=0").ok()
+    (detector,) = result(tmp_path / "out")["detectors"]
+    assert (detector["clean"]["ap"], thinning(tmp_path / "out")["points"][0]["ap"]) == (1, 0)
+    assert len(sys.modules[library].imports) == 2
+
+
+@pytest.mark.slow
+def test_code_that_cannot_be_imported_twice_gets_a_new_process(cli, arguments, tmp_path):
+    once = "import sys\nassert not hasattr(sys, 'is_registered')\nsys.is_registered = True"
+    (tmp_path / "code/counting.py").write_text(once + HOLDING.format(helper="counting"))
+    cli(*arguments, "--severity=5", "--refine=0", "--jobs=1").ok()
+    point = thinning(tmp_path / "out")["points"][0]
+    assert (point["status"], point["clean_ap"], point["ap"]) == ("done", 1, 0)
+
+
+@pytest.mark.parametrize(
     "load",
     [
+        "from scipy.io import mmread",
+        "from numpy.ctypeslib import load_library",
         "import cv2",
         "import os; os.getenv('X')",
         "import sqlite3; sqlite3.connect(':memory:').close()",
@@ -329,17 +389,34 @@ def test_an_earlier_pass_does_not_outlive_a_failed_sweep(cli, sweep, monkeypatch
     options = "--severity=1", "--refine=0", "--require", gate
     sweep(*options).ok()
     cli("report", out, "--no-pictures").ok()
+    code = tmp_path / "code/counting.py"
     with monkeypatch.context() as patch:
         if trouble == "detector":
-            patch.setattr(sys.modules["counting"], "detect", lambda points: 1 / 0)
+            code.write_text("detect = lambda points: 1 / 0")
         elif trouble == "interrupt":
             patch.setattr(cell, "run_cell", interrupt)
         assert sweep(*options, "--break-at=80" if trouble == "usage" else "--force").status not in (0, 1)
     assert [path.name for path in out.glob("[!.]*")] == ["cells"]
     said = cli("report", out)
     assert (said.status, "failed" in said.err, cause in said.err) == (2, True, True), said.err
+    code.write_text(DETECTOR)
     sweep(*options).ok()
     assert "failed" not in cli("report", out, "--no-pictures").ok().err
+
+
+def test_a_cell_whose_frames_were_cut_is_not_compared_and_runs_again(cli, sweep, tmp_path):
+    def reported():
+        cli("report", tmp_path / "out", "--no-pictures").ok()
+        report = json.loads((tmp_path / "out/report.json").read_text())
+        return report["rows"][1]["against_clean"], any("cut short" in each for each in report["cautions"])
+
+    sweep("--severity=5", "--refine=0").ok()
+    (frames,) = (tmp_path / "out/cells").glob("*thin*/frames.jsonl")
+    frames.write_text("".join(frames.read_text().splitlines(keepends=True)[:-1]))
+    assert reported() == (None, True)
+    assert "Faulted cells to run: 1" in sweep("--severity=5", "--refine=0").ok().err
+    against_clean, is_cut = reported()
+    assert (against_clean["difference"], is_cut) == (-1, False)
 
 
 def test_frames_that_cannot_be_scored_are_pointed_out(cli, arguments, in_threads, tmp_path):

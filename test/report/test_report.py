@@ -295,6 +295,9 @@ def lengthened(edited, name, found_in):
         (folder / "cells" / cell / "frames.jsonl").write_text(
             "".join(f"{each.model_dump_json()}\n" for each in records)
         )
+        summary = json.loads((path := folder / "cells" / cell / "summary.json").read_text())
+        summary["detectors"] = [each for each in summary["detectors"] if each["topic"] == LIDAR]
+        path.write_text(json.dumps(summary))
     return folder
 
 
