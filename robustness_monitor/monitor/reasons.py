@@ -76,7 +76,10 @@ class Reasons:
         """Return why any figure of a detector's would be wrong, if that has shown."""
         if topic in self._unscorable or topic not in self.clocks:
             return self._unscorable.get(topic)
-        if offset := self.clocks[topic].proven:
+        offset = self.clocks[topic].proven
+        # Stamps of the time of publication are a little ahead too. They answer no frame, and have a warning.
+        is_mistimed = self._mistimed[topic] > self._answered[topic]
+        if offset and not (is_mistimed and 0 < offset <= self._settings.deadline):
             return (
                 f"the boxes show that the clock of their sensor is about {abs(offset) / SECOND:.2f} s "
                 f"{'ahead of' if offset > 0 else 'behind'} the labels'. Stamp both by one clock"

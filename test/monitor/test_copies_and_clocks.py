@@ -135,3 +135,13 @@ def test_labels_between_answers_are_misses_only_if_the_sensor_had_a_frame(cli, t
 
 def test_labels_at_10_hz_are_a_sensors_frames():
     assert only(monitored(paced(100, 200))).run.recall == 0.5
+
+
+def test_stamps_of_the_time_of_publication_are_no_second_clock():
+    def passing(stamp, now):
+        return car(stamp, 35 - 3 * (now // PERIOD % 10))
+
+    labels = [(Stream.of(*LABELS), now, passing(now, now)) for now in STAMPS]
+    found = [(Stream.of(*DETECTIONS), now + 60 * MS, passing(now + 60 * MS, now)) for now in STAMPS]
+    report = monitored(labels + found)
+    assert (only(report).run.availability, "must copy the header stamp" in report.warnings[0]) == (0, True)
