@@ -77,7 +77,8 @@ def read_all_frames(path: Path) -> list[FrameRecord]:
     frames = list(read_frames(path))
     for detector in read_summary(path).detectors:
         answers = (frame.detectors.get(detector.topic) for frame in frames)
-        count = sum(1 for answer in answers if answer and not answer.left_out)
+        # A run whose accuracy is withheld counts the frames that could not be scored too.
+        count = sum(1 for answer in answers if answer and (detector.no_cost or not answer.left_out))
         if detector.run and count < detector.run.frames:
             raise InputError(
                 f"'{path / FRAMES_FILE}' was cut short: it has {count} of {detector.run.frames} scored frames."

@@ -11,6 +11,7 @@ from sweeping import DETECTOR
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
 from robustness_monitor.experiments.results import read_sweep
+from robustness_monitor.experiments.store import is_whole
 from robustness_monitor.monitor.clock_offset import ClockOffset, Sighting
 from robustness_monitor.monitor.decoding import Decoder
 from robustness_monitor.monitor.settings import MonitorSettings
@@ -113,6 +114,7 @@ def test_late_labels_do_not_excuse_a_slow_detector(cli, tmp_path, scans_late, av
 def test_a_small_part_of_a_fault_passes_no_gate(tmp_path, sweep, bag, schedule, ap, cause):
     status, point, warnings = sweep(drive(tmp_path, **bag), HARMLESS + schedule)
     assert (status, point.ap, cause in point.cause, cause in warnings) == (1, ap, True, True)
+    assert [is_whole(each) for each in (tmp_path / "out/cells").iterdir()] == [True, True]
 
 
 @pytest.mark.parametrize("bag", [{"located": STAMPS[5:-1]}, {"labelled": STAMPS[::5]}])
