@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from motion_samples import START as MOTION_START
 from motion_samples import drive
 from samples import (
+    CAMERA,
+    LASER,
     LIDAR,
     MS,
     SECOND,
@@ -13,6 +16,8 @@ from samples import (
     TF_STATIC,
     DrivenEngine,
     cloud_bytes,
+    image_bytes,
+    laser_bytes,
     payloads,
     peak_bytes,
     random_points,
@@ -27,7 +32,7 @@ from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.ledger import LedgerFile, read_ledger
 from corruption_injector.faults.registry import all_faults
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.scenario.changes import parse_setting, with_fault, without
 from corruption_injector.scenario.model import Scenario
@@ -120,7 +125,14 @@ def test_every_fault_is_rebuilt_from_its_record(cli, tmp_path):
     left_only = [message for message in recorded(SyntheticDrive(1, 0.3)) if "right" not in message.topic]
     start = min(message.time for message in left_only)
     motion = [each.at(each.time - MOTION_START + start) for each in drive(4) if not each.stream.is_tf]
-    clean = write_bag(tmp_path / "clean", sorted(left_only + motion, key=lambda message: message.time))
+    depth = np.repeat([[1500, 4000]], 16, axis=1).repeat(24, axis=0).astype(np.uint16)[..., None]
+    indoors = [
+        Message(LASER, start, laser_bytes(np.linspace(2, 9, 200), stamp=start)),
+        Message(Stream.of("/depth/image_raw", CAMERA.msgtype), start, image_bytes(depth, "16UC1", start)),
+    ]
+    clean = write_bag(
+        tmp_path / "clean", sorted(left_only + motion + indoors, key=lambda message: message.time)
+    )
     rebuilt = []
     for fault in all_faults():
         out, again = tmp_path / "out", tmp_path / "again"
