@@ -140,6 +140,7 @@ def test_a_ros1_mcap_is_described_and_corrupted_in_its_own_layout(cli, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["ros_numpy_types", "spot_raw", "tilt_laser"])
+@pytest.mark.slow
 def test_info_lists_a_fault_exactly_where_corrupt_accepts_it(cli, tmp_path, name):
     source = shared(f"data/bags/ros1/{name}.bag")
     sensors = [topic for topic in cli("info", source, "--json").json()["topics"] if topic["layout"]]
@@ -193,6 +194,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
+@pytest.mark.slow
 def test_a_file_that_is_cut_anywhere_gives_its_whole_messages_or_a_plain_refusal(cli, tmp_path, write):
     whole = write(tmp_path).read_bytes()
     (tmp_path / "cut").mkdir()

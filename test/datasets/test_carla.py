@@ -131,6 +131,7 @@ def test_a_recording_on_system_time_is_put_on_the_simulations(cli, tmp_path):
     assert {time for _, time, _ in read_bag(bag)} == {START + step * 50 * MS for step in range(FRAMES)}
 
 
+@pytest.mark.slow
 def test_every_other_verb_works_on_it_and_weather_spares_radar_and_ground_truth(cli, tmp_path):
     _, bag = converted(cli, tmp_path)
     cli("corrupt", bag, tmp_path / "foggy", "--fault=fog:5", f"--fault=local_cutout@{PREFIX}/lidar").ok()

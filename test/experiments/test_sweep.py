@@ -464,6 +464,7 @@ def test_a_fault_that_never_applied_fails_any_gate(sweep, tmp_path):
     assert (said.status, "0 of 2 checks passed" in said.out) == (1, True)
 
 
+@pytest.mark.slow
 def test_health_and_fusion_are_swept_with_the_detectors(cli, in_threads, drive_bag, tmp_path):
     """The radar carries fusion through. Health is not credited with the silence at a recording's end."""
     (tmp_path / "gate.yaml").write_text("requirements: [{detector: lidar, longest_time_to_notice: 1s}]")

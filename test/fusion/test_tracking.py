@@ -77,6 +77,7 @@ def test_ids_last_and_velocities_are_over_the_ground():
     assert said(last) == ["", ""]
 
 
+@pytest.mark.slow
 def test_without_tf_velocities_are_relative_to_the_vehicle():
     last = fused(lambda frame: [scan(0, frame, has_tf=False)], count=1)[-1]
     assert not last.tracking.is_world_fixed

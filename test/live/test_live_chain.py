@@ -152,6 +152,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.slow
 def test_a_node_that_lacks_its_faulted_topic_is_not_pointed_to_the_clean_one(peer, start):
     peer.advertise(LIDAR.topic, LIDAR.msgtype)
     health = start("health", "--topic", f"/faulted{LIDAR.topic}")

@@ -55,6 +55,7 @@ def test_fusion_outlives_junk_and_its_first_source(peer, start):
     assert "Going on without 'first'" in node.err
 
 
+@pytest.mark.slow
 def test_tracking_publishes_ids_and_tells_diagnostics_of_a_displaced_source(peer, start):
     fused = peer.listen("/fusion/detections", types.DETECTIONS_3D, raw=False)
     diagnostics = peer.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", raw=False)

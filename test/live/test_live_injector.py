@@ -139,6 +139,7 @@ def test_static_tf_is_latched_bent_on_schedule_and_restored_on_exit(peer, start,
         ("monitor --labels /lidar/points", "is published as sensor_msgs/msg/PointCloud2"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_topic_ends_a_live_command(peer, start, arguments, cause):
     peer.advertise(LIDAR.topic, LIDAR.msgtype)
     command = start(*arguments.split())

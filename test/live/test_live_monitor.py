@@ -26,6 +26,7 @@ def without_timing(value):
     return list(map(without_timing, value)) if isinstance(value, list) else value
 
 
+@pytest.mark.slow
 def test_online_and_offline_give_the_same_whole_run_figures(cli, peer, start, drive_bag, tmp_path):
     """The detections are the labels, moved and scored at random, with a third lost in the second half."""
     rng, answers = np.random.default_rng(0), []
@@ -56,6 +57,7 @@ def test_online_and_offline_give_the_same_whole_run_figures(cli, peer, start, dr
     assert ours["run"]["protocol"] == cli("score", *options[::3], "--detections", tmp_path / "bag").json()
 
 
+@pytest.mark.slow
 def test_a_killed_run_without_labels_opens_with_its_scenario_ledger_and_frames(peer, start, tmp_path):
     run, metrics = tmp_path / "run", peer.listen("/monitor/metrics", types.STRING)
     start("inject", "--topic", LIDAR.topic, "--fault=drop:1", "--seed=12")

@@ -152,6 +152,7 @@ def test_an_images_companions_are_relayed_once_someone_wants_them(peer, start):
     peer.connect(compressed, peer.listen("/foggy/image/compressed", types.COMPRESSED_IMAGE), image_bytes())
 
 
+@pytest.mark.slow
 def test_a_bridge_carries_what_the_stack_reads_under_the_same_names(peer, peer_on, start, client):
     with private_domain(os.environ) as other:
         sensors = peer_on(int(other["ROS_DOMAIN_ID"]))
@@ -175,6 +176,7 @@ def test_a_bridge_carries_what_the_stack_reads_under_the_same_names(peer, peer_o
         assert unread.get_subscription_count() == 0
 
 
+@pytest.mark.slow
 def test_a_bridge_carries_tf_and_meta_to_those_who_wait_for_a_publisher(peer, peer_on, start):
     """As the monitor does, which learns the QoS before it subscribes."""
     with private_domain(os.environ) as other:
@@ -211,6 +213,7 @@ def awkward(tmp_path):
     return {"PYTHONPATH": search_path, "GATE": str(tmp_path / "gate")}
 
 
+@pytest.mark.slow
 def test_a_stalled_fault_holds_up_only_its_topic_and_what_is_shed_is_counted(
     peer, start, client, awkward, tmp_path
 ):
@@ -269,6 +272,7 @@ def test_it_outlives_junk_a_fault_that_raises_and_a_full_disk(peer, start, clien
     assert (injector.interrupt(), "'/dev/full' lacks" in injector.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_messages_that_overflow_a_frozen_injector_count_as_lost_and_not_as_a_fault(peer, start, client):
     from rclpy.subscription import Subscription
     from rclpy.utilities import get_rmw_implementation_identifier
