@@ -49,9 +49,10 @@ def faulted_inputs(node: PolledNode, topic: str, ledger: str) -> set[str]:
     """
     found, waiting = set[str](), publishers_of(node, topic)
     with suppress(NodeNameNonExistentError):
-        injectors = publishers_of(node, ledger)
-        relayed = [name for each in injectors for name, _ in _subscriptions(node, each)]
-        seen = injectors.union(*(publishers_of(node, name) for name in relayed if not name.endswith(TF_TOPICS)))
+        names = (name for name, _ in node.get_topic_names_and_types())
+        relayed = [name.removeprefix(FAULTED_PREFIX) for name in names if name.startswith(f"{FAULTED_PREFIX}/")]
+        drivers = (publishers_of(node, name) for name in relayed if not name.endswith(TF_TOPICS))
+        seen = publishers_of(node, ledger).union(*drivers)
         while waiting := waiting - seen:
             seen.add(name := waiting.pop())
             for read, _ in _subscriptions(node, name):

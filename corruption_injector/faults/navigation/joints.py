@@ -72,8 +72,8 @@ class JointBacklash(OnJoints):
 def joint_backlash(state: Any, params: JointBacklash, context: Context) -> Any:
     def dragged(name: str, position: float) -> float:
         held, last = context.memory.get(name, (position, position))
-        is_wrap = max(abs(position), abs(last)) <= math.tau and abs(position - last) > 1.5 * math.pi
-        held += math.copysign(math.tau, position - last) * is_wrap
+        if max(abs(position), abs(last)) <= math.tau and abs(position - last) > 1.5 * math.pi:
+            held += math.copysign(math.tau, position - last)  # its driver wraps the angle
         held = min(max(held, position - params.play / 2), position + params.play / 2)
         context.memory[name] = held, position
         return float(held)
