@@ -49,18 +49,25 @@ def faulted_inputs(node: PolledNode, topic: str, ledger: str) -> set[str]:
     """
     found, waiting = set[str](), publishers_of(node, topic)
     with suppress(NodeNameNonExistentError):
-        names = (name for name, _ in node.get_topic_names_and_types())
-        relayed = [name.removeprefix(FAULTED_PREFIX) for name in names if name.startswith(f"{FAULTED_PREFIX}/")]
-        drivers = (publishers_of(node, name) for name in relayed if not name.endswith(TF_TOPICS))
-        seen = publishers_of(node, ledger).union(*drivers)
+        seen = publishers_of(node, ledger)
         while waiting := waiting - seen:
             seen.add(name := waiting.pop())
-            for read, _ in _subscriptions(node, name):
+            reads = [read for read, _ in _subscriptions(node, name)]
+            if name in _drivers(node):  # asked afterwards, as the graph grows meanwhile
+                continue
+            for read in reads:
                 if read.startswith(f"{FAULTED_PREFIX}/"):
                     found.add(read.removeprefix(FAULTED_PREFIX))
                 elif not read.endswith(TF_TOPICS):
                     waiting |= publishers_of(node, read)
     return found
+
+
+def _drivers(node: PolledNode) -> set[_Name]:
+    """Return the publishers of the topics that have a faulted copy."""
+    copies = (name for name, _ in node.get_topic_names_and_types() if name.startswith(f"{FAULTED_PREFIX}/"))
+    topics = (name.removeprefix(FAULTED_PREFIX) for name in copies if not name.endswith(TF_TOPICS))
+    return {name for topic in topics for name in publishers_of(node, topic)}
 
 
 def is_played(node: PolledNode, topic: str) -> bool:
