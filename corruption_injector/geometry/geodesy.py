@@ -29,5 +29,14 @@ def geodetic(east_north_up: Floats, origin: tuple[float, float, float]) -> Float
     return np.column_stack([*angles, lengths - _normal_radius(sines)])
 
 
+def earth_centred(places: Floats) -> Floats:
+    """Return ECEF metres for rows of latitude and longitude in degrees, and height."""
+    (latitude, longitude), height = np.radians(places[:, :2]).T, places[:, 2]
+    radius = _normal_radius(np.sin(latitude))
+    outwards = (radius + height) * np.cos(latitude)
+    upwards = ((1 - ECCENTRICITY_SQUARED) * radius + height) * np.sin(latitude)
+    return np.column_stack([outwards * np.cos(longitude), outwards * np.sin(longitude), upwards])
+
+
 def _normal_radius(sines: Floats) -> Floats:
     return EQUATOR_RADIUS / np.sqrt(1 - ECCENTRICITY_SQUARED * sines**2)

@@ -26,7 +26,7 @@ from .monitor_report import UNKNOWN, AnswerRecord, ClassRecord, DetectorReport, 
 from .object_message import ObjectMessage
 from .pairing import PairedFrame, Pairing
 from .poses.pose_board import PoseBoard
-from .scoreboard import Key, Scoreboard
+from .scoreboard import CLEAN, Scoreboard
 from .scored_frame import ScoredFrame, judge
 from .settings import MonitorSettings, Role
 from .totals import Scored
@@ -52,7 +52,7 @@ class Monitor(Component):
         self._sources = {topic for topic, each in settings.sources().items() if each.role is not Role.POSES}
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self.pairing.on_unpaired = lambda topic, time, blame: self._boards[topic].add_unpaired(time, blame)
-        self._condition = Key("clean", ())
+        self._condition = CLEAN
         self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
         self._is_finished = False
 
@@ -75,7 +75,7 @@ class Monitor(Component):
     def begin_recording(self, scene: str | None, rig: Rig | None = None) -> None:
         """`scene` names the frames whose labels do not name theirs."""
         self.pairing.begin_recording(scene, rig)
-        self._condition = Key("clean", ())
+        self._condition = CLEAN
         for board in self._boards.values():
             board.condition = self._condition
 

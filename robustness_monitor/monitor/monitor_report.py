@@ -11,7 +11,7 @@ from corruption_injector.messages.versioned import VersionedJson
 from ..scoring.calibration import ScoreCalibration
 from ..scoring.precision_recall import Accuracy, ClassAccuracy
 from ..scoring.robustness import Difference, Pair, Robustness, summarise_pairs
-from ..scoring.trajectory import TrajectoryScores
+from ..scoring.trajectory import TrajectoryScores, with_trajectory_options
 
 Phase = Literal["clean", "faulted", "recovered"]
 Delivery = Literal["answered", "injected", "late", "lost"]
@@ -151,8 +151,7 @@ class TrajectoryReport(BaseModel):
         ]
         causes = self.run.withheld if self.run else {}
         if name := next((each for each in ("ate", "rpe") if each in causes), None):
-            cause = causes[name].partition(". --partial")[0]
-            cause = cause.replace("--frame and --labels-frame", "--trajectory-frame and --truth-frame")
+            cause = with_trajectory_options(causes[name].partition(". --partial")[0])
             caveats.append(f"The trajectory has no {name.upper()}: {cause.rstrip('.')}.")
         return caveats
 

@@ -43,13 +43,16 @@ class Key(NamedTuple):
         return Key("faulted", faults) if faults else Key("recovered" if self.faults else "clean", self.faults)
 
 
+CLEAN = Key("clean", ())
+
+
 class Scoreboard:
     """One detector's totals, over the run and a rolling window, by condition and scene."""
 
     def __init__(self, topic: str, settings: MonitorSettings) -> None:
         self.left_out: Counter[str] = Counter()
         self.unknown: Counter[str] = Counter()
-        self.condition, self.is_known = Key("clean", ()), True  # of the latest frame
+        self.condition, self.is_known = CLEAN, True  # of the latest frame
         self._topic, self._settings = topic, settings
         self._run, self._episodes = DetailedTotals(), Episodes()
         self._conditions: dict[Key, DetailedTotals] = {}
@@ -103,7 +106,7 @@ class Scoreboard:
             self.unknown[blame.unknown] += 1
             return
         earlier = (each for each in self._changes if each[0] <= time)
-        _, before = max(earlier, key=lambda each: each[0], default=(0, Key("clean", ())))
+        _, before = max(earlier, key=lambda each: each[0], default=(0, CLEAN))
         self._unpaired[key := before.followed_by(blame.faults)] += 1
         if key != before:
             self._changes.append((time, key))

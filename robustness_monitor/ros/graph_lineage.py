@@ -6,7 +6,6 @@ from contextlib import suppress
 from rclpy.node import NodeNameNonExistentError
 
 from corruption_injector.engine.watermark import SENSOR_TYPES
-from corruption_injector.messages.motion import MOTION_NAMES
 from corruption_injector.messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, TF_TOPICS
 from corruption_injector.ros.node import PolledNode
 
@@ -23,22 +22,16 @@ def is_injector_about(node: PolledNode) -> bool:
     )
 
 
-def upstream_inputs(node: PolledNode, detections: str, ledger: str) -> set[str] | None:
+def upstream_inputs(
+    node: PolledNode, detections: str, ledger: str, sensor_types: Collection[str] = SENSOR_TYPES
+) -> set[str] | None:
     """Return all that the publishers of a topic read, and their own publishers, as far back as the injector.
 
     None if that way leads to no sensor, or through a topic whose name at the injector cannot be told.
     """
     try:
-        return _walk_upstream(node, detections, ledger, SENSOR_TYPES)
+        return _walk_upstream(node, detections, ledger, sensor_types)
     except NodeNameNonExistentError:  # a node on the way has just left, or is not yet wholly discovered
-        return None
-
-
-def estimator_inputs(node: PolledNode, trajectory: str, ledger: str) -> set[str] | None:
-    """The same for a trajectory, which may be made from any kind of sensor."""
-    try:
-        return _walk_upstream(node, trajectory, ledger, (*SENSOR_TYPES, *MOTION_NAMES))
-    except NodeNameNonExistentError:
         return None
 
 

@@ -12,6 +12,7 @@ from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.messages import types
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.motion import MOTION_NAMES
 from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.rig.rig_file import RigFile
@@ -28,7 +29,6 @@ from ..monitor.settings import MonitorInput, MonitorSettings, Role
 from ..topics import HEALTH_TOPIC
 from .fine_clock import FineClock
 from .graph_lineage import (
-    estimator_inputs,
     faulted_inputs,
     is_injector_about,
     is_played,
@@ -42,6 +42,7 @@ from .viewers import Viewers
 REPORT_PERIOD = 0.5
 GRAPH_PERIOD = 0.5
 SILENT_AFTER = 2.0
+POSE_SENSOR_TYPES = (*SENSOR_TYPES, *MOTION_NAMES)
 
 
 class MonitorNode(PolledNode):
@@ -152,7 +153,10 @@ class MonitorNode(PolledNode):
         if (truth := self._settings.truth) and not truth.edge:
             poses.truth_reads |= faulted_inputs(self, self.resolve_topic_name(truth.topic), ledger)
         poses.is_replayed |= is_played(self, topic)
-        if not self._settings.sensors and (inputs := estimator_inputs(self, topic, ledger)) is not None:
+        if (
+            not self._settings.sensors
+            and (inputs := upstream_inputs(self, topic, ledger, POSE_SENSOR_TYPES)) is not None
+        ):
             poses.inputs = frozenset(inputs | (poses.inputs or set()))
 
     def _is_stated(self, topic: str) -> bool:

@@ -171,6 +171,11 @@ def score_trajectory(
     return scores
 
 
+def with_trajectory_options(cause: str) -> str:
+    """Return a cause for `monitor` or `sweep`, which name the frames with other options than `score`."""
+    return cause.replace("--frame and --labels-frame", "--trajectory-frame and --truth-frame")
+
+
 def in_common_frames(reference: Trajectory, estimate: Trajectory, tf: TfTree) -> tuple[Trajectory, Trajectory]:
     def are_tied(first: str, second: str) -> bool:
         return bool(first and second) and first != second and tf.is_rigid(first, second)

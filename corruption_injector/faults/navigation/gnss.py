@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from ...geometry.geodesy import ECCENTRICITY_SQUARED, EQUATOR_RADIUS
 from ...geometry.transform import Floats
 from ...messages.motion import FIX, NO_FIX, has_position
 from ...rig.sensor import Kind
@@ -14,9 +15,6 @@ from ..registry import fault
 from .common import direction, level_offset, signed
 from .walks import gauss_markov
 
-# WGS 84
-EQUATOR_RADIUS = 6_378_137.0
-ECCENTRICITY_SQUARED = 6.694_379_990_14e-3
 _FROM_EAST = "Anticlockwise from east"
 
 

@@ -40,7 +40,7 @@ def paths_from_above(
     """
     reference = clean if truth is None else truth
     moments = None if reference.stamps is None or clean.stamps is None else _moments(clean)
-    rows = np.unique(np.linspace(0, len(clean) - 1, MOST_MOMENTS).round().astype(int))
+    rows = _spread(len(clean))
     true, own = in_common_frames(reference, clean, tf)
     is_fitted = truth is not None and not share_a_world(true, own)
     true_poses, own_poses = (_sampled(each, moments, rows) for each in (true, own))
@@ -71,7 +71,11 @@ def _is_in_camera_axes(trajectory: Trajectory) -> bool:
 def _moments(clean: Trajectory) -> Stamps:
     assert clean.stamps is not None
     stamps = np.unique(clean.stamps[clean.is_usable])
-    return stamps[np.unique(np.linspace(0, len(stamps) - 1, MOST_MOMENTS).round().astype(int))]
+    return stamps[_spread(len(stamps))]
+
+
+def _spread(count: int) -> Stamps:
+    return np.unique(np.linspace(0, count - 1, MOST_MOMENTS).round().astype(int))
 
 
 def _sampled(trajectory: Trajectory, moments: Stamps | None, rows: Stamps) -> Floats:

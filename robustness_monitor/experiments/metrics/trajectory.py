@@ -15,7 +15,13 @@ from corruption_injector.messages.message import Message, Stream
 from corruption_injector.rig.rig import Rig
 
 from ...scoring.files.trajectory import read_trajectory, split_source, trajectory_of
-from ...scoring.trajectory import LEAST_COVERAGE, Alignment, Trajectory, score_trajectory
+from ...scoring.trajectory import (
+    LEAST_COVERAGE,
+    Alignment,
+    Trajectory,
+    score_trajectory,
+    with_trajectory_options,
+)
 from ..plan import Measures
 from .observation import Observation
 from .part import GOOD_SHARE, Part, error_in
@@ -75,7 +81,7 @@ class TrajectoryError:
         parts = {}
         for name, (align, figure, unit) in _METRICS.items():
             if found := scores.get(align):
-                cause = causes.get(name) or _with_our_options(found.withheld.get(figure, ""))
+                cause = causes.get(name) or with_trajectory_options(found.withheld.get(figure, ""))
                 parts[name] = Part.of_run(
                     error_in(unit), "mean", None if cause else getattr(found, figure), cause
                 )
@@ -94,7 +100,7 @@ class TrajectoryError:
         if unnamed and len(clean) and (self._measures.trajectory_frame or self._measures.truth_frame):
             raise InputError(f"Only one of the trajectory and the truth says which frame it follows. {advice}.")
         withheld = score_trajectory(clean if truth is None else truth, clean, tf=tf).withheld
-        causes = {name: _with_our_options(withheld[name]) for name in _METRICS if name in withheld}
+        causes = {name: with_trajectory_options(withheld[name]) for name in _METRICS if name in withheld}
         if "ate" in causes:
             raise InputError(f"The trajectory cannot be scored: {causes['ate']}")
         if truth is None or not unnamed:
@@ -142,8 +148,3 @@ def _unseen(reference: Trajectory, trial: Observation, *, is_truth: bool) -> str
 
 def _following(trajectory: Trajectory, frame: str | None) -> Trajectory:
     return replace(trajectory, frame=frame) if frame else trajectory
-
-
-def _with_our_options(cause: str) -> str:
-    """`score` names the frames with other options."""
-    return cause.replace("--frame and --labels-frame", "--trajectory-frame and --truth-frame")

@@ -15,7 +15,7 @@ from ...scoring.pose_pairs import Stamps
 from ...scoring.pose_series import PoseSeries
 from ...scoring.trajectory import LEAST_COVERAGE
 from ..monitor_report import PoseFigures
-from ..scoreboard import Key
+from ..scoreboard import CLEAN, Key
 
 Mask = NDArray[np.bool_]
 
@@ -35,7 +35,7 @@ class ConditionLine:
 
     def __init__(self, stretches: Iterable[Stretch]) -> None:
         self.names: list[Key | str] = []
-        self._states: list[Key | str] = [key := Key("clean", ())]
+        self._states: list[Key | str] = [key := CLEAN]
         edges, active = list[float](), Counter[Stretch]()
         events = sorted(
             (when, step, each) for each in stretches for when, step in ((each.start, 1), (each.end + 1, -1))

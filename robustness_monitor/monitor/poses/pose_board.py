@@ -22,7 +22,7 @@ from ...scoring.trajectory import Trajectory, score_trajectory
 from ..completeness import SILENT
 from ..monitor_report import UNKNOWN, PoseCondition, PoseFigures, TrajectoryReport
 from ..pairing import GRACE, PATIENCE, Pairing
-from ..scoreboard import Key
+from ..scoreboard import CLEAN, Key
 from ..settings import MonitorSettings, PoseSource
 from .conditions import Stretch, by_condition, condition_at, of_window
 from .fault_spans import Blindness, FaultSpan, FaultSpans
@@ -31,7 +31,6 @@ SLICE = 100 * MILLISECOND  # of time, for which the ledger is proven at once
 MOST_POSES = 500_000
 ALWAYS_RENEWED, GROWTH = 10_000, 1.05  # a long run is scored again only when it has grown
 LOOPED = SECOND  # stamps that go back further begin another pass
-CLEAN = Key("clean", ())
 MARGIN = 3 * SECOND  # of poses before a window, which tell the estimate's period
 
 
@@ -63,11 +62,9 @@ class PoseBoard:
         if message.topic in self._sources[1].topics and (stamp := self._truth.add(message)) is not None:
             now = self._pairing.timeline.elapsed
             if self._stamps and stamp < self._stamps[-1] - LOOPED:
-                self._restart(now, "the reference's stamps went back")
-                self._truth.add(message)
+                self._restart(now, "the reference's stamps went back", message)
             elif max(len(self._truth), len(self._estimate)) > MOST_POSES:
-                self._restart(now, f"{MOST_POSES:,} poses were reached")
-                self._truth.add(message)
+                self._restart(now, f"{MOST_POSES:,} poses were reached", message)
             self._arrivals.append(now)
             self._stamps.append(stamp)
         if message.topic in self._sources[0].topics and not self._is_straggler(message):
@@ -115,10 +112,11 @@ class PoseBoard:
         # One stamp from the far future must not make all the rest look old.
         self._newest = max(self._newest, min(stamp, self._stamps[-1] + MARGIN if self._stamps else stamp))
 
-    def _restart(self, now: int, cause: str) -> None:
+    def _restart(self, now: int, cause: str, first: Message) -> None:
         self._restart_note = f"The trajectory's figures count from {now / SECOND:.1f} s, when {cause}."
         self._estimate.forget_moving()
         self._truth.forget_moving()
+        self._truth.add(first)
         self._spans.forget_before(now)
         self._start_afresh()
 

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from corruption_injector.durations import SECOND
 from corruption_injector.errors import InputError, suggest
+from corruption_injector.geometry.geodesy import earth_centred
 from corruption_injector.geometry.transform import Floats
 from corruption_injector.messages import cdr, motion, types
 from corruption_injector.messages.cdr import Header
@@ -19,7 +20,6 @@ from corruption_injector.messages.message import Message
 from ..pose_pairs import Stamps, TimedPoses
 from ..trajectory import Trajectory
 
-_EQUATOR_RADIUS, _FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
 _LONGEST_LINK_PERIOD = 10 * SECOND
 
 FramePair = tuple[str, str]  # parent and child
@@ -232,21 +232,10 @@ def _from_fixes(stamps: Stamps, table: Floats, frame: str) -> Trajectory:
     poses = np.full((len(stamps), 4, 4), np.nan)
     if not is_fix.any():
         return Trajectory(stamps, poses, positions_only=True, frame=frame)
-    on_earth, earth_from_world = _on_earth(places[is_fix]), np.eye(4)
+    on_earth, earth_from_world = earth_centred(places[is_fix]), np.eye(4)
     latitude, longitude, _ = places[is_fix][0]
     axes = Rotation.from_euler("xz", [90 - latitude, 90 + longitude], degrees=True).as_matrix()
     earth_from_world[:3] = np.column_stack([axes, on_earth[0]])
     poses[is_fix] = np.eye(4)
     poses[is_fix, :3, 3] = (on_earth - on_earth[0]) @ axes
     return Trajectory(stamps, poses, True, frame, earth_from_world=earth_from_world, has_heights=has_heights)
-
-
-def _on_earth(places: Floats) -> Floats:
-    """From latitude, longitude and altitude to ECEF."""
-    (latitude, longitude), altitude = np.radians(places[:, :2]).T, places[:, 2]
-    squashing = (1 - _FLATTENING) ** 2
-    to_axis = _EQUATOR_RADIUS / np.sqrt(np.cos(latitude) ** 2 + squashing * np.sin(latitude) ** 2)
-    outwards, upwards = (to_axis + altitude) * np.cos(latitude), (squashing * to_axis + altitude)
-    return np.column_stack(
-        [outwards * np.cos(longitude), outwards * np.sin(longitude), upwards * np.sin(latitude)]
-    )
