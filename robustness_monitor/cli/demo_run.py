@@ -21,11 +21,10 @@ from corruption_injector.simulator.drive import SyntheticDrive
 
 from ..dashboard.address import Address
 from ..monitor.monitor import Monitor
-from ..monitor.monitor_report import FrameRecord, Report
-from ..monitor.run_folder import check_run_folder, create_run, read_frames, read_summary, write_summary
+from ..monitor.monitor_report import Report
+from ..monitor.run_folder import check_run_folder, create_run, read_frames, read_summary
 from ..pictures.playback import Programme
 from ..ros.live_demo import prepare_ros, run_live
-from ..stack.demo_costs import add_costs
 from ..stack.demo_script import DemoPlan, plan_demo, play_clean, play_offline
 from ..telemetry.number_log import NumberLog
 from .demo_tables import print_summary
@@ -54,6 +53,9 @@ def run_demo(
         scratch = Path(name)
         with reading_bag(bag_path or _generate_drive(scratch / "drive", seconds)) as bag:
             plan, results = plan_demo(bag, seconds, rig_path), (out or scratch / "results").resolve()
+            note("Playing the drive with no faults first, to compare with.")
+            with progress_bar("Playing") as progress:
+                plan = play_clean(bag, plan, scratch / "clean", progress)
             is_live = not offline and _can_run_live()
             title = f"the bag '{bag.path.resolve().name}'" if bag_path else "a synthetic drive"
             programme = Programme(title=title, seconds=seconds)
@@ -64,10 +66,7 @@ def run_demo(
             with closing(reports), live_table() as show:
                 for report in reports:
                     show(report)
-            note("Playing the same drive with no faults, to compare with.")
-            with progress_bar("Playing") as progress:
-                clean = play_clean(bag, plan, progress)
-        _summarise(plan, results, clean)
+        _summarise(plan, results, scratch / "clean")
 
 
 def _generate_drive(path: Path, seconds: float) -> Path:
@@ -131,14 +130,11 @@ def show_page(url: str) -> bool:
     return True
 
 
-def _summarise(plan: DemoPlan, results: Path, clean: list[FrameRecord]) -> None:
-    summary, faulted = read_summary(results), list(read_frames(results))
-    add_costs(summary, faulted, clean)
-    write_summary(results, summary)
+def _summarise(plan: DemoPlan, results: Path, clean_run: Path) -> None:
     tally = Tally()
     for record in read_ledger(results / LEDGER_FILE):
         tally.add(record)
-    print_summary(summary, plan, tally, faulted, clean)
+    print_summary(read_summary(results), plan, tally, list(read_frames(results)), list(read_frames(clean_run)))
     for spec in plan.scenario.faults:
         if not tally.has_applied(spec.id):
             warn(f"'{spec.id}' never applied. Try more --seconds.")

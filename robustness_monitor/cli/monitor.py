@@ -67,6 +67,12 @@ def _topics(flag: str, name: str, about: str) -> Any:
     help="The output of a second copy of the detector or estimator that reads the clean sensors.",
 )
 @click.option(
+    "--clean-run",
+    type=PATH,
+    metavar="DIR",
+    help="A run of the same recording without faults, from --out. It gives costs and times for every detector.",
+)
+@click.option(
     "--trajectory",
     metavar="TOPIC",
     help="The estimated poses to score: a topic, or a tf edge such as /tf@map:base_link.",
@@ -178,6 +184,7 @@ def monitor(
     With --trajectory it scores poses. Without a BAG it runs live, and publishes /monitor/metrics and
     /monitor/numbers. Given a RUN folder that --out wrote, it prints that run's results.
     """
+    from ..monitor.clean_run import check_clean_run
     from ..monitor.run_folder import check_run_folder, is_run, read_summary
 
     given = {name: value for name, value in given.items() if value not in (None, ())}
@@ -189,9 +196,12 @@ def monitor(
         report = read_summary(paths[0])
     else:
         rig = read_rig_file(given.pop("rig_path", None))
-        settings = _settings(given)
+        clean_run = given.pop("clean_run", None)
+        settings = _settings({**given, "clean_run": clean_run and str(clean_run)})
+        if clean_run:
+            check_clean_run(clean_run, settings)
         if out is not None:
-            check_run_folder(out, force=force, recordings=paths)
+            check_run_folder(out, force=force, recordings=[*paths, *filter(None, [clean_run])])
         if save_calibration:
             report = _calibrate(paths, settings, rig, out, save_calibration, force)
         elif paths:

@@ -134,7 +134,7 @@ class _Routes:
                 "playback": board.playback.tell(),
                 "detectors": settings.detections,
                 "reference": {"topic": settings.reference, "is_labels": bool(settings.labels)},
-                "has_clean": bool(settings.clean),
+                "has_clean": bool(settings.clean_source),
                 "classes": settings.rules.classes,
                 "window": settings.window / SECOND,
                 "report": board.report.value and {"age": board.report.age, **digest(board.report.value)},

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ..scoring.matching import Matches, Rules, Truth, match_frame
 from ..scoring.object_table import ObjectTable
 from ..scoring.precision_recall import MatchLog
 from . import protocols
+from .clean_run import CleanRun, labels_checksum
 from .decoding import Decoder
 from .frame_aligner import FrameAligner, LeftOutError
 from .monitor_report import UNKNOWN, AnswerRecord, ClassRecord, DetectorReport, FrameRecord, Report, SyncReport
@@ -53,6 +55,7 @@ class Monitor(Component):
         self._sources = {topic for topic, each in settings.sources().items() if each.role is not Role.POSES}
         self._boards = {topic: Scoreboard(topic, settings) for topic in settings.detections}
         self.pairing.on_unpaired = lambda topic, time, blame: self._boards[topic].add_unpaired(time, blame)
+        self._clean_run = CleanRun(Path(settings.clean_run), settings) if settings.clean_run else None
         self._condition = CLEAN
         self._unofficial: Counter[str] = Counter()  # frames that the protocol could not take, by cause
         self._is_finished = False
@@ -141,6 +144,7 @@ class Monitor(Component):
         aligner, faults = None, list[tuple[str, ...]]()
         for topic, board in self._boards.items():
             blame = frame.blames[topic]
+            earlier = self._clean_run.next_answer(topic, frame.labels) if self._clean_run else None
             board.is_known = blame.unknown is None
             if board.is_known and not blame.trouble:
                 board.condition = board.condition.followed_by(blame.faults)
@@ -154,7 +158,7 @@ class Monitor(Component):
                 if apart := frame.rig.why_apart(frame.topic, topic, frame.labels.header.frame_id):
                     raise LeftOutError(apart)
                 aligner = aligner or FrameAligner(frame, self.settings)
-                scored = outcomes[topic] = self._score(aligner, topic)
+                scored = outcomes[topic] = self._score(aligner, topic, earlier)
             except (LeftOutError, NoTransformError, DecodeError) as cause:
                 outcomes[topic] = str(cause)
                 board.leave_out(frame, str(cause), self.pairing.alarms)
@@ -171,7 +175,8 @@ class Monitor(Component):
         if self.watch:
             self.watch(judge(frame, aligner, outcomes, self.settings))
 
-    def _score(self, aligner: FrameAligner, topic: str) -> Scored:
+    def _score(self, aligner: FrameAligner, topic: str, earlier: AnswerRecord | None) -> Scored:
+        """`earlier` is the clean run's answer to the same frame."""
         answer = aligner.frame.answers[topic]
         settings, placed = self.settings, aligner.placed(answer.objects)
         self.pairing.reasons.compare(topic, aligner.labels, placed, answer.objects.header.frame_id)
@@ -182,6 +187,8 @@ class Monitor(Component):
             _, streaming = self._match(aligner, aligner.placed(answer.newest, aligner.labels.header.stamp))
         if settings.labels and settings.clean and aligner.frame.answers[settings.clean].delivery == "answered":
             _, clean = self._match(aligner, aligner.placed(aligner.frame.answers[settings.clean].objects))
+        elif self._clean_run and earlier:
+            clean = self._clean_run.log_beside(earlier, matches)
         if settings.protocol:
             try:
                 official = protocols.evaluate(settings.protocol, aligner, placed)
@@ -254,6 +261,7 @@ def _record(
         stamp=frame.labels.header.stamp,
         scene=frame.scene,
         source_frame=meta.source_frame if meta else None,
+        labels_checksum=labels_checksum(frame.labels),
         faults={hit.fault: hit.severity for blame in frame.blames.values() for hit in blame.hits},
         detectors=detectors,
     )

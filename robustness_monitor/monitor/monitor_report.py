@@ -121,8 +121,8 @@ class DetectorReport(BaseModel):
     unknown: dict[str, int] = {}  # those of them whose condition cannot be told, by cause
     current: str | None = None  # the name of its latest frame's condition
     unreached: list[str] = []  # faults that touched only topics which it does not read
-    clean_window_ap: float | None = None  # of `--clean`, on the frames of `window`
-    unpaired: dict[str, int] = {}  # frames that `--clean` did not answer, by condition
+    clean_window_ap: float | None = None  # of the frames of `window`, clean
+    unpaired: dict[str, int] = {}  # frames that have no clean answer, by condition
     no_cost: str | None = None  # why `robustness` is withheld
 
 
@@ -247,5 +247,6 @@ class FrameRecord(VersionedJson):
     stamp: int
     scene: str | None
     source_frame: str | None
+    labels_checksum: str | None = None
     faults: dict[str, float]  # the severity of each
     detectors: dict[str, AnswerRecord]

@@ -40,6 +40,11 @@ class Summary(Report):
     started: datetime | None = None
     checksums: tuple[str, ...] = ()  # one for each recording
 
+    @property
+    def has_clean(self) -> bool:
+        """Whether its frames were compared with the same frames clean."""
+        return bool(self.settings.get("clean") or self.settings.get("clean_run"))
+
 
 class RunWriter:
     """The writer of a run folder."""
@@ -146,7 +151,7 @@ def read_summary(path: Path) -> Summary:
     for detector in summary.detectors:
         if not detector.no_cost:
             detector.robustness = robustness_of(detector.conditions, is_labelled=summary.reference == "labels")
-        for episode in () if summary.settings.get("clean") else detector.episodes:
+        for episode in () if summary.has_clean else detector.episodes:
             episode.time_to_degrade = episode.time_to_recover = None
     return summary
 

@@ -77,7 +77,7 @@ def is_touched(frame: FrameRecord, answer: AnswerRecord) -> bool:
     return bool(frame.faults if answer.condition is None else answer.faults)
 
 
-def log_of(answers: Sequence[AnswerRecord]) -> MatchLog:
+def log_of(answers: Sequence[AnswerRecord], min_score: float = Rules.min_score) -> MatchLog:
     """Return the answers pooled. Records keep no ranges or displacements."""
     log = MatchLog()
     for name in dict.fromkeys(name for answer in answers for name in answer.classes):
@@ -85,7 +85,5 @@ def log_of(answers: Sequence[AnswerRecord]) -> MatchLog:
         scores = np.array([score for each in records for score in each.scores], float)
         is_true = np.array([true for each in records for true in each.true], bool)
         unknown, labels = np.full(len(scores), np.nan), np.full(sum(each.labels for each in records), np.nan)
-        log.add(
-            {name: Matches(labels, scores, is_true, unknown, np.zeros(len(scores)), unknown)}, Rules.min_score
-        )
+        log.add({name: Matches(labels, scores, is_true, unknown, np.zeros(len(scores)), unknown)}, min_score)
     return log

@@ -72,7 +72,7 @@ class Scoreboard:
         self._count(frame, None)
         self._run.add(scored)
         self._conditions[key].add(scored)
-        if self._settings.labels and self._settings.clean and not scored.clean:
+        if self._settings.labels and self._settings.clean_source and not scored.clean:
             self._unpaired[key] += 1
         if not self._changes or self._changes[-1][1] != key:
             self._changes.append((frame.time, key))
@@ -193,9 +193,8 @@ class Scoreboard:
         paired = 0 if totals is None else totals.paired_frames if self._settings.labels else totals.frames
         if is_nearly_all(paired, unpaired):
             return None
-        return (
-            f"{self._settings.clean} answered only {paired} of the {paired + unpaired} frames {under(key.name)}"
-        )
+        frames = f"{paired} of the {paired + unpaired} frames {under(key.name)}"
+        return f"{self._settings.clean_source} answered only {frames}"
 
     def _details(self, totals: DetailedTotals, unpaired: int, is_final: bool) -> Details:
         """Without labels, accuracy is itself a cost."""
@@ -209,9 +208,9 @@ class Scoreboard:
         """Return an episode without the times that rest on too few clean frames."""
         phases = {key.phase for key in unpaired if episode.fault in key.faults}
         if phases:
-            episode.time_to_recover = None
+            episode.time_to_recover, episode.frames_compared_after = None, 0
         if "faulted" in phases:
-            episode.time_to_degrade = None
+            episode.time_to_degrade, episode.frames_compared = None, 0
             if not self._settings.labels:  # its first and last frames may be among those that are missing
                 episode.end = episode.time_to_notice = None
         return episode

@@ -68,6 +68,7 @@ class MonitorSettings:
     labels: str | None = LABELS_TOPIC  # None: the clean detections stand in for them
     detections: tuple[str, ...] = (DETECTIONS_TOPIC,)
     clean: str | None = None  # what the one detector gives on clean data
+    clean_run: str | None = None  # a run folder with what every detector gave on clean data
     ledger: str = LEDGER_TOPIC
     sensors: tuple[str, ...] = ()  # the injector inputs that the detectors read; empty if not stated
     camera_infos: tuple[str, ...] = ()
@@ -86,7 +87,11 @@ class MonitorSettings:
 
     def __post_init__(self) -> None:
         if self.clean and self.detections != self.detections[:1]:
-            raise InputError("--clean goes with one --detections. Start a monitor for each detector.")
+            raise InputError("--clean goes with one --detections. For several, use --clean-run.")
+        if self.clean and self.clean_run:
+            raise InputError("Give either --clean or --clean-run, not both.")
+        if self.clean_run and not self.detections:
+            raise InputError("--clean-run is for detections. Compare a trajectory with --truth or --clean.")
         if self.clean in self.detections:
             raise InputError(f"--clean and --detections both name {self.clean}, so no fault could show.")
         if self.protocol and not self.labels:
@@ -109,6 +114,11 @@ class MonitorSettings:
     def reference(self) -> str:
         """Each of its messages is a frame."""
         return self.labels or self.clean or LABELS_TOPIC
+
+    @property
+    def clean_source(self) -> str | None:
+        """What gives the same frames clean, as a sentence names it."""
+        return "the clean run" if self.clean_run else self.clean
 
     @property
     def answers(self) -> tuple[str, ...]:

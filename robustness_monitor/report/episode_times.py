@@ -30,7 +30,7 @@ def times_of(episode: Episode, detector: DetectorReport, summary: Summary) -> di
     unpaired = {each.phase for each in detector.conditions if each.no_cost and episode.fault in each.faults}
     is_unpaired = "faulted" in unpaired or bool(detector.no_cost and not unpaired)
     degrade = UNKNOWN if is_unpaired or not episode.frames_compared else NEVER_DEGRADED
-    if not summary.settings.get("clean"):
+    if not summary.has_clean:
         degrade = NO_CLEAN
     if episode.time_to_degrade is None:
         recover = degrade

@@ -20,7 +20,7 @@ from .wording import LABEL_FREE, path_text, small_sample
 
 _FIGURES = {"frames", "labels", "ap", "recall", "availability"}
 # Settings that no condition's AP depends on.
-_UNSCORING = ("detections", "window", "sync", "slop", "ledger", "protocol")
+_UNSCORING = ("detections", "window", "sync", "slop", "ledger", "protocol", "clean_run")
 
 
 class RunSource:

@@ -86,7 +86,7 @@ def _commands(plan: DemoPlan, deployment: Deployment, results: Path, port: int) 
     shared = [*ON_SIM_TIME, *([f"--rig={plan.rig_path}"] if plan.rig_path else [])]
     files = f"--scenario={SCENARIO_FILE}", f"--ledger={LEDGER_FILE}"
     relayed = options("topic", dict.fromkeys([*deployment.relayed, *TF_TOPICS]))
-    scored = options("detections", deployment.scored)
+    scored = [*options("detections", deployment.scored), f"--clean-run={plan.clean_run}"]
     outputs = f"--out={results}", "--force", "--json", f"--port={port}"
     return {
         "injector": ["inject", *files, *relayed, *shared],

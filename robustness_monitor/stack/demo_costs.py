@@ -2,20 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..monitor.monitor_report import FrameRecord, Report, robustness_of
+from ..monitor.monitor_report import FrameRecord
 from ..monitor.same_frames import ConditionScores, compare_conditions
-from ..scoring.robustness import Difference
-
-
-def add_costs(report: Report, faulted: Sequence[FrameRecord], clean: Sequence[FrameRecord]) -> None:
-    """Give each of a report's conditions the AP of its frames in the clean run."""
-    for detector in report.detectors:
-        scores = compare_conditions(faulted, clean, detector.topic)
-        for condition in detector.conditions:
-            own = scores.get(condition.name)
-            if own and own.clean is not None and own.faulted is not None:
-                condition.run.against_clean = Difference.of(own.clean, own.faulted)
-        detector.robustness = robustness_of(detector.conditions, is_labelled=True)
 
 
 def compare_detectors(

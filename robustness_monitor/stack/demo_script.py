@@ -11,7 +11,6 @@ from corruption_injector.bags.faulted_bag import check_clean
 from corruption_injector.bags.reader import Bag
 from corruption_injector.datasets import standard_rig
 from corruption_injector.durations import SECOND, to_nanoseconds
-from corruption_injector.engine.ledger import Record
 from corruption_injector.errors import InputError
 from corruption_injector.messages import types
 from corruption_injector.progress import Progress, no_progress
@@ -24,7 +23,8 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..detectors.sensors import DetectorInput
 from ..monitor.monitor import Monitor
-from ..monitor.monitor_report import FrameRecord, Report
+from ..monitor.monitor_report import Report
+from ..monitor.run_folder import create_run
 from ..monitor.settings import MonitorSettings
 from ..telemetry.number_log import NumberLog
 from .assembly import Assembly
@@ -43,7 +43,7 @@ from .trial import Trial
 HALF_FRAME = 0.05
 LONGEST_WARM_UP = 2.0
 REPORT_PERIOD = SECOND // 2
-# A longer demo compares its later passes with earlier clean ones, so that it ends without a long wait.
+# A longer demo compares its later passes with earlier clean ones, so that it starts without a long wait.
 LONGEST_CLEAN_RUN = 30.0
 
 
@@ -56,10 +56,12 @@ class DemoPlan:
     scenario: Scenario
     stack: Stack
     rig_path: Path | None
+    clean_run: Path | None = None  # once `play_clean` has written it
 
     @property
     def settings(self) -> MonitorSettings:
-        return MonitorSettings(detections=tuple(self.stack.scored.values()))
+        clean_run = str(self.clean_run) if self.clean_run else None
+        return MonitorSettings(detections=tuple(self.stack.scored.values()), clean_run=clean_run)
 
     def clean_rig(self, bag: Bag) -> Rig:
         return read_rig(bag, parse_rig_file(self.stack.rig))
@@ -124,11 +126,11 @@ def play_offline(
     yield monitor.report()
 
 
-def play_clean(bag: Bag, plan: DemoPlan, progress: Progress = no_progress) -> list[FrameRecord]:
-    """Return the scored frames of the same drive through the same stack, with no faults."""
+def play_clean(bag: Bag, plan: DemoPlan, folder: Path, progress: Progress = no_progress) -> DemoPlan:
+    """Score the same drive and stack with no faults into `folder`, and return a plan that compares with it."""
     seconds = min(plan.seconds, max(LONGEST_CLEAN_RUN, (bag.end - bag.start) / SECOND + 1))
-    records: list[FrameRecord | Record] = []
-    monitor = Monitor(plan.settings, records.append, rig=plan.clean_rig(bag))
-    reports = play_offline(bag, replace(plan, scenario=Scenario(faults=[]), seconds=seconds), monitor)
-    deque(progress(reports, to_nanoseconds(seconds) // REPORT_PERIOD + 1), maxlen=0)
-    return [each for each in records if isinstance(each, FrameRecord)]
+    with create_run(folder, plan.settings) as run:
+        monitor = Monitor(plan.settings, run.keep, rig=plan.clean_rig(bag))
+        reports = play_offline(bag, replace(plan, scenario=Scenario(faults=[]), seconds=seconds), monitor)
+        run.update(deque(progress(reports, to_nanoseconds(seconds) // REPORT_PERIOD + 1), maxlen=1)[0])
+    return replace(plan, clean_run=folder)

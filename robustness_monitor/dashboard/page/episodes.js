@@ -34,15 +34,18 @@ export function showEpisodes(state, episodes, chosen) {
   });
   show($("#episodes ul"), rows.length ? rows : [html("li", { class: "absent" }, "No fault has hit a scored frame in the time shown.")]);
   say($("#episodes-about"), `for ${name}, newest first${episodes.length > MOST_ROWS ? `: ${MOST_ROWS} of ${episodes.length}` : ""}`);
-  say($("#episodes-note"), !state.has_clean && "Times to degrade and recover are not measured here. They need a monitor with --clean, for one detector.");
+  say($("#episodes-note"), !state.has_clean && "Times to degrade and recover are not measured here. They need a monitor with --clean or --clean-run.");
 }
 
-function times({ end, time_to_notice: notice, time_to_degrade: degrade, time_to_recover: recover }, state) {
+function times(episode, state) {
+  const { end, time_to_notice: notice, time_to_degrade: degrade, time_to_recover: recover } = episode;
   const after = (time, otherwise) => (time == null ? otherwise : `after ${time.toFixed(1)} s`);
   const unseen = end == null ? "not yet" : "not seen";
+  // With no frame to compare, a missing fall is no good news.
+  const isBlind = end != null && !episode.frames_compared;
   return [
     after(notice, state.health.report ? unseen : "no health node"),
-    after(degrade, unseen),
-    after(recover, degrade == null && end != null ? "no fall seen" : unseen),
+    after(degrade, isBlind ? "not known" : unseen),
+    after(recover, isBlind ? "not known" : degrade == null && end != null ? "no fall seen" : "not yet"),
   ];
 }
