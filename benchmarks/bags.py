@@ -32,6 +32,7 @@ MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
 LEAST_GAIN, GAIN_FROM_GB = 1.7, 5  # on two cores. With a smaller bag, much of the time is start-up
 MAX_IMU_TIME, MAX_IMU_SIZE = 3.0, 1.5
 IMU_MESSAGES = 240_000  # ten minutes at 400 Hz
+IMU_FAULTS = "delay", "stamp_offset", "drop", "throttle"
 SMALL_MESSAGES = 500_000
 FAULTS = "--fault=snow", "--fault=fog", "--fault=delay:5"
 PLAIN_COPY = """
@@ -44,6 +45,34 @@ with Reader(sys.argv[1]) as reader, Writer(sys.argv[2], version=8, storage_plugi
         made[each.id] = writer.add_connection(each.topic, each.msgtype, msgdef=each.msgdef.data, rihs01="0")
     for connection, time, data in reader.messages():
         writer.write(made[connection.id], time, data)
+"""
+# The least that Python does for such a ledger: our imports, reader and writer, and a bare loop that gives each
+# message its key, fingerprint and record. No fault is planned, run or counted.
+LEDGER_ALONE = """
+import sys
+from itertools import islice
+from pathlib import Path
+from corruption_injector.long_lived import long_lived
+with long_lived():
+    from corruption_injector.bags import corrupt, reader, writer
+    from corruption_injector.engine import ledger, ledger_pack, steady
+    from corruption_injector.faults.context import keys_by_message
+names = dict.fromkeys(("id", "type", "key", "episode_key"), "")
+entry = ledger.FaultEntry(episode=0, severity=3, params={}, outcome="applied", **names)
+times = dict.fromkeys(("input_stamp", "output_stamp", "received", "released"), 0)
+form = steady._form_of(ledger.Record(topic="/imu", repeat=0, outcome="applied", faults=[entry], **times))
+key_of, applied = keys_by_message(0, "delay", "/imu"), b'"applied"'
+def line(number, each):
+    stamp, key = each.stamp, key_of(each.stamp, 0).encode()
+    own = number, stamp, b"%d" % stamp, 0, each.time, b"%d" % each.time, applied, each.fingerprint.encode()
+    return form % (*own, b"%r" % (number / 400), key, applied, b"false", b"{}")
+with reader.open_bag(Path(sys.argv[1])) as bag, writer.create_bag(Path(sys.argv[2])) as out:
+    messages = enumerate(bag.messages())
+    with open(out.folder / ledger.LEDGER_FILE, "wb") as file:
+        while block := list(islice(messages, 400)):
+            file.write(pack := ledger_pack.Pack.of([line(*each) for each in block]).encode())
+            out.write(block[0][1]._replace(stream=ledger.LEDGER_STREAM, data=pack))
+            out.write_all(each for _, each in block)
 """
 
 
@@ -142,16 +171,20 @@ def measure_imu(scratch: Path) -> bool:
     source, out = scratch / "source", scratch / "out"
     with create_bag(source) as bag:
         bag.write_all(imu_messages())
-    print("\n| fault on a 400 Hz IMU | s | times a plain copy | µs a message | times the size |")
-    print("|---|" + "---:|" * 4)
+    corrupt = "-m", "robustness_monitor", "corrupt", source, out
+    commands = {
+        "a plain copy": ("-c", PLAIN_COPY, source, out, "sqlite3"),
+        "the ledger alone": ("-c", LEDGER_ALONE, source, out),
+        **{name: (*corrupt, f"--fault={name}@/imu") for name in IMU_FAULTS},
+    }
+    turns = [{name: cost(out, *words) for name, words in commands.items()} for _ in range(3)]
+    seconds = {name: statistics.median(each[name].seconds for each in turns) for name in commands}
+    print("| on a 400 Hz IMU | s | times a plain copy | µs a message | times the size |\n|---|" + "---:|" * 4)
     is_met = True
-    for fault in ("delay", "stamp_offset", "drop", "throttle"):
-        copy = statistics.median(cost(out, "-c", PLAIN_COPY, source, out, "sqlite3").seconds for _ in range(3))
-        ours = cost(out, "-m", "robustness_monitor", "corrupt", source, out, f"--fault={fault}@/imu")
-        slower, larger = ours.seconds / copy, ours.written / size_of(source)
-        each = ours.seconds / IMU_MESSAGES * 1e6
-        print(f"| {fault} | {ours.seconds:.1f} | {slower:.1f} | {each:.0f} | {larger:.2f} |")
-        is_met &= slower <= MAX_IMU_TIME and larger <= MAX_IMU_SIZE
+    for name, own in seconds.items():
+        slower, larger = own / seconds["a plain copy"], turns[0][name].written / size_of(source)
+        print(f"| {name} | {own:.1f} | {slower:.1f} | {own / IMU_MESSAGES * 1e6:.0f} | {larger:.2f} |")
+        is_met &= name not in IMU_FAULTS or (slower <= MAX_IMU_TIME and larger <= MAX_IMU_SIZE)
     return is_met
 
 

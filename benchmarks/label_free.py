@@ -22,7 +22,6 @@ from corruption_injector.messages.points import Points
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
 from corruption_injector.rig.sensor import PLAIN_SENSOR
 from corruption_injector.runtime.injector import FileInjector
-from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.loading import scenario_from_flags
 from corruption_injector.simulator.drive import SyntheticDrive
 from robustness_monitor.detectors.lidar import detect_scan
@@ -39,7 +38,7 @@ Heard = tuple[int, str, str, bytes]  # time, topic, type and data
 
 def faulted(messages: list[Message], flag: str) -> list[Heard]:
     injector = FileInjector(Engine(scenario_from_flags([flag])), Forks(apply_stateless), keep_going=True)
-    outputs = list(run(as_recorded(messages), injector))
+    outputs = list(injector.inject(messages))
     records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
     return [
         *((record.received, LEDGER_TOPIC, types.STRING, record.encode()) for record in records),

@@ -18,6 +18,7 @@ class Timeline:
             return False
         step = 0 if self.clock is None else clock - self.clock
         self.clock = clock
-        self.elapsed += max(step if passed is None else passed, 0)
+        if (gain := step if passed is None else passed) > 0:
+            self.elapsed += gain
         self.jumps += step < 0
         return step < 0

@@ -8,7 +8,6 @@ from ..forks import forked
 from ..progress import Progress, no_progress
 from ..rig.rig_file import RigFile
 from ..runtime.injector import FileInjector
-from ..runtime.loop import as_recorded, run
 from ..scenario.model import Scenario
 from .bag_rig import read_rig
 from .faulted_bag import check_clean, create_faulted_bag
@@ -44,7 +43,7 @@ def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Corr
         messages = options.progress(bag.messages(), bag.count())
         if scenario.faults:
             injector = FileInjector(engine, pool, keep_going=options.keep_going, sim_time=sim_time_of(bag))
-            out.write(run(as_recorded(out.reading(messages)), injector))
+            out.write(injector.inject(out.reading(messages)))
         else:
             out.copy(messages)
     return engine

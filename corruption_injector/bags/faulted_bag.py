@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile
+from ..engine.ledger import LEDGER_FILE, LedgerFile
 from ..errors import InputError
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
@@ -57,7 +57,7 @@ class FaultedBag:
             yield as_unknown(message) if outdated and message.stream in outdated else message
 
     def write(self, messages: Iterable[Message]) -> None:
-        self._out.write_all(self._with_ledger_packed(messages))
+        self._out.write_all(self._packer.packed(messages))
 
     def seal(self) -> None:
         self._out.write_all(self._packer.flush())
@@ -70,11 +70,6 @@ class FaultedBag:
         if self._clean.get(name):
             raise InputError(f"'{self._clean.path}' already has {name}. {advice}")
         self._copies[topic.stream] = replace(topic, stream=replace(topic.stream, topic=name), recorded_name="")
-
-    def _with_ledger_packed(self, messages: Iterable[Message]) -> Iterator[Message]:
-        packer = self._packer
-        for message in messages:
-            yield from packer.take(message) if message.stream is LEDGER_STREAM else packer.pass_on(message)
 
 
 @contextmanager

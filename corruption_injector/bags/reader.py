@@ -12,7 +12,7 @@ from ..engine.ledger_pack import PACK_LEAD, PACK_SPAN, with_records_unpacked
 from ..errors import InputError, suggest
 from ..files import require_path
 from ..messages.definitions import Library, full_type_name, starts_with_header
-from ..messages.message import Message, Stream
+from ..messages.message import Message, Stream, new_message
 from ..messages.topic_names import absolute_topic
 from ..rig.kinds import is_lidar_or_camera
 from .storage.base import Channel, Storage, TooLargeError, in_time_order
@@ -79,7 +79,7 @@ class Bag:
                         data = convert(data)
                 elif data.startswith(ZSTD_MAGIC):  # no CDR message starts so, and metadata may be missing
                     data = bytes(unpacked(self.path, "zstd", data))
-                yield Message(owners[channel], time, data)
+                yield new_message((owners[channel], time, data))
 
     def without(self, names: Collection[str]) -> "Bag":
         """Return the same open bag, less some topics."""

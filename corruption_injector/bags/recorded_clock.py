@@ -32,7 +32,7 @@ def sim_time_of(bag: Bag) -> SimTime:
     Without a recorded /clock, the two are the same.
     """
     if (topic := _clock_topic(bag)) is None:
-        return lambda time: time
+        return int
     return _RecordedClock(_readings(bag, topic)).at
 
 
@@ -79,7 +79,7 @@ class SimDelays:
     def release_time(self, logged: int, delay: int) -> int | None:
         """Return the log time at which `delay` of sim time has passed. None if the clock jumps back before."""
         if not self._has_clock:
-            return logged + max(delay, 1)
+            return logged + (delay if delay > 0 else 1)
         last = _Reading(logged, self.sim_time(logged))
         due, index = last.clock + delay, self._index_at(logged) + 1
         while coming := self._reading(index):

@@ -34,6 +34,8 @@ from .topic import Topic
 METADATA_VERSION: Final = 8
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64
 _PAGE_BYTES = 65536
+_INSERT = "INSERT INTO messages (topic_id, timestamp, data) VALUES"
+_INSERT_ROWS, _INSERT_BYTES = 300, 1 << 18  # an old SQLite takes 999 values in a statement
 # Keys in a bag's custom data. A single file has no manifest, so it carries one of them.
 _SCENARIO_KEY, _OUTPUT_KEY = "sensor_faults_scenario", "sensor_faults_output"
 _MCAP_FOOTER_BYTES, _MOST_METADATA_BYTES = 28, 4 << 20
@@ -73,6 +75,7 @@ class BagWriter:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._connections: dict[Stream, Connection] = {}
+        self._rows: list[int | bytes] = []  # topic, time and data of each message that waits to be inserted
 
     @property
     def folder(self) -> Path:
@@ -81,32 +84,39 @@ class BagWriter:
 
     def write(self, message: Message) -> None:
         """A stream that was not added is offered reliably."""
+        self._insert_rows()
         self._writer.write(self._connection(message.stream), message.time, message.data)
 
     def write_all(self, messages: Iterable[Message]) -> None:
         """With small messages, rosbags' checks on each would take most of the time."""
         writer: Any = self._writer
+        is_mcap, counts, last_stream = writer.storage_plugin == StoragePlugin.MCAP, writer.counts, None
+        rows, size = self._rows, 0
+        for stream, time, data in messages:
+            if stream is not last_stream:
+                last_stream, connection = stream, self._connection(stream)
+            if time > writer.max_timestamp:
+                writer.max_timestamp = time
+            if time < writer.min_timestamp:
+                writer.min_timestamp = time
+            counts[connection.id] += 1
+            if is_mcap:
+                writer.storage.write(connection, time, data)
+                continue
+            rows += connection.id, time, data
+            size += len(data)
+            if size > _INSERT_BYTES or len(rows) == 3 * _INSERT_ROWS:
+                self._insert_rows()
+                size = 0
+        self._insert_rows()
 
-        def rows() -> Iterator[tuple[Connection, int, bytes]]:
-            counts, last_stream = writer.counts, None
-            for stream, time, data in messages:
-                if stream is not last_stream:
-                    last_stream, connection = stream, self._connection(stream)
-                if time > writer.max_timestamp:
-                    writer.max_timestamp = time
-                if time < writer.min_timestamp:
-                    writer.min_timestamp = time
-                counts[connection.id] += 1
-                yield connection, time, data
-
-        if writer.storage_plugin == StoragePlugin.MCAP:
-            for row in rows():
-                writer.storage.write(*row)
-        else:
-            numbered = ((connection.id, time, data) for connection, time, data in rows())
-            writer.storage.conn.executemany(
-                "INSERT INTO messages (topic_id, timestamp, data) VALUES (?, ?, ?)", numbered
-            )
+    def _insert_rows(self) -> None:
+        """One statement for many small messages takes half the time of one for each."""
+        if self._rows:
+            values = ",".join(["(?,?,?)"] * (len(self._rows) // 3))
+            storage: Any = self._writer.storage
+            storage.conn.execute(f"{_INSERT} {values}", self._rows)
+            self._rows.clear()
 
     def keep_scenario(self, text: str) -> None:
         (self.folder / SCENARIO_FILE).write_text(text, encoding="utf-8")

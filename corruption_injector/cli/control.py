@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import FaultNotDeliveredError, InputError
+from ..long_lived import long_lived
 from .options import Seconds, options
 from .terminal import say, warn
 
@@ -157,6 +158,7 @@ def status(as_json: bool, check: bool, node: str, timeout: float) -> int:
 
 
 def _connect(node: str, timeout: float) -> InjectorClient:
-    from ..ros.client import InjectorClient
+    with long_lived():
+        from ..ros.client import InjectorClient
 
-    return InjectorClient(node, timeout=timeout)
+        return InjectorClient(node, timeout=timeout)

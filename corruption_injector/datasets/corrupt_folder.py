@@ -24,7 +24,6 @@ from ..ownership import check_output_folder, output_folder
 from ..parallel import ordered_map
 from ..rig.rig import Rig
 from ..runtime.injector import FileInjector
-from ..runtime.loop import as_recorded, run
 from ..scenario.model import SCENARIO_FILE, FaultSpec, Scenario
 from .other_files import Layout, files_in, matches, named
 
@@ -152,7 +151,7 @@ def _changed_files(
                 waiting[item.message.stream].append(item)
             yield item.message
 
-    for faulted in run(as_recorded(messages()), injector):
+    for faulted in injector.inject(messages()):
         if faulted.stream is LEDGER_STREAM:
             ledger.append_message(faulted)
         elif faulted.stream in waiting:

@@ -211,27 +211,28 @@ class Engine:
         is_alone = len(job.steps) == len(record.faults) == len(self._planner.aimed_at(stream)) == 1
         may_gain_faults = stream.is_tf and any(spec.reckons for spec in self.scenario.faults)
         is_steady = is_alone and not (may_gain_faults or self._marker) and SteadyFault.suits(job, record)
-        self._channels[stream].steady = (
-            SteadyFault(job, record, self.scenario.seed, self._release_time) if is_steady else None
-        )
+        channel = self._channels[stream]
+        channel.steady = None
+        if is_steady:
+            memory, tallies = channel.stack.memory(job.steps[0], job.clock_jumps), (self.tally, self._since_set)
+            channel.steady = SteadyFault(job, record, self.scenario.seed, memory, tallies, self._release_time)
 
     def take_short_way(self, message: Message) -> list[Message] | None:
-        """Do every step from `admit` on at once, and return the record and what to send, delayed or not.
+        """Do every step from `observe` on at once, and return the record and what to send, delayed or not.
 
         None: the message needs the steps. It is for a driver that has no job in hand.
         """
-        channel = self._channels.get(message.stream)
+        channel, timeline = self._channels.get(message.stream), self.timeline
         if not (channel and (steady := channel.steady)) or (stamp := message.stamp) is None:
             return None
-        if self._waiting.holds(message.stream) or (self.timeline.jumps, self.now) != (0, message.time):
+        if timeline.jumps or timeline.clock != message.time or self._waiting.holds(message.stream):
             return None
         repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
-        if not (result := steady.apply(message, stamp, repeat, self.timeline.elapsed, self.next_sequence)):
+        if not (published := steady.apply(message, stamp, repeat, timeline.elapsed, self.next_sequence)):
             return None
-        outcome, published = result
+        if self._planner.reads_content:
+            self.observe(message)
         channel.repeat, channel.last_stamp, self.next_sequence = repeat, stamp, self.next_sequence + 1
-        self.tally.by_fault[steady.fault_id][outcome] += 1
-        self._since_set.by_fault[steady.fault_id][outcome] += 1
         return published
 
     def watermark(self) -> Watermark:

@@ -131,6 +131,7 @@ class Planner:
         self._aims: dict[tuple[Stream, Kind, int, bool], list[Aim]] = {}
         self._strengths: dict[tuple[str, Content | None], _Strength] = {}
         self._reckons = any(spec.reckons for spec in scenario.faults)
+        self.reads_content = any(spec.fault.handlers.keys() != {Message} for spec in scenario.faults)
         self._unsuited: set[Stream] = set()  # whatever their kind turns out to be
         scenario.inform(self._rig)
 

@@ -71,14 +71,14 @@ class FaultStack:
             step.key,
             step.episode_key,
             job.sensor or PLAIN_SENSOR,
-            self._memory(step, job.clock_jumps) if step.params.keeps_state else None,
+            self.memory(step, job.clock_jumps) if step.params.keeps_state else None,
             age=step.age,
             topic=step.sensor_topic or job.message.topic,
             header=Header(job.message.stamp or 0, job.message.frame_id or ""),
             side_inputs=step.side_inputs,
         )
 
-    def _memory(self, step: PlannedFault, clock_jumps: int) -> dict[Any, Any]:
+    def memory(self, step: PlannedFault, clock_jumps: int) -> dict[Any, Any]:
         lifetime = (step.spec, step.origin, step.episode, clock_jumps)
         if step.spec.id not in self._memories or self._memories[step.spec.id][0] != lifetime:
             self._memories[step.spec.id] = lifetime, {}

@@ -35,7 +35,7 @@ class WaitingRoom:
             self._ready.append(self._cache.completed(job, is_last_chance=False) if job.steps else job)
 
     def holds(self, stream: Stream) -> bool:
-        return bool(self._ready) or stream in self._queues
+        return bool(self._ready or (self._queues and stream in self._queues))
 
     def take_ready(self, elapsed: float) -> list[Job]:
         """Return the jobs that are complete or can wait no longer, in each topic's own order."""

@@ -77,6 +77,10 @@ class Context:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(int(self.key, 16))
 
+    def chance(self) -> float:
+        """A number in [0, 1), for a fault that draws nothing else for this message."""
+        return self.rng.random()
+
     def episode_rng(self, *subject: str | int | None) -> np.random.Generator:
         """Gives the same numbers all episode and on every topic for one subject, such as a frame or a track."""
         return np.random.default_rng(int(draw_key(self.episode_key, *subject), 16))

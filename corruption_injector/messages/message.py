@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from ..durations import SECOND
@@ -23,6 +24,7 @@ _FRAME_START = _ENCAPSULATION_BYTES + _STAMP_BYTES + 4
 _MAX_FRAME_BYTES = 256
 _FINGERPRINT_BYTES = 4096
 _STAMPS = struct.Struct(">iI"), struct.Struct("<iI")  # by the byte order in the encapsulation
+_HOLDING_TIMES = frozenset((types.TF_MESSAGE, types.POINT_CLOUD, *types.LIVOX_TYPES))
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,9 @@ class Message(NamedTuple):
     @property
     def fingerprint(self) -> str:
         """A checksum of the message's end, which costs next to nothing and is blind to DDS padding."""
-        padded_length = len(self.data) + -len(self.data) % 4
-        tail = self.data[max(padded_length - _FINGERPRINT_BYTES, _ENCAPSULATION_BYTES) :]
+        data = self.data
+        start = (len(data) + 3 & -4) - _FINGERPRINT_BYTES  # from the end of the padded message
+        tail = data[start if start > _ENCAPSULATION_BYTES else _ENCAPSULATION_BYTES :]
         return zlib.crc32(tail.rstrip(b"\0")).to_bytes(4, "big").hex()
 
     def with_data(self, data: bytes) -> Message:
@@ -106,22 +109,23 @@ class Message(NamedTuple):
 
     def at(self, time: int) -> Message:
         """Return the same message, delivered at another time."""
-        return Message(self.stream, time, self.data)
+        return new_message((self.stream, time, self.data))
 
     def restamped(self, stamp: int) -> Message:
         """Return it with a new stamp. tf's other edges and a cloud's absolute point times move with it."""
-        shift = stamp - (self.stamp or 0)
-        if self.stream.is_tf:
-            return self.with_data(Transforms.decode(self.data).shifted(shift).encode())
-        if self.msgtype in types.LIVOX_TYPES:
-            return self.with_data(LivoxScan.decode(self.data).restamped(stamp).encode())
-        if self.msgtype == types.POINT_CLOUD:
-            cloud = Cloud.decode(self.data)
+        stream, time, data = self
+        if stream.msgtype in _HOLDING_TIMES:
+            shift = stamp - (self.stamp or 0)
+            if stream.is_tf:
+                return self.with_data(Transforms.decode(data).shifted(shift).encode())
+            if stream.msgtype in types.LIVOX_TYPES:
+                return self.with_data(LivoxScan.decode(data).restamped(stamp).encode())
+            cloud = Cloud.decode(data)
             if (shifted := cloud.with_times_shifted(shift)) is not cloud:
                 return self.with_data(replace(shifted, header=replace(cloud.header, stamp=stamp)).encode())
-        packed = _STAMPS[self.data[1] & 1].pack(*divmod(stamp, SECOND))
-        rest = memoryview(self.data)[_ENCAPSULATION_BYTES + len(packed) :]
-        return self.with_data(b"".join([self.data[:_ENCAPSULATION_BYTES], packed, rest]))
+        packed = _STAMPS[data[1] & 1].pack(stamp // SECOND, stamp % SECOND)
+        rest = memoryview(data)[_ENCAPSULATION_BYTES + _STAMP_BYTES :]
+        return new_message((stream, time, b"".join((data[:_ENCAPSULATION_BYTES], packed, rest))))
 
     def blamed_for(self, error: InputError) -> InputError:
         """Return the error with this message's topic and time in front, unless it names a message already."""
@@ -143,3 +147,7 @@ class Message(NamedTuple):
         return _FRAME_START + min(
             int.from_bytes(length, "little" if self.data[1] & 1 else "big"), _MAX_FRAME_BYTES
         )
+
+
+# `Message(*fields)` in half the time, for the loops that every message of a bag goes through.
+new_message: Callable[[tuple[Stream, int, bytes]], Message] = partial(tuple.__new__, Message)

@@ -1,14 +1,14 @@
 """The injector without ROS: clean messages in, faulted messages and the ledger out."""
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ..durations import SECOND
 from ..engine.engine import Engine
 from ..engine.ledger import Record
 from ..engine.planning import Job
 from ..engine.stack import StackResult
-from ..errors import LocatedError
+from ..errors import InputError, LocatedError
 from ..forks import Forks, Pending
 from ..messages.message import Message, Stream
 from .component import Component
@@ -40,7 +40,7 @@ class Injector(Component):
         return [record.as_message() for record in self.engine.take_records()] + faulted
 
 
-class FileInjector(Component):
+class FileInjector:
     """Applies a scenario on several cores, for output that is written to a file and sorted by time there.
 
     Jobs settle in the order of reading, so the result does not depend on the number of cores. A delayed
@@ -61,31 +61,34 @@ class FileInjector(Component):
         Schedules follow `sim_time`, a function of the log time that messages keep.
         """
         self._sim_time = sim_time
-        self._last_reading: int | None = None
         self.engine, self._pool, self._keep_going, self._only = engine, pool, keep_going, only
         self._window: deque[tuple[Job, Pending[Job, StackResult] | None]] = deque()
         self._bytes = 0
 
-    def feed(self, message: Message) -> list[Message]:
-        self.engine.observe(message)
-        if not self._window and (done := self.engine.take_short_way(message)):
-            return done
-        if self._only is None or message.stream in self._only:
-            self.engine.admit(message)
-        self._start(self.engine.ready_jobs())
-        published: list[Message] = []
-        while self._window and (self._is_full or self._is_first_done):
-            published += self._settle_first()
+    def inject(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """Yield the faulted messages, each after its ledger record. The clock is the messages' own time."""
+        engine, last_reading = self.engine, None
+        for message in messages:
+            reading = self._sim_time(message.time)
+            engine.advance(message.time, 0 if last_reading is None else reading - last_reading)
+            last_reading = reading
+            yield from (not self._window and engine.take_short_way(message)) or self._feed(message)
+        self._start(engine.ready_jobs(give_up=True))
+        while self._window:
+            yield from self._settle_first()
+
+    def _feed(self, message: Message) -> list[Message]:
+        try:
+            self.engine.observe(message)
+            if self._only is None or message.stream in self._only:
+                self.engine.admit(message)
+            self._start(self.engine.ready_jobs())
+            published: list[Message] = []
+            while self._window and (self._is_full or self._is_first_done):
+                published += self._settle_first()
+        except InputError as error:
+            raise message.blamed_for(error) from error
         return published
-
-    def advance(self, now: int) -> list[Message]:
-        last, self._last_reading = self._last_reading, self._sim_time(now)
-        self.engine.advance(now, 0 if last is None else self._last_reading - last)
-        return []
-
-    def finish(self) -> list[Message]:
-        self._start(self.engine.ready_jobs(give_up=True))
-        return [message for _ in range(len(self._window)) for message in self._settle_first()]
 
     def _start(self, jobs: list[Job]) -> None:
         for job in jobs:

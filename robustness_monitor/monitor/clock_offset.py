@@ -9,6 +9,7 @@ from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from corruption_injector.durations import MILLISECOND, SECOND
 from corruption_injector.geometry.transform import Floats
@@ -139,5 +140,5 @@ class ClockOffset:
 
 
 def _fitting(answer: Sighting, labels: Sighting) -> int:
-    gaps = answer.centres[:, None] - labels.centres
-    return int(np.count_nonzero(((gaps * gaps).sum(axis=2) < labels.reach**2).any(axis=0)))
+    squares = cdist(answer.centres, labels.centres, "sqeuclidean")
+    return int(np.count_nonzero((squares < labels.reach**2).any(axis=0)))

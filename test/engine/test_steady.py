@@ -12,7 +12,6 @@ from corruption_injector.engine.steady import SteadyFault
 from corruption_injector.forks import Forks
 from corruption_injector.messages.message import Message
 from corruption_injector.runtime.injector import FileInjector
-from corruption_injector.runtime.loop import as_recorded, run
 from corruption_injector.scenario.model import Scenario
 
 FAULTS = [
@@ -27,6 +26,8 @@ FAULTS = [
     ("clock_drift", {}),
     ("throttle", {"period": 0.02}),
     ("reorder", {}),
+    ("stuck_frame", {"fraction": 0.7}),
+    ("temporal_misalignment", {"frames": 2}),
 ]
 
 
@@ -60,7 +61,7 @@ def some_fault(rng, number):
 
 def result_of(faults, messages, seed):
     engine = Engine(Scenario(faults=faults, seed=seed))
-    published = list(run(as_recorded(messages), FileInjector(engine, Forks(apply_stateless), keep_going=True)))
+    published = list(FileInjector(engine, Forks(apply_stateless), keep_going=True).inject(messages))
     return published, engine.fault_progress(), dict(engine.tally.by_fault), engine.next_sequence
 
 

@@ -60,12 +60,12 @@ def clock_drift(message: Message, params: ClockDrift, context: Context) -> Messa
 
 
 def _shifted(message: Message, seconds: float, context: Context) -> Message | Fate:
-    if message.stamp is None:
+    if (own := message.stamp) is None:
         if message.stream.is_tf:
             return Fate.UNTOUCHED  # it has no edges
         raise UnsupportedContentError(f"the {message.stream.msgtype} message has no header to hold a stamp")
-    stamp = message.stamp + to_nanoseconds(seconds)
+    stamp = own + to_nanoseconds(seconds)
     if not 0 <= stamp < LATEST_STAMP:
         raise UnsupportedContentError(f"the stamp would be {stamp / SECOND:.3f}, which ROS time cannot hold")
     context.draw["offset_s"] = seconds
-    return message.restamped(stamp) if stamp != message.stamp else Fate.UNCHANGED
+    return message.restamped(stamp) if stamp != own else Fate.UNCHANGED

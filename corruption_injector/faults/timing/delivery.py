@@ -1,6 +1,8 @@
-"""Faults in when, and whether, a message arrives. They work on any message type."""
+"""Faults in when, and whether, a message arrives. They work on any message type.
 
-from collections import deque
+They replace what they remember and change none of it in place, so that the engine can take a message back.
+"""
+
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -26,8 +28,7 @@ class Delay(Params):
 
 @fault("delay", Delay, on=Message)
 def delay(message: Message, params: Delay, context: Context) -> Message | Fate:
-    # Seeding a generator costs as much as all the rest of a small message.
-    jitter = context.rng.uniform(-params.jitter, params.jitter) if params.jitter else 0.0
+    jitter = 2 * params.jitter * context.chance() - params.jitter if params.jitter else 0.0
     seconds = max(0.0, params.latency + jitter)
     return _held_back(message, seconds, context) if seconds else Fate.SPARED
 
@@ -43,12 +44,11 @@ class Drop(Params):
 
 @fault("drop", Drop, on=Message)
 def drop(message: Message, params: Drop, context: Context) -> Fate:
-    rng = (
-        context.episode_rng(context.topic, _span(message, context, params.burst))
-        if params.burst
-        else context.rng
-    )
-    return Fate.LOST if rng.random() < params.fraction else Fate.SPARED
+    if params.burst:
+        chance = context.episode_rng(context.topic, _span(message, context, params.burst)).random()
+    else:
+        chance = context.chance()
+    return Fate.LOST if chance < params.fraction else Fate.SPARED
 
 
 class Outage(Params):
@@ -59,7 +59,7 @@ class Outage(Params):
 
 @fault("outage", Outage, on=Message)
 def outage(message: Message, params: Outage, context: Context) -> Fate:
-    return Fate.LOST if params.fraction == 1 or context.rng.random() < params.fraction else Fate.SPARED
+    return Fate.LOST if params.fraction == 1 or context.chance() < params.fraction else Fate.SPARED
 
 
 class Throttle(Params):
@@ -94,7 +94,7 @@ class Duplicate(Params):
 
 @fault("duplicate", Duplicate, on=Message)
 def duplicate(message: Message, params: Duplicate, context: Context) -> Fate:
-    return Fate.DOUBLED if context.rng.random() < params.fraction else Fate.SPARED
+    return Fate.DOUBLED if context.chance() < params.fraction else Fate.SPARED
 
 
 class Reorder(Params):
@@ -118,7 +118,7 @@ class Reorder(Params):
 def reorder(message: Message, params: Reorder, context: Context) -> Message | Fate:
     last_age, was_held = context.memory.get("last", (None, False))
     # Two in a row would keep their order.
-    is_held = not was_held and context.rng.random() < params.fraction
+    is_held = not was_held and context.chance() < params.fraction
     context.memory["last"] = context.age, is_held
     interval = context.age - last_age if last_age is not None and context.age > last_age else USUAL_PERIOD
     return _held_back(message, params.hold or 1.5 * interval, context) if is_held else Fate.SPARED
@@ -141,7 +141,7 @@ class StuckFrame(Params):
 def stuck_frame(message: Message, params: StuckFrame, context: Context) -> Message | Fate:
     sender = _sender(message)
     held: Message | None = context.memory.get(sender)
-    if held is None or context.rng.random() >= params.fraction:
+    if held is None or context.chance() >= params.fraction:
         context.memory[sender] = message
         return Fate.UNCHANGED if held is None else Fate.SPARED
     return _in_place_of(message, held, context, is_restamped=params.stamps == "fresh")
@@ -161,10 +161,8 @@ class TemporalMisalignment(Params):
 @fault("temporal_misalignment", TemporalMisalignment, on=Message)
 def temporal_misalignment(message: Message, params: TemporalMisalignment, context: Context) -> Message | Fate:
     """An episode starts frozen on its first message, until the lag has built up."""
-    history: deque[Message] = context.memory.setdefault(_sender(message), deque())
-    history.append(message)
-    while len(history) > round(params.frames) + 1:
-        history.popleft()
+    sender = _sender(message)
+    history = context.memory[sender] = (*context.memory.get(sender, ()), message)[-round(params.frames) - 1 :]
     return _in_place_of(message, history[0], context, is_restamped=True) if len(history) > 1 else Fate.UNCHANGED
 
 
@@ -180,7 +178,7 @@ def _span(message: Message, context: Context, seconds: float) -> int:
 
 def _held_back(message: Message, seconds: float, context: Context) -> Message:
     context.draw["delay_s"] = seconds
-    return message.at(message.time + max(to_nanoseconds(seconds), 1))
+    return message.at(message.time + (to_nanoseconds(seconds) or 1))
 
 
 def _in_place_of(message: Message, earlier: Message, context: Context, *, is_restamped: bool) -> Message:
