@@ -128,7 +128,9 @@ def play_offline(
 
 def play_clean(bag: Bag, plan: DemoPlan, folder: Path, progress: Progress = no_progress) -> DemoPlan:
     """Score the same drive and stack with no faults into `folder`, and return a plan that compares with it."""
-    seconds = min(plan.seconds, max(LONGEST_CLEAN_RUN, (bag.end - bag.start) / SECOND + 1))
+    one_pass = (bag.end - bag.start) / SECOND + 1
+    enough = max(one_pass, min(2 * one_pass, LONGEST_CLEAN_RUN))
+    seconds = plan.seconds if plan.seconds <= LONGEST_CLEAN_RUN else min(plan.seconds, enough)
     with create_run(folder, plan.settings) as run:
         monitor = Monitor(plan.settings, run.keep, rig=plan.clean_rig(bag))
         reports = play_offline(bag, replace(plan, scenario=Scenario(faults=[]), seconds=seconds), monitor)

@@ -169,7 +169,7 @@ def test_the_live_demo_opens_without_warnings_and_ends_as_finished(visit, expect
     page.evaluate(RECORD_BAR)
     expect(page.locator("#playing")).to_contain_text("the bag 'drive'")
     expect(page.locator("#armed")).to_have_text("Finished")
-    peer.until(lambda: "Playing the same drive with no faults" in demo.err)  # so its nodes are gone
+    peer.until(lambda: "AP per fault" in demo.out)  # so its nodes are gone
     with page.expect_event("requestfailed"):
         pass
     expect(page.locator("#health")).to_have_text(re.compile("The demo has finished"))
@@ -181,6 +181,21 @@ def test_the_live_demo_opens_without_warnings_and_ends_as_finished(visit, expect
     outside = [text for state, text in seen if state in ("Starting", "Finished")]
     assert outside
     assert not [text for text in outside if re.search("Nothing|is gone", text)]
+
+
+def test_the_live_demo_gives_the_chosen_detectors_times(visit, expect, start, peer, drive_bag):
+    page = visit(address_of(start("demo", "--bag", drive_bag, "--seconds", 1500), peer), 390)
+    page.locator(".tile", has_text="stereo").press("Enter")
+    expect(page.locator(".tile", has_text="stereo")).to_contain_text("when clean")
+    page.select_option("#fault-type", "black_frame")
+    page.locator("#inject").press("Enter")
+    episode = page.locator("#episodes li", has_text="black_frame")
+    expect(episode).to_contain_text(re.compile(r"stereo degraded after \d+\.\d s"))
+    page.locator("#fault-list li", has_text="black_frame").get_by_role("button", name="Clear").press("Enter")
+    expect(episode).to_contain_text(re.compile(r"stereo recovered after \d+\.\d s"))
+    assert page.evaluate(CLIPPED) == []
+    page.locator(".tile", has_text="lidar").press("Enter")
+    expect(episode).to_contain_text("did not reach lidar")
 
 
 def test_a_trajectory_alone_has_its_table_and_no_score(visit, expect, start, peer):
