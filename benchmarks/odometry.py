@@ -31,6 +31,9 @@ EXPECTED = {
     "lost_10": (5.67, 1.002, 5.68),
 }
 SHARE_ALLOWED, METRES_ALLOWED = 0.1, 0.03
+# This fault's few draws for each scan decide its figures, and the expected ones come from other draws. So it
+# runs under several ids, which each draw their own, and its figures are held against their range.
+DRAWN = {"motion_compensation": 5}
 
 
 def trial(bag: str, out: str, clean: str) -> None:
@@ -44,17 +47,20 @@ def trial(bag: str, out: str, clean: str) -> None:
     Path(out, "metrics.json").write_text(json.dumps({"ate_to_clean": ate}))
 
 
-def fault(name: str) -> dict[str, object]:
+def faults(name: str) -> list[dict[str, object]]:
     if name.startswith("lost_"):
         seconds = int(name.removeprefix("lost_")) / 10
-        return {"id": name, "type": "outage", "topic": "/lidar/points", "start": 6, "duration": seconds}
-    return {"type": name, "topic": "/lidar/points"}
+        return [{"id": name, "type": "outage", "topic": "/lidar/points", "start": 6, "duration": seconds}]
+    ids = [name, *(f"{name}#{number}" for number in range(1, DRAWN.get(name, 1)))]
+    return [{"id": each, "type": name, "topic": "/lidar/points"} for each in ids]
 
 
 def main(bag: str) -> int:
     with tempfile.TemporaryDirectory() as name:
         scenario, out = Path(name, "faults.json"), Path(name, "out")
-        scenario.write_text(json.dumps({"faults": [fault(each) for each in EXPECTED if each != "clean"]}))
+        scenario.write_text(
+            json.dumps({"faults": [own for each in EXPECTED if each != "clean" for own in faults(each)]})
+        )
         program = shlex.join([sys.executable, __file__, "{bag}", "{out}", f"{name}/clean.tum"])
         options = [f"--out={out}", f"--batch={program}", f"--scenario={scenario}", "--severity=5", "--jobs=1"]
         options += ["--trajectory=poses.tum", "--trajectory-frame=lidar", "--truth=/pose", "--timeout=1h"]
@@ -62,13 +68,16 @@ def main(bag: str) -> int:
         (result,) = read_sweep(out).detectors
     misses = 0
     print(f"{'measured (expected)':22}", *(f"{each:20}" for each in METRICS))
-    for name, point in result.planned_points():
+    points = [((name or "clean").partition("#")[0], point) for name, point in result.planned_points()]
+    for name, figures in EXPECTED.items():
         cells = []
-        for metric, expected in zip(METRICS, EXPECTED[name or "clean"], strict=True):
-            found = point.metrics[metric]
-            misses += (is_miss := abs(found - expected) > max(SHARE_ALLOWED * expected, METRES_ALLOWED))
-            cells.append(f"{found:.3f} ({expected:g}){' MISS' * is_miss}".ljust(20))
-        print(f"{name or 'clean':22}", *cells)
+        for metric, expected in zip(METRICS, figures, strict=True):
+            found = sorted(point.metrics[metric] for own, point in points if own == name)
+            off = max(found[0] - expected, expected - found[-1])
+            misses += (is_miss := off > max(SHARE_ALLOWED * expected, METRES_ALLOWED))
+            span = "-".join(dict.fromkeys(f"{each:.3f}" for each in (found[0], found[-1])))
+            cells.append(f"{span} ({expected:g}){' MISS' * is_miss}".ljust(20))
+        print(f"{name:22}", *cells)
     return int(misses > 0)
 
 

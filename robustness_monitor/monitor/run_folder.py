@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import datetime, timezone
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TextIO
@@ -55,7 +56,7 @@ class RunWriter:
         self.path, self._lines = path, lines
         self._scenario_text: str | None = None
         self._about: dict[str, Any] = {
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "versions": _versions(),
             "settings": asdict(settings),
             "recordings": list(map(str, recordings)),
             "scenarios": [],
@@ -80,11 +81,12 @@ class RunWriter:
             self._about["seed"] = parse_scenario(text).seed
 
     def update(self, report: Report) -> None:
-        write_summary(self.path, Summary(**dict(report), **self._about))
+        replace_text(self.path / SUMMARY_FILE, Summary(**dict(report), **self._about).model_dump_json() + "\n")
 
 
-def write_summary(path: Path, summary: Summary) -> None:
-    replace_text(path / SUMMARY_FILE, summary.model_dump_json() + "\n")
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
 
 
 def check_run_folder(path: Path, *, force: bool, recordings: Sequence[Path] = ()) -> None:
