@@ -1,4 +1,4 @@
-"""Runs every fault once on small samples, so that no live frame waits for compilation."""
+"""Runs a fault once on small samples, so that no live frame waits for compilation."""
 
 import logging
 from functools import cache
@@ -20,19 +20,13 @@ from .arrays import corrupt
 from .context import NO_HEADER
 from .lidar.surfaces import first_crossings
 from .params import KERNEL_CONTENTS, MAX_SEVERITY
-from .registry import Fault, all_faults, find_fault
+from .registry import Fault, find_fault
 
 SIDE = 96
 # One for each kernel that writes pixels back, with its bytes to a pixel.
 PACKED_ENCODINGS = {"yuyv": 2, "nv24": 3, "bgra8": 4, "bgra16": 8, "bayer_rggb8": 1, "bayer_rggb16": 2}
 _INTRINSICS = np.array([[SIDE, 0, SIDE / 2, 0], [0, SIDE, SIDE / 2, 0], [0, 0, 1, 0]])
 _CAMERA = _INTRINSICS @ BODY_FROM_OPTICAL.inverse().matrix
-
-
-def precompile_faults() -> None:
-    precompile_shared()
-    for fault in all_faults():
-        precompile_fault(fault.name)
 
 
 def uses_kernels(fault: Fault) -> bool:

@@ -23,10 +23,9 @@ from samples import (
     random_points,
     read_cloud,
 )
-from warm_up import check_in_a_fresh_process, compiled
+from warm_up import check_in_a_fresh_process, compiled, precompile_faults
 
 from corruption_injector import corrupt
-from corruption_injector.faults.precompile import precompile_faults
 from corruption_injector.faults.registry import all_faults, find_fault
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 from peer import PATIENCE, Peer
+from warm_up import precompile_faults
 
 from corruption_injector import InjectorClient
 from corruption_injector.errors import RosUnavailableError
-from corruption_injector.faults.precompile import precompile_faults
 from corruption_injector.ros.dds import private_domain
 from robustness_monitor.ros.live_demo import prepare_ros
 

@@ -6,6 +6,15 @@ import sys
 from numba.core.dispatcher import Dispatcher
 from samples import ROOT
 
+from corruption_injector.faults.precompile import precompile_fault, precompile_shared
+from corruption_injector.faults.registry import all_faults
+
+
+def precompile_faults():
+    precompile_shared()
+    for fault in all_faults():
+        precompile_fault(fault.name)
+
 
 def compiled(package):
     modules = [module for name, module in sys.modules.items() if name.startswith(package)]
