@@ -133,7 +133,8 @@ def test_a_preset_with_only_the_injectors_topics_plays(tmp_path):
     (tmp_path / "preset.yaml").write_text("injector: {ros__parameters: {topics: [/front/points]}}")
     (tmp_path / "rig.yaml").write_text("sensors: {/front/points: {kind: radar}}")
     files = f"preset:={tmp_path}/preset.yaml", f"rig:={tmp_path}/rig.yaml", f"ledger:={tmp_path}/ledger"
-    fault = "faults:=delay@/front/points"
+    fault = "faults:=delay@/front/points,id=slow"
     status, text = ros2("launch", "sensor_faults", "replay.launch.py", f"bag:={bag}", fault, *files)
     assert (status, "No detector suits" in text) == (0, True), text
+    assert {each.id for record in read_ledger(tmp_path / "ledger") for each in record.faults} == {"slow"}
     assert [record.input_stamp for record in read_ledger(tmp_path / "ledger")] == list(frames)

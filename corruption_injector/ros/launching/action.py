@@ -14,7 +14,8 @@ from ...errors import InputError
 from ...messages.topic_names import TF_TOPICS
 from ..relay_plan import READY
 from ..routes import companions, default_output, parse_routes
-from .arguments import include, rig_arguments, text, words
+from .arguments import include, rig_arguments, text, texts, words
+from .fault_list import fault_option, named_topic, split_faults
 from .remaps import Splice
 from .spliced import Spliced
 
@@ -40,7 +41,7 @@ class InjectFaults(Action):
         self._drivers, self._tf, self._parameters, self._rig = drivers, tf, parameters, rig
 
     def execute(self, context: LaunchContext) -> list[Any]:
-        faults, scenario = words(context, self._faults), text(context, self._scenario)
+        faults, scenario = split_faults(texts(context, self._faults)), text(context, self._scenario)
         routes = self._routes(words(context, self._topics), faults)
         splice = Splice.of(companions(routes) | routes, words(context, self._drivers))
         injector = Node(
@@ -49,7 +50,7 @@ class InjectFaults(Action):
             arguments=[
                 "--exclusive",
                 *(f"--topic={source}:={target}" for source, target in routes.items()),
-                *(f"--fault={fault}" for fault in faults),
+                *map(fault_option, faults),
                 *([f"--scenario={Path(scenario).expanduser()}"] if scenario else []),
                 *rig_arguments(text(context, self._rig)),
             ],
@@ -59,13 +60,11 @@ class InjectFaults(Action):
         stack = [Spliced(entity, splice) for entity in self._entities(context)]
         return [_once_ready(injector, stack, context), ends_the_launch(injector), injector]
 
-    def _routes(self, topics: Sequence[str], faults: Sequence[str]) -> dict[str, str]:
+    def _routes(self, topics: Sequence[str], faults: Sequence[list[str]]) -> dict[str, str]:
         if any(set("*?[") & set(topic) for topic in topics):
             raise InputError("Remaps need each topic's exact name. List them in topics; faults may use globs.")
         routes = parse_routes(topics)
-        named = [
-            topic for fault in faults if (topic := fault.partition("@")[2]) and not set("*?[") & set(topic)
-        ]
+        named = [topic for fault in faults if (topic := named_topic(fault))]
         routes = parse_routes(named) | routes
         if not routes:
             raise InputError("Name the topics to splice, as in topics:=/lidar/points,/camera/image_raw")

@@ -27,7 +27,7 @@ STACK_ARGUMENTS = {
     ),
 }
 FAULT_ARGUMENTS = {
-    "faults": ("", "Always-on faults, each NAME[:SEVERITY][@TOPIC], with commas between"),
+    "faults": ("", "Faults, each NAME[:SEVERITY][@TOPIC] and then any KEY=VALUE, with commas between"),
     "scenario": ("", "A scenario file, instead of faults"),
     "rig": ("", "A rig file, which states what the sensors are"),
     "ledger": ("", "Where to write the ledger"),
@@ -41,10 +41,13 @@ def text(context: LaunchContext, value: Any) -> str:
     return str(perform_substitutions(context, normalize_to_list_of_substitutions(_plain(value)))).strip()
 
 
+def texts(context: LaunchContext, value: Any) -> list[str]:
+    return [text(context, item) for item in (value if isinstance(value, (list, tuple)) else [value])]
+
+
 def words(context: LaunchContext, value: Any) -> list[str]:
     """From a list, or from one text with commas or spaces in it."""
-    items = value if isinstance(value, (list, tuple)) else [value]
-    return [word for item in items for word in text(context, item).replace(",", " ").split()]
+    return [word for item in texts(context, value) for word in item.replace(",", " ").split()]
 
 
 def is_true(name: str, value: str) -> bool:
