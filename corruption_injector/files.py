@@ -5,10 +5,11 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .errors import InputError, did_you_mean
+from .stop_signals import uninterrupted
 
 PARTIAL_PREFIX = ".partial-"
 MAX_FILE_BYTES = 256 << 20
@@ -82,18 +83,23 @@ def staged_folder(target: Path, name: str, only: str = "") -> Iterator[Path]:
     """
     target = target.resolve()
     existing_parent = next(parent for parent in target.parents if parent.exists())
-    try:
-        stage = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=existing_parent))
-    except OSError as error:
-        raise InputError(f"Cannot write '{target}': {error.strerror}. Choose another path.") from error
-    new, old = stage / name, stage / f"{name}.old"
-    try:
+    with ExitStack() as stack:
+        with uninterrupted():
+            try:
+                stage = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=existing_parent))
+            except OSError as error:
+                raise InputError(f"Cannot write '{target}': {error.strerror}. Choose another path.") from error
+            new, old = stage / name, stage / f"{name}.old"
+            stack.callback(_clear_stage, old, target)
         yield new
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             target.rename(old)
         (new / only).rename(target)
-    finally:
+
+
+def _clear_stage(old: Path, target: Path) -> None:
+    with uninterrupted():
         if old.exists() and not target.exists():
             old.rename(target)
-        shutil.rmtree(stage, ignore_errors=True)
+        shutil.rmtree(old.parent, ignore_errors=True)

@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
 from .parallel import follow_parent, thread_count
+from .stop_signals import uninterrupted
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -49,16 +50,13 @@ class _Fork:
         self._pipe, theirs = multiprocessing.Pipe()
         resources.enter_context(self._pipe)
         process = multiprocessing.get_context("fork").Process(target=_serve, args=(work, slots, theirs))
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
+        with uninterrupted():
             with theirs, warnings.catch_warnings():
                 # A progress bar's thread may be running, and the fork uses nothing of it.
                 warnings.filterwarnings("ignore", "This process .* is multi-threaded")
                 process.start()
             resources.callback(process.join)
             resources.callback(process.kill)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def offer(self, pending: Pending[Any, Any]) -> None:
         if _put(pending.item, self._slots[(self._turn + len(self.held)) % SLOTS]):

@@ -19,6 +19,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from .errors import InputError
+from .stop_signals import uninterrupted
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -97,13 +98,9 @@ def process_pool(jobs: int | None, module: str) -> Iterator[Processes]:
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_process, (module,))
     try:
-        # A task starts a process. It inherits the mask, so Ctrl-C cannot catch it half started.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
+        with uninterrupted():  # each task starts a process
             for _ in range(count):
                 pool.submit(int)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield Processes(count, pool)
     finally:
         for process in set(multiprocessing.active_children()) - others:

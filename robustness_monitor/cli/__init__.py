@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,7 +11,7 @@ import click
 from corruption_injector.cli import VERBS
 from corruption_injector.cli.options import join_fault_settings
 from corruption_injector.errors import InputError, suggest
-from corruption_injector.stop_signals import on_stop_signals
+from corruption_injector.stop_signals import interrupted_by_stop_signals
 
 from .demo import demo
 from .detect import detect
@@ -81,8 +80,7 @@ def main(*verb: str) -> NoReturn:
         os.environ.setdefault(variable, "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
-    # Every way of stopping unwinds as Ctrl-C does, which removes partial outputs and stops child processes.
-    with on_stop_signals(signal.default_int_handler):
+    with interrupted_by_stop_signals():
         sys.exit(run([*verb, *sys.argv[1:]]))
 
 

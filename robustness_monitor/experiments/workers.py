@@ -6,7 +6,6 @@ The cells' code is imported late, so that the workers can load it at the same ti
 from __future__ import annotations
 
 import multiprocessing
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import (
@@ -24,6 +23,7 @@ from typing import TYPE_CHECKING
 from corruption_injector.errors import InputError
 from corruption_injector.long_lived import long_lived
 from corruption_injector.parallel import follow_parent
+from corruption_injector.stop_signals import uninterrupted
 
 if TYPE_CHECKING:
     from .outcome import Outcome, Task
@@ -94,12 +94,8 @@ def local_workers(count: int) -> Iterator[Workers]:
 
     def make_executor() -> Executor:
         executors.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker))
-        # The first task starts the process. It inherits the mask, so Ctrl-C cannot catch it half started.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
+        with uninterrupted():  # the first task starts the process
             executors[-1].submit(int)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return executors[-1]
 
     others = set(multiprocessing.active_children())

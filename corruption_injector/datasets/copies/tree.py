@@ -13,6 +13,7 @@ from ...counting import counted
 from ...errors import InputError
 from ...files import PARTIAL_PREFIX, replace_text
 from ...messages.versioned import VersionedJson
+from ...stop_signals import uninterrupted
 
 CLEAN = "clean"
 SUITE_FILE = "suite.json"
@@ -77,7 +78,8 @@ class CopyTree:
     def tidy(self) -> None:
         """The journals stay for as long as any copy is unfinished."""
         if not self.unfinished():
-            shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
+            with uninterrupted():
+                shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
 
     def check(self, settings: SuiteSettings) -> None:
         """Refuse a folder that holds anything but copies with these settings."""
