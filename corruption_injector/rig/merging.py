@@ -80,10 +80,20 @@ class _Stretch(NamedTuple):
     end: float
     place: Floats
     runs: BeamRuns
+    points: Points
 
-    def rejects(self, place: Floats) -> bool:
-        """Whether its beams plainly fit their own place better."""
-        return self.runs.roughness(place) > CONTRAST * self.runs.roughness(self.place)
+    def rejects(self, *places: Floats) -> list[bool]:
+        """Whether its beams plainly fit their own place better than each of these.
+
+        Where lost returns are left out, entries a firing apart are not one laser's, and look smoothest from
+        the ground. Neighbours within a firing still show the sensor, so they are asked too.
+        """
+        samples = [self.runs]
+        if self.runs.stride > 1:
+            samples.append(BeamRuns.of(self.points, LEAST_AGREEING * RUNS_IN_PART, 1))
+        usable = [each for each in samples if each.xyz.shape[1]]
+        own, *others = (min(each.roughness(place) for each in usable) for place in (self.place, *places))
+        return [each > CONTRAST * own for each in others]
 
 
 def has_several_origins(points: Points) -> bool | None:
@@ -97,23 +107,36 @@ def has_several_origins(points: Points) -> bool | None:
             groups.append([])
         groups[-1].append(part)
     steady = [parts for parts in groups if len(parts) >= LEAST_AGREEING]
-    if any(_are_apart(*pair) for pair in pairwise(steady)):
+    if any(_are_apart(*pair, points) for pair in pairwise(steady)):
         return True
     return False if sum(part.end - part.start for parts in steady for part in parts) >= LEAST_SHOWN else None
 
 
-def _are_apart(earlier: list[_Stretch], later: list[_Stretch]) -> bool:
+def _are_apart(earlier: list[_Stretch], later: list[_Stretch], points: Points) -> bool:
     """Whether the origin jumps between two groups. It is measured where they meet, in case it drifts."""
-    one, other = _joined(earlier[-LEAST_AGREEING:]), _joined(later[:LEAST_AGREEING])
+    one, other = _joined(earlier[-LEAST_AGREEING:], points), _joined(later[:LEAST_AGREEING], points)
     between = (other.start + other.end - one.start - one.end) / 2
     is_far = np.linalg.norm(other.place - one.place) > LEAST_JUMP + DRIFT * between
-    return bool(is_far) and one.rejects(other.place) and other.rejects(one.place)
+    if not is_far:
+        return False
+    (first, first_at_zero), (second, second_at_zero) = (
+        one.rejects(other.place, _ZERO),
+        other.rejects(one.place, _ZERO),
+    )
+    return first and second and (first_at_zero or second_at_zero)  # or else one LiDAR at zero explains both
 
 
-def _joined(parts: list[_Stretch]) -> _Stretch:
+def _joined(parts: list[_Stretch], points: Points) -> _Stretch:
     runs = BeamRuns(np.concatenate([part.runs.xyz for part in parts], axis=1))
     found = runs.origin_near(parts[0].place)
-    return _Stretch(parts[0].start, parts[-1].end, parts[0].place if found is None else found, runs)
+    start, end = parts[0].start, parts[-1].end
+    own = _between(points, int(start * len(points)), int(end * len(points)))
+    runs = runs._replace(stride=max(part.runs.stride for part in parts))
+    return _Stretch(start, end, parts[0].place if found is None else found, runs, own)
+
+
+def _between(points: Points, first: int, last: int) -> Points:
+    return Points(points.xyz[first:last], None, points.source[first:last] - points.source[first])
 
 
 def _parts(points: Points) -> Iterator[_Stretch]:
@@ -123,7 +146,7 @@ def _parts(points: Points) -> Iterator[_Stretch]:
     place, stride = np.median(points.xyz[:: len(points) // 997 + 1], axis=0) + np.array([0, 0, 2.0]), None
     failures = 0
     for index, (first, last) in enumerate(pairwise(np.linspace(0, len(points), count + 1, dtype=int))):
-        part = Points(points.xyz[first:last], None, points.source[first:last] - points.source[first])
+        part = _between(points, first, last)
         # Most parts are from the same LiDAR as the last, which spares a search.
         if stride is None or not (runs := BeamRuns.of(part, RUNS_IN_PART, stride)).start_at(place):
             failures += 1
@@ -139,4 +162,4 @@ def _parts(points: Points) -> Iterator[_Stretch]:
         elif (closer := runs.origin_near(place, FINE_STEP, FINE_STEPS)) is not None:
             place = closer
         failures = 0
-        yield _Stretch(index / count, (index + 1) / count, place, runs)
+        yield _Stretch(index / count, (index + 1) / count, place, runs, part)

@@ -12,6 +12,7 @@ from corruption_injector.geometry.transform import Transform
 from corruption_injector.messages.codecs import decode
 from corruption_injector.rig.merging import has_several_origins
 from corruption_injector.rig.rig import Rig
+from corruption_injector.simulator.drive import SyntheticDrive
 
 FRONT, REAR = (1, 0, 1.7), (-1.5, 0, 1.7)
 FOG = "{type: fog, severity: 5}"
@@ -130,3 +131,14 @@ def test_one_lidars_array_is_spared_the_search(monkeypatch, folder, columns):
     monkeypatch.setattr("corruption_injector.rig.merging.has_several_origins", searches.append)
     corrupt(real_scan(folder, columns), "fov_lost")
     assert not searches
+
+
+@pytest.mark.parametrize("place", [(0, 0, 0), FRONT])
+def test_a_part_of_one_lidars_dense_scan_is_not_merged(place):
+    """Its lost returns are left out, so entries a firing apart look smoothest from the ground."""
+    (sent,) = (each for each in SyntheticDrive(0, 4, ["lidar"]).frame(0) if each.topic == LIDAR.topic)
+    xyz = xyz_of(sent.data)
+    for part in (xyz[xyz[:, 1] > 0], xyz[len(xyz) // 2 :], xyz[: len(xyz) // 4], xyz[::2]):
+        assert not is_several(part + place)
+        if place != FRONT:
+            assert len(corrupt(part.astype(np.float32), "fov_lost")) <= len(part)
