@@ -51,6 +51,7 @@ class ScoringTask:
     scenes: Sequence[str] = ()
     topics: MonitorSettings = field(default_factory=MonitorSettings)  # in bags
     rig: RigFile | None = None
+    needs_all: bool = False  # a frame without a result is refused, and not taken to have no detections
 
     def frames(self, results: Sequence[Path], notes: list[str], progress: Progress = no_progress) -> Evaluated:
         for path in results:
@@ -76,7 +77,11 @@ class ScoringTask:
 
     def _from_kitti(self, results: Sequence[Path], notes: list[str], progress: Progress) -> Evaluated:
         sequences = zip(self.labels, results, strict=True)
-        frames = [frame for paths in sequences for frame in kitti.read_frames(*paths, self.split, notes)]
+        frames = [
+            frame
+            for paths in sequences
+            for frame in kitti.read_frames(*paths, self.split, notes, needs_all=self.needs_all)
+        ]
         frames = frames if self.protocol == "kitti" else kitti.in_3d(frames, notes)
         labelled, found = (
             {name for frame in frames for name in frame[side].classes.tolist()} for side in (0, 1)
@@ -91,8 +96,10 @@ class ScoringTask:
     def _from_nuscenes(self, results: Sequence[Path], notes: list[str]) -> Evaluated:
         if self.protocol == "kitti" or len(results) > 1:
             raise InputError("A nuScenes result file is scored alone, by nuscenes or waymo.")
-        class_map = self.topics.class_map
-        for key, *frame in nuscenes.read_frames(self.labels[0], results[0], self.scenes, class_map, notes):
+        frames = nuscenes.read_frames(
+            self.labels[0], results[0], self.scenes, self.topics.class_map, notes, needs_all=self.needs_all
+        )
+        for key, *frame in frames:
             yield key, self._evaluated(*frame, is_nuscenes=True)
 
     def _from_waymo(self, results: Sequence[Path], notes: list[str]) -> Evaluated:

@@ -1,6 +1,7 @@
 """What each fault costs a detector, from a folder of its results: `clean`, and each `FAULT/SEVERITY`."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,13 @@ class _Figure(NamedTuple):
     resampled: Floats | None
 
 
+class _Shown(NamedTuple):
+    """What one set of a baseline's results shows."""
+
+    value: float
+    undetected: set[str]
+
+
 def score_tree(
     benchmark: ScoringTask,
     tree: Path,
@@ -52,6 +60,7 @@ def score_tree(
     if baseline is not None and (missing := paths.keys() - baseline_paths.keys()):
         raise InputError(f"The baseline '{baseline}' has no {'/'.join(min(missing))}, which '{tree}' has.")
 
+    benchmark = replace(benchmark, needs_all=True)  # a run that stopped early would pass for a fault's cost
     clean_frames = dict(benchmark.frames([_results_in(clean_path)], notes))
     measure = pooled(iter(clean_frames.items())).measure(classes)
     clean = _figure(clean_frames, measure)
@@ -69,13 +78,19 @@ def score_tree(
 
     conditions: dict[str, dict[str, Difference]] = {}
     theirs: dict[str, dict[str, float]] = {}
+    shown: list[_Shown] = []
     for (fault, level), path in progress(paths.items(), len(paths)):
         value, resampled = _figure(frames_of(path), measure)
         changes = None if resampled is None or clean.resampled is None else resampled - clean.resampled
         conditions.setdefault(fault, {})[level] = Difference.of(clean.value, value, changes)
         if baseline is not None:
-            evaluation = pooled(iter(frames_of(baseline_paths[fault, level]).items()))
-            theirs.setdefault(fault, {})[level] = measure.of(evaluation)
+            shown.append(_shown(frames_of(baseline_paths[fault, level]), measure))
+            theirs.setdefault(fault, {})[level] = shown[-1].value
+    if baseline is not None and _why_no_baseline(shown) and (own_clean := _entries(baseline).get(CLEAN)):
+        shown.append(_shown(frames_of(own_clean), measure))  # it may be the faults that blind it
+    if shown and (cause := _why_no_baseline(shown)):
+        theirs = {}
+        notes.append(f"There is no mCE: the baseline '{baseline}' {cause}. Check its classes, and --class.")
     if idle := [
         fault for fault, levels in conditions.items() if not any(each.difference for each in levels.values())
     ]:
@@ -89,6 +104,18 @@ def score_tree(
     return RobustnessResult(
         measure=measure.name, conditions=conditions, **dict(summarise(clean.value, ours, theirs or None))
     )
+
+
+def _shown(frames: dict[Hashable, Official], measure: Measure) -> _Shown:
+    evaluation = pooled(iter(frames.items()))
+    return _Shown(measure.of(evaluation), measure.undetected(evaluation))
+
+
+def _why_no_baseline(shown: Sequence[_Shown]) -> str | None:
+    """Against a detector that is not made for a class, any other would look robust."""
+    if never := set.intersection(*(each.undetected for each in shown)):
+        return f"never detects {', '.join(sorted(never))}"
+    return None if any(each.value for each in shown) else "scores 0 in all its results"
 
 
 def _results_in(path: Path) -> Path:

@@ -57,6 +57,7 @@ class Measure(NamedTuple):
     name: str
     of: Callable[[Any], float]
     why_unfit: Callable[[Any], str | None] = lambda other: None  # why another's results cannot give it
+    undetected: Callable[[Any], set[str]] = lambda other: set()  # the classes that get no figure
 
 
 class Evaluation:

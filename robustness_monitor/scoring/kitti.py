@@ -106,6 +106,7 @@ class KittiEvaluation(Evaluation):
                 if (flat := [name for name in names if metric == "3d" and other._metrics(name) == _METRICS[:1]])
                 else None
             ),
+            lambda other: {name for name in names if not other._metrics(name)},
         )
 
     def _metrics(self, name: str) -> Sequence[str]:

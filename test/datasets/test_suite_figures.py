@@ -224,3 +224,28 @@ def test_only_faults_on_a_sensor_that_is_not_read_may_lack_results(tmp_path, mon
     monkeypatch.setattr(result_coverage, "_sensors_changed", lambda copy: changed[copy.parent.name])
     made, results = ({name: {"1"} for name in names} for names in (changed, scored.split()))
     assert ", ".join(result_coverage._without_results(CopyTree(tmp_path), made, results)) == missing
+
+
+@pytest.mark.parametrize("cut", ["ours/clean", "ours/fog/1", "theirs/fog/1"])
+def test_a_run_that_stopped_early_is_not_taken_for_a_faults_cost(cli, tmp_path, cut):
+    labels = write_kitti(tmp_path / "kitti") / "label_2"
+    ours, theirs = (write_results(tmp_path / name, "fog/1") for name in ("ours", "theirs"))
+    (tmp_path / cut / "000001.txt").unlink()
+    said = score(cli, labels, ours, "--baseline", theirs)
+    assert (said.status, f"no file in '{tmp_path / cut}', such as 000001.txt" in said.err) == (2, True)
+    (tmp_path / "split.txt").write_text("0")
+    score(cli, labels, ours, "--baseline", theirs, "--split", tmp_path / "split.txt").ok()
+    (tmp_path / cut / "000001.txt").touch()
+    score(cli, labels, ours, "--baseline", theirs).ok()
+
+
+@pytest.mark.parametrize(("protocol", "cause"), [("kitti", "never detects Car"), ("nuscenes", "scores 0")])
+def test_a_baseline_that_never_detects_the_class_gives_no_mce(cli, tmp_path, protocol, cause):
+    labels, ours = write_kitti(tmp_path / "kitti") / "label_2", write_results(tmp_path / "ours", "fog/1")
+    theirs = write_results(tmp_path / "theirs", "fog/1", row=f"{CAR} 0.9".replace("Car", "Cyclist"))
+    options = "--baseline", theirs, f"--protocol={protocol}", "--json"
+    said = score(cli, labels, ours, *options)
+    assert (said.json()["mce"], said.json()["rce"], cause in said.err) == (None, 0, True)
+    write_results(theirs)  # it does when clean, so the fog has blinded it
+    result = score(cli, labels, ours, *options).json()
+    assert result["mce"] == pytest.approx(1 - result["ap_cor"])

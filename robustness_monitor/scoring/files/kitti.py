@@ -24,8 +24,10 @@ _NO_ALPHA = -10
 Frames = list[tuple[ObjectTable, ObjectTable]]
 
 
-def read_frames(labels: Path, detections: Path, split: Path | None, notes: list[str]) -> Frames:
-    """Each labelled frame with its detections. One without a result file has none."""
+def read_frames(
+    labels: Path, detections: Path, split: Path | None, notes: list[str], *, needs_all: bool = False
+) -> Frames:
+    """Each labelled frame with its detections. One without a result file has none, unless `needs_all`."""
     wanted, found = (
         read_sightings(labels, "labels", has_scores=False),
         read_sightings(detections, "detections", has_scores=True),
@@ -40,9 +42,13 @@ def read_frames(labels: Path, detections: Path, split: Path | None, notes: list[
         raise InputError(f"'{labels}' has no frame to score. Name a folder of files such as 000001.txt.")
     if detections.is_dir() and (silent := len(set(numbers) - found.keys())):
         advice = " If they are not meant to be scored, add --split." * (split is None)
-        notes.append(
-            f"{silent} of {len(numbers)} frames have no file in '{detections}', so all is missed there.{advice}"
-        )
+        lack = f"{silent} of {len(numbers)} frames have no file in '{detections}'"
+        if needs_all:
+            raise InputError(
+                f"{lack}, such as {min(set(numbers) - found.keys()):06}.txt, so the run may be unfinished. "
+                f"If the detector found nothing there, give each an empty file.{advice}"
+            )
+        notes.append(f"{lack}, so all is missed there.{advice}")
     return [(wanted.get(number, NOTHING_SEEN), found.get(number, NOTHING_SEEN)) for number in numbers]
 
 

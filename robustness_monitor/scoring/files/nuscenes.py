@@ -78,7 +78,13 @@ class _Keyframe:
 
 
 def read_frames(
-    root: Path, results: Path, scenes: Sequence[str], class_map: Mapping[str, str], notes: list[str]
+    root: Path,
+    results: Path,
+    scenes: Sequence[str],
+    class_map: Mapping[str, str],
+    notes: list[str],
+    *,
+    needs_all: bool = False,
 ) -> Iterator[tuple[tuple[str, int], ObjectTable, ObjectTable]]:
     """Each keyframe's scene and stamp, its labels and its detections, in the file's order, which breaks ties.
 
@@ -109,6 +115,11 @@ def read_frames(
     if not waiting:
         raise InputError(f"{results}: it has no sample under 'results'. Is it a nuScenes result file?")
     silent = [frame for frames in waiting.values() for frame in frames.values()]
+    if silent and needs_all:
+        raise InputError(
+            f"{results}: {len(silent)} samples of the scored scenes have no result, so the run may be "
+            "unfinished. If the detector found nothing there, give each an empty list."
+        )
     if silent:
         notes.append(f"{len(silent)} samples of the scored scenes have no result, so all is missed there.")
     touched = {chosen[token].name for token in waiting}
