@@ -56,7 +56,7 @@ PATIENCE = 3 * SECOND
 LEDGER_MEMORY = 30 * SECOND
 TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far to either side
 OVERDUE = f"their labels or clean detections came over {LONGEST_WAIT // SECOND} s after the answers"
-NOT_STARTED = "the detector had not yet answered, and may have been waiting for an injector"
+NOT_STARTED = "the detector had not yet answered: it may have been starting, or silenced by a fault"
 COPIED = "their labels had the stamp of a frame just before"
 MAX_SCANS, MAX_ALARMS = 64, 200
 
@@ -142,6 +142,7 @@ class Pairing:
         self.on_unpaired: Callable[[str, int, Blame], None] | None = None
         # Live, by detector: when it first spoke, or infinity. Its inputs may not exist before that.
         self.starts: dict[str, float] = {}
+        self._let_through: set[tuple[str, str]] = set()  # by detector, faults whose messages it left unanswered
         self._start_afresh(rig)
 
     def _start_afresh(self, rig: Rig) -> None:
@@ -398,9 +399,23 @@ class Pairing:
             if is_scored and not beat and not self._had_a_frame(topic, slot):
                 self.reasons.count_doubtful_miss(topic)
             self._look_for_strays(topic, slot)
-            if not (blame.hits or blame.unknown) and slot.time < self.starts.get(topic, -math.inf):
-                blame = blame._replace(unknown=NOT_STARTED)
+        if not blame.unknown and self._may_not_have_started(topic, slot, answer, blame):
+            blame = blame._replace(unknown=NOT_STARTED)
         return answer, blame
+
+    def _may_not_have_started(self, topic: str, slot: Slot, answer: Answer, blame: Blame) -> bool:
+        """Whether a frame's miss may be down to a detector that was not yet running.
+
+        A frame that a fault withheld is missed either way. But if that fault lets others through, to score
+        only the withheld ones would make it look like an outage.
+        """
+        if slot.time >= self.starts.get(topic, -math.inf):
+            return False
+        faults = {(topic, fault) for fault in blame.faults}
+        if answer.delivery == "lost":
+            self._let_through |= faults
+            return True
+        return answer.delivery == "injected" and bool(faults) and faults <= self._let_through
 
     def _head_start(
         self, topic: str | None, slot: Slot, labels: HeardAnswer, blame: Blame, occasion: Occasion

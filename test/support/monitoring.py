@@ -1,5 +1,7 @@
 """Feeding a monitor by hand."""
 
+import math
+
 import numpy as np
 from samples import LIDAR, MS, TF_STATIC, cloud_bytes, engine_for, tf_bytes
 
@@ -65,12 +67,14 @@ def chain(
     record_lag=0,
     unlabelled=(),
     alarms=(),
+    is_live=False,
     **settings,
 ):
     """A real engine, and a perfect detector that answers whatever reaches it."""
     engine, records = engine_for(faults)
     monitor, watermarks = Monitor(MonitorSettings(**settings)), [engine.watermark()]
     monitor.pairing.attribution.completeness.is_awaited = True
+    monitor.pairing.starts = {DETECTIONS[0]: math.inf} if is_live else {}
     for index in (*stamps, *sorted(set(alarms) - set(stamps))):
         now = index * PERIOD
         if index in alarms:
