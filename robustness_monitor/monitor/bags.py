@@ -26,6 +26,7 @@ from corruption_injector.runtime.loop import as_recorded, run
 from ..topics import DETECTIONS_TOPIC
 from .answers import LONGEST_WAIT
 from .cadence import STAMPS_SAMPLED, clean_stamps, first_stamps, keep_up
+from .lineage import named_sensors
 from .monitor import Monitor
 from .monitor_report import Report
 from .pairing import Pairing
@@ -50,9 +51,9 @@ class Recording:
     def check(self) -> None:
         """Refuse detections that were made before the faults, as they would seem to have survived them."""
         for name in filter(self.bag.get, self._settings.detections):
-            refuse_stale(self.bag, self.ledger, self.rig, name, self._settings.sensors, is_scored=True)
+            refuse_stale(self.bag, self.ledger, self.rig, name, named_sensors(self._settings), is_scored=True)
         if estimate := self._settings.trajectory:
-            refuse_stale_poses(self.bag, self.ledger, estimate.topic, self._settings.sensors)
+            refuse_stale_poses(self.bag, self.ledger, estimate.topic, named_sensors(self._settings))
 
     def inform(self, pairing: Pairing) -> None:
         lineage, pairing.lost_tf = pairing.attribution.lineage, self.truth.lost_tf

@@ -22,6 +22,12 @@ from .settings import MonitorSettings
 _FAULTED = f"{FAULTED_PREFIX}/"
 
 
+def named_sensors(settings: MonitorSettings) -> frozenset[str]:
+    """Return the ledger's names for --sensor. Whoever reads /faulted/imu gets the faults on /imu."""
+    relayed = (name.removeprefix(FAULTED_PREFIX) for name in settings.sensors if name.startswith(_FAULTED))
+    return frozenset((*settings.sensors, *relayed))
+
+
 class Lineage:
     """The record of which topics each detector reads.
 
@@ -40,7 +46,7 @@ class Lineage:
         for stream in radars:
             self.state(stream.topic, Provenance(inputs=()))
         for topic in settings.detections if settings.sensors else ():
-            self._set(topic, settings.sensors)
+            self._set(topic, named_sensors(settings))
 
     def state(self, topic: str, provenance: Provenance) -> None:
         if provenance.keeps_stamps:

@@ -112,3 +112,30 @@ def test_a_clean_copy_that_reads_the_faulted_topic_is_no_reference(ros, peer, st
 
     peer.node.create_timer(0.05, send)
     peer.until(lambda: "wheel_slip was on its reference" in monitor.out)
+
+
+@pytest.mark.slow
+@pytest.mark.mostly_waiting
+def test_named_sensors_hold_for_a_played_estimate(ros, peer, start, request):
+    """It may predate the fault on the sensor that it reads, but no other fault can have reached it."""
+    start("inject", "--topic=/odom", "--topic=/imu", "--fault=gyro_noise:5", "--fault=delay:1@/odom")
+    monitor = start("monitor", "--trajectory=/estimate", "--truth=/truth", "--sensor=/faulted/imu", "--json")
+    wheels, gyro = (peer.advertise(each.topic, each.msgtype) for each in (ODOM, IMU))
+    truth, player = peer.advertise("/truth", ODOM.msgtype), ros.create_node("player")
+    request.addfinalizer(player.destroy_node)
+    estimate = player.create_publisher(wheels.msg_type, "/estimate", 10)
+    began = time.monotonic()
+
+    def send():
+        gyro.publish(imu(now := time.monotonic() - began).data)
+        for each in (wheels, truth, estimate):
+            each.publish(odometry(now).data)
+
+    def has_judged():
+        lines = monitor.out.split("\n")[:-1]
+        found = lines and Report.from_json(lines[-1]).trajectory
+        is_explained = found and any("fault on /imu" in each for each in found.unknown)
+        return is_explained and (found.current, found.unreached) == ("unknown", ["delay"])
+
+    peer.node.create_timer(0.05, send)
+    peer.until(has_judged)

@@ -4,7 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from monitoring import CLEAN, DETECTIONS, LABELS, LEDGER, PERIOD, WATERMARK, car, feed, finished, only, summary
+from monitoring import (
+    CLEAN,
+    DETECTIONS,
+    LABELS,
+    LEDGER,
+    PERIOD,
+    WATERMARK,
+    car,
+    chain,
+    feed,
+    finished,
+    only,
+    summary,
+)
 from samples import LIDAR, MS, SECOND, cloud_bytes, engine_for, read_bag, write_bag
 
 from corruption_injector.bags.bag_rig import read_rig
@@ -242,3 +255,8 @@ def test_corrupt_schedules_by_a_recorded_clock(cli, tmp_path):
     cli("corrupt", write_bag(tmp_path / "a", rows), tmp_path / "b", *faults).ok()
     stamps = [each.input_stamp for each in read_ledger(tmp_path / "b" / "ledger.jsonl")]
     assert stamps == list(range(2 * SECOND, 3 * SECOND, PERIOD))
+
+
+def test_a_sensor_may_be_named_as_the_detector_subscribes_to_it():
+    report = chain("[{type: cutout, topic: /lidar/points}]", sensors=("/faulted/lidar/points",))
+    assert (summary(report), only(report).unreached) == ([("cutout", 30, 1)], [])

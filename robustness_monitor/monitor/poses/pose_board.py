@@ -20,6 +20,7 @@ from ...scoring.files.pose_log import PoseLog
 from ...scoring.pose_series import pose_series
 from ...scoring.trajectory import Trajectory, score_trajectory
 from ..completeness import SILENT
+from ..lineage import named_sensors
 from ..monitor_report import UNKNOWN, PoseCondition, PoseFigures, TrajectoryReport
 from ..pairing import GRACE, PATIENCE, Pairing
 from ..scoreboard import CLEAN, Key
@@ -40,7 +41,7 @@ class PoseBoard:
     def __init__(self, settings: MonitorSettings, pairing: Pairing) -> None:
         assert settings.trajectory
         assert settings.truth
-        self.inputs = frozenset(settings.sensors) or None  # what the estimator reads. None: not known
+        self.inputs = named_sensors(settings) or None  # what the estimator reads. None: not known
         self.relayed: set[str] = set()  # topics whose faulted messages go out under another name
         self.truth_reads: set[str] = set()  # topics whose faulted messages the reference is made from
         self.is_replayed = False  # the estimate comes from a recording, which may be older than the faults
@@ -155,7 +156,11 @@ class PoseBoard:
     def _reaches(self, topic: str) -> bool | None:
         if self._is_on(topic, self._sources[0]):
             return True
-        return None if self.inputs is None or self.is_replayed else topic in self.inputs
+        if self.inputs is None:
+            return None
+        if self.is_replayed:  # it may be older than a fault, and the graph shows only its player
+            return False if self._settings.sensors and topic not in self.inputs else None
+        return topic in self.inputs
 
     def _stretches(self) -> Iterator[Stretch]:
         reaching = {each.fault for each in self._spans if self._reaches(each.topic)}
@@ -164,14 +169,17 @@ class PoseBoard:
             if reaches := self._reaches(span.topic):
                 yield Stretch(start, end, span.fault)
             elif reaches is None and span.fault not in reaching:
-                advice = "Run the monitor on its bag" if self.is_replayed else "Name its inputs with --sensor"
-                cause = f"it is not known whether the estimator reads {span.topic}. {advice}"
-                yield Stretch(start, end, cause, is_known=False, may_hide=True)
+                yield Stretch(start, end, self._why_unsure(span.topic), is_known=False, may_hide=True)
         has_gaps = bool(self._pairing.attribution.gaps)
         for each in self._spans.blind:
             if each.topic is None or self._reaches(each.topic) is not False:
                 start, end = self._stamp_at(each.since), self._stamp_at(each.until)
                 yield Stretch(start, end, each.cause, is_known=False, may_hide=has_gaps or each.cause != SILENT)
+
+    def _why_unsure(self, topic: str) -> str:
+        if self.is_replayed:
+            return f"the estimate is played, and may predate the fault on {topic}. Run the monitor on its bag"
+        return f"it is not known whether the estimator reads {topic}. Name its inputs with --sensor"
 
     def _sides(self, since: float, until: float) -> tuple[Trajectory, Trajectory, TfTree]:
         estimate, truth = (
