@@ -130,14 +130,14 @@ def _detector(report: DetectorReport, *, is_labelled: bool) -> NumberRow:
 
 
 def _trajectory(report: TrajectoryReport) -> NumberRow:
-    if not (window := report.window):
+    condition = next((each for each in report.conditions if each.name == report.current), None)
+    if not (condition and (window := report.window)):
         return TRAJECTORY.row()
-    phase = next((each.phase for each in report.conditions if each.name == report.current), None)
     return TRAJECTORY.row(
         position_error_meters=window.position_error,
         rpe_meters=window.rpe,
         coverage=window.coverage,
-        faulted=None if phase is None else phase == "faulted",
+        faulted=condition.phase == "faulted",
     )
 
 

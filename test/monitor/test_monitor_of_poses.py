@@ -9,7 +9,9 @@ from samples import SECOND, to_bytes, write_bag
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages.message import Stream
+from robustness_monitor.monitor.monitor_report import Report
 from robustness_monitor.monitor.poses import pose_board
+from robustness_monitor.telemetry.quantities import rows_of
 
 TRUTH, ESTIMATE = (Stream.of(name, ODOM.msgtype) for name in ("/ground_truth", "/estimate"))
 AGAINST = "--truth=/ground_truth"
@@ -190,3 +192,15 @@ def test_a_late_truth_moves_no_condition_and_a_delay_lasts_until_delivery(
     bag = corrupt(fault, later=series(odometry, 60, stream=ESTIMATE), truth_lag=truth_lag)
     report = cli("monitor", bag, "--trajectory=/estimate", AGAINST, "--sensor=/fix", "--json").json()
     assert list(conditions(report, "seconds").values()) == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(("inputs", "known"), [(["--sensor=/fix"], 1), ([], 0)])
+def test_the_numbers_are_unknown_while_the_condition_is(cli, corrupt, inputs, known):
+    bag = corrupt(
+        "{type: gnss_jump, start: 2s}",
+        later=[late(each, 250) for each in series(odometry, 60, stream=ESTIMATE)],
+    )
+    report = Report.from_json(cli("monitor", bag, "--trajectory=/estimate", AGAINST, *inputs, "--json").out)
+    (row,) = rows_of(report)
+    assert report.trajectory.window.position_error == pytest.approx(0, abs=1e-6)
+    assert (row.values["known"], math.isnan(row.values["position_error_meters"])) == (known, not known)
