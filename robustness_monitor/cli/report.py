@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ..report.findings import Findings, RunComparison
     from ..report.sweep_source import SweepSource
 
+_REPLACED = "The sweep failed its own --no-worse-than. This report has the new comparison, and junit.xml both."
+
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
@@ -83,9 +85,13 @@ def _combine(folders: Sequence[Path], path: Path) -> int:
     from ..report.assessment.combining import assess
     from ..report.combined import combined_page, read_chapters
     from ..report.files import write_assessment
+    from ..report.junit_file import renew_junit
 
     chapters = read_chapters(folders)
     assessment = assess([each.evidence for each in chapters])
+    for folder, chapter in zip(folders, chapters, strict=True):
+        if chapter.evidence.sweep:
+            assessment.cautions += renew_junit(folder, chapter.evidence.sweep)
     write_assessment(assessment, combined_page(assessment, chapters), path)
     for text in assessment.cautions:
         warn(text)
@@ -100,6 +106,7 @@ def _report_on_one(folders: Sequence[Path], path: Path, given: dict[str, Any]) -
     from ..report.assessment.combining import assess
     from ..report.assessment.comparing import name_both_gates
     from ..report.files import write_findings
+    from ..report.junit_file import renew_junit
     from ..report.regressions import compare
     from ..report.sources import open_source
     from ..report.sweep_source import SweepSource
@@ -124,8 +131,12 @@ def _report_on_one(folders: Sequence[Path], path: Path, given: dict[str, Any]) -
     checks = list(as_verdicts(findings.comparison.metrics)) if gated and findings.comparison else []
     if gated:
         kept = [each for each in findings.verdicts if not each.requirement.endswith(NO_WORSE)]
+        if any(not each.passed for each in findings.verdicts if each.requirement.endswith(NO_WORSE)):
+            findings.cautions.append(_REPLACED)
         findings.verdicts = kept + checks
         findings.cautions = [*dict.fromkeys([*findings.cautions, *cautions(*sweeps)])]
+    if isinstance(source, SweepSource):
+        findings.cautions += renew_junit(folder, source.result, baseline, checks)
     findings.assessment = assess([source.evidence(findings.verdicts)])
     if isinstance(other, SweepSource) and findings.comparison:
         theirs = other.evidence(other.result.verdicts)

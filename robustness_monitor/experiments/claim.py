@@ -16,8 +16,8 @@ SEARCH_FILE, MINIMAL_FILE, MINIMAL_HEAD = "search.json", "minimal.yaml", "# Foun
 ORIGIN_FILE = "origin.json"
 _LOCK_FILE, _FAILURE_FILE = ".lock", ".failure"
 _RESULT_SIGN = rb'\{\s*"version": ?\d+,\s*"finished":'
-_JUNIT_SIGN = rb'<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="sensor_faults"'
-_SHARED_SIGNS = {JUNIT_FILE: _JUNIT_SIGN, ORIGIN_FILE: rb'\{\s*"version": ?\d+,\s*"started":'}
+JUNIT_SIGN = rb'<\?xml[^>]*>\s*<testsuites>\s*<testsuite name="sensor_faults"'
+_SHARED_SIGNS = {JUNIT_FILE: JUNIT_SIGN, ORIGIN_FILE: rb'\{\s*"version": ?\d+,\s*"started":'}
 _SIGNS = {  # by verb, how each of its files starts
     "sweep": {RESULT_FILE: _RESULT_SIGN, **_SHARED_SIGNS},
     "search": {SEARCH_FILE: _RESULT_SIGN, **_SHARED_SIGNS, MINIMAL_FILE: MINIMAL_HEAD.encode()},

@@ -13,7 +13,7 @@ from .results import DetectorResult, Point, SweepResult, read_sweep
 
 RESCORED = (
     "This sweep's stored figures mix in frames that a fault did not touch, so they were worked out again "
-    "from its cells. Run it again to renew sweep.json and junit.xml."
+    "from its cells. Run it again to renew sweep.json."
 )
 
 

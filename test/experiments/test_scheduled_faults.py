@@ -9,6 +9,7 @@ from samples import LIDAR, MS, SECOND, scan_bytes, write_bag
 from sweeping import prepare, result, write_scans
 
 from corruption_injector.messages.message import Stream
+from robustness_monitor.experiments.gate.verdicts import junit
 from robustness_monitor.experiments.rescoring import read_rescored
 from robustness_monitor.experiments.results import read_sweep
 
@@ -90,6 +91,9 @@ def test_a_sweep_that_pooled_whole_recordings_is_worked_out_again(sweep, cli, tm
     (out / "sweep.json").write_text(json.dumps(stored))
     again = read_rescored(out)
     assert (again.detectors, again.verdicts) == (right.detectors, right.verdicts)
+    (out / "junit.xml").write_bytes(junit(read_sweep(out).verdicts, {}))
+    cli("report", out, "--no-pictures").ok()
+    assert (out / "junit.xml").read_bytes() == junit(right.verdicts, {}) != junit(read_sweep(out).verdicts, {})
     shutil.rmtree(out / "cells")
     cli("report", out, "--no-pictures").ok()
     report = json.loads((out / "report.json").read_text())

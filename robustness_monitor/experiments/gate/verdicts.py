@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from ..results import MetricChange, RequirementResult
 
-NO_WORSE = "no worse"
+NO_WORSE, OWN_SUITE = "no worse", "sensor_faults"
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -32,7 +32,21 @@ def _finding(change: MetricChange) -> str:
     return f"{change.metric} went from {change.earlier:.5g} to {change.now:.5g}{advice}"
 
 
-def junit(verdicts: Sequence[RequirementResult], failed_cells: Mapping[str, str]) -> bytes:
+def junit(
+    verdicts: Sequence[RequirementResult],
+    failed_cells: Mapping[str, str],
+    later: Iterable[ElementTree.Element] = (),
+) -> bytes:
+    """`later` are the suites of the gates that reports have checked since."""
+    root = ElementTree.Element("testsuites")
+    root.extend([junit_suite(OWN_SUITE, verdicts, failed_cells), *later])
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def junit_suite(
+    title: str, verdicts: Sequence[RequirementResult], failed_cells: Mapping[str, str]
+) -> ElementTree.Element:
     """A failed cell is an error, whether or not a requirement met it."""
     failures = sum(not verdict.passed for verdict in verdicts)
     counts = {
@@ -40,10 +54,8 @@ def junit(verdicts: Sequence[RequirementResult], failed_cells: Mapping[str, str]
         "failures": failures,
         "errors": len(failed_cells),
     }
-    root = ElementTree.Element("testsuites")
-    suite = _element(
-        root, "testsuite", name="sensor_faults", **{key: str(count) for key, count in counts.items()}
-    )
+    texts = {"name": _NOT_IN_XML.sub("?", title), **{key: str(count) for key, count in counts.items()}}
+    suite = ElementTree.Element("testsuite", texts)
     for each in verdicts:
         name = ": ".join(filter(None, (each.id, each.condition, each.requirement)))
         case = _element(suite, "testcase", classname=each.detector, name=name)
@@ -53,8 +65,7 @@ def junit(verdicts: Sequence[RequirementResult], failed_cells: Mapping[str, str]
             _element(case, "failure", message=each.finding)
     for cell, cause in failed_cells.items():
         _element(_element(suite, "testcase", classname="cells", name=cell), "error", message=cause)
-    ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+    return suite
 
 
 def _element(parent: ElementTree.Element, tag: str, **texts: str) -> ElementTree.Element:
