@@ -112,12 +112,16 @@ def all_faults() -> list[Fault]:
 
 
 def find_fault(name: str) -> Fault:
+    if fault := fault_named(name):
+        return fault
+    hint = did_you_mean(name.strip().lower(), _FAULTS) or "See `sensor-faults list`."
+    raise InputError(f"Unknown fault '{name}'. {hint}")
+
+
+def fault_named(name: str) -> Fault | None:
+    """Return the fault that has this name, if any has."""
     _load_faults()
-    spelling = name.strip().lower()
-    if spelling not in _FAULTS:
-        hint = did_you_mean(spelling, _FAULTS) or "See `sensor-faults list`."
-        raise InputError(f"Unknown fault '{name}'. {hint}")
-    return _FAULTS[spelling]
+    return _FAULTS.get(name.strip().lower())
 
 
 def _can_be_decoded(content: Content) -> bool:

@@ -42,6 +42,9 @@ class Cell(VersionedJson):
     # Of a command: a checksum of each output, and the outputs in which that is not the clean run's.
     digests: dict[str, str] = Field(default_factory=dict)
     moved: tuple[str, ...] = ()
+    # Of a batch program: a checksum of each output without its times, and the inputs that it names.
+    contents: dict[str, str] = Field(default_factory=dict)
+    stated_inputs: tuple[str, ...] = ()
     episode: EpisodeRecord | None = None  # of a route
     # Of a clean cell, for the faulted ones.
     baseline: Baseline | None = None  # what health learnt

@@ -159,6 +159,7 @@ class SweepResult(VersionedJson):
     warnings: list[str]
     is_repeatable: bool | None = None  # whether repeated trials gave the same. None: it was not tried
     sensors: list[ListedSensor] = Field(default_factory=list)
+    known_read: list[str] | None = None  # of a batch program only: the topics that it is shown to read
 
 
 def read_sweep(folder: Path) -> SweepResult:

@@ -1,6 +1,6 @@
 """The cells of a running sweep, and the result that follows from those that are done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..stack.description import Producer
@@ -55,7 +55,34 @@ class SweepTally:
             warnings=[*dict.fromkeys(warnings)],
             is_repeatable=is_repeatable,
             sensors=self.sensors,
+            known_read=self._known_read(),
         )
+
+    def _known_read(self) -> list[str] | None:
+        """Return the topics that a batch program names, or on which alone a fault changed a steady output."""
+        if not ((command := self._plan.setup.command) and command.kind == "batch"):
+            return None
+        unsteady = {
+            name for again, first in self._repeats() for name in _changed(again.contents, first.contents)
+        }
+        read = set[str]()
+        for condition, names in self.conditions.items():
+            for name in names:
+                cell, clean = self.cells[name.folder], self.cells[self.conditions[CLEAN][name.recording].folder]
+                if cell and clean and cell.status == "done":
+                    is_shown = len(cell.touched) == 1 and _changed(cell.contents, clean.contents) - unsteady
+                    read.update(cell.stated_inputs if condition == CLEAN else cell.touched if is_shown else ())
+        return sorted(read)
+
+    def _repeats(self) -> Iterator[tuple[Cell, Cell]]:
+        """Yield each further run of a cell with its first, if both ran to their end."""
+        for condition in (each for each in self.conditions if each.repeat):
+            for names in zip(
+                self.conditions[condition], self.conditions[condition._replace(repeat=0)], strict=True
+            ):
+                again, first = (self.cells[each.folder] for each in names)
+                if again and first and again.status == first.status == "done":
+                    yield again, first
 
     def _unscored(self, detectors: Sequence[DetectorResult]) -> Iterator[str]:
         """Yield why a point whose cells all ran has no figures, or passes no gate."""
@@ -70,18 +97,8 @@ class SweepTally:
         points = [point for each in detectors for _, point in each.planned_points() if point.repeats]
         if not points:
             return None
-        for condition in (each for each in self.conditions if each.repeat):
-            for names in zip(
-                self.conditions[condition], self.conditions[condition._replace(repeat=0)], strict=True
-            ):
-                again, first = (self.cells[each.folder] for each in names)
-                if (
-                    again
-                    and first
-                    and again.status == first.status == "done"
-                    and again.digests != first.digests
-                ):
-                    return False
+        if any(again.digests != first.digests for again, first in self._repeats()):
+            return False
         return all(again == each.metrics for each in points for again in each.repeats)
 
     def _warnings(self) -> Iterator[str]:
@@ -134,3 +151,7 @@ class SweepTally:
             point.touched = sorted({topic for _, cell in cells if cell for topic in cell.touched})
             self._points[key] = point
         return self._points[key]
+
+
+def _changed(one: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+    return {name for name, _ in one.items() ^ other.items()}

@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
 import sys
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 import searching
 from reports import Page, assessment, coverage
+from samples import LIDAR, write_bag
 
+from corruption_injector.bags.reader import open_bag
 from robustness_monitor.experiments.gate.requirements import Requirement, check_named
-from robustness_monitor.report.assessment.combining import assess
-from robustness_monitor.report.assessment.common import UNKNOWN_READERS
+from robustness_monitor.report.assessment.combining import UNKNOWN_READERS, assess
 from robustness_monitor.report.assessment.model import Evidence
 from robustness_monitor.report.summary import summary
 
@@ -132,14 +136,97 @@ def test_a_refused_report_leaves_no_earlier_one_to_publish(run, cli, tmp_path, n
 
 
 @pytest.mark.slow
-def test_a_batch_program_is_not_known_to_read_any_sensor(run, cli, tmp_path):
+def test_a_batch_program_that_fails_anyway_fails_on_any_sensor(run, cli, tmp_path):
     program = "import sys; open(sys.argv[2] + '/metrics.json', 'w').write('{\"bumps\": 1}')"
     (tmp_path / "blind.py").write_text(program)
     system = f"--batch={sys.executable} blind.py {{bag}} {{out}}"
     out = run("out", "{metric: bumps, most: 0}", THIN, "--severity=1", system=system)
     assert "FAILED your own metrics under density_decrease 1" in run.said.out
     cli("report", out).ok()
-    assert says(out, UNKNOWN_READERS)
+    assert coverage(out) == {("density_decrease", "/lidar/points"): "failed"}
+
+
+COUNTS_FRONT = """
+import json, pathlib, sqlite3, sys, time
+(file,) = pathlib.Path(sys.argv[1]).glob("*.db3")
+query = "select sum(length(data)) from messages, topics t where t.id = topic_id and name = '/lidar/points'"
+(size,) = sqlite3.connect(file).execute(query).fetchone()
+pathlib.Path(sys.argv[2], "metrics.json").write_text(json.dumps({"size": size, **MORE}))
+"""
+
+
+@pytest.mark.parametrize(
+    ("verb", "more", "front"),
+    [("sweep", "{}", "passed"), ("search", "{}", "passed"), ("sweep", "{'now': time.time()}", "unknown")],
+)
+@pytest.mark.slow
+def test_a_batch_program_passes_only_on_sensors_that_it_is_shown_to_read(run, cli, tmp_path, verb, more, front):
+    with open_bag(tmp_path / "bag") as bag:
+        messages = [(each.stream, each.time, each.data) for each in bag.messages()]
+    rear = [(replace(LIDAR, topic="/rear/points"), *each[1:]) for each in messages if each[0] == LIDAR]
+    shutil.rmtree(tmp_path / "bag")
+    write_bag(tmp_path / "bag", sorted(messages + rear, key=lambda each: each[1]))
+    (tmp_path / "front.py").write_text(COUNTS_FRONT.replace("MORE", more))
+    system = f"--batch={sys.executable} front.py {{bag}} {{out}}"
+    faults = f"{THIN}@/lidar/points", "--fault=cutout"
+    few = ["--severity=1"] if verb == "sweep" else ["--trials=3", "--keep-timing"]
+    out = run("out", "{metric: size, least: 1}", *faults, *few, verb=verb, system=system)
+    cli("report", out).ok()
+    assert coverage(out) == {
+        ("density_decrease", "/lidar/points"): front,
+        ("cutout", "/lidar/points"): front,
+        ("cutout", "/rear/points"): "unknown",
+    }
+    assert (assessment(out)["state"], says(out, "not known"), says(out, UNKNOWN_READERS)) == (
+        "partial",
+        True,
+        True,
+    )
+    assert assessment(out)["headline"].endswith("/rear/points")
+
+
+@pytest.mark.parametrize(
+    ("name", "verb"),
+    [("snow", "sweep"), ("Snow@/lidar/points", "sweep"), ("fog", "search"), ("snow", "replay")],
+)
+def test_a_requirement_on_one_type_of_fault_is_not_met_by_another_with_that_id(run, cli, tmp_path, name, verb):
+    (tmp_path / "s.yaml").write_text(f"faults: [{{id: {name}, type: lidar_crosstalk}}]")
+    searching.require(tmp_path, f"{{fault: {name}, least_ap: 0.8}}")
+    words = ("search", "--replay=s.yaml") if verb == "replay" else (verb, "--scenario=s.yaml")
+    said = cli(*words, "bag", "--detector=one_cue:detect", "--out=out", "--require=needs.yaml")
+    assert (said.status, "a fault of the type lidar_crosstalk, so" in said.err) == (2, True)
+
+
+def test_other_ids_may_be_required_and_a_report_points_out_a_misleading_one(run, cli):
+    faults = f"{ROUGH} id=rough", f"{ROUGH} id=snow"
+    out = run("out", "{fault: rough, least_ap: 0.8}", *faults, "--severity=1")
+    run.said.ok()
+    cli("report", out).ok()
+    assert says(out, "'snow' is of the type gaussian_noise_lidar, so it shows nothing about snow")
+
+
+def failures(folder):
+    """The failed cases in each suite of junit.xml, by the last word of its name."""
+    suites = ElementTree.parse(folder / "junit.xml").getroot()
+    return {each.get("name").split("/")[-1]: bool(each.findall("*/failure")) for each in suites}
+
+
+@pytest.mark.slow
+def test_junit_has_each_gate_that_a_report_checked(run, cli, tmp_path):
+    same, now = run("same", SEES, THIN, "--severity=5"), run("now", "{most_rce: 1}", THIN, "--severity=5")
+    (tmp_path / "code/one_cue.py").write_text(searching.DETECTOR)
+    better = run("better", None, THIN, "--severity=5")
+    assert cli("report", now, "--no-worse-than", better, "--no-pictures", "--out=gate.html").status == 1
+    assert failures(now) == {"sensor_faults": False, "better": True}
+    for more in (["--no-worse-than", same], ["--no-worse-than", same], []):
+        cli("report", now, *more, "--no-pictures").ok()
+        assert failures(now) == {"sensor_faults": False, "better": True, "same": False}
+
+    cli("report", better, "--no-worse-than", now).ok()
+    assert failures(better) == {"sensor_faults": False, "now": False}
+    run("better", None, THIN, "--severity=5").joinpath("junit.xml").write_text("the user's own")
+    assert "did not write it" in cli("report", better, "--no-worse-than", now).ok().err
+    assert (better / "junit.xml").read_text() == "the user's own"
 
 
 @pytest.mark.parametrize("verb", ["sweep", "search"])

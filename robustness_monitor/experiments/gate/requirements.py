@@ -10,7 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from corruption_injector.counting import counted
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.faults.params import Seconds
+from corruption_injector.faults.registry import fault_named
 from corruption_injector.files import read_text
+from corruption_injector.scenario.model import FaultSpec
 from corruption_injector.yaml_document import MAX_BYTES, Document
 
 from ..amounts import Amount, parse_amount
@@ -104,6 +106,7 @@ def check_names(requirements: Sequence[Requirement], result: SweepResult) -> Non
     """A limit on something that is not swept would hold without ever being tested."""
     plan, metrics = result.plan, [*dict.fromkeys(name for each in result.detectors for name in each.metrics)]
     _check_among("--break-at", "metric", [each.metric for each in plan.limits], metrics)
+    check_fault_types(requirements, result.faults)
     for each in requirements:
         for kind, named, swept in (
             ("detector", each.detector, [one.producer.name for one in result.detectors]),
@@ -128,6 +131,22 @@ def check_names(requirements: Sequence[Requirement], result: SweepResult) -> Non
                 if meaning := detector.metrics.get(check.metric):
                     check.amount.of(check.metric, meaning)
     _check_among("--higher or --lower", "metric", plan.better, metrics)
+
+
+def check_fault_types(requirements: Sequence[Requirement], faults: Iterable[FaultSpec]) -> None:
+    """A requirement on snow must not be met by a fog that has the id `snow`."""
+    for spec in faults:
+        if (other := mistaken_for(spec)) and any(spec.id in each.fault for each in requirements):
+            raise InputError(
+                f"A requirement names the fault '{spec.id}', but that is the id of a fault of the type "
+                f"{spec.type}, so {other} would never be tried. Change that fault's id or its type."
+            )
+
+
+def mistaken_for(spec: FaultSpec) -> str | None:
+    """Return the other type of fault that its id reads as, as `snow` and `snow@/points` do."""
+    named = fault_named(spec.id.partition("@")[0].partition("#")[0])
+    return named.name if named and named.name != spec.type else None
 
 
 def _check_among(who: str, kind: str, named: Iterable[str], swept: Sequence[str]) -> None:

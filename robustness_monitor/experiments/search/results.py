@@ -103,6 +103,7 @@ class SearchResult(VersionedJson):
     warnings: list[str] = Field(default_factory=list)
     is_repeatable: bool | None = None
     sensors: list[ListedSensor] = Field(default_factory=list)
+    known_read: list[str] | None = None  # of a batch program only: the topics that it is shown to read
 
 
 def read_search(folder: Path) -> SearchResult:

@@ -11,7 +11,7 @@ from corruption_injector.scenario.model import FaultSpec, Scenario
 
 from ..choosing import usable_together
 from ..claim import JUNIT_FILE, MINIMAL_FILE, MINIMAL_HEAD, SEARCH_FILE
-from ..gate.requirements import Requirement, check_names
+from ..gate.requirements import Requirement, check_fault_types, check_names
 from ..gate.verdicts import junit
 from ..plan import SweepPlan, length_of
 from ..results import RequirementResult
@@ -80,6 +80,7 @@ class Search:
     def replay(self, requirements: Sequence[Requirement]) -> SearchResult:
         """Judge the user's scenario as it is written. The requirements on other faults are passed over."""
         faults = self._own.faults
+        check_fault_types(requirements, faults)
         judge = self._begin(
             [each.model_copy(update={"fault": [], "severity": []}) for each in requirements], requirements
         )
@@ -158,6 +159,7 @@ class Search:
             warnings=warnings,
             is_repeatable=so_far.is_repeatable,
             sensors=so_far.sensors,
+            known_read=so_far.known_read,
         )
 
     def _save_so_far(self) -> None:

@@ -17,7 +17,8 @@ from corruption_injector.rig.rig import Rig
 from ...monitor.kitti_results import is_kitti_results, results_as_messages
 from ...monitor.provenance import read_provenance
 from ...scoring.files.trajectory import read_trajectory
-from ..metrics.kept import slimmed
+from .. import fingerprints
+from ..metrics.kept import digest, slimmed
 from ..metrics.observation import Arrivals
 from ..metrics.own import METRICS_FILE
 from ..metrics.trajectory import POSE_FILE, pose_file_message
@@ -65,6 +66,7 @@ class Leavings:
                     )
                     for each in producers
                 }
+            contents = self._contents()
             timed = {
                 *measures.outputs,
                 *measures.alarms,
@@ -76,7 +78,16 @@ class Leavings:
             raise self._keeper.failure(str(error).rstrip(".") + ".") from error
         cell = outside.outside_cell(producers, self._answers, paced_by)
         cell.has_metrics_file = clean.has_metrics_file if clean else self._has_metrics_file
+        cell.contents = contents
+        cell.stated_inputs = tuple(sorted({topic for own in self._inputs.values() for topic in own}))
         return cell, self._answers
+
+    def _contents(self) -> dict[str, str]:
+        """Times are left out, as a timing fault moves them even for a program that ignores its sensor."""
+        contents = {topic: digest(each.at(0) for each in own) for topic, own in self._answers.items()}
+        if (path := self._folder / METRICS_FILE).is_file():
+            contents[METRICS_FILE] = fingerprints.of_text(path.read_text(errors="replace"))[:16]
+        return contents
 
     @property
     def _has_metrics_file(self) -> bool:

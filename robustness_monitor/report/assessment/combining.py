@@ -26,6 +26,10 @@ from .model import (
 from .of_drive import ARRIVES
 from .scope import conditions_of, severities_text, unjudged_misses
 
+UNKNOWN_READERS = (
+    "A --batch program is known to read a sensor only if a fault on that sensor alone changed its output, "
+    "or if it names the sensor on an output's /inputs topic."
+)
 _WORST_FIRST = get_args(State).index
 
 
@@ -108,6 +112,8 @@ def _qualified(headline: str, folders: Sequence[Evidence], *, has_misses: bool) 
         return "partial", f"{headline}, but results that were not judged miss a limit"
     if ungated := sum(not each.checks for each in folders):
         return "partial", f"{headline}, but nothing was judged in {counted(ungated, 'folders')}"
+    if unread := dict.fromkeys(name for each in folders for name in _maybe_unread(each)):
+        return "partial", f"{headline}, but it is not known whether the program reads {', '.join(unread)}"
     if any(each.kind == "search" for each in folders):
         headline += ", as far as the search looked"
     if any(trial.state == "unjudged" for each in folders for trial in each.trials):
@@ -115,10 +121,14 @@ def _qualified(headline: str, folders: Sequence[Evidence], *, has_misses: bool) 
     return "passed", headline
 
 
+def _maybe_unread(evidence: Evidence) -> list[str]:
+    return [*dict.fromkeys(trial.sensor for trial in evidence.trials if trial.state == "unknown")]
+
+
 def _caveats(folders: Sequence[Evidence]) -> Iterator[str]:
     names = defaultdict[str, list[str]](list)
     for evidence in folders:
-        for text in evidence.caveats:
+        for text in (*evidence.caveats, *[UNKNOWN_READERS] * bool(_maybe_unread(evidence))):
             names[text].append(evidence.name)
     for text, own in names.items():
         yield f"{', '.join(own)}: " * (len(folders) > 1) + text

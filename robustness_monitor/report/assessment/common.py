@@ -1,10 +1,13 @@
 """What the evidence of sweeps, searches and drives has in common."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from corruption_injector.scenario.model import FaultSpec
+
 from ...experiments.claim import read_failure
+from ...experiments.gate.requirements import mistaken_for
 from ...experiments.metrics.catalogue import output_text
 from ...experiments.origin import read_origin
 from ...experiments.plan import Setup, SweptBag
@@ -14,11 +17,6 @@ from ...experiments.sensor_list import ListedSensor
 from ..terms import finding_text, limit_text
 from ..wording import path_text
 from .model import CALIBRATION, UNRECORDED, Evidence, FolderKind, RecordingUsed, RequirementCheck, State
-
-UNKNOWN_READERS = (
-    "It is not known which sensors a --batch program reads. A fault on a sensor that it ignores "
-    "counts as passed too."
-)
 
 
 def new_evidence(
@@ -41,8 +39,6 @@ def new_evidence(
     if origin := read_origin(folder):
         facts = origin.model_dump(include=set(Evidence.model_fields))
         evidence = evidence.model_copy(update=facts)
-    if setup.command and setup.command.kind == "batch":
-        evidence.caveats.append(UNKNOWN_READERS)
     if cause := read_failure(folder):
         evidence.problems.append(f"The {kind} ended early: {path_text(cause)}")
     elif not finished:
@@ -77,6 +73,23 @@ def columns(sensors: Sequence[ListedSensor], fault: str, touched: Collection[str
     """Return the sensors that a fault changed or was aimed at."""
     hit = [each.topic for each in sensors if each.topic in touched or fault in each.targeted_by]
     return hit or [CALIBRATION if sensors else UNRECORDED]
+
+
+def misleading_ids(faults: Iterable[FaultSpec]) -> list[str]:
+    """Return a caveat for each fault whose id reads as another type."""
+    return [
+        *dict.fromkeys(
+            f"The fault with the id '{spec.id}' is of the type {spec.type}, so it shows nothing about {other}."
+            for spec in faults
+            if (other := mistaken_for(spec))
+        )
+    ]
+
+
+def may_be_unread(sensor: str, touched: Collection[str], known_read: Collection[str] | None) -> bool:
+    """Whether a batch program may have passed a trial only because it ignores a column's topics."""
+    topics = touched if sensor in (CALIBRATION, UNRECORDED) else [sensor]
+    return known_read is not None and not any(each in known_read for each in topics)
 
 
 def crash_text(cell: str, cause: str) -> str:

@@ -11,13 +11,14 @@ from corruption_injector.messages.versioned import VersionedJson
 from ...experiments.results import SweepResult
 from ...experiments.sensor_list import ListedSensor
 
-State = Literal["failed", "inconclusive", "partial", "unjudged", "unreached", "untried", "passed"]
+State = Literal["failed", "inconclusive", "partial", "unknown", "unjudged", "unreached", "untried", "passed"]
 FolderKind = Literal["sweep", "search", "drive", "run"]
 STATE_WORDS: dict[State, str] = {
     "passed": "passed",
     "failed": "failed",
     "inconclusive": "no result",
     "partial": "incomplete",
+    "unknown": "not known",
     "unjudged": "not judged",
     "unreached": "not reached",
     "untried": "never tried",
@@ -26,7 +27,8 @@ STATE_MEANINGS: dict[State, str] = {
     "passed": "Every trial met the requirements that apply to it.",
     "failed": "A trial missed a requirement.",
     "inconclusive": "A trial crashed, did not finish, or gave no figure to judge.",
-    "partial": "Some trials passed, and the others were not judged or not reached.",
+    "partial": "Some trials passed, and the others were not judged, not reached or not known.",
+    "unknown": "The trials met their requirements, but nothing shows that the program reads this sensor.",
     "unjudged": "It ran, but no requirement applies to it.",
     "unreached": "The fault changed nothing that the system reads from this sensor.",
     "untried": "The fault suits this sensor, but no trial had it.",
@@ -43,7 +45,8 @@ def overall(states: Iterable[State]) -> State:
             return state
     if found & {"passed", "partial"}:
         return "passed" if found == {"passed"} else "partial"
-    return "unjudged" if "unjudged" in found else "unreached" if "unreached" in found else "untried"
+    others: tuple[State, ...] = "unknown", "unjudged", "unreached"
+    return next((state for state in others if state in found), "untried")
 
 
 class RecordingUsed(BaseModel):

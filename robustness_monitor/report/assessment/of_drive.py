@@ -6,7 +6,7 @@ from pathlib import Path
 from ...experiments.drive import DriveResult, EpisodeSummary, RoutePair
 from ...experiments.routes import PREFIX
 from ...experiments.strength import strength_of
-from .common import columns, new_evidence
+from .common import columns, misleading_ids, new_evidence
 from .model import (
     CALIBRATION,
     UNRECORDED,
@@ -32,6 +32,7 @@ def drive_evidence(folder: Path, result: DriveResult) -> Evidence:
         TriedFault(spec.id, spec.severity, strength_of(spec.at_full_strength))
         for spec in result.scenario.faults
     ]
+    evidence.caveats += misleading_ids(result.scenario.faults)
     if not tried:
         evidence.caveats.append("The drive had no faults, so it shows nothing about them.")
     for pair in result.pairs:

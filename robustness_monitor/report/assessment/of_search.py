@@ -10,7 +10,7 @@ from corruption_injector.scenario.model import FaultSpec
 from ...experiments.search.results import CheckedFigure, SearchResult, SearchTrial
 from ...experiments.search.space import timing
 from ..terms import combination_text
-from .common import check_of, columns, crash_text, new_evidence, unchecked
+from .common import check_of, columns, crash_text, may_be_unread, misleading_ids, new_evidence, unchecked
 from .model import CALIBRATION, UNRECORDED, Evidence, RequirementCheck, State, TrialState, TriedFault
 from .scope import faults_text
 
@@ -20,6 +20,7 @@ def search_evidence(folder: Path, result: SearchResult) -> Evidence:
     evidence = new_evidence("search", folder, plan.setup, plan.recordings, finished=result.finished)
     evidence.problems += [*result.gaps, *(crash_text(*each) for each in result.failures.items())]
     evidence.warnings, evidence.sensors = result.warnings, result.sensors
+    evidence.caveats += misleading_ids(spec for trial in result.trials for spec in trial.faults)
     evidence.checks = list(_checks(result))
     evidence.checks += list(unchecked(folder, evidence.checks, "no trial gave a figure for it"))
     evidence.limits = [*dict.fromkeys(each.requirement for trial in result.trials for each in trial.checks)]
@@ -120,6 +121,8 @@ def _state(result: SearchResult, place: int, spec: FaultSpec, sensor: str) -> tu
         return "unreached" if readers == [] else "unjudged", ""
     if not result.finished:
         return "inconclusive", "unfinished"
+    if may_be_unread(sensor, trial.touched, result.known_read):
+        return "unknown", ""
     return "passed", "on for part of the time" * bool(timing(spec))
 
 

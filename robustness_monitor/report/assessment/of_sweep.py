@@ -13,7 +13,7 @@ from ...experiments.metrics.catalogue import output_text
 from ...experiments.results import DetectorResult, Point, RequirementResult, SweepResult
 from ...experiments.sensor_list import ListedSensor
 from ...experiments.store import cell_stem, read_cell
-from .common import check_of, columns, crash_text, new_evidence, unchecked
+from .common import check_of, columns, crash_text, may_be_unread, misleading_ids, new_evidence, unchecked
 from .model import CALIBRATION, UNRECORDED, Evidence, RequirementCheck, State, TrialState, TriedFault, overall
 
 _WITHOUT_FIGURE = ("there is no ", "no fault reached ")
@@ -28,6 +28,7 @@ def sweep_evidence(folder: Path, result: SweepResult) -> Evidence:
     evidence.problems += judge.unscored()
     evidence.checks = list(map(judge.check, result.verdicts))
     evidence.sweep = result
+    evidence.caveats += misleading_ids(result.faults)
     evidence.limits = [each.requirement for each in result.verdicts if not each.requirement.endswith(NO_WORSE)]
     evidence.checks += list(unchecked(folder, evidence.checks, "the sweep did not get as far as checking it"))
     evidence.trials = [trial for spec in result.faults for trial in judge.trials(spec)]
@@ -124,6 +125,8 @@ class _Judge:
         states = {name: self._of_output(name, fault, point) for name, point in reached}
         judged = {name: each for name, each in states.items() if each != "unjudged"}
         state = overall(judged.values()) if judged else "unjudged"
+        if state == "passed" and may_be_unread(sensor, touched, self._result.known_read):
+            return "unknown", ""
         names = " and ".join(output_text(name) for name, each in judged.items() if each == state)
         return state, f"judged on {names}" * bool(names)
 
