@@ -1,5 +1,6 @@
 """Recent messages, looked up by stamp and by when they arrived, since a looped bag repeats its stamps."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Slot(NamedTuple):
     time: int
     opens: int
     closes: float
+    gaps: tuple[float, float] = (math.inf, math.inf)  # to the stamps of the frames before and after it
+    reach: float = 1.0  # the share of those gaps within which an answer can be its own
 
 
 class Inbox(Generic[Value]):

@@ -102,6 +102,7 @@ def survey(bag: Bag, rig: Rig) -> Survey:
 def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
     first, last, count = bag.first(topic), bag.last_time(topic), bag.count([topic])
     layout = content = None
+    faults = all_faults()  # first, as plug-ins bring their codecs with them
     problem = str(found) if (found := unreachable(topic.stream)) else None
     try:
         if first and content_of(topic.stream):
@@ -122,9 +123,7 @@ def _topic(bag: Bag, rig: Rig, topic: Topic) -> TopicSurvey:
         frame=first.frame_id if first else None,
         layout=layout,
         problem=problem,
-        faults=[
-            fault.name for fault in all_faults() if first and _applies(bag, rig, fault.name, first, content)
-        ],
+        faults=[fault.name for fault in faults if first and _applies(bag, rig, fault.name, first, content)],
         sensor={
             name: SensorFact(value=value, why=why) for name, (value, why) in facts_of(rig, topic.stream).items()
         },

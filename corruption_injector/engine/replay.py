@@ -114,6 +114,10 @@ class Replay:
         self._stated[topic] = facts
 
     def _step(self, entry: FaultEntry, record: Record, stream: Stream) -> PlannedFault:
+        if entry.type == "reorder":  # which messages it held depends on all before them, and on the release
+            # Any delay will do, as the record's own times place the message.
+            delay = {"latency": min(entry.draw.get("delay_s", 0.0), 1.0), "jitter": 0.0}
+            entry = entry.model_copy(update={"type": "delay", "params": delay})
         fault = find_fault(entry.type)
         content = fault.content_for(stream)
         values = (

@@ -61,8 +61,8 @@ def content_of(stream: Stream) -> type | None:
 
 
 def types_of(content: type) -> tuple[str, ...]:
-    """Return the message types that decode to this class."""
-    return tuple(msgtype for msgtype, each in _CODECS.items() if each.content is content)
+    """Return the built-in types that decode to this class. A plug-in's are known only once it has loaded."""
+    return tuple(msgtype for msgtype in _BUILT_IN if _CODECS[msgtype].content is content)
 
 
 def is_content(kind: type) -> bool:
@@ -211,4 +211,5 @@ def _transforms(message: Message, conventions: Conventions) -> Decoded:
     return Decoded(Transforms.decode(message.data), Transforms.encode)
 
 
+_BUILT_IN = tuple(_CODECS)
 _LABEL_META = Codec(LabelMeta, lambda message, _: Decoded(LabelMeta.decode(message.data), LabelMeta.encode))

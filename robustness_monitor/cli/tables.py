@@ -166,7 +166,8 @@ def _print_whole_run(report: Report, detector: DetectorReport, run: Details) -> 
         say(f"AP_cor, RCE and mRR are withheld, as {detector.no_cost}.")
     elif any(each.phase == "faulted" for each in detector.conditions) and not run.against_clean:
         say(
-            "No cost is given for the faults: that needs the same frames without them. Use --clean, or a sweep."
+            "No cost is given for the faults: that needs the same frames without them. "
+            "Use --clean, --clean-run or a sweep."
         )
     if report.protocol and run.protocol is not None:
         from .score_tables import print_stored

@@ -12,6 +12,7 @@ from corruption_injector.bags.reader import Bag, open_bag
 from corruption_injector.durations import SECOND
 from corruption_injector.engine.ledger import LEDGER_STREAM, Record
 from corruption_injector.errors import InputError, StackError
+from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages.message import Message
 from corruption_injector.rig.rig import Rig
 
@@ -38,6 +39,7 @@ _OWN_CODE = threading.Lock()  # a Dask worker's threads would share the user's m
 def run_cell(task: Task) -> Outcome:
     try:
         _check_code(task)
+        all_faults()  # with plug-ins' codecs, so that a cell sees the same rig whichever ran before it
         return _watched(task)
     except (InputError, OSError) as error:
         return _failure(error, error.log if isinstance(error, StackError) else "")

@@ -43,6 +43,11 @@ class Answers(Inbox[HeardAnswer]):
             self._is_looping |= stamp < last and lap == labels.own_lap
         self._frames.append((time, stamp, labels.own_lap))
 
+    def belonging_to(self, slot: Slot) -> list[Arrival[HeardAnswer]]:
+        """Where frames are closer together than the tolerance, a neighbour's answer is not this frame's."""
+        before, after = (slot.reach * gap for gap in slot.gaps)
+        return [each for each in super().belonging_to(slot) if -before <= each.stamp - slot.stamp <= after]
+
     def claim(self, slot: Slot, deadline: float, frame: int) -> Arrival[HeardAnswer] | None:
         """Take the best answer for the frame with this stamp. A copy of another frame's answer is none."""
         for arrival in self.belonging_to(slot):

@@ -1,9 +1,11 @@
 """Which labels are a sensor's frames, when labels come faster than its messages."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 from statistics import median
+from typing import NamedTuple
 
 from corruption_injector.bags.reader import Bag
 from corruption_injector.bags.recorded_ledger import RecordedLedger
@@ -24,10 +26,18 @@ def period_of(stamps: Iterable[int]) -> float | None:
     return median(steps) if steps else None
 
 
+class Beat(NamedTuple):
+    """The message of a slower sensor that is nearest to a frame of labels."""
+
+    stamp: int
+    is_the_frames: bool  # no other frame is nearer to it
+    period: float
+
+
 def nearest_beat(
     stamp: int, labels: Sequence[int], sensors: Iterable[Sequence[int]], answered: int | None
-) -> tuple[int, bool] | None:
-    """Return the sensor's stamp that is nearest to a label's, and whether no other label is nearer to that.
+) -> Beat | None:
+    """Return the sensor's stamp that is nearest to a label's.
 
     None unless `labels`, the stamps around it, come faster. Of several sensors' sorted stamps, the fastest
     counts that has `answered`, a stamp of the detector's.
@@ -47,7 +57,16 @@ def nearest_beat(
     # Where the sensor itself fell silent, each message that it owed is one frame.
     beat += round(owed := round((stamp - beat) / period) * period)
     is_nearest = stamp == min((stamp, *labels), key=lambda each: (abs(each - beat), each))
-    return beat, is_nearest and not (owed and abs(stamp - beat) > step / 2)
+    return Beat(beat, is_nearest and not (owed and abs(stamp - beat) > step / 2), period)
+
+
+def gaps_around(stamp: int, stamps: Iterable[int]) -> tuple[float, float]:
+    """Return how far it is to the nearest earlier stamp, and to the nearest later one."""
+    steps = [each - stamp for each in stamps]
+    return (
+        min((-each for each in steps if each < 0), default=math.inf),
+        min((each for each in steps if each > 0), default=math.inf),
+    )
 
 
 def keep_up(sensors: Sequence[Sequence[int]], labels: Iterable[int]) -> bool:

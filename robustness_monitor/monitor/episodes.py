@@ -107,6 +107,8 @@ class Episodes:
             if episode.time_to_degrade is None and known and max(known) < DEGRADED_BELOW:
                 episode.time_to_degrade = round(first - episode.start, 3)
             return False
+        if episode.time_to_recover is not None:  # it stays open only for alarms
+            return True
         episode.frames_compared_after += bool(known)
         if episode.time_to_degrade is not None and known and min(known) >= RECOVERED_FROM:
             episode.time_to_recover = round(first - episode.end, 3)

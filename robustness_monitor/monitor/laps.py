@@ -53,6 +53,8 @@ class Laps:
         """Return our time at a reading, or the present if that cannot be told."""
         if not reading or self._lap not in self._offsets:
             return self._now
+        if self._votes and loop + self._shift > self._lap:  # the injector has heard a jump that we have not yet
+            return self._now
         # A clock that has never jumped, such as a recording's log time, has no laps to tell apart.
         lap = loop + self._shift if self._votes and self._lap else self._likeliest_lap(reading)
         time = self._offsets[lap] + reading if lap in self._offsets else self._now

@@ -14,6 +14,7 @@ from corruption_injector.errors import suggest
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.message import Message, Stream
+from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.component import Component
 
@@ -217,7 +218,8 @@ class Monitor(Component):
             *(
                 f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
                 for name in settings.sensors
-                if faulted and name not in faulted and not self.pairing.attribution.knows(name)
+                if faulted and not faulted & {name, name.removeprefix(FAULTED_PREFIX)}
+                if not self.pairing.attribution.knows(name)
             ),
             *(
                 f"The protocol left out {counted(count, 'frames')}: {cause}."
@@ -257,7 +259,7 @@ def _record(
             }
         detectors[topic] = record
     return FrameRecord(
-        time=frame.time / SECOND,
+        time=frame.arrived / SECOND,
         stamp=frame.labels.header.stamp,
         scene=frame.scene,
         source_frame=meta.source_frame if meta else None,

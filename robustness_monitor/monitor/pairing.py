@@ -32,7 +32,7 @@ from ..health.health_report import HealthReport
 from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .answers import LONGEST_WAIT, Answers, HeardAnswer
 from .attribution import Attribution, Blame, Occasion
-from .cadence import BETWEEN, STAMPS_SAMPLED, keep_up, nearest_beat
+from .cadence import BETWEEN, STAMPS_SAMPLED, Beat, gaps_around, keep_up, nearest_beat
 from .clock_offset import Sighting, centres_of
 from .decoding import Decoder
 from .episodes import HeardAlarm
@@ -58,6 +58,9 @@ TF_GAP = 150 * MILLISECOND  # a lost transform spoils the interpolation this far
 OVERDUE = f"their labels or clean detections came over {LONGEST_WAIT // SECOND} s after the answers"
 NOT_STARTED = "the detector had not yet answered: it may have been starting, or silenced by a fault"
 COPIED = "their labels had the stamp of a frame just before"
+# How far towards the next frame's stamp a frame's answer may be. A free-running sensor can jitter past halfway.
+# If a fault took the frame's own message, what lies past halfway is the next one's.
+OWN_REACH, WITHHELD_REACH = 0.75, 0.5
 MAX_SCANS, MAX_ALARMS = 64, 200
 
 
@@ -90,6 +93,11 @@ class PairedFrame:
     is_synchronised: bool | None
     trouble: str | None  # why it cannot be scored
     has_lost_tf: bool = False
+    backlog: int = 0  # how long its labels had been there at `time`, when the monitor got round to them
+
+    @property
+    def arrived(self) -> int:
+        return self.time - self.backlog
 
     def lookup(self, target: str, source: str, stamp: int) -> Transform:
         try:
@@ -112,6 +120,14 @@ def _taken(frame: Arrival[_Waiting]) -> int:
     """When its sensors saw it, which is well before its arrival if a slow detector stands in for labels."""
     age = frame.value.labels.age
     return frame.time - (age if 0 < age <= SAME_CLOCK else 0)
+
+
+def _latency(answer: HeardAnswer, labels: HeardAnswer, skew: int) -> int:
+    """Return an answer's age when it came. The clock may have jumped back since its frame."""
+    if answer.age >= skew or answer.lap == labels.lap:
+        return answer.age - skew
+    later_stamp = answer.objects.header.stamp - labels.objects.header.stamp
+    return answer.moment - labels.moment + labels.age - skew - later_stamp
 
 
 class Pairing:
@@ -197,7 +213,7 @@ class Pairing:
             case HealthReport(sensors=sensors):
                 self.has_health = True
                 if sick := tuple(each.topic for each in sensors if each.state == "alarm"):
-                    self.alarms.append(HeardAlarm(now, sick))
+                    self.alarms.append(HeardAlarm(now + min(lag, 0), sick))
             case Cloud() as cloud:
                 self._scans.add(Arrival(now, cloud.header.stamp, cloud))
         return None
@@ -331,6 +347,7 @@ class Pairing:
             self._synchronised.take(early, math.inf) is not None if settings.sync else None,
             trouble,
             lost < len(self.lost_tf) and self.lost_tf[lost] <= frame.stamp + TF_GAP,
+            frame.time - min(max(frame.value.labels.moment, 0), frame.time),
         )
         for topic in self.reasons.clocks.keys() & self._last_answers.keys():
             with suppress(NoTransformError):
@@ -372,11 +389,12 @@ class Pairing:
             self._answers[topic],
             self._beat(topic if is_scored else self._settings.detections[0], slot),
         )
-        if beat and not beat[1]:
+        if beat and not beat.is_the_frames:
             nothing = labels.objects.emptied(slot.stamp)
             return Answer(nothing, "lost", None, nothing), blame._replace(trouble=BETWEEN)
         if beat:
-            slot = slot._replace(stamp=beat[0])
+            slot = slot._replace(stamp=beat.stamp, gaps=(beat.period, beat.period))
+        slot = slot._replace(reach=OWN_REACH if blame.withheld is None else WITHHELD_REACH)
         if blame.withheld is None and not inbox.belonging_to(slot):
             slot = inbox.opened_early(slot, labels)
         if not inbox.belonging_to(slot):
@@ -452,7 +470,7 @@ class Pairing:
         sensors = self.sensor_stamps.get(topic) or self.attribution.possible_sensor_stamps(topic)
         return keep_up(sensors, self.reasons.recent_stamps(self._settings.reference))
 
-    def _beat(self, topic: str, slot: Slot) -> tuple[int, bool] | None:
+    def _beat(self, topic: str, slot: Slot) -> Beat | None:
         """If labels outpace a detector's sensor: its nearest stamp, and whether this frame is that one's."""
         if not (self._settings.labels and topic in self.attribution.lineage.keeps_stamps):
             return None
@@ -503,9 +521,10 @@ class Pairing:
         """Bounded so that, in a loop, no other pass's message is taken for this frame's."""
         opens = frame.time - (REORDERING if frame.value.is_repeat else self._settings.deadline)
         repeats = (later.time - REORDERING for later in self._frames if later.stamp == frame.stamp)
-        return Slot(
-            frame.stamp, frame.time, opens, next((time for time in repeats if time > frame.time), math.inf)
-        )
+        closes = next((time for time in repeats if time > frame.time), math.inf)
+        coming = (each.stamp for each in islice(self._frames, STAMPS_SAMPLED))
+        gaps = gaps_around(frame.stamp, (self._last_stamp or frame.stamp, *coming))
+        return Slot(frame.stamp, frame.time, opens, closes, gaps)
 
     def _answer(self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame, head: int) -> Answer:
         inbox, deadline = self._answers[topic], self._settings.deadline
@@ -522,11 +541,11 @@ class Pairing:
         if answer:
             objects = self._with_meta(topic, answer.value.objects, slot._replace(stamp=answer.stamp))
             newest = objects if newest is answer.value.objects else newest
-            latency = None if is_early and skew else answer.value.age - skew
+            latency = None if is_early and skew else _latency(answer.value, labels, skew)
             return Answer(objects, "answered", latency, newest, answer.time)
         late = inbox.claim(slot, math.inf, labels.objects.header.stamp)
         delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"
-        return Answer(nothing, delivery, late.value.age - skew if late else None, newest)
+        return Answer(nothing, delivery, _latency(late.value, labels, skew) if late else None, newest)
 
     def _with_meta(self, topic: str, objects: ObjectMessage, slot: Slot) -> ObjectMessage:
         for notes in self._metas[topic].belonging_to(slot) if topic in self._metas else ():

@@ -70,8 +70,9 @@ class Scoreboard:
         if (key := self.condition) not in self._conditions:
             self._conditions[key] = DetailedTotals()
         self._count(frame, None)
-        self._run.add(scored)
-        self._conditions[key].add(scored)
+        for totals in (self._run, self._conditions[key]):
+            totals.add(scored)
+            totals.repeats.see(frame.scene, frame.labels.header.stamp)
         if self._settings.labels and self._settings.clean_source and not scored.clean:
             self._unpaired[key] += 1
         if not self._changes or self._changes[-1][1] != key:
@@ -79,7 +80,7 @@ class Scoreboard:
         if frame.scene:
             self._scene(frame.scene).add(scored)
         clean = _quality(scored.clean) if scored.clean else None if self._settings.labels else _PERFECT
-        self._episodes.add(frame.time, frame.blames[self._topic].hits, _quality(scored.log), clean, alarms)
+        self._episodes.add(frame.arrived, frame.blames[self._topic].hits, _quality(scored.log), clean, alarms)
         self._recent.append((frame.time, key, scored))
         self.age(frame.time)
 
@@ -89,7 +90,7 @@ class Scoreboard:
         if not (blame.unknown or blame.trouble):
             self._count(frame, cause)
             if blame.hits:
-                self._episodes.add(frame.time, blame.hits, Quality(0, 0), None, alarms)
+                self._episodes.add(frame.arrived, blame.hits, Quality(0, 0), None, alarms)
 
     def warnings(self) -> list[str]:
         names = ", ".join(key.name for key in self._unscorable())
@@ -194,7 +195,8 @@ class Scoreboard:
         if is_nearly_all(paired, unpaired):
             return None
         frames = f"{paired} of the {paired + unpaired} frames {under(key.name)}"
-        return f"{self._settings.clean_source} answered only {frames}"
+        doubt = ", so it may be of another recording" * bool(self._settings.clean_run and not paired)
+        return f"{self._settings.clean_source} answered only {frames}{doubt}"
 
     def _details(self, totals: DetailedTotals, unpaired: int, is_final: bool) -> Details:
         """Without labels, accuracy is itself a cost."""

@@ -1,5 +1,6 @@
 """The sums over a group of scored frames, in bounded memory, and the figures that follow from them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from copy import deepcopy
@@ -85,12 +86,31 @@ class Totals:
         return Latency(median=median, p95=p95, max=values[-1])
 
 
+class Repeats:
+    """Whether a group's frames include some twice, as when a bag loops. Those are no new evidence."""
+
+    def __init__(self) -> None:
+        self.are_there = False
+        self._scene: str | None = None
+        self._earlier = self._all = (math.inf, -math.inf)  # the stamps before the last step back, and so far
+        self._last = -math.inf
+
+    def see(self, scene: str | None, stamp: int) -> None:
+        if scene != self._scene:
+            self._scene, self._last = scene, -math.inf
+            self._earlier = self._all = math.inf, -math.inf
+        if stamp <= self._last:
+            self._earlier = self._all
+        self.are_there |= self._earlier[0] <= stamp <= self._earlier[1]
+        self._all, self._last = (min(self._all[0], stamp), max(self._all[1], stamp)), stamp
+
+
 class DetailedTotals(Totals):
     """The sums over a group of scored frames, with those that `Details` needs too."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.paired_frames = 0
+        self.paired_frames, self.repeats = 0, Repeats()
         self._paired = MatchLog(ROWS), MatchLog(ROWS)  # clean and faulted, of the frames that have both
         self._calibration: CalibrationLog | None = CalibrationLog()
         self._uncalibrated: list[Matches] = []  # a batch costs little more than one frame
@@ -121,7 +141,7 @@ class DetailedTotals(Totals):
                 classes=self.log.by_class(),
                 ranges=self.log.by_range(),
                 calibration=log.result() if (log := self._calibration_so_far()) else None,
-                against_clean=self._difference(with_interval=is_final),
+                against_clean=self._difference(with_interval=is_final and not self.repeats.are_there),
                 protocol=self._protocol_figures(is_final),
             )
         return self._details

@@ -13,6 +13,7 @@ from samples import (
     MS,
     SECOND,
     TEXT,
+    TF,
     TF_STATIC,
     DrivenEngine,
     cloud_bytes,
@@ -112,6 +113,20 @@ def test_each_pass_of_a_looped_run_is_rebuilt(cli, tmp_path, on_sim_time):
     heard = run_by_hand(clean, tmp_path / "ledger", changes, seconds=6, on_sim_time=on_sim_time)
     assert "3 passes" in cli("corrupt", clean, tmp_path / "out", "--ledger", tmp_path / "ledger").ok().out
     assert payloads(tmp_path / "out", LIDAR.topic) == heard[LIDAR.topic]
+
+
+def test_a_reorder_is_rebuilt_as_it_ran_when_tf_was_one_stream(cli, tmp_path, monkeypatch):
+    """Release 0.1.0 held every other message, whichever publisher's it was."""
+    times = range(START, START + SECOND, 50 * MS)
+    edges = [(TF, now, tf_bytes(("odom", "ab"[index % 2], 1.0), stamp=now)) for index, now in enumerate(times)]
+    clean = write_bag(tmp_path / "clean", edges)
+    with monkeypatch.context() as patch:
+        patch.setattr("corruption_injector.faults.timing.delivery._sender", lambda message: ())
+        cli("corrupt", clean, tmp_path / "old", "--fault=reorder:5@/tf").ok()
+    cli("corrupt", clean, tmp_path / "new", "--fault=reorder:5@/tf").ok()
+    assert cli("corrupt", clean, tmp_path / "again", "--ledger", tmp_path / "old").ok().err == ""
+    old, new, again = (read_bag(tmp_path / name, "/tf") for name in ("old", "new", "again"))
+    assert again == old != new
 
 
 def test_messages_without_stamps_are_found_though_the_injector_joined_late(cli, tmp_path):

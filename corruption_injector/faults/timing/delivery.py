@@ -20,9 +20,9 @@ USUAL_PERIOD = 0.1
 class Delay(Params):
     """Delivers messages late, with their stamps unchanged."""
 
-    latency: Seconds = graded(0.05, 0.1, 0.2, 0.4, 0.8, unit="s", most=600, about="Mean delay")
+    latency: Seconds = graded(0.05, 0.1, 0.2, 0.4, 0.8, unit="s", most=600, about="Delay, before jitter")
     jitter: Seconds = graded(
-        0, 0, 0, 0, 0, unit="s", most=600, about="Each delay varies by up to this, either way"
+        0, 0, 0, 0, 0, unit="s", most=600, about="Each delay varies by up to this, either way, and stops at 0"
     )
 
 
@@ -98,7 +98,7 @@ def duplicate(message: Message, params: Duplicate, context: Context) -> Fate:
 
 
 class Reorder(Params):
-    """Lets some messages be overtaken by the next."""
+    """Holds some messages back, so that the next overtakes them if it comes on time."""
 
     keeps_state = True
 
@@ -116,10 +116,11 @@ class Reorder(Params):
 
 @fault("reorder", Reorder, on=Message)
 def reorder(message: Message, params: Reorder, context: Context) -> Message | Fate:
-    last_age, was_held = context.memory.get("last", (None, False))
+    sender = _sender(message)
+    last_age, was_held = context.memory.get(sender, (None, False))
     # Two in a row would keep their order.
     is_held = not was_held and context.chance() < params.fraction
-    context.memory["last"] = context.age, is_held
+    context.memory[sender] = context.age, is_held
     interval = context.age - last_age if last_age is not None and context.age > last_age else USUAL_PERIOD
     return _held_back(message, params.hold or 1.5 * interval, context) if is_held else Fate.SPARED
 

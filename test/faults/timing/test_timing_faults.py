@@ -74,6 +74,20 @@ def test_reordering_loses_nothing_and_each_held_message_is_overtaken():
     assert 15 < sum(later < earlier for earlier, later in pairwise(order)) < 45
 
 
+def test_each_tf_publisher_is_reordered_among_its_own_messages():
+    engine, _ = engine_for("[{type: reorder, severity: 5, topic: /tf}]")
+    sent = [
+        output
+        for index in range(7)
+        for lag, child in enumerate(("base_link", "arm"))
+        for now in [EPOCH + index * PERIOD + lag * MS]
+        for output in engine.process(TF, tf_bytes(("odom", child, float(index)), stamp=now), now)
+    ]
+    edges = [edge for each in sent for edge in Transforms.decode(each.data).edges]
+    for child in ("base_link", "arm"):
+        assert [each.translation[0] for each in edges if each.child == child] == [1, 0, 3, 2, 5, 4]
+
+
 def test_temporal_misalignment_sends_old_data_under_current_stamps():
     outputs = delivered("[{type: temporal_misalignment, severity: 1}]", range(5))
     assert outputs == [scan(now)[:12] + scan(then)[12:] for now, then in enumerate((0, 0, 0, 1, 2))]
