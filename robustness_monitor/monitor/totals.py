@@ -86,7 +86,7 @@ class Totals:
         return Latency(median=median, p95=p95, max=values[-1])
 
 
-class Repeats:
+class RepeatedFrames:
     """Whether a group's frames include some twice, as when a bag loops. Those are no new evidence."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class DetailedTotals(Totals):
 
     def __init__(self) -> None:
         super().__init__()
-        self.paired_frames, self.repeats = 0, Repeats()
+        self.paired_frames, self.repeats = 0, RepeatedFrames()
         self._paired = MatchLog(ROWS), MatchLog(ROWS)  # clean and faulted, of the frames that have both
         self._calibration: CalibrationLog | None = CalibrationLog()
         self._uncalibrated: list[Matches] = []  # a batch costs little more than one frame

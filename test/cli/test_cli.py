@@ -150,8 +150,8 @@ def test_list_gives_every_parameter_with_its_unit(cli):
     assert faults["fog"]["params"]["alpha"]["levels"] == [0.005, 0.01, 0.02, 0.03, 0.06]
     said = " ".join(cli("list", "delay", "reorder", "camouflage").ok().out.split())
     assert (
-        "latency [s]: Mean delay. Severities 1 to 5: 0.05, 0.1, 0.2, 0.4, 0.8. At least 0 and at most 600."
-        in said
+        "latency [s]: Delay, before jitter. Severities 1 to 5: 0.05, 0.1, 0.2, 0.4, 0.8. "
+        "At least 0 and at most 600." in said
     )
     assert all(each in said for each in ("Above 0 and at most 600.", "Default: [car, van, ", "Default: false."))
     for name, fault in faults.items():
