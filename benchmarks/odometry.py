@@ -1,6 +1,6 @@
 """KISS-ICP's errors under ten faults, against figures from outside a sweep. Exits with 1 on a miss.
 
-Usage: python benchmarks/odometry.py KITTI_BAG   (tracking sequence 0003, every fourth point; some ten minutes)
+Usage: python benchmarks/odometry.py KITTI_BAG   (tracking sequence 0003, every fourth point; some 15 minutes)
 """
 
 import json
@@ -25,7 +25,7 @@ EXPECTED = {
     "fov_lost": (0.29, 0.085, 0.09),
     "sector_blockage": (0.25, 0.067, 0.10),
     "cross_sensor": (0.27, 0.088, 0.12),
-    "motion_compensation": (0.37, 0.166, 0.22),
+    "motion_compensation": (0.37, 0.166, 0.21),  # the last is the mean of four seeds, which gave 0.16 to 0.25
     "lost_3": (0.26, 0.067, 0.01),
     "lost_5": (2.75, 0.484, 2.76),
     "lost_10": (5.67, 1.002, 5.68),
