@@ -174,7 +174,7 @@ def jpeg() -> bool:
 
 def overload() -> bool:
     print(_RIG_HEADER)
-    result = _rig_row("six faults stacked", 3, [f"{name}:5@/camera*" for name in _STACKED], 4 * SHORT_SECONDS)
+    result = _rig_row("six faults stacked", 6, [f"{name}:5@/camera*" for name in _STACKED], 4 * SHORT_SECONDS)
     first, last = np.max(result.memory_mb[:20]), np.max(result.memory_mb[-20:])
     print(f"\nPeak memory was {first:.0f} MB in the first 20 s, and {last:.0f} MB in the last.")
     return bool(result.shed and not result.missing([TF]) and last / first - 1 <= MAX_MEMORY_GROWTH)

@@ -25,18 +25,24 @@ Where = slice | Indices
 
 def read_points(cloud: Cloud, conventions: Conventions = PLAIN) -> Points:
     xyz = np.empty((cloud.height, cloud.width, 3), np.float32)
-    intensity = None
+    intensity, are_all_returns = None, False
     if words := _word_layout(cloud):
         # A wide cloud outgrows the cache, so the intensity is best read in the same pass.
         place, beside = _intensity_word(cloud), np.empty(xyz.size // 3, np.float32)
-        _gather(kernel_input(cloud.data.view(np.float32)), *words, place or 0, xyz.reshape(-1), beside)
+        stored_words = kernel_input(cloud.data.view(np.float32))
+        are_all_returns = _gather(stored_words, *words, place or 0, xyz.reshape(-1), beside)
         intensity = None if place is None else beside
     else:
         for axis, column in enumerate(_coordinates(cloud)):
             xyz[..., axis] = column
     if intensity is None and (stored := cloud.column(*INTENSITY_NAMES)) is not None:
         intensity = stored.astype(np.float32).ravel()
-    points = Points.returns_among(xyz.reshape(-1, 3), intensity)
+    rows = xyz.reshape(-1, 3)
+    points = (
+        Points(rows, intensity, np.arange(len(rows)))
+        if are_all_returns
+        else Points.returns_among(rows, intensity)
+    )
     if conventions.pose.translation.any() or conventions.empty_range < np.inf:
         # A filter that moves a cloud to another frame moves its zeros to where the sensor is.
         ranges = points.transformed(conventions.pose.inverse()).ranges
@@ -64,6 +70,7 @@ def write_points(
     `copy` is one of `cloud` to write into, if no entry comes or goes.
     """
     where: Where = slice(None)
+    is_dense = False
     if cloud.is_organised:
         result = copy or cloud.copy()
         where = _blank_lost_points(result, cloud, before, after, conventions)
@@ -74,14 +81,15 @@ def write_points(
     if after.xyz is not before.xyz:
         _follow_moved_points(result, where, after, original=cloud, before=before, pose=conventions.pose)
         if isinstance(where, slice) and (words := _word_layout(result)):
-            _scatter(after.xyz.reshape(-1), *words, result.data.view(np.float32))
+            is_dense = _scatter(after.xyz.reshape(-1), *words, result.data.view(np.float32))
         else:
             for axis, column in enumerate(_coordinates(result)):
                 _store(column, where, after.xyz[:, axis])
     intensity = result.column(*INTENSITY_NAMES)
     if intensity is not None and after.intensity is not None and after.intensity is not before.intensity:
         _store(intensity, where, after.intensity)
-    is_dense = bool(np.isfinite(after.xyz).all()) if isinstance(where, slice) else _all_finite(result)
+    if not is_dense:
+        is_dense = bool(np.isfinite(after.xyz).all()) if isinstance(where, slice) else _all_finite(result)
     return replace(result, is_dense=is_dense)
 
 
@@ -157,18 +165,29 @@ def _intensity_word(cloud: Cloud) -> int | None:
 
 
 @kernel
-def _gather(words: Floats, first: int, step: int, other: int, xyz: Floats, others: Floats) -> None:
+def _gather(words: Floats, first: int, step: int, other: int, xyz: Floats, others: Floats) -> bool:
+    """Says whether every point is surely a return. The check is free, as the loop waits for memory."""
+    are_returns = True
     for point in range(len(others)):
-        for axis in range(3):
-            xyz[3 * point + axis] = words[np.uint64(first + point * step + axis)]
+        start = np.uint64(first + point * step)
+        x, y, z = words[start], words[start + np.uint64(1)], words[start + np.uint64(2)]
+        xyz[3 * point], xyz[3 * point + 1], xyz[3 * point + 2] = x, y, z
         others[point] = words[np.uint64(other + point * step)]
+        size = x * x + y * y + z * z
+        are_returns &= (size > 0) & (size < np.inf)
+    return are_returns
 
 
 @kernel
-def _scatter(xyz: Floats, first: int, step: int, words: Floats) -> None:
+def _scatter(xyz: Floats, first: int, step: int, words: Floats) -> bool:
+    """Says whether every point is surely finite."""
+    are_finite = True
     for point in range(len(xyz) // 3):
-        for axis in range(3):
-            words[np.uint64(first + point * step + axis)] = xyz[3 * point + axis]
+        start = np.uint64(first + point * step)
+        x, y, z = xyz[3 * point], xyz[3 * point + 1], xyz[3 * point + 2]
+        words[start], words[start + np.uint64(1)], words[start + np.uint64(2)] = x, y, z
+        are_finite &= abs(x + y + z) < np.inf
+    return are_finite
 
 
 def _all_finite(cloud: Cloud) -> bool:
