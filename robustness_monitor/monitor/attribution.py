@@ -44,6 +44,7 @@ class Blame(NamedTuple):
     unknown: str | None = None  # why its condition cannot be told
     withheld: int | None = None  # the stamp of a message that a fault kept from arriving in time under it
     has_copies: bool = False  # a message came twice, so the time of the answer matters
+    is_absent: bool = False  # the withheld message did not come in time under any stamp
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -202,6 +203,7 @@ class Attribution:
             unknown,
             next(withheld, None),
             has_copies,
+            any(not record.latched and self._keeps_away(record) for record in records),
         )
 
     def forget_before(self, time: int) -> None:
@@ -257,6 +259,7 @@ class Attribution:
         return None
 
     def _withholds(self, record: Record) -> bool:
-        if record.released is None or record.released - record.received > self._settings.deadline:
-            return True
-        return record.output_stamp != record.input_stamp
+        return self._keeps_away(record) or record.output_stamp != record.input_stamp
+
+    def _keeps_away(self, record: Record) -> bool:
+        return record.released is None or record.released - record.received > self._settings.deadline

@@ -60,7 +60,7 @@ NOT_STARTED = "the detector had not yet answered: it may have been starting, or 
 COPIED = "their labels had the stamp of a frame just before"
 # How far towards the next frame's stamp a frame's answer may be. A free-running sensor can jitter past halfway.
 # If a fault took the frame's own message, what lies past halfway is the next one's.
-OWN_REACH, WITHHELD_REACH = 0.75, 0.5
+OWN_REACH, ABSENT_REACH = 0.75, 0.5
 MAX_SCANS, MAX_ALARMS = 64, 200
 
 
@@ -394,7 +394,7 @@ class Pairing:
             return Answer(nothing, "lost", None, nothing), blame._replace(trouble=BETWEEN)
         if beat:
             slot = slot._replace(stamp=beat.stamp, gaps=(beat.period, beat.period))
-        slot = slot._replace(reach=OWN_REACH if blame.withheld is None else WITHHELD_REACH)
+        slot = slot._replace(reach=ABSENT_REACH if blame.is_absent else OWN_REACH)
         if blame.withheld is None and not inbox.belonging_to(slot):
             slot = inbox.opened_early(slot, labels)
         if not inbox.belonging_to(slot):

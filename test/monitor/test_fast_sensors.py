@@ -19,8 +19,9 @@ def run(faults, period, *, offsets=(0,), silent=(), **settings):
         feed(monitor, LABELS, car(now, x), now)
         if "clean" in settings:
             feed(monitor, CLEAN, car(stamp, x), now)
-        if engine.process(LIDAR, cloud_bytes(stamp=stamp), now) and index not in silent:
-            feed(monitor, DETECTIONS, car(stamp, x), now)
+        for scan in engine.process(LIDAR, cloud_bytes(stamp=stamp), now):
+            if index not in silent:
+                feed(monitor, DETECTIONS, car(scan.stamp, x), now)
         while records:
             feed(monitor, LEDGER, records.pop(0).encode(), now)
         feed(monitor, WATERMARK, engine.watermark().encode(), now)
@@ -41,6 +42,11 @@ def test_nor_does_a_frame_that_the_detector_skipped():
 
 def test_a_free_running_sensor_that_jitters_past_halfway_loses_no_frame():
     assert run("[]", 33 * MS, offsets=(15 * MS, 18 * MS)).run.availability == 1
+
+
+def test_nor_does_one_that_a_clock_fault_moves_past_halfway():
+    offset = "[{type: stamp_offset, params: {offset: 0.015}}]"
+    assert run(offset, 33 * MS, offsets=(0, 3 * MS)).run.availability == 1
 
 
 @pytest.mark.parametrize("period", [100 * MS, 50 * MS, 25 * MS])
