@@ -72,7 +72,7 @@ def line(number, each):
 with reader.open_bag(Path(sys.argv[1])) as bag, writer.create_bag(Path(sys.argv[2])) as out:
     messages = enumerate(bag.messages())
     with open(out.folder / ledger.LEDGER_FILE, "wb") as file:
-        while block := list(islice(messages, 400)):
+        while block := list(islice(messages, 100)):
             file.write(pack := ledger_pack.Pack.of([line(*each) for each in block]).encode())
             out.write(block[0][1]._replace(stream=ledger.LEDGER_STREAM, data=pack))
             out.write_all(each for _, each in block)

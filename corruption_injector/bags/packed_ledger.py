@@ -10,7 +10,7 @@ from ..messages.message import Message
 
 # A span's records are packed if those of the span before were this many, and added this share to the bag.
 FEWEST_RECORDS, LEAST_SHARE = 50, 0.1
-_PACK_RECORDS = 400
+_PACK_RECORDS = 100  # more would hardly compress better
 _HELD_BYTES, _LARGEST_PACKED = 32 << 20, MAX_BYTES // _PACK_RECORDS
 _TIME = attrgetter("time")
 

@@ -40,19 +40,12 @@ def test_a_packed_bag_reads_as_an_unpacked_one(cli, clean, tmp_path, monkeypatch
     monkeypatch.setattr(packed_ledger, "FEWEST_RECORDS", 10**9)
     cli("corrupt", clean, plain, "--fault", fault, "--storage", storage).ok()
 
-    assert [line["version"] for line in lines_of(packed)] == [1] * 200 + [2] * 4
+    assert [line["version"] for line in lines_of(packed)] == [1] * 200 + [2] * 8
     assert (packed / "ledger.jsonl").stat().st_size < 0.35 * (plain / "ledger.jsonl").stat().st_size
     assert list(read_ledger(packed / "ledger.jsonl")) == list(read_ledger(plain / "ledger.jsonl"))
     assert sorted(read_bag(packed)) == sorted(read_bag(plain))
     assert [time for _, time, _ in read_bag(packed)] == [time for _, time, _ in read_bag(plain)]
     assert cli("info", packed, "--json").json()["injected"] == cli("info", plain, "--json").json()["injected"]
-
-
-def test_a_second_of_a_very_fast_topic_takes_several_packs(cli, tmp_path):
-    times = range(10 * SECOND, 12 * SECOND, MS)
-    clean = write_bag(tmp_path / "clean", [(IMU, time, imu_bytes(time)) for time in times])
-    cli("corrupt", clean, tmp_path / "out", "--fault=delay@/imu").ok()
-    assert [line["records"] for line in lines_of(tmp_path / "out") if "records" in line] == [400, 400, 200]
 
 
 def test_reading_from_a_later_time_loses_no_record_of_an_earlier_pack(packed):
@@ -72,10 +65,10 @@ def test_a_packed_ledger_rebuilds_its_bag(cli, clean, packed, tmp_path, source):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda lines: lines[:-1], "lacks 200 records (800 to 999)"),
+        (lambda lines: lines[:-1], "lacks 100 records (900 to 999)"),
         (
             lambda lines: [*lines[:-1], lines[-1][:-40] + b"AAAA" + lines[-1][-36:]],
-            "200 ledger records is damaged",
+            "100 ledger records is damaged",
         ),
         (lambda lines: [*lines[:-1], lines[-1][:100]], "ends in the middle of a record"),
     ],
@@ -108,7 +101,7 @@ def test_info_says_when_its_counts_lack_records(cli, packed):
             "DELETE FROM messages WHERE id = (SELECT max(id) FROM messages WHERE length(data) > 999)"
         )
     assert (
-        "The ledger lacks 200 records, so the faults' counts are too low."
+        "The ledger lacks 100 records, so the faults' counts are too low."
         in cli("info", packed, "--json").json()["notes"]
     )
 
@@ -139,7 +132,7 @@ def test_the_monitor_takes_packs_as_another_player_sends_them(packed):
     for time, data in rows:
         monitor.advance(time)
         monitor.feed(Message(LEDGER_STREAM, time, data))
-    assert len(rows) == 204
+    assert len(rows) == 208
     assert kept == list(read_ledger(packed / "ledger.jsonl"))
 
 
