@@ -59,6 +59,11 @@ class PolledNode(Node):
         """End that wait, from any thread."""
         self._own_executor.wake()
 
+    def destroy_node(self) -> None:
+        super().destroy_node()
+        # Left to the garbage collector, its guard condition may go first, and rclpy then prints a traceback.
+        self._own_executor.shutdown()
+
     def reading(self) -> int | None:
         """The node's clock. None under sim time until /clock is heard."""
         return self.get_clock().now().nanoseconds or None
