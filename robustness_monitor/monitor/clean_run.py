@@ -1,13 +1,11 @@
 """An earlier run of the same recording without faults, which gives every detector its frames clean."""
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from pydantic_core import to_jsonable_python
 
 from corruption_injector.errors import InputError, suggest
@@ -50,7 +48,7 @@ class CleanRun:
 
     def next_answer(self, topic: str, labels: ObjectMessage) -> AnswerRecord | None:
         """Return a detector's answer to a frame. Each call is one more pass through a bag that loops."""
-        place = topic, labels.header.stamp, labels_checksum(labels)
+        place = topic, labels.header.stamp, labels.checksum
         if not (answers := self._answers.get(place)):
             return None
         self._passes[place] += 1
@@ -63,15 +61,6 @@ class CleanRun:
         ours = {name: len(each.label_ranges) for name, each in faulted.items()}
         theirs = {name: each.labels for name, each in answer.classes.items()}
         return log_of([answer], self._min_score) if Counter(ours) == Counter(theirs) else None
-
-
-def labels_checksum(labels: ObjectMessage) -> str:
-    """Tells two recordings apart where a simulator gave them the same stamps."""
-    table = labels.sightings
-    numbers = (
-        table.image_boxes if labels.boxes is None else np.hstack([labels.boxes.centers, labels.boxes.sizes])
-    )
-    return f"{zlib.crc32(' '.join(table.classes).encode() + numbers.astype('<f8').tobytes()):08x}"
 
 
 def check_clean_run(path: Path, settings: MonitorSettings) -> None:

@@ -22,10 +22,14 @@ from .settings import MonitorSettings
 _FAULTED = f"{FAULTED_PREFIX}/"
 
 
+def ledger_names(sensor: str) -> set[str]:
+    """Return the names that the ledger may have for a sensor. A reader of /faulted/imu gets /imu's faults."""
+    return {sensor, sensor.removeprefix(FAULTED_PREFIX)} if sensor.startswith(_FAULTED) else {sensor}
+
+
 def named_sensors(settings: MonitorSettings) -> frozenset[str]:
-    """Return the ledger's names for --sensor. Whoever reads /faulted/imu gets the faults on /imu."""
-    relayed = (name.removeprefix(FAULTED_PREFIX) for name in settings.sensors if name.startswith(_FAULTED))
-    return frozenset((*settings.sensors, *relayed))
+    """Return the ledger's names for --sensor."""
+    return frozenset(name for sensor in settings.sensors for name in ledger_names(sensor))
 
 
 class Lineage:

@@ -14,7 +14,6 @@ from corruption_injector.errors import suggest
 from corruption_injector.geometry.tf_tree import NoTransformError
 from corruption_injector.messages.cdr import DecodeError
 from corruption_injector.messages.message import Message, Stream
-from corruption_injector.messages.topic_names import FAULTED_PREFIX
 from corruption_injector.rig.rig import Rig
 from corruption_injector.runtime.component import Component
 
@@ -23,9 +22,10 @@ from ..scoring.matching import Matches, Rules, Truth, match_frame
 from ..scoring.object_table import ObjectTable
 from ..scoring.precision_recall import MatchLog
 from . import protocols
-from .clean_run import CleanRun, labels_checksum
+from .clean_run import CleanRun
 from .decoding import Decoder
 from .frame_aligner import FrameAligner, LeftOutError
+from .lineage import ledger_names
 from .monitor_report import UNKNOWN, AnswerRecord, ClassRecord, DetectorReport, FrameRecord, Report, SyncReport
 from .object_message import ObjectMessage
 from .pairing import PairedFrame, Pairing
@@ -218,8 +218,7 @@ class Monitor(Component):
             *(
                 f"The ledger has no fault on '{name}'. {suggest(name, faulted)}"
                 for name in settings.sensors
-                if faulted and not faulted & {name, name.removeprefix(FAULTED_PREFIX)}
-                if not self.pairing.attribution.knows(name)
+                if faulted and not faulted & ledger_names(name) and not self.pairing.attribution.knows(name)
             ),
             *(
                 f"The protocol left out {counted(count, 'frames')}: {cause}."
@@ -263,7 +262,7 @@ def _record(
         stamp=frame.labels.header.stamp,
         scene=frame.scene,
         source_frame=meta.source_frame if meta else None,
-        labels_checksum=labels_checksum(frame.labels),
+        labels_checksum=frame.labels.checksum,
         faults={hit.fault: hit.severity for blame in frame.blames.values() for hit in blame.hits},
         detectors=detectors,
     )

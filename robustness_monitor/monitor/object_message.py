@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -58,6 +60,14 @@ class ObjectMessage:
     velocities: Floats  # (K, 3)
     meta: LabelMeta | None = None
     has_every_actor: bool = False  # a simulator's list, with those that no sensor can see
+
+    @cached_property
+    def checksum(self) -> str:
+        """Tells two recordings' labels apart where a simulator gave them the same stamps."""
+        table, boxes = self.sightings, self.boxes
+        numbers = table.image_boxes if boxes is None else np.hstack([boxes.centers, boxes.sizes])
+        return f"{zlib.crc32(' '.join(table.classes).encode() + numbers.astype('<f8').tobytes()):08x}"
+
     covariances: Floats | None = None  # (K, 3, 3) of the centres, if any is given
 
     @classmethod
