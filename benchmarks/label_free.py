@@ -13,9 +13,7 @@ from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.ledger import LEDGER_STREAM, Record
-from corruption_injector.engine.stack import apply_stateless
 from corruption_injector.faults.registry import all_faults
-from corruption_injector.forks import Forks
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.points import Points
@@ -37,7 +35,7 @@ Heard = tuple[int, str, str, bytes]  # time, topic, type and data
 
 
 def faulted(messages: list[Message], flag: str) -> list[Heard]:
-    injector = FileInjector(Engine(scenario_from_flags([flag])), Forks(apply_stateless), keep_going=True)
+    injector = FileInjector(Engine(scenario_from_flags([flag])), keep_going=True)
     outputs = list(injector.inject(messages))
     records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
     return [

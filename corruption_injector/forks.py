@@ -1,25 +1,23 @@
 """Copies of this process that share its work, where that takes the interpreter lock too often for threads.
 
 A fork starts at once, with all that is imported. Items and answers pass through shared memory, and this
-process is one of the workers, so no thread is needed on either side.
+process is one of the workers.
 """
 
 import mmap
 import multiprocessing
 import pickle
 import signal
-import sys
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from multiprocessing.connection import Connection
+from threading import Lock
 from typing import Any, Generic, TypeVar
 
-from .parallel import follow_parent, thread_count
-from .stop_signals import uninterrupted
+from .parallel import CAN_FORK, follow_parent, starting_processes, thread_count
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -47,16 +45,17 @@ class _Fork:
         self._slots, self._turn = slots, 0
         self.held: deque[Pending[Any, Any]] = deque()
         self.is_alive = True
+        self.is_taken = Lock()  # by a thread that waits for its answer
         self._pipe, theirs = multiprocessing.Pipe()
         resources.enter_context(self._pipe)
         process = multiprocessing.get_context("fork").Process(target=_serve, args=(work, slots, theirs))
-        with uninterrupted():
-            with theirs, warnings.catch_warnings():
-                # A progress bar's thread may be running, and the fork uses nothing of it.
-                warnings.filterwarnings("ignore", "This process .* is multi-threaded")
-                process.start()
+        with starting_processes(), theirs:
+            process.start()
             resources.callback(process.join)
             resources.callback(process.kill)
+
+    def take(self) -> bool:
+        return self.is_alive and self.is_taken.acquire(blocking=False)
 
     def offer(self, pending: Pending[Any, Any]) -> None:
         if _put(pending.item, self._slots[(self._turn + len(self.held)) % SLOTS]):
@@ -85,10 +84,25 @@ class _Fork:
 
 
 class Forks(Generic[Item, Answer]):
-    """The workers of one function. What a fork cannot take or answer, or dies on, is done in this process."""
+    """The workers of one function. What a fork cannot take or answer, or dies on, is done in this process.
+
+    A caller that can read ahead uses `submit` and `answer`, from one thread. Others use `run`, from any.
+    """
 
     def __init__(self, work: Callable[[Item], Answer], forks: list[_Fork] | None = None) -> None:
-        self._work, self._forks = work, forks or []
+        self._work, self._forks, self._is_busy = work, forks or [], Lock()
+
+    def run(self, item: Item) -> Answer:
+        """Do an item here, which costs no copy. While another is done here, the first idle fork takes it."""
+        if self._is_busy.acquire(blocking=False):
+            with _released(self._is_busy):
+                return self._work(item)
+        pending = Pending[Item, Answer](item)
+        if fork := next((each for each in self._forks if each.take()), None):
+            with _released(fork.is_taken):
+                fork.offer(pending)
+                fork.collect(wait=True)
+        return self.answer(pending)
 
     def submit(self, item: Item) -> Pending[Item, Answer]:
         """Give an item to the least busy fork. If all are full, do it now."""
@@ -110,9 +124,17 @@ class Forks(Generic[Item, Answer]):
 @contextmanager
 def forked(work: Callable[[Item], Answer], jobs: int | None) -> Iterator[Forks[Item, Answer]]:
     """`jobs` counts this process. Enter it before any thread starts that uses what `work` does."""
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    can_fork = CAN_FORK and not multiprocessing.current_process().daemon
     with ExitStack() as resources:
         yield Forks(work, [_Fork(work, resources) for _ in range(thread_count(jobs) - 1 if can_fork else 0)])
+
+
+@contextmanager
+def _released(lock: Lock) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _put(value: object, slot: mmap.mmap) -> bool:

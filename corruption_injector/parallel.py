@@ -3,7 +3,9 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
@@ -15,7 +17,6 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
-from importlib import import_module
 from typing import TypeVar
 
 from .errors import InputError
@@ -26,6 +27,7 @@ Answer = TypeVar("Answer")
 
 # Past this, reading and writing set the pace, and each thread's scratch memory only adds up.
 MAX_THREADS = 8
+CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 
 
 def core_count() -> int:
@@ -90,15 +92,17 @@ class Processes:
 
 
 @contextmanager
-def process_pool(jobs: int | None, module: str) -> Iterator[Processes]:
-    """One for each core by default. They import `module` at once, while the caller prepares their work."""
+def process_pool(jobs: int | None) -> Iterator[Processes]:
+    """One for each core by default. Enter it with the work's modules imported, and no user's code loaded."""
     if (count := jobs or core_count()) == 1:
         yield Processes()
         return
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_process, (module,))
+    pool = ProcessPoolExecutor(
+        count, multiprocessing.get_context("fork" if CAN_FORK else "spawn"), follow_parent
+    )
     try:
-        with uninterrupted():  # each task starts a process
+        with starting_processes():  # each task starts a process
             for _ in range(count):
                 pool.submit(int)
         yield Processes(count, pool)
@@ -108,9 +112,12 @@ def process_pool(jobs: int | None, module: str) -> Iterator[Processes]:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_process(module: str) -> None:
-    follow_parent()
-    import_module(module)
+@contextmanager
+def starting_processes() -> Iterator[None]:
+    with uninterrupted(), warnings.catch_warnings():
+        # A progress bar's thread may be running, and a fork uses nothing of it.
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+        yield
 
 
 def follow_parent() -> None:

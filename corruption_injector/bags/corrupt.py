@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ..engine.engine import Engine
-from ..engine.stack import apply_stateless
-from ..forks import forked
+from ..engine.workers import fault_workers
 from ..progress import Progress, no_progress
 from ..rig.rig_file import RigFile
 from ..runtime.injector import FileInjector
@@ -31,18 +30,18 @@ class CorruptOptions:
 def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: CorruptOptions) -> Engine:
     """Topics keep their names. Returns the engine, which knows what each fault did."""
     check_clean(bag)
-    engine = Engine(scenario, read_rig(bag, options.rig), release_time=SimDelays(bag).release_time)
-    check_targets(bag, scenario, engine.rig, keep_going=options.keep_going)
+    rig = read_rig(bag, options.rig)
+    scenario.inform(rig)
+    check_targets(bag, scenario, rig, keep_going=options.keep_going)
     named = [spec.exact_topic for spec in scenario.faults]
-    with forked(apply_stateless, options.jobs) as pool, create_faulted_bag(bag, target, named) as out:
+    with fault_workers(options.jobs) as workers, create_faulted_bag(bag, target, named) as out:
+        engine = Engine(scenario, rig, release_time=SimDelays(bag).release_time, workers=workers)
         out.keep_scenario(scenario.to_yaml())
         if options.keep_clean:
-            out.keep_clean(
-                [topic for topic in bag.topics if scenario.targets(topic.stream, engine.rig)], engine.rig
-            )
+            out.keep_clean([topic for topic in bag.topics if scenario.targets(topic.stream, rig)], rig)
         messages = options.progress(bag.messages(), bag.count())
         if scenario.faults:
-            injector = FileInjector(engine, pool, keep_going=options.keep_going, sim_time=sim_time_of(bag))
+            injector = FileInjector(engine, keep_going=options.keep_going, sim_time=sim_time_of(bag))
             out.write(injector.inject(out.reading(messages)))
         else:
             out.copy(messages)

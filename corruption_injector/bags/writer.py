@@ -29,6 +29,7 @@ from .reader import Bag
 from .sqlite_paths import URI_CHARACTERS, uri_safe
 from .storage.files import METADATA_FILE
 from .topic import Topic
+from .write_behind import written_behind
 
 # Humble cannot read version 9, and reads MCAP only with a plugin. Both it and Jazzy read this.
 METADATA_VERSION: Final = 8
@@ -162,6 +163,7 @@ def create_bag(target: Destination | Path, inputs: Sequence[Path] = ()) -> Itera
             staged as folder,
             uri_safe(folder.parent) as stage,
             Writer(stage / name, version=METADATA_VERSION, storage_plugin=plugin) as writer,
+            written_behind(stage / name / f"{name}.{'mcap' if target.is_mcap else 'db3'}"),
         ):
             if not target.is_mcap:
                 _tune(writer.storage)

@@ -7,6 +7,7 @@ import click
 
 from ..counting import counted
 from ..errors import InputError
+from ..long_lived import long_lived
 from ..parallel import process_pool
 from .options import Number, read_rig_file
 from .terminal import note, progress_bar, say, warn
@@ -31,16 +32,17 @@ def corrupt_suite(
         levels = sorted({Number(0, 5, min_open=True).convert(word, None, None) for word in severities})
     except click.BadParameter as error:
         raise InputError(f"--severity: {error.message}") from error
-    # The workers start first, and load the faults while this process does.
-    with process_pool(jobs, "corruption_injector.datasets.copies.suite") as processes:
+    with long_lived():
         from ..datasets.copies.opening import open_for_suite
         from ..datasets.copies.suite import SuiteRequest, write_suite
 
-        request = SuiteRequest(
-            suite, levels or SuiteRequest.severities, faults, seed or 0, read_rig_file(rig_path)
-        )
-        with open_for_suite(source, suite, split, scenes) as dataset, progress_bar("Corrupting") as progress:
-            written = write_suite(dataset, out, request, processes, note, progress)
+    request = SuiteRequest(suite, levels or SuiteRequest.severities, faults, seed or 0, read_rig_file(rig_path))
+    with (
+        process_pool(jobs) as processes,
+        open_for_suite(source, suite, split, scenes) as dataset,
+        progress_bar("Corrupting") as progress,
+    ):
+        written = write_suite(dataset, out, request, processes, note, progress)
     say(f"Wrote {counted(len(written), 'copies')} in {out}." if written else f"{out} has every copy already.")
     for text in dataset.notes:
         warn(text)

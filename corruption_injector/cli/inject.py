@@ -13,7 +13,7 @@ from ..long_lived import long_lived
 from ..ownership import check_output_file
 from ..writable import state_folder
 from .nodes import NodeCommand, has_parameter, live_node, node_options, ros_arguments
-from .options import PATH, force_option, read_rig_file, read_scenario, rig_option, scenario_options
+from .options import PATH, force_option, jobs_option, read_rig_file, read_scenario, rig_option, scenario_options
 from .terminal import note, print_tally, warn
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ MAX_DOMAIN_ID = 232
     help="A node (or glob) that may subscribe to clean topics without a warning.",
 )
 @click.option("--exclusive", is_flag=True, help="Stop if another node publishes on an output other than tf.")
+@jobs_option
 def inject(
     scenario_path: Path | None,
     fault_flags: tuple[str, ...],
@@ -71,6 +72,7 @@ def inject(
     qos_flags: tuple[str, ...],
     observers: tuple[str, ...],
     exclusive: bool,
+    jobs: int | None,
 ) -> None:
     """Relay live topics with faults in them, until Ctrl-C.
 
@@ -82,6 +84,7 @@ def inject(
     """
     with long_lived():
         from ..engine.ledger import LedgerFile, is_ledger
+        from ..engine.workers import fault_workers
         from ..faults.compiler import Compiler
         from ..rig.rig import Rig
         from ..ros.injector.scenario_check import check_scenario_fits
@@ -110,8 +113,12 @@ def inject(
     with (
         ledger,
         Compiler([spec.type for spec in scenario.faults]) as jit,
+        # After the kernels are loaded, and before DDS starts its threads. No fork survives a running compiler.
+        fault_workers(1 if jit.pending else jobs) as workers,
         _sensor_context(sensor_domain) as sensors,
-        live_node(lambda own: InjectorNode(own, scenario, rig, plan, ledger, checks, jit, sensors)) as node,
+        live_node(
+            lambda own: InjectorNode(own, scenario, rig, workers, plan, ledger, checks, jit, sensors)
+        ) as node,
     ):
         try:
             if node.engine.compiling:

@@ -87,7 +87,7 @@ output_options = options(
     force_option,
 )
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Threads to use (default: the cores, up to 8)."
+    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Cores to use (default: all, up to 8)."
 )
 msg_path_option = click.option(
     "--msg-path",

@@ -14,10 +14,9 @@ from typing import NamedTuple
 from ..bags.corrupt import CorruptOptions
 from ..engine.engine import Engine
 from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile, is_ledger
-from ..engine.stack import apply_stateless
 from ..engine.tally import Tally
+from ..engine.workers import fault_workers
 from ..errors import InputError, suggest
-from ..forks import forked
 from ..messages import types
 from ..messages.message import Message, Stream
 from ..ownership import check_output_folder, output_folder
@@ -74,18 +73,18 @@ def corrupt_folder(
     written: set[Path] = set()
     unfit: set[Path] = set()
     with (
-        forked(apply_stateless, options.jobs) as pool,
+        fault_workers(options.jobs) as workers,
         output_folder(target, "folder", force=force, proof=proof) as out,
     ):
         with LedgerFile(out / LEDGER_FILE) as ledger:
             ledger.open()
             for part in dataset.runs:
-                engine = Engine(scenario, Rig(options.rig), sequence)
+                engine = Engine(scenario, Rig(options.rig), sequence, workers=workers)
                 engine.rig.stated.check_topics([stream.topic for stream in part.streams])
                 engine.rig.announce(part.streams)
                 for spec in scenario.faults:
                     _check_fits(spec, part, dataset, engine.rig)
-                injector = FileInjector(engine, pool, keep_going=options.keep_going, only=part.streams)
+                injector = FileInjector(engine, keep_going=options.keep_going, only=part.streams)
                 changed = _changed_files(injector, part, ledger)
                 for files in ordered_map(lambda change: change(), changed, options.jobs):
                     for path, data in files.items():

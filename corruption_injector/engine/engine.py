@@ -9,6 +9,7 @@ from threading import RLock
 
 from ..durations import SECOND
 from ..faults.params import KERNEL_CONTENTS
+from ..forks import Pending
 from ..messages.message import Message, Stream
 from ..rig.rig import Rig
 from ..scenario.model import FaultSpec, Scenario
@@ -25,6 +26,7 @@ from .steady import SteadyFault
 from .tally import Tally
 from .waiting_room import WaitingRoom
 from .watermark import Watermark, Watermarker
+from .workers import NO_WORKERS, Workers
 
 
 @dataclass
@@ -42,7 +44,8 @@ class Engine:
     It calls nothing back: a driver takes each step.
 
     The steps are `advance`, `observe`, `admit`, `ready_jobs`, `apply`, `settle` and `take_records`. The last
-    three may run on a worker thread for each topic. All else belongs to the driver's own thread.
+    three may run on a thread for each topic. All else belongs to the driver's own thread. With `workers`,
+    slow jobs are applied in several processes at once.
     """
 
     def __init__(
@@ -51,9 +54,10 @@ class Engine:
         rig: Rig | None = None,
         first_sequence: int = 0,
         release_time: Callable[[int, int], int | None] = operator.add,
+        workers: Workers = NO_WORKERS,
     ) -> None:
         """`release_time` gives a delay's end from its start and length, or None if the clock jumps back."""
-        self._release_time = release_time
+        self._release_time, self._workers = release_time, workers
         self.rig = rig or Rig()
         self.tally = Tally()
         self.timeline = Timeline()
@@ -145,13 +149,21 @@ class Engine:
         """Return the jobs that can be applied, in each topic's own order."""
         return self._waiting.take_ready(math.inf if give_up else self.timeline.elapsed)
 
-    def apply(self, job: Job) -> StackResult:
+    def begin(self, job: Job) -> Pending[Job, StackResult] | None:
+        """For a driver that reads ahead: hand a slow job to the workers now, and pass this on to `apply`."""
+        return self._workers.submit(job) if job.is_worth_sharing else None
+
+    def apply(self, job: Job, begun: Pending[Job, StackResult] | None = None) -> StackResult:
         """Run the job's faults. This is the slow step, and it leaves the ledger alone."""
+        if begun:
+            return self._workers.answer(begun)
         if not job.steps:
             return StackResult(job.message, [])
         # A fault that was cleared while the message queued no longer applies.
         steps = tuple(step for step in job.steps if self._planner.is_set(step.spec.id))
         job = job if len(steps) == len(job.steps) else replace(job, steps=steps)
+        if job.is_worth_sharing:
+            return self._workers.run(job)
         return self._channels[job.message.stream].stack.apply(job)
 
     def settle(self, job: Job, result: StackResult) -> list[Message]:

@@ -85,11 +85,6 @@ class FaultStack:
         return self._memories[step.spec.id][1]
 
 
-def apply_stateless(job: Job) -> StackResult:
-    """Run a job whose faults keep no state, which any process may do in any order."""
-    return FaultStack().apply(job)
-
-
 _OUTCOMES: dict[Fate | None, Outcome] = {
     None: "applied",
     Fate.DOUBLED: "applied",

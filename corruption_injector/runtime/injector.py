@@ -9,7 +9,7 @@ from ..engine.ledger import Record
 from ..engine.planning import Job
 from ..engine.stack import StackResult
 from ..errors import InputError, LocatedError
-from ..forks import Forks, Pending
+from ..forks import Pending
 from ..messages.message import Message, Stream
 from .component import Component
 
@@ -50,7 +50,6 @@ class FileInjector:
     def __init__(
         self,
         engine: Engine,
-        pool: Forks[Job, StackResult],
         *,
         keep_going: bool,
         only: Collection[Stream] | None = None,
@@ -61,7 +60,7 @@ class FileInjector:
         Schedules follow `sim_time`, a function of the log time that messages keep.
         """
         self._sim_time = sim_time
-        self.engine, self._pool, self._keep_going, self._only = engine, pool, keep_going, only
+        self.engine, self._keep_going, self._only = engine, keep_going, only
         self._window: deque[tuple[Job, Pending[Job, StackResult] | None]] = deque()
         self._bytes = 0
 
@@ -92,7 +91,7 @@ class FileInjector:
 
     def _start(self, jobs: list[Job]) -> None:
         for job in jobs:
-            self._window.append((job, self._pool.submit(job) if job.is_worth_sharing else None))
+            self._window.append((job, self.engine.begin(job)))
             self._bytes += len(job.message.data)
 
     @property
@@ -107,7 +106,7 @@ class FileInjector:
     def _settle_first(self) -> list[Message]:
         job, work = self._window.popleft()
         self._bytes -= len(job.message.data)
-        faulted = self.engine.settle(job, self._pool.answer(work) if work else self.engine.apply(job))
+        faulted = self.engine.settle(job, self.engine.apply(job, work))
         if not (records := self.engine.take_records()):
             return faulted
         self.engine.offer_short_way(job, records[0])

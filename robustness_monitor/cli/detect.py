@@ -116,7 +116,7 @@ def _detect_copies(
 
     detection = copy_results.CopyDetection(name, topics, read_rig_file(rig_path))
     # One process by default, as each loads the model.
-    with process_pool(jobs or 1, copy_results.__name__) as processes, progress_bar("Detecting") as progress:
+    with process_pool(jobs or 1) as processes, progress_bar("Detecting") as progress:
         copies, spared = copy_results.detect_copies(source, out, detection, processes, progress, force=force)
     say(f"Wrote {out}, with results for {counted(len(copies), 'copies')}.")
     if spared:

@@ -7,9 +7,7 @@ from own_types import IMU, imu_bytes
 from samples import MS, SECOND, TEXT, TF, text_bytes, tf_bytes
 
 from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.stack import apply_stateless
 from corruption_injector.engine.steady import SteadyFault
-from corruption_injector.forks import Forks
 from corruption_injector.messages.message import Message
 from corruption_injector.runtime.injector import FileInjector
 from corruption_injector.scenario.model import Scenario
@@ -61,7 +59,7 @@ def some_fault(rng, number):
 
 def result_of(faults, messages, seed):
     engine = Engine(Scenario(faults=faults, seed=seed))
-    published = list(FileInjector(engine, Forks(apply_stateless), keep_going=True).inject(messages))
+    published = list(FileInjector(engine, keep_going=True).inject(messages))
     return published, engine.fault_progress(), dict(engine.tally.by_fault), engine.next_sequence
 
 

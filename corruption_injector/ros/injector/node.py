@@ -14,6 +14,7 @@ from std_srvs.srv import Trigger
 from ...durations import SECOND
 from ...engine.engine import Engine
 from ...engine.ledger import LedgerFile
+from ...engine.workers import Workers
 from ...errors import InputError
 from ...faults.compiler import Compiler
 from ...rig.rig import Rig
@@ -58,6 +59,7 @@ class InjectorNode(PolledNode):
         context: Context,
         scenario: Scenario,
         rig: Rig,
+        workers: Workers,
         plan: RelayPlan,
         ledger: LedgerFile,
         checks: Checks,
@@ -75,7 +77,7 @@ class InjectorNode(PolledNode):
         scenario = declare_scenario(self, scenario)
         check_scenario_fits(scenario, plan)
 
-        self.engine = Engine(scenario, rig)
+        self.engine = Engine(scenario, rig, workers=workers)
         self._compiler, self.engine.compiling = compiler, compiler.pending
         self._ledger, self._checks, self._incidents = ledger, checks, Incidents()
         self._path = MessagePath(
