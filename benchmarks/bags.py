@@ -63,12 +63,12 @@ with long_lived():
 names = dict.fromkeys(("id", "type", "key", "episode_key"), "")
 entry = ledger.FaultEntry(episode=0, severity=3, params={}, outcome="applied", **names)
 times = dict.fromkeys(("input_stamp", "output_stamp", "received", "released"), 0)
-form = steady._form_of(ledger.Record(topic="/imu", repeat=0, outcome="applied", faults=[entry], **times))
-key_of, applied = keys_by_message(0, "delay", "/imu"), b'"applied"'
+record = ledger.Record(topic="/imu", repeat=0, outcome="applied", faults=[entry], **times)
+form, key_of = steady.form_of(record, "applied"), keys_by_message(0, "delay", "/imu")
 def line(number, each):
     stamp, key = each.stamp, key_of(each.stamp, 0).encode()
-    own = number, stamp, b"%d" % stamp, 0, each.time, b"%d" % each.time, applied, each.fingerprint.encode()
-    return form % (*own, b"%r" % (number / 400), key, applied, b"false", b"{}")
+    own = number, stamp, stamp, 0, each.time, each.time, each.fingerprint.encode()
+    return form % (*own, b"%r" % (number / 400), key, b"{}")
 with reader.open_bag(Path(sys.argv[1])) as bag, writer.create_bag(Path(sys.argv[2])) as out:
     messages = enumerate(bag.messages())
     with open(out.folder / ledger.LEDGER_FILE, "wb") as file:

@@ -12,7 +12,7 @@ from corruption_injector.datasets.convert import messages_of
 from corruption_injector.datasets.kitti.layouts import open_kitti
 from corruption_injector.datasets.standard_rig import LIDAR_TOPIC
 from corruption_injector.engine.engine import Engine
-from corruption_injector.engine.ledger import LEDGER_STREAM, Record
+from corruption_injector.engine.ledger import Record
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
@@ -37,12 +37,13 @@ Heard = tuple[int, str, str, bytes]  # time, topic, type and data
 def faulted(messages: list[Message], flag: str) -> list[Heard]:
     injector = FileInjector(Engine(scenario_from_flags([flag])), keep_going=True)
     outputs = list(injector.inject(messages))
-    records = [Record.decode(each.data) for each in outputs if each.stream is LEDGER_STREAM]
+    records = [Record.from_json(line.decode()) for _, line, _ in outputs if line]
     return [
         *((record.received, LEDGER_TOPIC, types.STRING, record.encode()) for record in records),
         *(
             (scan.time, DETECTIONS_TOPIC, types.DETECTIONS_3D, detect_scan(scan, PLAIN_SENSOR).encode())
-            for scan in outputs
+            for _, _, sent in outputs
+            for scan in sent
             if scan.topic == LIDAR_TOPIC
         ),
     ]

@@ -41,7 +41,9 @@ def corrupt_bag(bag: Bag, target: Destination, scenario: Scenario, options: Corr
             out.keep_clean([topic for topic in bag.topics if scenario.targets(topic.stream, rig)], rig)
         messages = options.progress(bag.messages(), bag.count())
         if scenario.faults:
-            injector = FileInjector(engine, keep_going=options.keep_going, sim_time=sim_time_of(bag))
+            injector = FileInjector(
+                engine, keep_going=options.keep_going, bypassing=out.kept_clean, sim_time=sim_time_of(bag)
+            )
             out.write(injector.inject(out.reading(messages)))
         else:
             out.copy(messages)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..engine.ledger import LEDGER_FILE, LedgerFile
+from ..engine.ledger import LEDGER_FILE, LedgerFile, Output
 from ..errors import InputError
 from ..messages.codecs import content_of
 from ..messages.message import Message, Stream
@@ -26,7 +26,7 @@ class FaultedBag:
         """`set_aside` is written only under /clean."""
         self.keep_scenario, self.copy = out.keep_scenario, out.write_all
         self._clean, self._out, self._packer = clean, out, LedgerPacker(ledger)
-        self._copies: dict[Stream, Topic] = {}
+        self._copies: dict[Stream, Stream] = {}
         self._seal = Seal()
         self._seal.note_earlier(clean.topics)
         ledger.open()
@@ -44,20 +44,29 @@ class FaultedBag:
         for topic in (*topics, *filter(None, infos)):
             self._copy_as_clean(topic, "Leave out --keep-clean.")
 
-    def reading(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """Passes the clean messages on, keeping those that were asked for."""
-        # Health and scores of the clean data would be plotted as if the faults had done no harm.
-        outdated = {topic.stream for topic in self._clean.topics if is_number_topic(topic.stream)}
-        for message in messages:
-            if self._copies and (copy := self._copies.get(message.stream)):
-                self._out.add(copy)
-                self._out.write(Message(copy.stream, message.time, message.data))
-                if message.stream == self._set_aside:
-                    continue
-            yield as_unknown(message) if outdated and message.stream in outdated else message
+    @property
+    def kept_clean(self) -> set[Stream]:
+        """The streams under /clean. Their messages are to be written as they come from `reading`."""
+        return {*self._copies.values()}
 
-    def write(self, messages: Iterable[Message]) -> None:
-        self._out.write_all(self._packer.packed(messages))
+    def reading(self, messages: Iterable[Message]) -> Iterable[Message]:
+        """Passes the clean messages on, each after its copy if it is to have one."""
+        if self._copies:
+            messages = self._copying(messages)
+        # Health and scores of the clean data would be plotted as if the faults had done no harm.
+        if outdated := {topic.stream for topic in self._clean.topics if is_number_topic(topic.stream)}:
+            messages = (as_unknown(each) if each.stream in outdated else each for each in messages)
+        return messages
+
+    def _copying(self, messages: Iterable[Message]) -> Iterator[Message]:
+        for message in messages:
+            if copy := self._copies.get(message.stream):
+                yield Message(copy, message.time, message.data)
+            if message.stream != self._set_aside:
+                yield message
+
+    def write(self, outputs: Iterable[Output]) -> None:
+        self._out.write_all(self._packer.packed(outputs))
 
     def seal(self) -> None:
         self._out.write_all(self._packer.flush())
@@ -69,7 +78,9 @@ class FaultedBag:
         name = CLEAN_PREFIX + topic.name
         if self._clean.get(name):
             raise InputError(f"'{self._clean.path}' already has {name}. {advice}")
-        self._copies[topic.stream] = replace(topic, stream=replace(topic.stream, topic=name), recorded_name="")
+        self._copies[topic.stream] = copy = replace(topic.stream, topic=name)
+        if self._clean.count([topic]):
+            self._out.add(replace(topic, stream=copy, recorded_name=""))
 
 
 @contextmanager

@@ -1,18 +1,16 @@
 """A bag's ledger in packs, wherever one message for each record would outweigh the recording."""
 
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
 
-from ..engine.ledger import LEDGER_STREAM, LedgerFile
+from ..engine.ledger import LEDGER_STREAM, LedgerFile, Output
 from ..engine.ledger_pack import MAX_BYTES, PACK_LEAD, PACK_SPAN, Pack
-from ..messages.cdr import STRING_START, encode_string
+from ..messages.cdr import encode_string
 from ..messages.message import Message
 
 # A span's records are packed if those of the span before were this many, and added this share to the bag.
 FEWEST_RECORDS, LEAST_SHARE = 50, 0.1
 _PACK_RECORDS = 100  # more would hardly compress better
 _HELD_BYTES, _LARGEST_PACKED = 32 << 20, MAX_BYTES // _PACK_RECORDS
-_TIME = attrgetter("time")
 
 
 class LedgerPacker:
@@ -27,59 +25,61 @@ class LedgerPacker:
         self.has_latched = False
         self._file = file
         self._is_packing = False
-        self._pending: list[Message] = []
-        self._held: list[Message] = []  # other messages, until the pending records are written
+        self._lines: list[bytes] = []  # the records that wait for their pack
+        self._times: list[int] = []
+        self._held: list[Message] = []  # the messages that wait for those records
         self._count = self._bytes = self._other_bytes = self._first = self._last = 0  # of the span
 
-    def packed(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """Take messages, and records as `Record.as_message` gives them. Yield what to write to the bag."""
-        for message in messages:
-            stream, time, data = message
-            if stream is not LEDGER_STREAM:
-                self._other_bytes += len(data)
-                if not self._pending:
-                    yield message
-                    continue
-                self._held.append(message)
-                if self._other_bytes > _HELD_BYTES:
+    def packed(self, outputs: Iterable[Output]) -> Iterator[Message]:
+        """Yield what to write to the bag."""
+        lines = self._lines
+        for time, line, messages in outputs:
+            if line:
+                if not self._last - PACK_SPAN < time < self._first + PACK_SPAN:
                     yield from self.flush()
+                    self._begin_span(time)
+                if time > self._last:
+                    self._last = time
+                elif time < self._first:
+                    self._first = time
+                self._count += 1
+                self._bytes += (size := len(line))
+                is_packed = self._is_packing and size < _LARGEST_PACKED and time >= PACK_LEAD
+                if not is_packed or len(lines) == _PACK_RECORDS:
+                    yield from self.flush()
+                if is_packed:
+                    lines.append(line)
+                    self._times.append(time)
+                else:
+                    yield self._stored(time, line.decode(), [time], line)
+            for message in messages:
+                self._other_bytes += len(message.data)
+            if not lines:
+                yield from messages
                 continue
-            if not self._last - PACK_SPAN < time < self._first + PACK_SPAN:
+            self._held += messages
+            if self._other_bytes > _HELD_BYTES:
                 yield from self.flush()
-                self._begin_span(time)
-            if time > self._last:
-                self._last = time
-            elif time < self._first:
-                self._first = time
-            self._count += 1
-            self._bytes += len(data)
-            if not self._is_packing or len(data) >= _LARGEST_PACKED or time < PACK_LEAD:
-                yield from self.flush()
-                self._note([message], data)
-                self._file.append_message(message)
-                yield message
-                continue
-            if len(self._pending) == _PACK_RECORDS:
-                yield from self.flush()
-            self._pending.append(message)
 
     def flush(self) -> list[Message]:
         """Close the pack of the records that wait, if any do. Returns it, and the messages held for it."""
-        records, held, self._pending, self._held = self._pending, self._held, [], []
-        if not records:
+        if not self._lines:
             return []
-        lines = [each.data[STRING_START:-1] for each in records]
-        self._note(records, b"".join(lines))
-        text = Pack.of(lines).model_dump_json()
-        self._file.lines.write(text, len(records))
-        return [Message(LEDGER_STREAM, min(map(_TIME, records)) - PACK_LEAD, encode_string(text)), *held]
+        text, times = Pack.of(self._lines).model_dump_json(), self._times
+        written = [self._stored(min(times) - PACK_LEAD, text, times, b"".join(self._lines)), *self._held]
+        self._lines.clear()
+        self._times, self._held = [], []
+        return written
 
     def _begin_span(self, time: int) -> None:
         self._is_packing = self._count >= FEWEST_RECORDS and self._bytes > LEAST_SHARE * self._other_bytes
         self._count = self._bytes = self._other_bytes = 0
         self._first = self._last = time
 
-    def _note(self, records: list[Message], text: bytes) -> None:
-        self.records += len(records)
-        self.end = max(self.end, *map(_TIME, records))
-        self.has_latched |= b'"latched":true' in text
+    def _stored(self, time: int, text: str, received: list[int], records: bytes) -> Message:
+        """Write a record or a pack to the file, and return it as a message."""
+        self.records += len(received)
+        self.end = max(self.end, *received)
+        self.has_latched |= b'"latched":true' in records
+        self._file.lines.write(text, len(received))
+        return Message(LEDGER_STREAM, time, encode_string(text))

@@ -74,7 +74,7 @@ class Bag:
         ]
         with _reading(self.path):
             for time, channel, data in pieces[0][1]() if len(pieces) == 1 else in_time_order(pieces):
-                if convert := self._converters.get(channel):
+                if self._converters and (convert := self._converters.get(channel)):
                     with Message(owners[channel], time, data).naming_errors():
                         data = convert(data)
                 elif data.startswith(ZSTD_MAGIC):  # no CDR message starts so, and metadata may be missing

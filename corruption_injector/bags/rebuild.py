@@ -75,20 +75,27 @@ def _rebuild(
             offset = rebuilt.passes * (bag.end - bag.start + LOOP_GAP)
             moved = (message.at(message.time + offset) for message in bag.messages())
             clean = out.reading(options.progress(moved, bag.count()))
-            for messages, record, difference in _play(clean, matcher, lap, replay, offset, delays):
+            for messages, record, difference in _play(
+                clean, out.kept_clean, matcher, lap, replay, offset, delays
+            ):
                 if difference:
                     differ(difference)
                 if record:
                     record.sequence = next(numbers)
                     rebuilt.tally.add(record)
-                    out.write([record.as_message()])
-                out.write(messages)
+                out.write([record.ahead_of(messages) if record else (0, b"", messages)])
             rebuilt.passes += 1
     return rebuilt
 
 
 def _play(
-    messages: Iterable[Message], matcher: Matcher, lap: int, replay: Replay, offset: int, delays: SimDelays
+    messages: Iterable[Message],
+    kept_clean: set[Stream],
+    matcher: Matcher,
+    lap: int,
+    replay: Replay,
+    offset: int,
+    delays: SimDelays,
 ) -> Iterator[Redone]:
     resends = matcher.resends(lap)
     resend = next(resends, None)
@@ -101,6 +108,9 @@ def _play(
             resend = next(resends, None)
 
     for message in messages:
+        if message.stream in kept_clean:
+            yield Redone([message])
+            continue
         yield from resend_before(message.time)
         record = matcher.record_of(lap, message.stream, places[message.stream])
         places[message.stream] += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 LINE_PERIOD = 10.0
+BAR_PERIOD = 0.05
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -49,21 +50,23 @@ def progress_bar(description: str) -> Iterator[Progress]:
 
         def track(items: Iterable[Item], total: int) -> Iterator[Item]:
             bar.reset(task, total=total)
-            for item in items:
-                yield item
-                bar.advance(task)
+            return _reporting(items, BAR_PERIOD, lambda done: bar.update(task, completed=done))
 
         yield track
 
 
 def _progress_lines(description: str, items: Iterable[Item], total: int) -> Iterator[Item]:
     """For a log, where a bar cannot be drawn."""
-    said = time.monotonic()
-    for done, item in enumerate(items):
-        if time.monotonic() - said > LINE_PERIOD:
-            said = time.monotonic()
-            note(f"{description}: {done} of {total}")
+    return _reporting(items, LINE_PERIOD, lambda done: note(f"{description}: {done} of {total}"))
+
+
+def _reporting(items: Iterable[Item], period: float, report: Callable[[int], None]) -> Iterator[Item]:
+    due = time.monotonic() + period
+    for done, item in enumerate(items, 1):
         yield item
+        if time.monotonic() > due:
+            report(done)
+            due = time.monotonic() + period
 
 
 @contextmanager

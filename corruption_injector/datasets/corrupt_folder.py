@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..bags.corrupt import CorruptOptions
 from ..engine.engine import Engine
-from ..engine.ledger import LEDGER_FILE, LEDGER_STREAM, LedgerFile, is_ledger
+from ..engine.ledger import LEDGER_FILE, LedgerFile, is_ledger
 from ..engine.tally import Tally
 from ..engine.workers import fault_workers
 from ..errors import InputError, suggest
@@ -150,10 +150,10 @@ def _changed_files(
                 waiting[item.message.stream].append(item)
             yield item.message
 
-    for faulted in injector.inject(messages()):
-        if faulted.stream is LEDGER_STREAM:
-            ledger.append_message(faulted)
-        elif faulted.stream in waiting:
+    for _, line, sent in injector.inject(messages()):
+        if line:
+            ledger.lines.write(line.decode())
+        for faulted in (each for each in sent if each.stream in waiting):
             message, write = waiting[faulted.stream].popleft()
             if write and faulted.data != message.data:
                 yield partial(write, faulted.data)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator, Iterable
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
@@ -16,7 +16,7 @@ from ..scenario.model import FaultSpec, Scenario
 from ..timeline import Timeline
 from .delay_queue import DelayQueue, Waiting
 from .fault_progress import FaultProgress
-from .ledger import Outcome, Record, SensorUsed
+from .ledger import Outcome, Output, Record, SensorUsed
 from .odometers import Odometers
 from .onset import Onsets
 from .planning import Job, PlannedFault, Planner
@@ -92,8 +92,8 @@ class Engine:
 
         `passed` is the schedule time since the last reading, where schedules follow another clock than `now`.
         """
-        with self._lock:
-            if self.timeline.advance(now, passed):
+        if self.timeline.advance(now, passed):
+            with self._lock:
                 # A simulator may reset before its first data, and schedules then count from the reset.
                 if all(stream.is_static_tf for stream in self._channels):
                     self.timeline.elapsed = self.timeline.jumps = 0
@@ -229,23 +229,29 @@ class Engine:
             memory, tallies = channel.stack.memory(job.steps[0], job.clock_jumps), (self.tally, self._since_set)
             channel.steady = SteadyFault(job, record, self.scenario.seed, memory, tallies, self._release_time)
 
-    def take_short_way(self, message: Message) -> list[Message] | None:
-        """Do every step from `observe` on at once, and return the record and what to send, delayed or not.
+    def take_short_way(self, messages: Iterable[Message]) -> Generator[Output, None, Message | None]:
+        """Do every step from `observe` on at once, until a message needs the steps. Return that one.
 
-        None: the message needs the steps. It is for a driver that has no job in hand.
+        It is for a driver that has no job in hand, and that advances the clock as each message is taken.
         """
-        channel, timeline = self._channels.get(message.stream), self.timeline
-        if not (channel and (steady := channel.steady)) or (stamp := message.stamp) is None:
-            return None
-        if timeline.jumps or timeline.clock != message.time or self._waiting.holds(message.stream):
-            return None
-        repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
-        if not (published := steady.apply(message, stamp, repeat, timeline.elapsed, self.next_sequence)):
-            return None
-        if self._planner.reads_content:
-            self.observe(message)
-        channel.repeat, channel.last_stamp, self.next_sequence = repeat, stamp, self.next_sequence + 1
-        return published
+        timeline, is_empty, stream = self.timeline, self._waiting.is_empty, None
+        for message in messages:
+            if message.stream is not stream:
+                channel = self._channels.get(stream := message.stream)
+            if not (channel and channel.steady and is_empty()) or timeline.jumps:
+                return message
+            if (stamp := message.stamp) is None:
+                return message
+            repeat = channel.repeat + 1 if stamp == channel.last_stamp else 0
+            output = channel.steady.apply(message, stamp, repeat, timeline.elapsed, self.next_sequence)
+            if output is None:
+                return message
+            if self._planner.reads_content:
+                self.observe(message)
+            channel.repeat, channel.last_stamp = repeat, stamp
+            self.next_sequence += 1
+            yield output
+        return None
 
     def watermark(self) -> Watermark:
         """Return how far the ledger is complete. Take one before any message, and then keep on."""

@@ -1,6 +1,6 @@
 """The record of what was injected, and when."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
@@ -147,6 +147,14 @@ class Record(VersionedJson):
 
     def as_message(self) -> Message:
         return Message(LEDGER_STREAM, self.received, self.encode())
+
+    def ahead_of(self, messages: Sequence[Message]) -> "Output":
+        return self.received, self.model_dump_json().encode(), messages
+
+
+# What a file gets for one message: when that was received, its record's JSON (empty if it has none), and the
+# messages to write. A fast topic has one for each message, and a class would take five times as long to make.
+Output = tuple[int, bytes, Sequence[Message]]
 
 
 class LedgerFile:

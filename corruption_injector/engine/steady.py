@@ -9,10 +9,9 @@ from pydantic_core import to_json
 from ..durations import SECOND, to_nanoseconds
 from ..faults.context import Context, Fate, draw_key, keys_by_message, unit_draw
 from ..faults.first_draw import first_draw
-from ..messages.cdr import string_from_utf8
 from ..messages.codecs import content_of
-from ..messages.message import Message, new_message
-from .ledger import LEDGER_STREAM, Record
+from ..messages.message import Message
+from .ledger import Output, Record
 from .planning import Job
 from .tally import Tally
 
@@ -20,21 +19,20 @@ from .tally import Tally
 _OWN_FIELDS = {
     "sequence": "%d",
     "input_stamp": "%d",
-    "output_stamp": "%s",
+    "output_stamp": "%d",
     "repeat": "%d",
     "received": "%d",
-    "released": "%s",
-    "outcome": "%s",
+    "released": "%d",
     "fingerprint": '"%s"',
 }
-_OWN_ENTRY_FIELDS = {"age": "%s", "key": '"%s"', "outcome": "%s", "spared": "%s", "draw": "%s"}
+_OWN_ENTRY_FIELDS = {"age": "%s", "key": '"%s"', "draw": "%s"}
 _GAP = "\0gap\0"
-# By fate: the name in the tally, the outcome and `spared` in the ledger, and how many messages go on.
-_APPLIED = "applied", b'"applied"', b"false", 1
+# By the fault's answer: the name in the tally, the outcome in the ledger, and how many messages go on.
+_APPLIED = "applied", "applied", 1
 _ENDINGS = {
-    Fate.DOUBLED: ("applied", b'"applied"', b"false", 2),
-    Fate.LOST: ("dropped", b'"dropped"', b"false", 0),
-    Fate.SPARED: ("spared", b'"skipped"', b"true", 1),
+    Fate.DOUBLED: ("applied", "applied", 2),
+    Fate.LOST: ("dropped", "dropped", 0),
+    Fate.SPARED: ("spared", "skipped", 1),
 }
 
 
@@ -72,7 +70,8 @@ class SteadyFault:
         self._began = step.origin + to_nanoseconds(spec.start) + step.episode * to_nanoseconds(spec.every or 0)
         lengths = (to_nanoseconds(each) for each in (spec.duration, spec.every) if each)
         self._length = min(lengths, default=math.inf)
-        self._probability, self._form = spec.probability, _form_of(record)
+        self._probability, self._record = spec.probability, record
+        self._forms: dict[str, bytes] = {}
 
     @staticmethod
     def suits(job: Job, record: Record) -> bool:
@@ -85,73 +84,62 @@ class SteadyFault:
         is_constant = step.content is Message and step.params.is_built_in() and step.age >= step.spec.ramp
         return is_plain and has_hit and is_constant
 
-    def apply(
-        self, message: Message, stamp: int, repeat: int, elapsed: int, sequence: int
-    ) -> list[Message] | None:
+    def apply(self, message: Message, stamp: int, repeat: int, elapsed: int, sequence: int) -> Output | None:
         """Count a message, and return its record and what to send. None: it must take the long way."""
-        if (memory := self._context.state) is None:
-            return self._apply(message, stamp, repeat, elapsed, sequence)
-        before = memory.copy()
-        if (published := self._apply(message, stamp, repeat, elapsed, sequence)) is None:
-            memory.clear()
-            memory.update(before)
-        return published
-
-    def _apply(
-        self, message: Message, stamp: int, repeat: int, elapsed: int, sequence: int
-    ) -> list[Message] | None:
         if (age := elapsed - self._began) >= self._length:
             return None
         context, key, received = self._context, self._key_of(stamp, repeat), message.time
         if self._probability < 1 and unit_draw(draw_key(key, "hit")) >= self._probability:
             return None
         context.key, context.age, context.draw = key, age / SECOND, {}
+        memory = context.state.copy() if context.state else None
         try:
             answer = self._handler(message, self._params, context)
         except Exception:  # the long way meets it again, and records it
-            return None
+            return self._take_back(memory)
+        faulted, sent = message, stamp
         if type(answer) is Message and answer is not message:
-            faulted, (counted, outcome, spared, copies) = answer, _APPLIED
+            counted, outcome, copies = _APPLIED
+            _, release, data = answer
+            new_stamp = stamp if data is message.data else answer.stamp
+            due = release if release == received else self._release_time(received, release - received)
+            if due is None or new_stamp is None:
+                return self._take_back(memory)
+            faulted, sent = answer if due == release else answer.at(due), new_stamp
         elif type(answer) is Fate and (ending := _ENDINGS.get(answer)):
-            faulted, (counted, outcome, spared, copies) = message, ending
+            (counted, outcome, copies), due = ending, received
+            if copies > 1:
+                context.draw["copies"] = copies
         else:
-            return None
-        if (release := faulted.time) != received:
-            if (due := self._release_time(received, release - received)) is None:
-                return None
-            faulted = faulted if due == release else faulted.at(release := due)
-        if (sent := stamp if faulted.data is message.data else faulted.stamp) is None:
-            return None
-        if copies > 1:
-            context.draw["copies"] = copies
+            return self._take_back(memory)
         if context.draw != self._draw:
             self._draw, self._draw_text = context.draw, to_json(context.draw)
-        line = self._form % (
-            sequence,
-            stamp,
-            b"%d" % sent if copies else b"null",
-            repeat,
-            received,
-            b"%d" % release if copies else b"null",
-            outcome,
-            message.fingerprint.encode(),
-            to_json(context.age),
-            key.encode(),
-            outcome,
-            spared,
-            self._draw_text,
-        )
         for counts in self._counts:
             counts[counted] += 1
-        record = new_message((LEDGER_STREAM, received, string_from_utf8(line)))
-        return [record, faulted] if copies == 1 else [record] + [faulted] * copies
+        own: tuple[int | bytes, ...]
+        own = (sequence, stamp, sent, repeat, received, due) if copies else (sequence, stamp, repeat, received)
+        own += message.fingerprint.encode(), to_json(context.age), key.encode(), self._draw_text
+        return received, (self._forms.get(outcome) or self._form_for(outcome)) % own, [faulted] * copies
+
+    def _take_back(self, memory: dict[Any, Any] | None) -> Output | None:
+        """Undo what the fault remembered, as the long way will run it again."""
+        if self._context.state is not None:
+            self._context.state.clear()
+            self._context.state.update(memory or {})
+        return None
+
+    def _form_for(self, outcome: str) -> bytes:
+        return self._forms.setdefault(outcome, form_of(self._record, outcome))
 
 
-def _form_of(record: Record) -> bytes:
-    """Return the record's JSON with a gap for each value that a message has of its own."""
-    fields = record.model_dump(mode="json")
-    fields |= dict.fromkeys(_OWN_FIELDS, _GAP)
+def form_of(record: Record, outcome: str) -> bytes:
+    """Return the record's JSON under an outcome, with a gap for each value that a message has of its own."""
+    absent = ("output_stamp", "released") if outcome == "dropped" else ()
+    own = {name: gap for name, gap in _OWN_FIELDS.items() if name not in absent}
+    fields: dict[str, Any] = record.model_dump(mode="json") | {"outcome": outcome}
+    fields |= dict.fromkeys(own, _GAP) | dict.fromkeys(absent)
     fields["faults"][0] |= dict.fromkeys(_OWN_ENTRY_FIELDS, _GAP)
+    fields["faults"][0] |= {"outcome": outcome, "spared": outcome == "skipped"}
     pieces = to_json(fields).replace(b"%", b"%%").split(to_json(_GAP))
-    gaps = *_OWN_FIELDS.values(), *_OWN_ENTRY_FIELDS.values(), ""
+    gaps = *own.values(), *_OWN_ENTRY_FIELDS.values(), ""
     return b"".join(piece + gap.encode() for piece, gap in zip(pieces, gaps, strict=True))

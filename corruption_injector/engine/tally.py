@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the control client imports this, and must start quickly
@@ -14,7 +15,7 @@ class Tally:
     """The count of each fault's outcomes in a ledger."""
 
     def __init__(self) -> None:
-        self.by_fault: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.by_fault: defaultdict[str, defaultdict[str, int]] = defaultdict(partial(defaultdict, int))
 
     def add(self, record: Record) -> None:
         if record.amends is None:
@@ -26,7 +27,8 @@ class Tally:
 
     def include(self, other: Tally) -> None:
         for fault_id, counts in other.by_fault.items():
-            self.by_fault[fault_id].update(counts)
+            for outcome, count in counts.items():
+                self.by_fault[fault_id][outcome] += count
 
     def counts(self, fault_id: str) -> dict[str, int]:
         return dict(sorted(self.by_fault.get(fault_id, {}).items()))

@@ -34,6 +34,9 @@ class WaitingRoom:
         else:
             self._ready.append(self._cache.completed(job, is_last_chance=False) if job.steps else job)
 
+    def is_empty(self) -> bool:
+        return not (self._ready or self._queues)
+
     def holds(self, stream: Stream) -> bool:
         return bool(self._ready or (self._queues and stream in self._queues))
 

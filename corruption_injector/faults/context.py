@@ -29,6 +29,8 @@ class Fate(Enum):
     UNCHANGED = auto()  # it met the fault and is still clean: there was nothing to hit, or it is kept for later
     UNTOUCHED = auto()  # it is none of the fault's business
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
 
 def draw_key(*scope: str | int | None) -> str:
     """The same scope gives the same key on any machine, whatever was drawn before."""

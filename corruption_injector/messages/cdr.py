@@ -71,12 +71,8 @@ def with_end_edited(
 
 
 def encode_string(text: str) -> bytes:
-    return string_from_utf8(text.encode())
-
-
-def string_from_utf8(text: bytes) -> bytes:
-    """Return a std_msgs/String. It is written by hand, as the ledger has one for every faulted message."""
-    return b"\0\1\0\0%s%s\0" % ((len(text) + 1).to_bytes(4, "little"), text)
+    utf8 = text.encode()  # written by hand, as the ledger has one for every faulted message
+    return b"\0\1\0\0%s%s\0" % ((len(utf8) + 1).to_bytes(4, "little"), utf8)
 
 
 def decode_string(data: bytes) -> str:

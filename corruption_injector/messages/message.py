@@ -19,10 +19,11 @@ from .topic_names import absolute_topic
 from .transforms import Transforms
 
 _ENCAPSULATION_BYTES = 4
-_STAMP_BYTES = 8
-_FRAME_START = _ENCAPSULATION_BYTES + _STAMP_BYTES + 4
+_STAMP_END = _ENCAPSULATION_BYTES + 8
+_FRAME_START = _STAMP_END + 4
 _MAX_FRAME_BYTES = 256
 _FINGERPRINT_BYTES = 4096
+_WORTH_A_VIEW = 4096  # bytes: fewer are quicker to copy
 _STAMPS = struct.Struct(">iI"), struct.Struct("<iI")  # by the byte order in the encapsulation
 _HOLDING_TIMES = frozenset((types.TF_MESSAGE, types.POINT_CLOUD, *types.LIVOX_TYPES))
 
@@ -75,9 +76,12 @@ class Message(NamedTuple):
     def stamp(self) -> int | None:
         """The header's stamp (for tf, the first edge's), read without decoding. None if it has none."""
         offset, data = self.stream.stamp_offset, self.data
-        if offset is None or len(data) < offset + _STAMP_BYTES:
+        if offset is None:
             return None
-        seconds, nanoseconds = _STAMPS[data[1] & 1].unpack_from(data, offset)
+        try:
+            seconds, nanoseconds = _STAMPS[data[1] & 1].unpack_from(data, offset)
+        except (IndexError, struct.error):
+            return None
         stamp: int = seconds * SECOND + nanoseconds
         return stamp
 
@@ -93,16 +97,17 @@ class Message(NamedTuple):
         """All that follows the header, less the copies of its stamp that objects carry, and DDS's padding."""
         if self.frame_id is None:
             return self.data[_ENCAPSULATION_BYTES:].rstrip(b"\0")
-        body, stamp = self.data[self._frame_end :], self.data[_ENCAPSULATION_BYTES : _FRAME_START - 4]
+        body, stamp = self.data[self._frame_end :], self.data[_ENCAPSULATION_BYTES:_STAMP_END]
         return (body.replace(stamp, b"") if self.stamp else body).rstrip(b"\0")
 
     @property
     def fingerprint(self) -> str:
         """A checksum of the message's end, which costs next to nothing and is blind to DDS padding."""
         data = self.data
-        start = (len(data) + 3 & -4) - _FINGERPRINT_BYTES  # from the end of the padded message
-        tail = data[start if start > _ENCAPSULATION_BYTES else _ENCAPSULATION_BYTES :]
-        return zlib.crc32(tail.rstrip(b"\0")).to_bytes(4, "big").hex()
+        start = _ENCAPSULATION_BYTES
+        if len(data) > _FINGERPRINT_BYTES:
+            start = (len(data) + 3 & -4) - _FINGERPRINT_BYTES  # from the end of the padded message
+        return zlib.crc32(data[start:].rstrip(b"\0")).to_bytes(4, "big").hex()
 
     def with_data(self, data: bytes) -> Message:
         return Message(self.stream, self.time, data)
@@ -124,8 +129,8 @@ class Message(NamedTuple):
             if (shifted := cloud.with_times_shifted(shift)) is not cloud:
                 return self.with_data(replace(shifted, header=replace(cloud.header, stamp=stamp)).encode())
         packed = _STAMPS[data[1] & 1].pack(stamp // SECOND, stamp % SECOND)
-        rest = memoryview(data)[_ENCAPSULATION_BYTES + _STAMP_BYTES :]
-        return new_message((stream, time, b"".join((data[:_ENCAPSULATION_BYTES], packed, rest))))
+        rest = (memoryview(data) if len(data) > _WORTH_A_VIEW else data)[_STAMP_END:]
+        return new_message((stream, time, data[:_ENCAPSULATION_BYTES] + packed + rest))
 
     def blamed_for(self, error: InputError) -> InputError:
         """Return the error with this message's topic and time in front, unless it names a message already."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ..durations import SECOND
 from ..engine.engine import Engine
-from ..engine.ledger import Record
+from ..engine.ledger import Output, Record
 from ..engine.planning import Job
 from ..engine.stack import StackResult
 from ..errors import InputError, LocatedError
@@ -53,41 +53,56 @@ class FileInjector:
         *,
         keep_going: bool,
         only: Collection[Stream] | None = None,
+        bypassing: Collection[Stream] = (),
         sim_time: Callable[[int], int] = int,
     ) -> None:
         """With `only`, other streams inform the faults and are not passed on.
 
-        Schedules follow `sim_time`, a function of the log time that messages keep.
+        `bypassing` streams keep their place in the output, and the engine never hears of them. Schedules follow
+        `sim_time`, a function of the log time that messages keep.
         """
-        self._sim_time = sim_time
+        self._sim_time, self._bypassing = sim_time, bypassing
         self.engine, self._keep_going, self._only = engine, keep_going, only
         self._window: deque[tuple[Job, Pending[Job, StackResult] | None]] = deque()
         self._bytes = 0
 
-    def inject(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """Yield the faulted messages, each after its ledger record. The clock is the messages' own time."""
-        engine, last_reading = self.engine, None
-        for message in messages:
-            reading = self._sim_time(message.time)
-            engine.advance(message.time, 0 if last_reading is None else reading - last_reading)
-            last_reading = reading
-            yield from (not self._window and engine.take_short_way(message)) or self._feed(message)
-        self._start(engine.ready_jobs(give_up=True))
+    def inject(self, messages: Iterable[Message]) -> Iterator[Output]:
+        """Yield the faulted messages, with their ledger records. The clock is the messages' own time."""
+        rest = self._on_the_clock(messages)
+        while message := next(rest, None) if self._window else (yield from self.engine.take_short_way(rest)):
+            yield from self._feed(message)
+        self._start(self.engine.ready_jobs(give_up=True))
         while self._window:
             yield from self._settle_first()
 
-    def _feed(self, message: Message) -> list[Message]:
+    def _on_the_clock(self, messages: Iterable[Message]) -> Iterator[Message]:
+        advance, sim_time, last_reading = self.engine.advance, self._sim_time, None
+        for message in messages:
+            if sim_time is int:
+                advance(message.time)
+            else:
+                reading = sim_time(message.time)
+                advance(message.time, 0 if last_reading is None else reading - last_reading)
+                last_reading = reading
+            yield message
+
+    def _feed(self, message: Message) -> list[Output]:
         try:
-            self.engine.observe(message)
-            if self._only is None or message.stream in self._only:
-                self.engine.admit(message)
-            self._start(self.engine.ready_jobs())
-            published: list[Message] = []
+            self._start(self._jobs_after(message))
+            outputs: list[Output] = []
             while self._window and (self._is_full or self._is_first_done):
-                published += self._settle_first()
+                outputs += self._settle_first()
         except InputError as error:
             raise message.blamed_for(error) from error
-        return published
+        return outputs
+
+    def _jobs_after(self, message: Message) -> list[Job]:
+        if self._bypassing and message.stream in self._bypassing:
+            return [Job(message, (), 0, 0)]
+        self.engine.observe(message)
+        if self._only is None or message.stream in self._only:
+            self.engine.admit(message)
+        return self.engine.ready_jobs()
 
     def _start(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -103,19 +118,20 @@ class FileInjector:
         _, work = self._window[0]
         return work is None or work.fork is None
 
-    def _settle_first(self) -> list[Message]:
+    def _settle_first(self) -> list[Output]:
         job, work = self._window.popleft()
         self._bytes -= len(job.message.data)
         faulted = self.engine.settle(job, self.engine.apply(job, work))
         if not (records := self.engine.take_records()):
-            return faulted
+            return [(job.message.time, b"", faulted)]
         self.engine.offer_short_way(job, records[0])
-        return [*map(self._checked, records), *faulted, *self.engine.release()]
+        *earlier, last = map(self._checked, records)
+        return [*(each.ahead_of([]) for each in earlier), last.ahead_of(faulted + self.engine.release())]
 
-    def _checked(self, record: Record) -> Message:
+    def _checked(self, record: Record) -> Record:
         if record.is_trouble and not self._keep_going:
             raise LocatedError(
                 f"{record.reason}, at log time {record.received / SECOND:.3f}. "
                 "Add --keep-going to record such messages and go on."
             )
-        return record.as_message()
+        return record
