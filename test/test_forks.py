@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -30,6 +32,39 @@ def test_forks_take_part_and_are_gone_afterwards():
     assert [value for value, _ in found] == list(range(0, 200, 2))
     assert len({pid for _, pid in found} - {PARENT}) == 2
     assert set(multiprocessing.active_children()) <= before
+
+
+def test_threads_that_run_items_at_once_get_a_process_each():
+    everyone = multiprocessing.get_context("fork").Barrier(3)
+
+    def work(item):
+        if item is not None:
+            everyone.wait(60)
+        return item, os.getpid()
+
+    with forks.forked(work, 3) as pool, ThreadPoolExecutor(3) as threads:
+        assert pool.run(None) == (None, PARENT)  # alone, it is not worth the copy
+        for items in ("abc", "def"):
+            found = list(threads.map(pool.run, items))
+            assert [item for item, _ in found] == list(items)
+            assert len({pid for _, pid in found}) == 3
+
+
+def test_an_item_that_is_run_on_a_dying_fork_is_done_here():
+    has_begun, is_over = threading.Event(), threading.Event()
+
+    def work(item):
+        if item == "long":
+            has_begun.set()
+            is_over.wait(60)
+        return item if os.getpid() == PARENT else os._exit(1)
+
+    with forks.forked(work, 2) as pool, ThreadPoolExecutor(1) as threads:
+        threads.submit(pool.run, "long")
+        has_begun.wait(60)
+        found = [pool.run(item) for item in "ab"]
+        is_over.set()
+    assert found == ["a", "b"]
 
 
 def test_the_items_of_a_fork_that_dies_are_done_again():

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
 
 from ..durations import SECOND
 from ..engine.engine import Engine
@@ -15,6 +16,7 @@ from .component import Component
 
 # How far reading may run ahead of writing.
 WINDOW_BYTES, WINDOW_LENGTH = 48 << 20, 2000
+_BURST_BYTES, _BURST_LENGTH = 64 << 10, 200
 
 
 class Injector(Component):
@@ -68,7 +70,7 @@ class FileInjector:
 
     def inject(self, messages: Iterable[Message]) -> Iterator[Output]:
         """Yield the faulted messages, with their ledger records. The clock is the messages' own time."""
-        rest = self._on_the_clock(messages)
+        rest = self._on_the_clock(chain.from_iterable(_bursts(messages)))
         while message := next(rest, None) if self._window else (yield from self.engine.take_short_way(rest)):
             yield from self._feed(message)
         self._start(self.engine.ready_jobs(give_up=True))
@@ -135,3 +137,14 @@ class FileInjector:
                 "Add --keep-going to record such messages and go on."
             )
         return record
+
+
+def _bursts(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    """Small messages are read many at a time, so that reading and faulting each stay in the CPU's caches."""
+    burst, size = [], 0
+    for message in messages:
+        burst.append(message)
+        if (size := size + len(message.data)) > _BURST_BYTES or len(burst) == _BURST_LENGTH:
+            yield burst
+            burst, size = [], 0
+    yield burst

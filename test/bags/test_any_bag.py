@@ -315,6 +315,12 @@ def test_keep_clean_adds_the_faulted_topics_as_they_were(cli, drive_bag, tmp_pat
 
 
 @pytest.mark.slow
+def test_clean_copies_keep_their_place_however_far_reading_runs_ahead(cli, drive_bag, tmp_path):
+    for jobs in "13":
+        cli("corrupt", drive_bag, tmp_path / jobs / "bag", "--fault=fog", "--keep-clean", "--jobs", jobs).ok()
+    assert (tmp_path / "1/bag/bag.db3").read_bytes() == (tmp_path / "3/bag/bag.db3").read_bytes()
+
+
 def test_any_number_of_processes_gives_the_same_bag(cli, drive_bag, tmp_path):
     faults = (
         "{type: fog}",

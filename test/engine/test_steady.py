@@ -4,7 +4,7 @@ import random
 
 import pytest
 from own_types import IMU, imu_bytes
-from samples import MS, SECOND, TEXT, TF, text_bytes, tf_bytes
+from samples import LABELS, LIDAR, MS, SECOND, TEXT, TF, boxes_bytes, cloud_bytes, text_bytes, tf_bytes
 
 from corruption_injector.engine.engine import Engine
 from corruption_injector.engine.steady import SteadyFault
@@ -75,3 +75,14 @@ def test_both_ways_give_the_same_messages_records_and_counts(seed, monkeypatch):
             expected = result_of(faults, messages, seed)
         assert result_of(faults, messages, seed) == expected, faults
     assert sum(map(bool, short_ways)) > 200
+
+
+def test_a_scan_gives_up_on_late_boxes_at_the_same_time_both_ways(monkeypatch):
+    faults = [{"type": "delay", "topic": IMU.topic}, {"type": "shear", "params": {"boxes": LABELS.topic}}]
+    imu = [Message(IMU, time, imu_bytes(time)) for time in range(SECOND, 2 * SECOND, 10 * MS)]
+    boxes = Message(LABELS, 2 * SECOND, boxes_bytes([(10, 0, 0, 40, 40, 40, 0)]))
+    messages = [Message(LIDAR, SECOND, cloud_bytes()), *imu, boxes]
+    found = result_of(faults, messages, 0)
+    monkeypatch.setattr(SteadyFault, "suits", lambda job, record: False)
+    assert found == result_of(faults, messages, 0)
+    assert found[2]["shear"] == {"skipped": 1}
