@@ -31,7 +31,8 @@ from corruption_injector.simulator.drive import SyntheticDrive
 
 MAX_MEMORY_MB, MAX_RATIO = 500, 1.2
 LEAST_GAIN, GAIN_FROM_GB = 1.7, 5  # on two cores. With a smaller bag, much of the time is start-up
-NEAR_ENOUGH = 0.9  # of what the machine can gain, where its disk keeps that under the target
+NEAR_ENOUGH = 0.9  # of what the machine can gain, where that is under the target
+TURNS = 3
 ALL_CORES = slice(None)
 MAX_IMU_TIME, MAX_IMU_SIZE = 3.0, 1.5
 IMU_MESSAGES = 240_000  # ten minutes at 400 Hz
@@ -140,15 +141,19 @@ def cost(out: Path, *arguments: object, cores: slice = ALL_CORES) -> Cost:
     return Cost(seconds, peak / 1e6, written)
 
 
-def two_at_once(source: Path, scratch: Path, storage: str) -> float:
-    """The seconds that two jobs take on a core each. One job cannot gain more from the machine."""
+def halves_at_once(gigabytes: float, scratch: Path, storage: str) -> float:
+    """The seconds that two jobs take on a core each, with half as much to do. They share nothing."""
+    with create_bag(Destination(source := scratch / "half", storage=storage)) as bag:
+        bag.write_all(drive(gigabytes / 2))
 
     def job(core: int) -> float:
         corrupt = "-m", "robustness_monitor", "corrupt", source, (out := scratch / f"out{core}")
         return cost(out, *corrupt, f"--storage={storage}", *FAULTS, cores=slice(core, core + 1)).seconds
 
     with ThreadPoolExecutor(2) as pool:
-        return max(pool.map(job, range(2)))
+        seconds = statistics.median(max(pool.map(job, range(2))) for _ in range(TURNS))
+    shutil.rmtree(source)
+    return seconds
 
 
 def measure(
@@ -171,13 +176,13 @@ def measure(
     cells = [f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}", *(f"{each:.0f}" for each in memory)]
     is_met = ours / theirs <= MAX_RATIO
     if with_faults:
-        faulted = [cost(out, *corrupt, *FAULTS, cores=slice(cores)) for cores in (1, 2)]
-        memory.append(max(each.memory_mb for each in faulted))
-        gain = faulted[0].seconds / faulted[1].seconds
-        cells += [" / ".join(f"{each.seconds:.1f}" for each in faulted), f"{gain:.2f}", f"{memory[-1]:.0f}"]
-        if gain < LEAST_GAIN and size_of(source) >= GAIN_FROM_GB * 1e9:
-            most = 2 * faulted[0].seconds / two_at_once(source, scratch, storage)
-            cells[-2] += f", and two separate jobs gain {most:.2f}"
+        turns = [[cost(out, *corrupt, *FAULTS, cores=slice(cores)) for cores in (1, 2)] for _ in range(TURNS)]
+        memory.append(max(each.memory_mb for turn in turns for each in turn))
+        one, two = (statistics.median(each.seconds for each in side) for side in zip(*turns, strict=True))
+        cells += [f"{one:.1f} / {two:.1f}", f"{(gain := one / two):.2f}", f"{memory[-1]:.0f}"]
+        if gain < LEAST_GAIN and (gigabytes := size_of(source) / 1e9) >= GAIN_FROM_GB:
+            most = one / halves_at_once(gigabytes, scratch, storage)
+            cells[-2] += f", and two separate jobs on half each gain {most:.2f}"
             is_met &= most < LEAST_GAIN and gain >= NEAR_ENOUGH * most
     print(f"| {name}, {storage} |", " | ".join(cells), "|", flush=True)
     shutil.rmtree(source)
@@ -194,7 +199,7 @@ def measure_imu(scratch: Path) -> bool:
         "the ledger alone": ("-c", LEDGER_ALONE, source, out),
         **{name: (*corrupt, f"--fault={name}@/imu") for name in IMU_FAULTS},
     }
-    turns = [{name: cost(out, *words) for name, words in commands.items()} for _ in range(3)]
+    turns = [{name: cost(out, *words) for name, words in commands.items()} for _ in range(TURNS)]
     seconds = {name: statistics.median(each[name].seconds for each in turns) for name in commands}
     print("| on a 400 Hz IMU | s | times a plain copy | µs a message | times the size |\n|---|" + "---:|" * 4)
     is_met = True
@@ -220,12 +225,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for storage in ("sqlite3", "mcap"):
             for size in sizes:
-                repeats = 3 if size <= 2 else 1
+                repeats = TURNS if size <= 2 else 1
                 results.append(
                     measure(f"{size:g} GB", drive(size), storage, Path(folder), repeats, with_faults=True)
                 )
             name = f"{SMALL_MESSAGES:,} tf messages"
-            results.append(measure(name, small_messages(), storage, Path(folder), 3, with_faults=False))
+            results.append(measure(name, small_messages(), storage, Path(folder), TURNS, with_faults=False))
     return not all(results)
 
 

@@ -1,6 +1,8 @@
 import time
 from functools import partial
 
+import numpy as np
+import psutil
 import pytest
 from samples import (
     CAMERA,
@@ -20,7 +22,7 @@ from samples import (
 
 from corruption_injector.engine.ledger import Record, read_ledger
 from corruption_injector.messages import types
-from corruption_injector.messages.message import Message
+from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.transforms import Transforms
 from corruption_injector.ros.runtime import message_class
 
@@ -177,3 +179,46 @@ def test_faults_that_need_boxes_tf_and_cameras_give_the_same_bytes_live(peer, st
         assert list(map(padded, messages)) == list(
             map(padded, payloads(tmp_path / "offline", stream.topic)[:5])
         )
+
+
+@pytest.mark.slow
+def test_workers_give_the_bytes_of_corrupt_and_their_death_costs_no_image(peer, start, cli, tmp_path):
+    faults = ("--fault=defocus:5", "--fault=gaussian_noise_camera", "--seed=3")
+    injector = start("inject", *faults, "--jobs=3")
+    streams = [Stream.of(f"/camera{index}/image", types.IMAGE) for index in range(3)]
+    pixels = np.random.default_rng(0).integers(256, size=(400, 600, 3), dtype=np.uint8)
+    images = [image_bytes(pixels, stamp=number * SECOND) for number in range(1, 13)]
+    source = write_bag(tmp_path / "clean", [(stream, 1, data) for stream in streams for data in images])
+    cli("corrupt", source, tmp_path / "offline", *faults, "--jobs=1").ok()
+    heard = [peer.listen(f"/faulted{each.topic}", each.msgtype, 20) for each in streams]
+    publishers = [peer.advertise(each.topic, each.msgtype, 20) for each in streams]
+    for publisher, own in zip(publishers, heard, strict=True):
+        peer.connect(publisher, own, image_bytes(stamp=PING))
+
+    def send(batch):
+        counts = [len(own) + len(batch) for own in heard]
+        for data in batch:
+            for publisher in publishers:
+                publisher.publish(data)
+        peer.until(
+            lambda: all(
+                len(own) >= count and own[-1][4:12] == batch[-1][4:12]
+                for own, count in zip(heard, counts, strict=True)
+            )
+        )
+
+    def wakings():
+        return sum(each.num_ctx_switches().voluntary for each in workers)
+
+    workers = psutil.Process(injector.process.pid).children()
+    assert len(workers) == 2
+    before, large_ping = wakings(), image_bytes(pixels, stamp=PING)
+    assert any(send([large_ping] * 4) or wakings() > before for _ in range(100))
+    send(images[:6])
+    for worker in workers:
+        worker.kill()
+    send(images[6:])
+    for stream, own in zip(streams, heard, strict=True):
+        live = [padded(data) for data in own if Message(stream, 0, data).stamp != PING]
+        assert live == list(map(padded, payloads(tmp_path / "offline", stream.topic)))
+    assert injector.interrupt() == 0
