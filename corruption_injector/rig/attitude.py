@@ -27,8 +27,8 @@ class Attitude(NamedTuple):
     def of_axes(cls, is_optical: bool) -> "Attitude":
         """Return what REP 103 says of a frame that tf does not place on a robot."""
         why = f"{ASSUMED} {'an optical' if is_optical else 'a'} frame that tf does not place on a robot"
-        axes = BODY_FROM_OPTICAL.rotation if is_optical else np.eye(3)
-        return cls(axes[2], axes[0], why, why)
+        axes = BODY_FROM_OPTICAL.rotation
+        return cls(axes[2], axes[0], why, why) if is_optical else cls(Z, X, why, why)
 
     def turned(self, rotation: Floats, why: str) -> "Attitude":
         """Return the same directions in other axes. Those within 3 degrees of z or x become exactly that."""
@@ -47,6 +47,8 @@ class Attitude(NamedTuple):
     @property
     def rotation(self) -> Floats:
         """From the level frame to the sensor's axes."""
+        if self.up is Z and self.forward is X:
+            return np.eye(3)
         for forward in (self.forward, X, Z):  # a stated `up` may lie along the forward that tf gave
             if np.linalg.norm(left := np.cross(self.up, forward)) > 0.1:
                 break

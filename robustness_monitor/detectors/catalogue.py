@@ -10,6 +10,7 @@ from .base import Detector
 from .learned.model_files import LEARNED_PREFIXES, POINT_GNN_PREFIX, model_path
 
 ENTRY_POINT_GROUP = "sensor_faults.detectors"
+BUILT_IN = ("lidar", "stereo")
 HUB_PREFIX = "hf:"
 OTHER_FORMS = "point-gnn:CHECKPOINT_DIR, onnx:FILE, hf:MODEL, MODULE:CALLABLE"
 
@@ -44,7 +45,7 @@ def make_detector(name: str, rig: Rig | None = None, output: str = DETECTIONS_TO
         return OwnDetector(name, load_model(name.removeprefix(HUB_PREFIX)), rig, output)
     plugins = installed_plugins()
     if name not in plugins and ":" not in name:
-        known = ["lidar", "stereo", *sorted(plugins)]
+        known = [*BUILT_IN, *sorted(plugins)]
         hint = did_you_mean(name, known) or f"Choose from: {', '.join(known)}, {OTHER_FORMS}."
         raise InputError(f"Unknown detector '{name}'. {hint}")
     return OwnDetector(name, import_callable(plugins.get(name, name)), rig, output)

@@ -15,7 +15,7 @@ import corruption_injector
 from corruption_injector.faults.registry import find_fault
 from corruption_injector.scenario.model import FaultSpec
 
-from ..detectors.catalogue import HUB_PREFIX, installed_plugins
+from ..detectors.catalogue import BUILT_IN, HUB_PREFIX, installed_plugins
 from ..detectors.learned.model_files import LEARNED_PREFIXES, ONNX_PREFIX, model_files
 from ..monitor.checksums import of_files
 
@@ -81,9 +81,10 @@ def of_fault(spec: FaultSpec) -> str:
 
 def own_modules(detectors: Iterable[str]) -> list[str]:
     """The module of each detector that is a user's."""
-    plugins = installed_plugins()
-    models = (HUB_PREFIX, *LEARNED_PREFIXES)
-    references = (plugins.get(name, name) for name in detectors if not name.startswith(models))
+    names = (
+        name for name in detectors if not (name in BUILT_IN or name.startswith((HUB_PREFIX, *LEARNED_PREFIXES)))
+    )
+    references = (installed_plugins().get(name, name) for name in names)
     return [each.partition(":")[0] for each in references if ":" in each]
 
 

@@ -130,5 +130,7 @@ def cluster_workers(address: str, warn: Callable[[str], None]) -> Iterator[Worke
 def _start_worker() -> None:
     follow_parent()
     with long_lived():
+        from corruption_injector.faults import catalogue  # noqa: F401
+
         from . import cell, fingerprints  # noqa: F401
     fingerprints.of_product()  # while the parent reads the bags

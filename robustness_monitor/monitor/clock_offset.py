@@ -5,7 +5,7 @@ old keep their score. Frames under stuck_frame or temporal_misalignment prove no
 """
 
 import math
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -45,23 +45,26 @@ def centres_of(objects: ObjectMessage, *, in_image: bool) -> Floats:
 
 
 class _Tally:
+    """By offset: how many boxes fitted the labels there, and how many fitted their own."""
+
     def __init__(self) -> None:
-        self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._counts: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
 
     def add(self, offset: int, there: int, own: int) -> None:
-        self._counts[round(offset / STEP) * STEP].update(there=there, own=own)
+        counts = self._counts[offset]
+        counts[0] += there
+        counts[1] += own
 
     def refutes(self, offset: int) -> bool:
-        counts = self._counts.get(offset, Counter())
-        return counts["own"] - counts["there"] >= LEAST_GAIN
+        there, own = self._counts.get(offset, (0, 0))
+        return own - there >= LEAST_GAIN
 
     def best(self) -> int | None:
         """Of the offsets that plainly fit better than none, the middle one of those that fit best."""
         gains = {
-            offset: gain / each["there"]
-            for offset, each in self._counts.items()
-            if (gain := each["there"] - each["own"])
-            >= max(LEAST_GAIN, LEAST_SHARE * each["there"], LEAST_SIGMAS * math.sqrt(each.total()))
+            offset: (there - own) / there
+            for offset, (there, own) in self._counts.items()
+            if there - own >= max(LEAST_GAIN, LEAST_SHARE * there, LEAST_SIGMAS * math.sqrt(there + own))
         }
         best = sorted(offset for offset, share in gains.items() if share >= 0.9 * max(gains.values()))
         return best[len(best) // 2] if best else None
@@ -105,7 +108,7 @@ class ClockOffset:
         self._has_faults |= has_faults
         if self._labels and labels.stamp <= self._labels[-1].stamp:
             self.finish()
-        self._labels.append(labels)
+        self._labels.append(labels._replace(reach=np.full(len(labels.centres), labels.reach)))
         while self._answers and self._answers[0].stamp + LONGEST_WAIT < labels.stamp:
             self._examine(self._answers.popleft())
         while self._labels[0].stamp < labels.stamp - 2 * LONGEST_WAIT - SECOND:
@@ -121,14 +124,19 @@ class ClockOffset:
         own = min(around, key=lambda each: abs(each.stamp - answer.stamp), default=None)
         if own is None or abs(own.stamp - answer.stamp) > STEP or own.faults & _AGEING:
             return
-        fitting = _fitting(answer, own)
-        for labels in {round((answer.stamp - each.stamp) / STEP): each for each in around}.values():
-            if STEP < abs(offset := answer.stamp - labels.stamp) <= LONGEST_WAIT:
-                self._seen.add(offset, there := _fitting(answer, labels), fitting)
-                if not own.faults:
-                    self._unfaulted.add(offset, there, fitting)
-                if self._would_prove(answer, labels, own):
-                    self._proven.add(offset, there, fitting)
+        by_offset = {round((answer.stamp - each.stamp) / STEP) * STEP: each for each in around}
+        others = {
+            offset: each
+            for offset, each in by_offset.items()
+            if STEP < abs(answer.stamp - each.stamp) <= LONGEST_WAIT
+        }
+        fitting, *elsewhere = _fitting(answer, [own, *others.values()])
+        for (offset, labels), there in zip(others.items(), elsewhere, strict=True):
+            self._seen.add(offset, there, fitting)
+            if not own.faults:
+                self._unfaulted.add(offset, there, fitting)
+            if self._would_prove(answer, labels, own):
+                self._proven.add(offset, there, fitting)
 
     def _would_prove(self, answer: Sighting, labels: Sighting, own: Sighting) -> bool:
         apart = abs(answer.heard - labels.heard)
@@ -139,6 +147,9 @@ class ClockOffset:
         return is_together and not is_explained and abs(answer.stamp - labels.stamp) > self._deadline
 
 
-def _fitting(answer: Sighting, labels: Sighting) -> int:
-    squares = cdist(answer.centres, labels.centres, "sqeuclidean")
-    return int(np.count_nonzero((squares < labels.reach**2).any(axis=0)))
+def _fitting(answer: Sighting, frames: list[Sighting]) -> list[int]:
+    """Count, for each frame, the labels that have a box within their reach."""
+    centres, reach = (np.concatenate([getattr(each, name) for each in frames]) for name in ("centres", "reach"))
+    is_fitted = (cdist(answer.centres, centres, "sqeuclidean") < reach**2).any(axis=0)
+    owners = np.arange(len(frames)).repeat([len(each.centres) for each in frames])
+    return list(np.bincount(owners[is_fitted], minlength=len(frames)).tolist())

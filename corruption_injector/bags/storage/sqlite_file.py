@@ -48,7 +48,9 @@ class SqliteFile(Storage):
                 rows = database.execute(
                     "SELECT timestamp, topic_id, data FROM messages "
                     f"WHERE +topic_id IN ({','.join(map(str, wanted))}) "
-                    f"{f'AND timestamp >= {since:d} ' if since else ''}ORDER BY timestamp, id"
+                    f"{f'AND timestamp >= {since:d} ' if since else ''}ORDER BY timestamp, id "
+                    # Or else it would go through the rest of the bag after a sparse topic's last message.
+                    f"LIMIT {sum(self.counts[channel] for channel in wanted.values())}"
                 )
                 for time, topic, data in rows:
                     yield time, wanted[topic], data
