@@ -41,7 +41,7 @@ class SteppedPlay:
             start_parameter_services=False,
         )
         dds_threads = set(threads_of(os.getpid())) - {threading.get_native_id()}
-        self._activity = Activity(DomainMembers(player.context.get_domain_id()), dds_threads)
+        self._activity = Activity(DomainMembers(player.context.get_domain_id()).with_workers, dds_threads)
         self._habits, self._graph, self._graph_due = Habits(), Graph({}, {}), 0.0
         self._pacer: LockStep | None = None
         self._now = 0

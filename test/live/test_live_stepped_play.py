@@ -20,10 +20,10 @@ def relay(tmp_path):
     """Starts a slow node. Returns it, and a function for the stamps that it has heard."""
     started = []
 
-    def launch(topic, seconds):
+    def launch(topic, seconds, script=RELAY):
         log = tmp_path / f"relay{len(started)}"
         with log.open("w") as out:
-            started.append(subprocess.Popen([sys.executable, RELAY, topic, str(seconds)], stdout=out))
+            started.append(subprocess.Popen([sys.executable, script, topic, str(seconds)], stdout=out))
         return started[-1], lambda: list(map(int, log.read_text().split()))
 
     yield launch
@@ -43,6 +43,14 @@ def test_a_slow_node_behind_the_injector_loses_no_scan(start, relay, tmp_path):
     _, heard = relay(faulted, 0.15)
     player = start("play", scans(tmp_path, stamps), "--lock-step", f"--wait-for={faulted}@relay")
     assert player.wait() == 0
+    assert heard() == list(stamps)
+
+
+@pytest.mark.slow
+def test_the_player_waits_for_a_worker_that_has_no_part_in_dds(start, relay, tmp_path):
+    stamps = range(SECOND, SECOND + 80 * MS, 10 * MS)
+    _, heard = relay(LIDAR.topic, 0.1, RELAY.with_name("pool_node.py"))
+    assert start("play", scans(tmp_path, stamps), "--lock-step", f"--wait-for={LIDAR.topic}@relay").wait() == 0
     assert heard() == list(stamps)
 
 

@@ -120,14 +120,31 @@ class DomainMembers:
     """The other processes on this machine that take part in a DDS domain."""
 
     def __init__(self, domain: int) -> None:
-        self._domain, self._sockets, self._pids = domain, set[str](), list[int]()
+        self._domain, self._sockets = domain, set[str]()
+        self._pids, self._forks = list[int](), list[int]()
 
     def __call__(self) -> list[int]:
         sockets = {f"socket:[{each.inode}]" for each in domain_sockets(self._domain)}
         if sockets != self._sockets:
             self._sockets = sockets
             self._pids = [pid for pid in psutil.pids() if pid != os.getpid() and sockets & _open_files(pid)]
+            self._forks = [
+                *{fork for pid in self._pids for fork in _forks_of(pid)} - {*self._pids, os.getpid()}
+            ]
         return self._pids
+
+    def with_workers(self) -> list[int]:
+        """A worker that was forked before DDS started has no socket, and its node sleeps while it works."""
+        return [*self(), *self._forks]
+
+
+def _forks_of(pid: int) -> Iterator[int]:
+    with suppress(psutil.Error):
+        command = (parent := psutil.Process(pid)).cmdline()
+        for child in parent.children():
+            with suppress(psutil.Error):
+                if child.cmdline() == command:
+                    yield child.pid
 
 
 def _open_files(pid: int) -> set[str]:
