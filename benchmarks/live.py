@@ -35,7 +35,7 @@ class Run(NamedTuple):
     shed: int
     counted_lost: int
     applied: int
-    cores: float  # used by the injector or, without one, the bare relay
+    cores: float  # used by the injector and its workers or, without one, the bare relay
     memory_mb: list[float]  # each second
 
     def missing(self, flows: Sequence[Flow]) -> int:
@@ -92,12 +92,13 @@ def run(
 
 
 def watch(subject: psutil.Process, sensors: subprocess.Popen[str], seconds: float) -> tuple[float, list[float]]:
-    loads, memory = [], []
+    loads, memory, workers = [], [], subject.children()
     while sensors.poll() is None:
-        subject.cpu_percent()
+        for each in (subject, *workers):
+            each.cpu_percent()
         time.sleep(1)
-        loads.append(subject.cpu_percent() / 100)
-        memory.append(subject.memory_info().rss / 1e6)
+        loads.append(sum(each.cpu_percent() for each in (subject, *workers)) / 100)
+        memory.append((subject.memory_info().rss + sum(each.memory_full_info().uss for each in workers)) / 1e6)
     measured = slice(-int(seconds) - 2, -3)  # after the warm-up, and before the sensors' last wait
     assert len(loads) > seconds + WARM_UP_SECONDS, "the sensors stopped early"
     return float(np.mean(loads[measured])), memory[measured]
