@@ -25,6 +25,7 @@ Answer = TypeVar("Answer")
 # Enough that a fork stays busy while this process does an item of its own, and reads and writes.
 SLOTS = 4
 SLOT_BYTES = 128 << 20  # of address space: only what an item fills takes memory
+PATIENCE = 2.0  # seconds. A fork that takes twice this over an item of `run` is taken to hang
 _DONE, _FAILED = b"1", b"0"
 
 
@@ -48,7 +49,9 @@ class _Fork:
         self.is_taken = Lock()  # by a thread that waits for its answer
         self._pipe, theirs = multiprocessing.Pipe()
         resources.enter_context(self._pipe)
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=(work, slots, theirs))
+        self._process = process = multiprocessing.get_context("fork").Process(
+            target=_serve, args=(work, slots, theirs)
+        )
         with starting_processes(), theirs:
             process.start()
             resources.callback(process.join)
@@ -77,6 +80,12 @@ class _Fork:
         except (EOFError, OSError):
             self._give_up()
 
+    def collect_or_end(self) -> None:
+        """The second look is for a pause of this process too, as by Ctrl-Z, which uses up the first."""
+        if self.held and not (self._pipe.poll(PATIENCE) or self._pipe.poll(PATIENCE)):
+            self._process.kill()
+        self.collect(wait=True)
+
     def _give_up(self) -> None:
         self.is_alive = False
         while self.held:
@@ -101,7 +110,7 @@ class Forks(Generic[Item, Answer]):
         if fork := next((each for each in self._forks if each.take()), None):
             with _released(fork.is_taken):
                 fork.offer(pending)
-                fork.collect(wait=True)
+                fork.collect_or_end()
         return self.answer(pending)
 
     def submit(self, item: Item) -> Pending[Item, Answer]:

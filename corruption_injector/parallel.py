@@ -123,10 +123,11 @@ def starting_processes() -> Iterator[None]:
 def follow_parent() -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    leave = os._exit  # now, before it is replaced to catch a detector that calls it
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
-            os._exit(1)
+            leave(1)
 
     threading.Thread(target=watch, daemon=True).start()

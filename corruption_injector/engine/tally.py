@@ -18,12 +18,19 @@ class Tally:
         self.by_fault: defaultdict[str, defaultdict[str, int]] = defaultdict(partial(defaultdict, int))
 
     def add(self, record: Record) -> None:
-        if record.amends is None:
-            for entry in record.faults:
+        """A delayed message that is never released counts as dropped or shed, and no longer as applied."""
+        for entry in record.faults:
+            counts = self.by_fault[entry.id]
+            is_unreleased = entry.outcome == "applied" and record.reason is not None
+            if record.amends is not None:
+                if is_unreleased and counts.get("applied"):
+                    counts["applied"] -= 1
+                    counts[record.outcome] += 1
+            elif is_unreleased:  # in a rebuilt ledger, which has only the amendment
+                counts[record.outcome] += 1
+            else:
                 is_unchanged = not (entry.was_in_force or record.is_trouble)
-                self.by_fault[entry.id][
-                    "unchanged" if is_unchanged else "spared" if entry.spared else entry.outcome
-                ] += 1
+                counts["unchanged" if is_unchanged else "spared" if entry.spared else entry.outcome] += 1
 
     def include(self, other: Tally) -> None:
         for fault_id, counts in other.by_fault.items():
@@ -31,7 +38,7 @@ class Tally:
                 self.by_fault[fault_id][outcome] += count
 
     def counts(self, fault_id: str) -> dict[str, int]:
-        return dict(sorted(self.by_fault.get(fault_id, {}).items()))
+        return {outcome: count for outcome, count in sorted(self.by_fault.get(fault_id, {}).items()) if count}
 
     def has_applied(self, fault_id: str) -> bool:
         return hits(self.counts(fault_id)) > 0

@@ -26,6 +26,7 @@ from corruption_injector.runtime.loop import as_recorded, run
 from ..topics import DETECTIONS_TOPIC
 from .answers import LONGEST_WAIT
 from .cadence import STAMPS_SAMPLED, clean_stamps, first_stamps, keep_up
+from .clock_offset import EARLY
 from .lineage import named_sensors
 from .monitor import Monitor
 from .monitor_report import Report
@@ -73,13 +74,18 @@ class Recording:
                 pairing.sensors_keep_up[name] = self._keep_up(sensors, labels)
 
     def tell_arrivals(self, pairing: Pairing) -> None:
-        """Say when the sensors' messages were logged. They are read only if labels and answers are late."""
+        """Say when the sensors' messages were logged.
+
+        They are read only if labels and answers are late, or if answers come before their stamps.
+        """
         settings, labels = self._settings, self._settings.labels and self.bag.get(self._settings.labels)
         firsts = islice(self._ages(labels), STAMPS_SAMPLED) if labels else ()
-        if not any(settings.tolerance < age <= LONGEST_WAIT for _, age in firsts):
-            return
-        for name in filter(self.bag.get, settings.detections):
-            if any(age > settings.deadline for _, age in self._ages(self.bag.find(name))):
+        are_late = any(settings.tolerance < age <= LONGEST_WAIT for _, age in firsts)
+        for name in filter(self.bag.get, settings.detections if labels else ()):
+            ages = (
+                age for _, age in islice(self._ages(self.bag.find(name)), None if are_late else STAMPS_SAMPLED)
+            )
+            if any(-LONGEST_WAIT <= age < -EARLY or (are_late and age > settings.deadline) for age in ages):
                 sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
                 pairing.sensor_ages[name] = {each.name: sorted(self._ages(each)) for each in sensors}
 

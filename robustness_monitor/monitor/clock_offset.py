@@ -1,7 +1,8 @@
-"""Tells from the boxes whether a detector's sensor stamps by another clock than the labels.
+"""Tells whether a detector's sensor stamps by another clock than the labels.
 
 Boxes are compared with the labels of 3 s to either side, which needs something that moves. Boxes that are only
-old keep their score. Frames under stuck_frame or temporal_misalignment prove nothing.
+old keep their score. Frames under stuck_frame or temporal_misalignment prove nothing. A clock that is ahead
+also shows in messages that come before the time in their stamps, and that needs no motion.
 """
 
 import math
@@ -22,6 +23,8 @@ MOST_BOXES, MOST_KEPT = 20, 1000
 FIRST_SAMPLED, THEN_EVERY = 40, 10  # answers
 # Another offset must fit this many more boxes, this share more, and this many standard deviations more.
 LEAST_GAIN, LEAST_SHARE, LEAST_SIGMAS = 10, 0.2, 3
+# A message is early if it comes this long before its stamp. A clock is ahead if this share of frames are.
+EARLY, EARLY_SHARE, FEWEST_EARLY = 75 * MILLISECOND, 0.9, 3
 # These put old data under a new stamp, which is just what another clock looks like.
 _AGEING = frozenset(("stuck_frame", "temporal_misalignment"))
 
@@ -45,28 +48,33 @@ def centres_of(objects: ObjectMessage, *, in_image: bool) -> Floats:
 
 
 class _Tally:
-    """By offset: how many boxes fitted the labels there, and how many fitted their own."""
+    """By offset: how many boxes fitted the labels there and their own, and in how many answers."""
 
     def __init__(self) -> None:
-        self._counts: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
+        self._counts: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
 
     def add(self, offset: int, there: int, own: int) -> None:
         counts = self._counts[offset]
         counts[0] += there
         counts[1] += own
+        counts[2] += 1
 
     def refutes(self, offset: int) -> bool:
-        there, own = self._counts.get(offset, (0, 0))
+        there, own, _ = self._counts.get(offset, (0, 0, 0))
         return own - there >= LEAST_GAIN
 
-    def best(self) -> int | None:
+    def refutes_all(self, least: int, most: int) -> bool:
+        offsets = [each for each in self._counts if least <= each <= most]
+        return bool(offsets) and all(map(self.refutes, offsets))
+
+    def best(self, sigmas: float = LEAST_SIGMAS) -> int | None:
         """Of the offsets that plainly fit better than none, the middle one of those that fit best."""
         gains = {
-            offset: (there - own) / there
-            for offset, (there, own) in self._counts.items()
-            if there - own >= max(LEAST_GAIN, LEAST_SHARE * there, LEAST_SIGMAS * math.sqrt(there + own))
+            offset: (there - own) / answers
+            for offset, (there, own, answers) in self._counts.items()
+            if there - own >= max(LEAST_GAIN, LEAST_SHARE * there, sigmas * math.sqrt(there + own))
         }
-        best = sorted(offset for offset, share in gains.items() if share >= 0.9 * max(gains.values()))
+        best = sorted(offset for offset, gain in gains.items() if gain >= 0.9 * max(gains.values()))
         return best[len(best) // 2] if best else None
 
 
@@ -83,13 +91,25 @@ class ClockOffset:
         self._answers: deque[Sighting] = deque(maxlen=MOST_KEPT)
         self._seen, self._proven, self._unfaulted = _Tally(), _Tally(), _Tally()
         self._has_faults = False
+        self._ages: dict[int, int] = {}  # of recent answers, by stamp
+        self._timed = self._early = self._earliness = self._lateness = 0
+
+    @property
+    def earliness(self) -> int | None:
+        """How long before their stamps the sensor's messages come, if they do and the labels do not."""
+        if self._early < max(FEWEST_EARLY, EARLY_SHARE * self._timed):
+            return None
+        mean = self._earliness // self._early
+        # The receiver's own clock may be behind, and the labels as late.
+        return None if self._unfaulted.refutes_all(mean - STEP, mean + self._deadline) else mean
 
     @property
     def proven(self) -> int | None:
         """How far the sensor's clock is ahead of the labels'."""
-        offset = self._proven.best()
+        if (offset := self._proven.best()) is None:
+            return self._explaining_lateness()
         # A clock is off in every frame. Boxes that fit their own labels until a fault comes are only old.
-        return None if offset is None or self._unfaulted.refutes(offset) else self._seen.best()
+        return None if self._unfaulted.refutes(offset) else self._seen.best()
 
     @property
     def lag(self) -> int | None:
@@ -98,11 +118,24 @@ class ClockOffset:
         return best if best and best > 0 else None
 
     def add_answer(self, objects: ObjectMessage, heard: int) -> None:
+        self._ages[objects.header.stamp] = heard - objects.header.stamp
+        if len(self._ages) > MOST_KEPT:
+            del self._ages[next(iter(self._ages))]
         self._answered += bool(len(objects.sightings))
         if len(objects.sightings) and (self._answered <= FIRST_SAMPLED or not self._answered % THEN_EVERY):
             best = np.argsort(-objects.sightings.scores)[:MOST_BOXES]
             centres = centres_of(objects, in_image=False)[best]
             self._answers.append(Sighting(objects.header.stamp, heard, centres))
+
+    def answers_age(self, stamp: int) -> int | None:
+        return self._ages.get(stamp)
+
+    def add_ages(self, labels: int, sensor: int) -> None:
+        """Take how old a frame's labels and its sensor's clean message were when they came."""
+        if -STEP <= labels <= LONGEST_WAIT:
+            self._timed, self._lateness = self._timed + 1, self._lateness + sensor - labels
+            if sensor < -EARLY:
+                self._early, self._earliness = self._early + 1, self._earliness - sensor
 
     def add_labels(self, labels: Sighting, *, has_faults: bool) -> None:
         self._has_faults |= has_faults
@@ -118,6 +151,12 @@ class ClockOffset:
         while self._answers:
             self._examine(self._answers.popleft())
         self._labels.clear()
+
+    def _explaining_lateness(self) -> int | None:
+        """Less proof will do for a clock that is behind by just as much as its sensor seems to be late."""
+        lateness, offset = self._lateness // max(self._timed, 1), self._proven.best(sigmas=0)
+        is_explained = offset and offset < 0 and -2 * STEP <= lateness + offset <= self._deadline
+        return offset if is_explained and lateness > self._deadline else None
 
     def _examine(self, answer: Sighting) -> None:
         around = [each for each in self._labels if each.centres.shape[1] == answer.centres.shape[1]]

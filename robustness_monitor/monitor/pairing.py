@@ -350,9 +350,32 @@ class Pairing:
             frame.time - min(max(frame.value.labels.moment, 0), frame.time),
         )
         for topic in self.reasons.clocks.keys() & self._last_answers.keys():
+            own = occasion._replace(stamp=answers[topic].objects.header.stamp)
+            if (age := self._sensors_age(topic, own, frame, blames[topic])) is not None:
+                self.reasons.clocks[topic].add_ages(frame.value.logged - frame.stamp, age)
             with suppress(NoTransformError):
                 self._compare_clocks(topic, paired, frame.value.logged)
         return paired
+
+    def _sensors_age(
+        self, topic: str, occasion: Occasion, frame: Arrival[_Waiting], blame: Blame
+    ) -> int | None:
+        """Return how old, at most, the clean message with the occasion's stamp was when it came."""
+        if arrivals := self.attribution.arrivals(occasion, topic):
+            since_labels = max(arrivals.values()) - frame.time
+            return since_labels + frame.value.labels.age + frame.stamp - occasion.stamp
+        if blame.withheld is not None or blame.unknown:  # a fault may have set the stamp
+            return None
+        logged = (age for ages in self._logged_ages(topic, occasion.stamp).values() for age in ages)
+        return max(logged, default=self.reasons.clocks[topic].answers_age(occasion.stamp))
+
+    def _logged_ages(self, topic: str, stamp: int) -> dict[str, list[int]]:
+        """Return, for each of a detector's sensors in a bag, the ages of its messages with this stamp."""
+        found = {}
+        for sensor, ages in self.sensor_ages.get(topic, {}).items():
+            first, last = (bisect_left(ages, (stamp + side * self._settings.tolerance,)) for side in (-1, 1))
+            found[sensor] = [age for _, age in ages[first:last]]
+        return found
 
     def _compare_clocks(self, topic: str, frame: PairedFrame, logged: int) -> None:
         labels, found = frame.labels, self._last_answers[topic]
@@ -450,11 +473,8 @@ class Pairing:
             return 0
         arrivals = self.attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
         heads = {sensor: slot.time - time for sensor, time in arrivals.items()}
-        for sensor, ages in self.sensor_ages.get(topic, {}).items():
-            first, last = (
-                bisect_left(ages, (slot.stamp + side * self._settings.tolerance,)) for side in (-1, 1)
-            )
-            if own := [labels.age - each for _, each in ages[first:last]]:
+        for sensor, ages in self._logged_ages(topic, slot.stamp).items():
+            if own := [labels.age - each for each in ages]:
                 heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
         return max(min(min(heads.values(), default=0), age if age > 0 else LONGEST_WAIT, LONGEST_WAIT), 0)
 

@@ -82,7 +82,13 @@ class Reasons:
         if offset and not (is_mistimed and 0 < offset <= self._settings.deadline):
             return (
                 f"the boxes show that the clock of their sensor is about {abs(offset) / SECOND:.2f} s "
-                f"{'ahead of' if offset > 0 else 'behind'} the labels'. Stamp both by one clock"
+                f"{'ahead of' if offset > 0 else 'behind'} the labels'. Stamp both by one clock. "
+                "If they are, the boxes are metres off along the direction of travel: check the mount"
+            )
+        if earliness := self.clocks[topic].earliness:
+            return (
+                f"their sensor's messages come at least {earliness / SECOND:.2f} s before their stamps, "
+                "so its clock is ahead of the labels'. Stamp both by one clock"
             )
         reference = self._settings.reference
         step, period = period_of(self._stamps[reference]), period_of(self._stamps[topic])

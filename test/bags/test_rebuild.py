@@ -32,6 +32,7 @@ from samples import (
 from corruption_injector.bags.playlist import ticks
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.engine.ledger import LedgerFile, read_ledger
+from corruption_injector.engine.tally import Tally
 from corruption_injector.faults.registry import all_faults
 from corruption_injector.messages.message import Message, Stream
 from corruption_injector.messages.topic_names import LEDGER_TOPIC
@@ -96,6 +97,11 @@ def test_a_run_with_changes_by_hand_is_rebuilt_byte_for_byte(cli, tmp_path, on_s
     heard = run_by_hand(clean, tmp_path / "ledger", BY_HAND, on_sim_time=on_sim_time)
     assert any(record.amends is not None for record in read_ledger(tmp_path / "ledger"))
     assert "fog: " in cli("corrupt", clean, tmp_path / "out", "--ledger", tmp_path / "ledger").ok().out
+    live = Tally()
+    for record in read_ledger(tmp_path / "ledger"):
+        live.add(record)
+    assert cli("info", tmp_path / "out", "--json").json()["injected"]["delay"] == live.counts("delay")
+    assert "dropped" in live.counts("delay")
     for topic in (LIDAR.topic, TEXT.topic, TF_STATIC.topic):
         assert payloads(tmp_path / "out", topic) == heard[topic] != payloads(clean, topic)
     bent, restored = (time - START for _, time, _ in read_bag(tmp_path / "out", TF_STATIC.topic)[1:])

@@ -185,6 +185,7 @@ def test_a_loop_resets_held_frames_and_queues_while_schedule_time_counts_on():
         ("dropped", 1),
         ("skipped", None),
     ]
+    assert engine.tally.counts("delay") == {"dropped": 2}
 
 
 def test_a_message_still_in_its_worker_at_a_loop_is_not_released_into_the_next_pass():

@@ -163,3 +163,52 @@ def test_boxes_that_a_fault_made_old_prove_no_second_clock(fault, since, offset)
         clock.add_labels(Sighting(now, now + SECOND, centres, 2.0, False, faults), has_faults=is_faulted)
     clock.finish()
     assert clock.proven == offset
+
+
+def on_a_clock_ahead(path, ahead, more=()):
+    """Nothing moves, so only the times of arrival can tell."""
+    rows = [(Stream.of(*LABELS), now, car(now)) for now in STAMPS]
+    rows += [(LIDAR, now, scan_bytes(SCAN, now + ahead * MS)) for now in STAMPS]
+    return write_bag(path / "bag", sorted([*rows, *more], key=lambda each: each[1]))
+
+
+def test_a_sensor_clock_that_is_ahead_hides_no_delay_from_a_sweep(cli, tmp_path, scenario):
+    options = *scenario(delay(800)), "--detector=seeing:detect", "--severity=5", "--refine=0"
+    said = cli("sweep", on_a_clock_ahead(tmp_path, 600), *options, "--out", tmp_path / "out")
+    assert (said.status, "its clock is ahead of the labels'" in " ".join(said.err.split())) == (2, True)
+
+
+@pytest.mark.parametrize("fault", [HARMLESS, f"type: delay, topic: {LIDAR.topic}, params: {{latency: 800ms}}"])
+def test_nor_from_the_monitor(cli, tmp_path, detected, fault):
+    (detector,) = cli("monitor", detected(on_a_clock_ahead(tmp_path, 600), fault), "--json").json()["detectors"]
+    assert detector["run"] is None
+    assert "at least 0.60 s before their stamps" in " ".join(detector["left_out"])
+
+
+def test_stamps_that_a_fault_put_ahead_are_scored(cli, tmp_path, detected):
+    bag = detected(drive(tmp_path), f"type: stamp_offset, topic: {LIDAR.topic}, params: {{offset: 500ms}}")
+    assert cli("monitor", bag, "--json").json()["detectors"][0]["run"]["frames"] == len(STAMPS)
+
+
+def test_a_detector_that_forecasts_the_next_frames_is_scored(cli, tmp_path):
+    forecasts = [(Stream.of(*DETECTIONS), now - 200 * MS, car(now)) for now in STAMPS]
+    bag = on_a_clock_ahead(tmp_path, 0, forecasts)
+    assert cli("monitor", bag, "--json").json()["detectors"][0]["run"]["ap"] == 1
+
+
+@pytest.mark.parametrize(("behind", "late", "offset"), [(5, 5, -500 * MS), (0, 5, None), (20, 20, -2 * SECOND)])
+def test_a_clock_that_is_behind_shows_beside_traffic_that_keeps_pace(behind, late, offset):
+    """Of four cars, one passes. Its sensor is late by some frames, or its clock is behind by them."""
+    clock, decoder = ClockOffset(300 * MS), Decoder(MonitorSettings())
+
+    def places(index):
+        return [(10.0, -10), (10.0, 0), (10.0, 10), (index * 2.5, 20)]
+
+    for index in range(60):
+        now = STAMPS[0] + index * PERIOD
+        rows = [("car", x, y, 1) for x, y in places(index - late + behind)]
+        clock.add_answer(decoder.decode(*DETECTIONS, objects(now - late * PERIOD, *rows)), now)
+        clock.add_labels(Sighting(now, now, np.pad(places(index), ((0, 0), (0, 1))), 2.0), has_faults=False)
+        clock.add_ages(0, late * PERIOD)
+    clock.finish()
+    assert clock.proven == offset
