@@ -6,6 +6,7 @@ process is one of the workers.
 
 import mmap
 import multiprocessing
+import os
 import pickle
 import signal
 from collections import deque
@@ -41,7 +42,7 @@ class Pending(Generic[Item, Answer]):
 class _Fork:
     """One forked process. It answers in order, each time in the slot that held the item."""
 
-    def __init__(self, work: Callable[[Any], Any], resources: ExitStack) -> None:
+    def __init__(self, work: Callable[[Any], Any], niceness: int, resources: ExitStack) -> None:
         slots = [resources.enter_context(mmap.mmap(-1, SLOT_BYTES)) for _ in range(SLOTS)]
         self._slots, self._turn = slots, 0
         self.held: deque[Pending[Any, Any]] = deque()
@@ -50,7 +51,7 @@ class _Fork:
         self._pipe, theirs = multiprocessing.Pipe()
         resources.enter_context(self._pipe)
         self._process = process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(work, slots, theirs)
+            target=_serve, args=(work, niceness, slots, theirs)
         )
         with starting_processes(), theirs:
             process.start()
@@ -131,11 +132,14 @@ class Forks(Generic[Item, Answer]):
 
 
 @contextmanager
-def forked(work: Callable[[Item], Answer], jobs: int | None) -> Iterator[Forks[Item, Answer]]:
+def forked(
+    work: Callable[[Item], Answer], jobs: int | None, niceness: int = 0
+) -> Iterator[Forks[Item, Answer]]:
     """`jobs` counts this process. Enter it before any thread starts that uses what `work` does."""
     can_fork = CAN_FORK and not multiprocessing.current_process().daemon
     with ExitStack() as resources:
-        yield Forks(work, [_Fork(work, resources) for _ in range(thread_count(jobs) - 1 if can_fork else 0)])
+        count = thread_count(jobs) - 1 if can_fork else 0
+        yield Forks(work, [_Fork(work, niceness, resources) for _ in range(count)])
 
 
 @contextmanager
@@ -155,8 +159,9 @@ def _put(value: object, slot: mmap.mmap) -> bool:
     return True
 
 
-def _serve(work: Callable[[Any], Any], slots: list[mmap.mmap], pipe: Connection) -> None:
+def _serve(work: Callable[[Any], Any], niceness: int, slots: list[mmap.mmap], pipe: Connection) -> None:
     follow_parent()
+    os.nice(niceness)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # stopping is the parent's to handle
     for slot in cycle(slots):

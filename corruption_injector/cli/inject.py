@@ -114,7 +114,7 @@ def inject(
         ledger,
         Compiler([spec.type for spec in scenario.faults]) as jit,
         # After the kernels are loaded, and before DDS starts its threads. No fork survives a running compiler.
-        fault_workers(1 if jit.pending else jobs) as workers,
+        fault_workers(1 if jit.pending else jobs, is_live=True) as workers,
         _sensor_context(sensor_domain) as sensors,
         live_node(
             lambda own: InjectorNode(own, scenario, rig, workers, plan, ledger, checks, jit, sensors)

@@ -1,3 +1,4 @@
+import os
 import time
 from functools import partial
 
@@ -211,7 +212,7 @@ def test_workers_give_the_bytes_of_corrupt_and_their_death_costs_no_image(peer, 
         return sum(each.num_ctx_switches().voluntary for each in workers)
 
     workers = psutil.Process(injector.process.pid).children()
-    assert len(workers) == 2
+    assert [each.nice() for each in workers] == [min(os.nice(0) + 5, 19)] * 2
     before, large_ping = wakings(), image_bytes(pixels, stamp=PING)
     assert any(send([large_ping] * 4) or wakings() > before for _ in range(100))
     send(images[:6])
