@@ -142,9 +142,14 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
         answers = (message for each in settings for message in run.answers[each.detections[0]])
         stored = run.cell.outputs = timed_as_labels(answers, run.taken)
     scores_tracks = task.setup.measures.protocol == tracks.PROTOCOL
-    return DetectionScores(
+    scores = DetectionScores(
         settings, rig, stored, stamps, is_clean=task.clean is None, scores_tracks=scores_tracks
     )
+    if run.ages is not None and task.setup.labels:
+        ages = {each.topic: {name: run.ages[name] for name in each.sensors} for each in run.producers}
+        for monitor in scores.scorer.monitors:
+            monitor.pairing.sensor_ages |= ages
+    return scores
 
 
 def _listen(run: SystemRun, scores: DetectionScores | None) -> list[Record]:

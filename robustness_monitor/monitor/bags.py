@@ -30,13 +30,13 @@ from .clock_offset import EARLY
 from .lineage import named_sensors
 from .monitor import Monitor
 from .monitor_report import Report
-from .pairing import Pairing
+from .pairing import SAME_CLOCK, Pairing
 from .provenance import Provenance, read_provenance
 from .settings import MonitorSettings, Role
 from .stale_lists import refuse_stale, refuse_stale_poses
 
 REPORT_PERIOD, SAMPLE_PERIOD = 30 * SECOND, SECOND // 2
-STAMPS_COMPARED = 3
+STAMPS_COMPARED, ARRIVALS_SAMPLED = 3, 8
 _REPORTS = Stream.of("/monitor/metrics", types.STRING)
 OnSample = Callable[[Report], None]
 
@@ -74,23 +74,28 @@ class Recording:
                 pairing.sensors_keep_up[name] = self._keep_up(sensors, labels)
 
     def tell_arrivals(self, pairing: Pairing) -> None:
-        """Say when the sensors' messages were logged.
-
-        They are read only if labels and answers are late, or if answers come before their stamps.
-        """
-        settings, labels = self._settings, self._settings.labels and self.bag.get(self._settings.labels)
-        firsts = islice(self._ages(labels), STAMPS_SAMPLED) if labels else ()
-        are_late = any(settings.tolerance < age <= LONGEST_WAIT for _, age in firsts)
-        for name in filter(self.bag.get, settings.detections if labels else ()):
-            ages = (
-                age for _, age in islice(self._ages(self.bag.find(name)), None if are_late else STAMPS_SAMPLED)
-            )
-            if any(-LONGEST_WAIT <= age < -EARLY or (are_late and age > settings.deadline) for age in ages):
-                sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
+        """Say when the sensors' messages were logged, if that may matter. It takes a pass over them."""
+        settings = self._settings
+        if not (labels := settings.labels and self.bag.get(settings.labels)):
+            return
+        labelled = [age for _, age in islice(self._ages(labels), STAMPS_SAMPLED)]
+        for name in filter(self.bag.get, settings.detections if labelled else ()):
+            sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
+            samples = (each for sensor in sensors for each in self.bag.sample(sensor, ARRIVALS_SAMPLED))
+            sensed = [age for _, age in self._ages_of(samples)]
+            answered = [age for _, age in self._ages(self.bag.find(name))]
+            # A faulted sensor may be logged late, so a stamp that is near the clock counts as its time too.
+            first = min([*sensed, *answered, *[0] * (abs(labelled[0]) <= LONGEST_WAIT)], default=labelled[0])
+            may_be_late = max(answered, default=first) - first > settings.deadline or abs(first) > SAME_CLOCK
+            are_labels_late = max(labelled) - first > settings.tolerance
+            if -LONGEST_WAIT <= first < -EARLY or (are_labels_late and may_be_late):
                 pairing.sensor_ages[name] = {each.name: sorted(self._ages(each)) for each in sensors}
 
     def _ages(self, topic: Topic) -> Iterator[tuple[int, int]]:
-        for message in self.bag.messages([topic]):
+        return self._ages_of(self.bag.messages([topic]))
+
+    def _ages_of(self, messages: Iterable[Message]) -> Iterator[tuple[int, int]]:
+        for message in messages:
             if stamp := message.stamp:
                 yield stamp, (self._pace(message.time) if self._pace else message.time) - stamp
 

@@ -23,8 +23,10 @@ MOST_BOXES, MOST_KEPT = 20, 1000
 FIRST_SAMPLED, THEN_EVERY = 40, 10  # answers
 # Another offset must fit this many more boxes, this share more, and this many standard deviations more.
 LEAST_GAIN, LEAST_SHARE, LEAST_SIGMAS = 10, 0.2, 3
-# A message is early if it comes this long before its stamp. A clock is ahead if this share of frames are.
+# A message is early if it comes this long before its stamp. A clock is ahead if this share of frames are, or
+# all those of one second.
 EARLY, EARLY_SHARE, FEWEST_EARLY = 75 * MILLISECOND, 0.9, 3
+CLOSE = 0.25  # of a label's reach, to show that early boxes are of their own moment after all
 # These put old data under a new stamp, which is just what another clock looks like.
 _AGEING = frozenset(("stuck_frame", "temporal_misalignment"))
 
@@ -38,6 +40,7 @@ class Sighting(NamedTuple):
     reach: Floats | float = 0.0  # of labels: a centre this near is the same object
     is_withheld: bool = False  # of labels: a fault delayed or restamped their sensor's message
     faults: frozenset[str] = frozenset()  # of labels: the types of those on their sensor's message
+    is_early: bool = False  # of labels: their sensor's message came before its stamp
 
 
 def centres_of(objects: ObjectMessage, *, in_image: bool) -> Floats:
@@ -92,16 +95,19 @@ class ClockOffset:
         self._seen, self._proven, self._unfaulted = _Tally(), _Tally(), _Tally()
         self._has_faults = False
         self._ages: dict[int, int] = {}  # of recent answers, by stamp
-        self._timed = self._early = self._earliness = self._lateness = 0
+        self._timed = self._early = self._earliness = self._lateness = self._longest_early = 0
+        self._early_since: int | None = None
+        self._while_early = _Tally()
 
     @property
     def earliness(self) -> int | None:
         """How long before their stamps the sensor's messages come, if they do and the labels do not."""
-        if self._early < max(FEWEST_EARLY, EARLY_SHARE * self._timed):
+        is_lasting = self._early >= EARLY_SHARE * self._timed or self._longest_early >= SECOND
+        if self._early < FEWEST_EARLY or not is_lasting:
             return None
         mean = self._earliness // self._early
         # The receiver's own clock may be behind, and the labels as late.
-        return None if self._unfaulted.refutes_all(mean - STEP, mean + self._deadline) else mean
+        return None if self._while_early.refutes_all(mean - STEP, mean + self._deadline) else mean
 
     @property
     def proven(self) -> int | None:
@@ -130,12 +136,18 @@ class ClockOffset:
     def answers_age(self, stamp: int) -> int | None:
         return self._ages.get(stamp)
 
-    def add_ages(self, labels: int, sensor: int) -> None:
-        """Take how old a frame's labels and its sensor's clean message were when they came."""
-        if -STEP <= labels <= LONGEST_WAIT:
-            self._timed, self._lateness = self._timed + 1, self._lateness + sensor - labels
-            if sensor < -EARLY:
-                self._early, self._earliness = self._early + 1, self._earliness - sensor
+    def add_ages(self, stamp: int, labels: int, sensor: int) -> bool:
+        """Take how old a frame's labels and its sensor's clean message were when they came. Says if early."""
+        if not -STEP <= labels <= LONGEST_WAIT:
+            return False
+        self._timed, self._lateness = self._timed + 1, self._lateness + sensor - labels
+        if sensor >= -EARLY:
+            self._early_since = None
+            return False
+        self._early, self._earliness = self._early + 1, self._earliness - sensor
+        self._early_since = min(self._early_since or stamp, stamp)
+        self._longest_early = max(self._longest_early, stamp - self._early_since)
+        return True
 
     def add_labels(self, labels: Sighting, *, has_faults: bool) -> None:
         self._has_faults |= has_faults
@@ -176,6 +188,10 @@ class ClockOffset:
                 self._unfaulted.add(offset, there, fitting)
             if self._would_prove(answer, labels, own):
                 self._proven.add(offset, there, fitting)
+        if own.is_early:
+            fitting, *elsewhere = _fitting(answer, [own, *others.values()], CLOSE)
+            for offset, there in zip(others, elsewhere, strict=True):
+                self._while_early.add(offset, there, fitting)
 
     def _would_prove(self, answer: Sighting, labels: Sighting, own: Sighting) -> bool:
         apart = abs(answer.heard - labels.heard)
@@ -186,9 +202,9 @@ class ClockOffset:
         return is_together and not is_explained and abs(answer.stamp - labels.stamp) > self._deadline
 
 
-def _fitting(answer: Sighting, frames: list[Sighting]) -> list[int]:
-    """Count, for each frame, the labels that have a box within their reach."""
+def _fitting(answer: Sighting, frames: list[Sighting], share: float = 1.0) -> list[int]:
+    """Count, for each frame, the labels that have a box within this share of their reach."""
     centres, reach = (np.concatenate([getattr(each, name) for each in frames]) for name in ("centres", "reach"))
-    is_fitted = (cdist(answer.centres, centres, "sqeuclidean") < reach**2).any(axis=0)
+    is_fitted = (cdist(answer.centres, centres, "sqeuclidean") < (share * reach) ** 2).any(axis=0)
     owners = np.arange(len(frames)).repeat([len(each.centres) for each in frames])
     return list(np.bincount(owners[is_fitted], minlength=len(frames)).tolist())

@@ -33,7 +33,7 @@ from ..inbox import MAX_ARRIVALS, Arrival, Inbox, Slot
 from .answers import LONGEST_WAIT, Answers, HeardAnswer
 from .attribution import Attribution, Blame, Occasion
 from .cadence import BETWEEN, STAMPS_SAMPLED, Beat, gaps_around, keep_up, nearest_beat
-from .clock_offset import Sighting, centres_of
+from .clock_offset import EARLY, Sighting, centres_of
 from .decoding import Decoder
 from .episodes import HeardAlarm
 from .label_copies import LabelCopies
@@ -351,23 +351,25 @@ class Pairing:
         )
         for topic in self.reasons.clocks.keys() & self._last_answers.keys():
             own = occasion._replace(stamp=answers[topic].objects.header.stamp)
-            if (age := self._sensors_age(topic, own, frame, blames[topic])) is not None:
-                self.reasons.clocks[topic].add_ages(frame.value.logged - frame.stamp, age)
+            age, clock = (
+                self._sensors_age(topic, own, frame.value.labels, blames[topic]),
+                self.reasons.clocks[topic],
+            )
+            if age is None and blames[topic].withheld is None and not blames[topic].unknown:
+                age = clock.answers_age(own.stamp)  # unless a fault may have set its stamp
+            is_early = age is not None and clock.add_ages(frame.stamp, frame.value.logged - frame.stamp, age)
             with suppress(NoTransformError):
-                self._compare_clocks(topic, paired, frame.value.logged)
+                self._compare_clocks(topic, paired, frame.value.logged, is_early=is_early)
         return paired
 
-    def _sensors_age(
-        self, topic: str, occasion: Occasion, frame: Arrival[_Waiting], blame: Blame
-    ) -> int | None:
+    def _sensors_age(self, topic: str, occasion: Occasion, labels: HeardAnswer, blame: Blame) -> int | None:
         """Return how old, at most, the clean message with the occasion's stamp was when it came."""
-        if arrivals := self.attribution.arrivals(occasion, topic):
-            since_labels = max(arrivals.values()) - frame.time
-            return since_labels + frame.value.labels.age + frame.stamp - occasion.stamp
-        if blame.withheld is not None or blame.unknown:  # a fault may have set the stamp
-            return None
-        logged = (age for ages in self._logged_ages(topic, occasion.stamp).values() for age in ages)
-        return max(logged, default=self.reasons.clocks[topic].answers_age(occasion.stamp))
+        logged = [age for ages in self._logged_ages(topic, occasion.stamp).values() for age in ages]
+        is_as_logged = logged and not (blame.hits or blame.unknown)
+        if not is_as_logged and (arrivals := self.attribution.arrivals(occasion, topic)):
+            since_labels = max(arrivals.values()) - occasion.heard
+            return since_labels + labels.age + labels.objects.header.stamp - occasion.stamp
+        return max(logged) if is_as_logged else None
 
     def _logged_ages(self, topic: str, stamp: int) -> dict[str, list[int]]:
         """Return, for each of a detector's sensors in a bag, the ages of its messages with this stamp."""
@@ -377,7 +379,7 @@ class Pairing:
             found[sensor] = [age for _, age in ages[first:last]]
         return found
 
-    def _compare_clocks(self, topic: str, frame: PairedFrame, logged: int) -> None:
+    def _compare_clocks(self, topic: str, frame: PairedFrame, logged: int, *, is_early: bool) -> None:
         labels, found = frame.labels, self._last_answers[topic]
         centres, header = centres_of(labels, in_image=found.boxes is None), labels.header
         reach: Floats | float = self._settings.rules.match_distance
@@ -388,7 +390,7 @@ class Pairing:
             centres = frame.lookup(found.header.frame_id, header.frame_id, header.stamp).apply(centres)
         blame = frame.blames[topic]
         faults = frozenset(hit.type for hit in blame.hits)
-        sighting = Sighting(header.stamp, logged, centres, reach, blame.withheld is not None, faults)
+        sighting = Sighting(header.stamp, logged, centres, reach, blame.withheld is not None, faults, is_early)
         self.reasons.clocks[topic].add_labels(sighting, has_faults=bool(self.attribution.topics))
 
     def _occasion(self, frame: Arrival[_Waiting]) -> Occasion:
@@ -424,7 +426,10 @@ class Pairing:
             slot = slot._replace(stamp=blame.withheld or self._sensors_stamp(topic, slot))
             slot = inbox.opened_early(slot, labels) if blame.withheld is None else slot
         head = self._head_start(topic if is_scored else None, slot, labels, blame, occasion)
-        answer = self._answer(topic, slot, labels, blame, head)
+        age = (
+            self._sensors_age(topic, occasion._replace(stamp=slot.stamp), labels, blame) if is_scored else None
+        )
+        answer = self._answer(topic, slot, labels, blame, head, age)
         if answer.delivery != "answered" and inbox.has_given_up(slot, labels):
             return answer, blame._replace(trouble=OVERDUE)
         if answer.delivery == "answered":
@@ -469,12 +474,16 @@ class Pairing:
         if topic is None or (blame.withheld is None and not self._settings.labels):
             return 0
         age = labels.age if blame.withheld is not None else min(labels.age, *self._label_ages)
-        if -SAME_CLOCK <= age <= 0:
+        logged = self._logged_ages(topic, slot.stamp)
+        if any(logged.values()):  # a recording has no stalls, and its clock need not be that of the stamps
+            age = LONGEST_WAIT
+        elif -SAME_CLOCK <= age <= 0:
             return 0
         arrivals = self.attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
         heads = {sensor: slot.time - time for sensor, time in arrivals.items()}
-        for sensor, ages in self._logged_ages(topic, slot.stamp).items():
-            if own := [labels.age - each for each in ages]:
+        for sensor, ages in logged.items():
+            is_moved = blame.withheld is not None and sensor in heads  # only the ledger has its own time
+            if not is_moved and (own := [labels.age - each for each in ages]):
                 heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
         return max(min(min(heads.values(), default=0), age if age > 0 else LONGEST_WAIT, LONGEST_WAIT), 0)
 
@@ -546,10 +555,14 @@ class Pairing:
         gaps = gaps_around(frame.stamp, (self._last_stamp or frame.stamp, *coming))
         return Slot(frame.stamp, frame.time, opens, closes, gaps)
 
-    def _answer(self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame, head: int) -> Answer:
+    def _answer(
+        self, topic: str, slot: Slot, labels: HeardAnswer, blame: Blame, head: int, sensors_age: int | None
+    ) -> Answer:
         inbox, deadline = self._answers[topic], self._settings.deadline
-        # On another clock, a stamp says nothing of when the frame was taken, so the labels' arrival stands in.
-        skew = labels.age if abs(labels.age) > SAME_CLOCK else 0
+        # On another clock, a stamp says nothing of when the frame was taken, so its first arrival stands in.
+        skew = labels.age - head if abs(labels.age) > SAME_CLOCK else 0
+        if not skew and sensors_age is not None and sensors_age < -EARLY:
+            skew = min(sensors_age, labels.age)
         is_early = slot.opens < slot.time - deadline
         answer = inbox.claim(slot, deadline - head, labels.objects.header.stamp)
         if is_early and answer and 0 <= answer.value.age <= SAME_CLOCK:

@@ -165,16 +165,17 @@ def test_boxes_that_a_fault_made_old_prove_no_second_clock(fault, since, offset)
     assert clock.proven == offset
 
 
-def on_a_clock_ahead(path, ahead, more=()):
+def on_a_clock_ahead(path, ahead, more=(), since=0):
     """Nothing moves, so only the times of arrival can tell."""
     rows = [(Stream.of(*LABELS), now, car(now)) for now in STAMPS]
-    rows += [(LIDAR, now, scan_bytes(SCAN, now + ahead * MS)) for now in STAMPS]
+    rows += [(LIDAR, now, scan_bytes(SCAN, now + ahead * MS * (now >= STAMPS[since]))) for now in STAMPS]
     return write_bag(path / "bag", sorted([*rows, *more], key=lambda each: each[1]))
 
 
-def test_a_sensor_clock_that_is_ahead_hides_no_delay_from_a_sweep(cli, tmp_path, scenario):
+@pytest.mark.parametrize(("ahead", "since"), [(100, 0), (400, 9)])
+def test_a_sensor_clock_that_is_ahead_hides_no_delay_from_a_sweep(cli, tmp_path, scenario, ahead, since):
     options = *scenario(delay(800)), "--detector=seeing:detect", "--severity=5", "--refine=0"
-    said = cli("sweep", on_a_clock_ahead(tmp_path, 600), *options, "--out", tmp_path / "out")
+    said = cli("sweep", on_a_clock_ahead(tmp_path, ahead, since=since), *options, "--out", tmp_path / "out")
     assert (said.status, "its clock is ahead of the labels'" in " ".join(said.err.split())) == (2, True)
 
 
@@ -209,6 +210,28 @@ def test_a_clock_that_is_behind_shows_beside_traffic_that_keeps_pace(behind, lat
         rows = [("car", x, y, 1) for x, y in places(index - late + behind)]
         clock.add_answer(decoder.decode(*DETECTIONS, objects(now - late * PERIOD, *rows)), now)
         clock.add_labels(Sighting(now, now, np.pad(places(index), ((0, 0), (0, 1))), 2.0), has_faults=False)
-        clock.add_ages(0, late * PERIOD)
+        clock.add_ages(now, 0, late * PERIOD)
     clock.finish()
     assert clock.proven == offset
+
+
+def test_a_slow_detector_hides_no_sensor_clock_that_is_ahead(cli, tmp_path):
+    answers = [(Stream.of(*DETECTIONS), now + 600 * MS, car(now + 400 * MS)) for now in STAMPS]
+    (detector,) = cli("monitor", on_a_clock_ahead(tmp_path, 400, answers), "--json").json()["detectors"]
+    assert (detector["run"], "0.40 s before their stamps" in " ".join(detector["left_out"])) == (None, True)
+
+
+@pytest.mark.parametrize("recorder", [0, -200, -500, 3_600_000])
+@pytest.mark.parametrize(("slow", "availability"), [(100, 1), (400, 0)])
+def test_the_recorders_clock_changes_no_deadline_or_latency(cli, tmp_path, recorder, slow, availability):
+    """The labels come 200 ms late, and the cars move at 5 m/s."""
+
+    def cars(now):
+        return objects(now, *(("car", 5 + (now - STAMPS[0]) / SECOND * 5, y, 1) for y in (-5, 0, 5)))
+
+    rows = [(LIDAR, now, scan_bytes(SCAN, now)) for now in STAMPS]
+    rows += [(Stream.of(*LABELS), now + 200 * MS, cars(now)) for now in STAMPS]
+    rows += [(Stream.of(*DETECTIONS), now + slow * MS, cars(now)) for now in STAMPS]
+    rows = sorted(((stream, time + recorder * MS, data) for stream, time, data in rows), key=lambda row: row[1])
+    run = cli("monitor", write_bag(tmp_path / "bag", rows), "--json").json()["detectors"][0]["run"]
+    assert (run["availability"], run["latency_ms"]["median"]) == (availability, slow)

@@ -97,7 +97,7 @@ class InProcess:
             result.obstacles = stack.blocked_reasons()
 
         cell = Cell(status="done", producers=tuple(producers))
-        yield (result := SystemRun(cell, messages(), arrivals, answers))
+        yield (result := SystemRun(cell, messages(), arrivals, answers, ages=arrivals.ages))
 
 
 def _alarms_of(source: Source, stack: Assembly) -> tuple[Alarm, ...]:

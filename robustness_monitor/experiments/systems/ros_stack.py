@@ -92,7 +92,8 @@ class RosStack:
         faulted = [each.topic for each in inputs if scenario.targets(each, rig)]
         scored = (answers[topic] for topic in measures.detections)
         messages = outside.merged(cell, self._clean, faulted, tap.heard, scored, plan.start)
-        return SystemRun(cell, messages, {topic: arrivals[topic] for topic in played}, answers, log=log)
+        read = {topic: arrivals[topic] for topic in played}
+        return SystemRun(cell, messages, read, answers, log=log, ages=arrivals.ages)
 
     def _plan(self, bag: Bag, rig: Rig) -> FeedPlan:
         """A recorded copy of an output is not offered, or it would answer for a node that has failed."""

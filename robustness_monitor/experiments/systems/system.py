@@ -1,7 +1,8 @@
 """What every system has in common: it runs a scenario over a recording, and gives what there is to measure."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,8 @@ class SystemRun:
     obstacles: list[str] = field(default_factory=list)  # what kept inputs from being used
     folder: Path | None = None  # what a batch program left
     log: str = ""
+    # By topic, each clean input's stamp and age in order of stamp, if they are known on the messages' clock.
+    ages: Mapping[str, list[tuple[int, int]]] | None = None
 
     @property
     def producers(self) -> Sequence[Producer]:
@@ -81,11 +84,14 @@ class ArrivalLog(defaultdict[str, list[tuple[int, int | None]]]):
 
     def __init__(self) -> None:
         super().__init__(list)
+        self.ages: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def watching(self, source: Source) -> Iterator[Tick]:
         for tick in source:
             if tick.message:
-                self[tick.message.topic].append((tick.clock, tick.message.stamp))
+                self[tick.message.topic].append((tick.clock, stamp := tick.message.stamp))
+                if stamp:
+                    insort(self.ages[tick.message.topic], (stamp, tick.clock - stamp))
             yield tick
 
 
