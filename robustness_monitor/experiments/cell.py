@@ -148,7 +148,7 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
     if run.ages is not None and task.setup.labels:
         ages = {each.topic: {name: run.ages[name] for name in each.sensors} for each in run.producers}
         for monitor in scores.scorer.monitors:
-            monitor.pairing.sensor_ages |= ages
+            monitor.pairing.arrivals.logged |= ages
     return scores
 
 

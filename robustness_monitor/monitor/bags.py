@@ -30,8 +30,9 @@ from .clock_offset import EARLY
 from .lineage import named_sensors
 from .monitor import Monitor
 from .monitor_report import Report
-from .pairing import SAME_CLOCK, Pairing
+from .pairing import Pairing
 from .provenance import Provenance, read_provenance
+from .sensor_arrivals import SAME_CLOCK
 from .settings import MonitorSettings, Role
 from .stale_lists import refuse_stale, refuse_stale_poses
 
@@ -89,7 +90,7 @@ class Recording:
             may_be_late = max(answered, default=first) - first > settings.deadline or abs(first) > SAME_CLOCK
             are_labels_late = max(labelled) - first > settings.tolerance
             if -LONGEST_WAIT <= first < -EARLY or (are_labels_late and may_be_late):
-                pairing.sensor_ages[name] = {each.name: sorted(self._ages(each)) for each in sensors}
+                pairing.arrivals.logged[name] = {each.name: sorted(self._ages(each)) for each in sensors}
 
     def _ages(self, topic: Topic) -> Iterator[tuple[int, int]]:
         return self._ages_of(self.bag.messages([topic]))

@@ -42,14 +42,13 @@ from .object_message import Annotations, ObjectMessage
 from .provenance import INPUTS_SUFFIX, Provenance
 from .reasons import Reasons
 from .rig_feed import RigFeed
+from .sensor_arrivals import SAME_CLOCK, SensorArrivals
 from .settings import MonitorSettings
 
 # After its deadline a frame waits this long for ledger records, and to tell late from lost.
 GRACE = 400 * MILLISECOND
 # Messages sent together on different topics can be heard this far out of order.
 REORDERING = 50 * MILLISECOND
-# Labels that are further than this from their stamp were stamped by another clock than ours.
-SAME_CLOCK = SECOND
 # A frame waits this much longer for proof that its ledger is complete. Then its condition is unknown.
 PATIENCE = 3 * SECOND
 # Detections that stand in for labels may come this long after their sensor's records.
@@ -166,10 +165,8 @@ class Pairing:
         self.lost_tf: Sequence[int] = ()  # the stamps, in order, at which the true tf is not to be had
         self.sensor_stamps: dict[str, list[list[int]]] = {}  # of a bag's clean sensors, by who reads them
         self.sensors_keep_up: dict[str, bool] = {}  # whether a bag's are as fast as its labels, by the same
-        # Of a bag's sensors, by who reads them: each message's stamp and its age when logged, in order.
-        self.sensor_ages: dict[str, dict[str, list[tuple[int, int]]]] = {}
         self._copies = LabelCopies()
-        self._label_ages: deque[int] = deque(maxlen=STAMPS_SAMPLED)
+        self.arrivals = SensorArrivals(settings, self.attribution)
         self._taken: dict[int, int] = {}  # when each recent stamp was last a frame's
         self._last_stamp: int | None = None
         self._in_step: set[str] = set()  # detections that have had the very stamp of a frame
@@ -299,7 +296,7 @@ class Pairing:
             self.abandoned["the clock stood still"] += 1
         for answers in self._answers.values():
             answers.hear_frame(now, stamp, labels)
-        self._label_ages.append(labels.age)
+        self.arrivals.label_ages.append(labels.age)
         is_repeat = any(other.stamp == stamp for other in self._frames)
         self._frames.append(Arrival(now, stamp, _Waiting(labels, labels.lap, is_repeat, logged, may_be_copy)))
 
@@ -352,7 +349,7 @@ class Pairing:
         for topic in self.reasons.clocks.keys() & self._last_answers.keys():
             own = occasion._replace(stamp=answers[topic].objects.header.stamp)
             age, clock = (
-                self._sensors_age(topic, own, frame.value.labels, blames[topic]),
+                self.arrivals.age(topic, own, frame.value.labels, blames[topic]),
                 self.reasons.clocks[topic],
             )
             if age is None and blames[topic].withheld is None and not blames[topic].unknown:
@@ -361,23 +358,6 @@ class Pairing:
             with suppress(NoTransformError):
                 self._compare_clocks(topic, paired, frame.value.logged, is_early=is_early)
         return paired
-
-    def _sensors_age(self, topic: str, occasion: Occasion, labels: HeardAnswer, blame: Blame) -> int | None:
-        """Return how old, at most, the clean message with the occasion's stamp was when it came."""
-        logged = [age for ages in self._logged_ages(topic, occasion.stamp).values() for age in ages]
-        is_as_logged = logged and not (blame.hits or blame.unknown)
-        if not is_as_logged and (arrivals := self.attribution.arrivals(occasion, topic)):
-            since_labels = max(arrivals.values()) - occasion.heard
-            return since_labels + labels.age + labels.objects.header.stamp - occasion.stamp
-        return max(logged) if is_as_logged else None
-
-    def _logged_ages(self, topic: str, stamp: int) -> dict[str, list[int]]:
-        """Return, for each of a detector's sensors in a bag, the ages of its messages with this stamp."""
-        found = {}
-        for sensor, ages in self.sensor_ages.get(topic, {}).items():
-            first, last = (bisect_left(ages, (stamp + side * self._settings.tolerance,)) for side in (-1, 1))
-            found[sensor] = [age for _, age in ages[first:last]]
-        return found
 
     def _compare_clocks(self, topic: str, frame: PairedFrame, logged: int, *, is_early: bool) -> None:
         labels, found = frame.labels, self._last_answers[topic]
@@ -425,9 +405,9 @@ class Pairing:
         if not inbox.belonging_to(slot):
             slot = slot._replace(stamp=blame.withheld or self._sensors_stamp(topic, slot))
             slot = inbox.opened_early(slot, labels) if blame.withheld is None else slot
-        head = self._head_start(topic if is_scored else None, slot, labels, blame, occasion)
+        head = self.arrivals.head_start(topic if is_scored else None, slot, labels, blame, occasion)
         age = (
-            self._sensors_age(topic, occasion._replace(stamp=slot.stamp), labels, blame) if is_scored else None
+            self.arrivals.age(topic, occasion._replace(stamp=slot.stamp), labels, blame) if is_scored else None
         )
         answer = self._answer(topic, slot, labels, blame, head, age)
         if answer.delivery != "answered" and inbox.has_given_up(slot, labels):
@@ -462,30 +442,6 @@ class Pairing:
             self._let_through |= faults
             return True
         return answer.delivery == "injected" and bool(faults) and faults <= self._let_through
-
-    def _head_start(
-        self, topic: str | None, slot: Slot, labels: HeardAnswer, blame: Blame, occasion: Occasion
-    ) -> int:
-        """Return how long before the labels the sensor's message is known to have come.
-
-        The deadline counts from then. Clean detections that stand in for labels set the pace themselves, and
-        a stall of the monitor's own holds up labels and answers alike: neither excuses a fault's delay.
-        """
-        if topic is None or (blame.withheld is None and not self._settings.labels):
-            return 0
-        age = labels.age if blame.withheld is not None else min(labels.age, *self._label_ages)
-        logged = self._logged_ages(topic, slot.stamp)
-        if any(logged.values()):  # a recording has no stalls, and its clock need not be that of the stamps
-            age = LONGEST_WAIT
-        elif -SAME_CLOCK <= age <= 0:
-            return 0
-        arrivals = self.attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
-        heads = {sensor: slot.time - time for sensor, time in arrivals.items()}
-        for sensor, ages in logged.items():
-            is_moved = blame.withheld is not None and sensor in heads  # only the ledger has its own time
-            if not is_moved and (own := [labels.age - each for each in ages]):
-                heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
-        return max(min(min(heads.values(), default=0), age if age > 0 else LONGEST_WAIT, LONGEST_WAIT), 0)
 
     def _had_a_frame(self, topic: str, slot: Slot) -> bool:
         """Whether a detector's sensor is known to have had a message for labels that got no answer."""

@@ -10,7 +10,7 @@ from corruption_injector.engine.ledger import Record
 from corruption_injector.engine.odometers import is_aftermath
 from corruption_injector.messages.topic_names import absolute_topic
 
-from ..pairing import SAME_CLOCK
+from ..sensor_arrivals import SAME_CLOCK
 
 LONGEST_LAG = 30 * SECOND  # of the reference
 
