@@ -143,7 +143,7 @@ def test_stopping_the_demo_leaves_no_process_behind(peer, start, lidar_bag, tmp_
     demo = start("demo", "--bag", lidar_bag, "--seconds", 600, TMPDIR=str(tmp_path / "tmp"))
     peer.until(lambda: "rolling AP" in demo.err)
     children = psutil.Process(demo.process.pid).children(recursive=True)
-    assert len(children) == 5
+    assert len({tuple(each.cmdline()) for each in children}) == 5  # the injector's workers share its command
     if how == "interrupt":
         assert demo.interrupt() == 130
         assert not any(child.is_running() for child in children)
