@@ -111,7 +111,9 @@ def test_a_folder_without_a_gate_or_without_faults_takes_the_green_away(run, cli
 
 @pytest.mark.parametrize("verb", ["sweep", "drive"])
 @pytest.mark.slow
-def test_resuming_keeps_the_date_of_the_results(run, cli, tmp_path, verb):
+def test_resuming_keeps_the_date_of_the_results(run, cli, tmp_path, monkeypatch, verb):
+    monkeypatch.delitem(sys.modules, "drivers", raising=False)  # loaded by another test, its cells are in doubt
+
     def started(*more):
         run("out", SEES, ROUGH, "--severity=5", *more) if verb == "sweep" else cli(*DRIVE, "--out=out", *more)
         return json.loads((tmp_path / "out/origin.json").read_text())["started"]
