@@ -51,14 +51,20 @@ def test_threads_that_run_items_at_once_get_a_process_each():
             assert len({pid for _, pid in found}) == 3
 
 
-def test_an_item_that_is_run_on_a_dying_fork_is_done_here():
+@pytest.mark.parametrize(
+    "mishap", [lambda: os._exit(1), lambda: os.kill(os.getpid(), signal.SIGSTOP)], ids=["dies", "freezes"]
+)
+def test_an_item_that_is_run_on_a_failing_fork_is_done_here(monkeypatch, mishap):
+    monkeypatch.setattr(forks, "PATIENCE", 0.05)
     has_begun, is_over = threading.Event(), threading.Event()
 
     def work(item):
-        if item == "long":
+        if os.getpid() != PARENT:
+            mishap()
+        elif item == "long":
             has_begun.set()
             is_over.wait(60)
-        return item if os.getpid() == PARENT else os._exit(1)
+        return item
 
     with forks.forked(work, 2) as pool, ThreadPoolExecutor(1) as threads:
         threads.submit(pool.run, "long")
@@ -88,23 +94,3 @@ def test_an_error_is_raised_where_it_would_be_without_forks():
 def test_the_identity_is_still_itself_in_another_process():
     assert pickle.loads(pickle.dumps(IDENTITY)) is IDENTITY
     assert pickle.loads(pickle.dumps(Transform.from_yaw(1, (1, 2, 3)))).translation.tolist() == [1, 2, 3]
-
-
-def test_an_item_that_is_run_on_a_frozen_fork_is_done_here(monkeypatch):
-    monkeypatch.setattr(forks, "PATIENCE", 0.05)
-    has_begun, is_over = threading.Event(), threading.Event()
-
-    def work(item):
-        if os.getpid() != PARENT:
-            os.kill(os.getpid(), signal.SIGSTOP)
-        elif item == "long":
-            has_begun.set()
-            is_over.wait(60)
-        return item
-
-    with forks.forked(work, 2) as pool, ThreadPoolExecutor(1) as threads:
-        threads.submit(pool.run, "long")
-        has_begun.wait(60)
-        found = [pool.run(item) for item in "ab"]
-        is_over.set()
-    assert found == ["a", "b"]

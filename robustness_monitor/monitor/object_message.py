@@ -60,6 +60,7 @@ class ObjectMessage:
     velocities: Floats  # (K, 3)
     meta: LabelMeta | None = None
     has_every_actor: bool = False  # a simulator's list, with those that no sensor can see
+    covariances: Floats | None = None  # (K, 3, 3) of the centres, if any is given
 
     @cached_property
     def checksum(self) -> str:
@@ -67,8 +68,6 @@ class ObjectMessage:
         table, boxes = self.sightings, self.boxes
         numbers = table.image_boxes if boxes is None else np.hstack([boxes.centers, boxes.sizes])
         return f"{zlib.crc32(' '.join(table.classes).encode() + numbers.astype('<f8').tobytes()):08x}"
-
-    covariances: Floats | None = None  # (K, 3, 3) of the centres, if any is given
 
     @classmethod
     def decode(cls, data: bytes, msgtype: str, class_map: Mapping[str, str]) -> ObjectMessage:

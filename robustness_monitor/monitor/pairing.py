@@ -348,11 +348,9 @@ class Pairing:
         )
         for topic in self.reasons.clocks.keys() & self._last_answers.keys():
             own = occasion._replace(stamp=answers[topic].objects.header.stamp)
-            age, clock = (
-                self.arrivals.age(topic, own, frame.value.labels, blames[topic]),
-                self.reasons.clocks[topic],
-            )
-            if age is None and blames[topic].withheld is None and not blames[topic].unknown:
+            clock, blame = self.reasons.clocks[topic], blames[topic]
+            age = self.arrivals.age(topic, own, frame.value.labels, blame)
+            if age is None and blame.withheld is None and not blame.unknown:
                 age = clock.answers_age(own.stamp)  # unless a fault may have set its stamp
             is_early = age is not None and clock.add_ages(frame.stamp, frame.value.logged - frame.stamp, age)
             with suppress(NoTransformError):
