@@ -8,6 +8,7 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import select
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -50,6 +51,8 @@ class _Fork:
         self.is_taken = Lock()  # by a thread that waits for its answer
         self._pipe, theirs = multiprocessing.Pipe()
         resources.enter_context(self._pipe)
+        self._answers = select.poll()  # the pipe's own `poll` builds a selector each time
+        self._answers.register(self._pipe, select.POLLIN)
         self._process = process = multiprocessing.get_context("fork").Process(
             target=_serve, args=(work, niceness, slots, theirs)
         )
@@ -73,7 +76,7 @@ class _Fork:
     def collect(self, *, wait: bool = False) -> None:
         """Take the answers that are there. With `wait`, at least one."""
         try:
-            while self.held and (wait or self._pipe.poll()):
+            while self.held and (wait or self._answers.poll(0)):
                 has_answer, wait = self._pipe.recv_bytes() == _DONE, False
                 pending, slot = self.held.popleft(), self._slots[self._turn % SLOTS]
                 pending.fork, pending.answer = None, pickle.loads(slot) if has_answer else None
@@ -101,6 +104,11 @@ class Forks(Generic[Item, Answer]):
 
     def __init__(self, work: Callable[[Item], Answer], forks: list[_Fork] | None = None) -> None:
         self._work, self._forks, self._is_busy = work, forks or [], Lock()
+
+    @property
+    def lost(self) -> int:
+        """How many forks have died or hung."""
+        return sum(not each.is_alive for each in self._forks)
 
     def run(self, item: Item) -> Answer:
         """Do an item here, which costs no copy. While another is done here, the first idle fork takes it."""

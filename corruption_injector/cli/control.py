@@ -141,6 +141,8 @@ def status(as_json: bool, check: bool, node: str, timeout: float) -> int:
       epoch             Stamps are over an hour from the injector's clock.
       same_name         Two nodes have the injector's name. A killed one stays
                         in the graph for about 20 s.
+      workers           A worker process died or hung, so faults run on fewer
+                        cores.
 
     Losses between the injector and a consumer cannot be seen. An overflow of the injector's own subscription
     is counted only with Fast DDS on Jazzy or later, on a topic with one publisher. On Humble, the latency

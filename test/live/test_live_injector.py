@@ -183,7 +183,7 @@ def test_faults_that_need_boxes_tf_and_cameras_give_the_same_bytes_live(peer, st
 
 
 @pytest.mark.slow
-def test_workers_give_the_bytes_of_corrupt_and_their_death_costs_no_image(peer, start, cli, tmp_path):
+def test_workers_give_the_bytes_of_corrupt_and_their_death_costs_no_image(peer, start, cli, client, tmp_path):
     faults = ("--fault=defocus:5", "--fault=gaussian_noise_camera", "--seed=3")
     injector = start("inject", *faults, "--jobs=3")
     streams = [Stream.of(f"/camera{index}/image", types.IMAGE) for index in range(3)]
@@ -216,8 +216,15 @@ def test_workers_give_the_bytes_of_corrupt_and_their_death_costs_no_image(peer, 
     before, large_ping = wakings(), image_bytes(pixels, stamp=PING)
     assert any(send([large_ping] * 4) or wakings() > before for _ in range(100))
     send(images[:6])
+    control = client()
+
+    def is_loss_told():
+        return any(each.kind == "workers" for each in control.status().problems)
+
+    assert not is_loss_told()
     for worker in workers:
         worker.kill()
+    assert any(send([large_ping] * 4) or is_loss_told() for _ in range(100))
     send(images[6:])
     for stream, own in zip(streams, heard, strict=True):
         live = [padded(data) for data in own if Message(stream, 0, data).stamp != PING]

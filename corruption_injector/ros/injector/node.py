@@ -86,7 +86,7 @@ class InjectorNode(PolledNode):
         self.table = RelayTable(self._sensors, self, self.engine, plan, self._path)
         self._graph_checks = GraphChecks(self._sensors, self, checks.observers)
         self._diagnosis = SelfDiagnosis(
-            self._sensors, self.engine, self.table, self._graph_checks, self._incidents
+            self._sensors, self.engine, self.table, self._graph_checks, self._incidents, workers
         )
         self._control = Control(self, self.engine, self.table, self._take_change)
         self._discovered = self._reported = self._served = -math.inf

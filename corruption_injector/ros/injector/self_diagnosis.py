@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...durations import SECOND
 from ...engine.engine import Engine
 from ...engine.fault_progress import FaultProgress
+from ...engine.workers import Workers
 from ...messages.message import Stream
 from ...messages.topic_names import without_copy_prefix
 from ...scenario.reach import left_clean
@@ -25,6 +26,7 @@ STARVED_AFTER, STARVED_PERIODS = 2.0, 5
 OTHER_EPOCH = 3600 * SECOND
 # For a topic that comes in bursts, as tf does, the mean period is no fair limit.
 LEAST_SLOW_MS = 20.0
+_LOST_WORKERS = "{} of the worker processes died or hung, so faults run on fewer cores. Restart the injector."
 _STILL_COMPILING = "'{}' is still compiling, as it does once after installing. Until then, it has no effect."
 
 
@@ -47,9 +49,10 @@ class SelfDiagnosis:
         table: RelayTable,
         graph_checks: GraphChecks,
         incidents: Incidents,
+        workers: Workers,
     ) -> None:
         self._sensors, self._engine, self._table = sensors, engine, table
-        self._graph_checks, self._incidents = graph_checks, incidents
+        self._graph_checks, self._incidents, self._workers = graph_checks, incidents, workers
         self._reading: int | None = None
         self._moved_at = self._still_at = -math.inf
 
@@ -85,6 +88,8 @@ class SelfDiagnosis:
             if fault.type in self._engine.compiling
             for topic in fault.topics or (None,)
         )
+        if lost := self._workers.lost:
+            problems.append(Problem(level="warning", kind="workers", text=_LOST_WORKERS.format(lost)))
         problems += self._side_input_problems()
         problems += self._unreachable_sensors()
         problems.sort(key=lambda problem: problem.level != "error")
