@@ -35,6 +35,11 @@ def kernel(function: Function) -> Function:
         settings.CACHE_DIR = users_choice
 
 
+@kernel
+def start_numba() -> None:
+    """The first call of any kernel fills Numba's tables. Do that ahead, before a fork or in idle time."""
+
+
 def kernel_input(array: NDArray[Any]) -> NDArray[Any]:
     """A contiguous read-only view. Numba compiles anew for each layout, which would stall a live frame."""
     flags = array.flags

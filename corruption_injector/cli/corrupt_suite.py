@@ -35,6 +35,10 @@ def corrupt_suite(
     with long_lived():
         from ..datasets.copies.opening import open_for_suite
         from ..datasets.copies.suite import SuiteRequest, write_suite
+        from ..faults import catalogue  # noqa: F401
+        from ..kernels import start_numba
+
+        start_numba()  # once, and not in each worker
 
     request = SuiteRequest(suite, levels or SuiteRequest.severities, faults, seed or 0, read_rig_file(rig_path))
     with (

@@ -149,6 +149,8 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
         ages = {each.topic: {name: run.ages[name] for name in each.sensors} for each in run.producers}
         for monitor in scores.scorer.monitors:
             monitor.pairing.arrivals.logged |= ages
+            if task.clean:  # it compared the clocks on the same arrivals, with no fault to mislead it
+                monitor.pairing.reasons.trust_clocks()
     return scores
 
 

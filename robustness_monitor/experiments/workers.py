@@ -131,6 +131,9 @@ def _start_worker() -> None:
     follow_parent()
     with long_lived():
         from corruption_injector.faults import catalogue  # noqa: F401
+        from corruption_injector.kernels import start_numba
 
         from . import cell, fingerprints  # noqa: F401
-    fingerprints.of_product()  # while the parent reads the bags
+
+        start_numba()  # while the parent reads the bags
+    fingerprints.of_product()

@@ -41,6 +41,9 @@ class Reasons:
         self._frames: dict[str, tuple[str, str]] = {}
         self._matched: set[str] = set()
 
+    def trust_clocks(self) -> None:
+        self.clocks.clear()
+
     def hear(self, topic: str, objects: ObjectMessage, time: int) -> None:
         sightings = objects.sightings
         if topic in self.clocks:
@@ -66,16 +69,22 @@ class Reasons:
 
     def end_recording(self) -> None:
         """What has shown in it holds for the run, as their figures are pooled."""
-        for topic, clock in self.clocks.items():
+        for clock in self.clocks.values():
             clock.finish()
+        for topic in self._settings.detections:
             if cause := self.why_unscorable(topic):
                 self._unscorable[topic] = cause
         self._doubtful.clear()
 
     def why_unscorable(self, topic: str) -> str | None:
         """Return why any figure of a detector's would be wrong, if that has shown."""
-        if topic in self._unscorable or topic not in self.clocks:
+        if topic in self._unscorable or not self._settings.labels:
             return self._unscorable.get(topic)
+        return self._why_another_clock(topic) or self._why_another_rate(topic)
+
+    def _why_another_clock(self, topic: str) -> str | None:
+        if topic not in self.clocks:
+            return None
         offset = self.clocks[topic].proven
         # Stamps of the time of publication are a little ahead too. They answer no frame, and have a warning.
         is_mistimed = self._mistimed[topic] > self._answered[topic]
@@ -90,6 +99,9 @@ class Reasons:
                 f"their sensor's messages come at least {earliness / SECOND:.2f} s before their stamps, "
                 "so its clock is ahead of the labels'. Stamp both by one clock"
             )
+        return None
+
+    def _why_another_rate(self, topic: str) -> str | None:
         reference = self._settings.reference
         step, period = period_of(self._stamps[reference]), period_of(self._stamps[topic])
         is_many = self._doubtful[topic] > (1 - FASTER) * self._answered[topic] > 0
