@@ -117,7 +117,8 @@ def size_of(bag: Path) -> int:
     return sum(file.stat().st_size for file in bag.iterdir()) if bag.is_dir() else 0
 
 
-def cost(out: Path, *arguments: object, cores: slice = ALL_CORES) -> Cost:
+def cost(out: Path, *arguments: object, cores: slice = ALL_CORES, weighs: bool = False) -> Cost:
+    """Weighing its memory takes a share of a core, so a run is either timed or weighed."""
     os.sync()  # so that no run pays for the writes of the one before
     started = time.monotonic()
     process = subprocess.Popen(
@@ -126,16 +127,16 @@ def cost(out: Path, *arguments: object, cores: slice = ALL_CORES) -> Cost:
     os.sched_setaffinity(process.pid, sorted(os.sched_getaffinity(0))[cores])
     peak = 0
     # The kernel's own figure for a child would include this process's memory at the fork.
-    while process.poll() is None:
+    while weighs and process.poll() is None:
         with suppress(psutil.Error):
             main = psutil.Process(process.pid)
             forks = sum(each.memory_full_info().uss for each in main.children())
             peak = max(peak, main.memory_info().rss + forks)
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.25)
-    seconds = time.monotonic() - started
-    if process.returncode:
+    if process.wait():
         raise SystemExit(f"{arguments} failed")
+    seconds = time.monotonic() - started
     written = size_of(out)
     shutil.rmtree(out, ignore_errors=True)
     return Cost(seconds, peak / 1e6, written)
@@ -169,15 +170,13 @@ def measure(
     idle = *corrupt, f"--scenario={scratch / 'idle.yaml'}"
     pairs = [(cost(out, "-c", PLAIN_COPY, source, out, storage), cost(out, *idle)) for _ in range(repeats)]
     theirs, ours = (statistics.median(each.seconds for each in side) for side in zip(*pairs, strict=True))
-    memory = [
-        max(each.memory_mb for _, each in pairs),
-        cost(out, "-m", "robustness_monitor", "info", source).memory_mb,
-    ]
+    info = "-m", "robustness_monitor", "info", source
+    memory = [cost(out, *words, weighs=True).memory_mb for words in (idle, info)]
     cells = [f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}", *(f"{each:.0f}" for each in memory)]
     is_met = ours / theirs <= MAX_RATIO
     if with_faults:
         turns = [[cost(out, *corrupt, *FAULTS, cores=slice(cores)) for cores in (1, 2)] for _ in range(TURNS)]
-        memory.append(max(each.memory_mb for turn in turns for each in turn))
+        memory.append(cost(out, *corrupt, *FAULTS, weighs=True).memory_mb)
         one, two = (statistics.median(each.seconds for each in side) for side in zip(*turns, strict=True))
         cells += [f"{one:.1f} / {two:.1f}", f"{(gain := one / two):.2f}", f"{memory[-1]:.0f}"]
         if gain < LEAST_GAIN and (gigabytes := size_of(source) / 1e9) >= GAIN_FROM_GB:

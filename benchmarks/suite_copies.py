@@ -1,6 +1,6 @@
 """What `corrupt --suite kitti-c` adds to the faults, and what a second core gains. Exits with 1 on a miss.
 
-Usage: python benchmarks/suite_copies.py KITTI_OBJECT_SET   (a minute or two, and 4 GB in the temporary folder)
+Usage: python benchmarks/suite_copies.py KITTI_OBJECT_SET   (six minutes, and 8 GB in the temporary folder)
 """
 
 import os
@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from corruption_injector.datasets.kitti.as_parts import kitti_copied
 from corruption_injector.engine.engine import Engine
@@ -20,7 +21,7 @@ from corruption_injector.scenario.model import Scenario
 from corruption_injector.scenario.published import PUBLISHED, published_spec
 
 MOST_COST, LEAST_GAIN = 1.5, 1.7
-DISTINCT, REPEATS = 4, 4
+DISTINCT, REPEATS, TURNS = 4, 8, 3  # with fewer frames, start-up and the last frame decide the gain
 
 
 def repeated(source: Path, root: Path, times: int) -> Path:
@@ -68,6 +69,7 @@ def command(root: Path, out: Path, cores: list[int]) -> tuple[float, float]:
     """The whole command's wall time and CPU time, start-up included."""
     words = [sys.executable, "-m", "robustness_monitor", "corrupt", str(root), str(out), "--suite=kitti-c"]
     os.sched_setaffinity(0, cores)
+    os.sync()  # so that no run pays for the writes of the one before
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     said = subprocess.run(words, check=True, capture_output=True, text=True).stderr.splitlines()[0]
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -88,7 +90,8 @@ def main(source: Path) -> int:
         alone = REPEATS * faults_alone(once, folder / "alone", range(1, 6))
         print(f"The faults and their files alone: {alone:.1f} s of CPU for {DISTINCT * REPEATS} frames")
         root = repeated(source, folder / "set", REPEATS)
-        (one, cpu), (two, _) = (command(root, folder / "out", cores[:count]) for count in (1, 2))
+        turns = [[command(root, folder / "out", cores[:count]) for count in (1, 2)] for _ in range(TURNS)]
+    (one, cpu), (two, _) = np.median(turns, axis=0)
     print(
         f"The command takes {cpu / alone:.2f} times the CPU, and is {one / two:.2f} times as fast on two cores"
     )
