@@ -23,6 +23,7 @@ SILENT_AFTER, SETTLED_HITS = 1.0, 3
 PLAIN_ERROR = 0.3  # metres
 # What speaks against an anchor. Each source that it puts plainly in the wrong costs 1, give or take BLAME.
 BLAME, SILENCE, ILLNESS, DOUBT, SUSPICION, IMAGE_ONLY, CHANGE, ORDER = 0.9, 0.7, 0.9, 0.5, 0.3, 0.1, 0.05, 0.01
+HIDDEN = 1.5  # for each such error between two others that it leaves uncorrected
 SUSPICION_RISES, SUSPICION_FADES = 1.0, 30.0  # seconds
 
 
@@ -39,7 +40,7 @@ class SourceAlignment:
         self._recent: list[list[Landmarks]] = [[] for _ in range(count)]
         self._expected: list[tuple[Tracks, float]] = []  # the tracks as predicted for recent steps
         self._pairs: dict[tuple[int, int], Registration] = {}
-        self._blames: dict[tuple[int, int], BlameOdds] = {}  # of the pairs that disagree
+        self._blames: dict[tuple[int, int], BlameOdds] = {}  # of each pair's present or last dispute
 
     def copy(self) -> "SourceAlignment":
         """`update` replaces what it changes, so the parts can be shared."""
@@ -114,7 +115,6 @@ class SourceAlignment:
         before = self._pairs.get((first, second), Registration())
         after = self._pairs[first, second] = before.updated(self._recent[first], self._recent[second], time)
         if not after.error.any():
-            self._blames.pop((first, second), None)
             return
         others = [
             recent
@@ -132,8 +132,13 @@ class SourceAlignment:
         cost = ORDER * anchor + CHANGE * (anchor != self.anchor) + SILENCE * is_silent
         cost += SUSPICION * self.suspicions[anchor] + IMAGE_ONLY * bool(heard[anchor].camera)
         is_lone_camera = sum(bool(each.camera) for each in heard.values()) == 1
-        for source in heard:
-            if size := float(size_of(self._between(anchor, source)[0])):
+        sizes = {source: float(size_of(self._between(anchor, source)[0])) for source in heard}
+        # A source too coarse to see the error between two others would else win, and hide that error.
+        for (first, second), known in self._pairs.items():
+            if known.is_lasting and not (sizes.get(first, 1) or sizes.get(second, 1)):
+                cost += HIDDEN * min(float(size_of(known.error)) / PLAIN_ERROR, 1)
+        for source, size in sizes.items():
+            if size:
                 odds = sum(
                     sign * self._blames[pair].odds(self._pairs[pair], is_lone_camera=is_lone_camera)
                     for pair, sign in (((source, anchor), 1), ((anchor, source), -1))

@@ -1,7 +1,7 @@
 """Which of two sources that disagree is in the wrong. All figures are log-odds that the first is right.
 
 A tie goes against the source that is later, that jumped away from the tracks, that a third source fits worse,
-that is unhealthy, or that was lately in the wrong. After that it goes against a camera, and then against the
+that had this very error before, that is unhealthy, or that was lately in the wrong. After that it goes against a camera, and then against the
 source named last.
 """
 
@@ -17,7 +17,7 @@ from .landmarks import DELAY, Landmarks, fits, foreseen
 from .registration import NO_ERROR, Registration, size_of
 
 ONSET = 0.35  # seconds: an error may have begun this long before it is found
-MOST_JUMP, MOST_TESTIMONY = 6.0, 12.0
+MOST_JUMP, MOST_TESTIMONY, MOST_PRECEDENT = 6.0, 12.0, 4.0
 FORESIGHT = 6.0  # against the later one, since the other would else tell of the future
 CAMERA_ODDS = 2.5  # against a lone camera, all else being equal
 # An image shows a small delay poorly. Only a lasting one of this many seconds is put down to the 3D source.
@@ -62,23 +62,34 @@ class BlameOdds(NamedTuple):
     by_tracks: float = 0.0
     by_frames: float = 0.0  # of third sources, or of a camera that runs ahead
     is_with_camera: bool = False
+    by_precedent: float = 0.0  # what the last dispute showed, if it was over the same error
+    error: Floats = NO_ERROR
 
     def updated(
         self, dispute: Dispute, earlier: Floats, expected: Sequence[tuple[Tracks, float]], others: list[Recent]
     ) -> "BlameOdds":
         """`earlier` is the error a frame ago, and `expected` are the tracks as predicted for recent steps."""
         found, by_tracks, by_frames = dispute.found, self.by_tracks, self.by_frames
+        by_precedent = self.by_precedent
         if size_of(found.error) > 2 * size_of(earlier):
+            by_precedent = self._precedent_for(found.error)
             by_tracks, by_frames = dispute.jump(earlier, expected), 0.0
         if is_with_camera := bool(dispute.second[-1].camera):
             is_ahead = found.is_clear and found.error[DELAY] < -PLAIN_DELAY
             by_frames = min(by_frames + (-1 if is_ahead else 0.25), 0)
         else:
             by_frames += sum(dispute.testimony(witness, found.time) for witness in others)
-        return BlameOdds(by_tracks, min(max(by_frames, -MOST_TESTIMONY), MOST_TESTIMONY), is_with_camera)
+        by_frames = min(max(by_frames, -MOST_TESTIMONY), MOST_TESTIMONY)
+        return BlameOdds(by_tracks, by_frames, is_with_camera, by_precedent, found.error)
 
     def odds(self, found: Registration, *, is_lone_camera: bool) -> float:
-        odds = self.by_tracks + self.by_frames
+        odds = self.by_tracks + self.by_frames + self.by_precedent
         if self.is_with_camera:
             return odds + CAMERA_ODDS * is_lone_camera + FORESIGHT * float(found.error[DELAY] > 0)
         return odds + FORESIGHT * float(np.sign(found.error[DELAY])) * (1 if found.is_clear else 0.1)
+
+    def _precedent_for(self, error: Floats) -> float:
+        """A loose mount or a busy computer fails the same way again."""
+        is_same = size_of(error - self.error) < size_of(error) / 2
+        odds = self.by_tracks + self.by_frames + self.by_precedent
+        return min(max(odds, -MOST_PRECEDENT), MOST_PRECEDENT) if is_same else 0.0

@@ -25,6 +25,7 @@ STILL_PRICE = 4.0  # more for a first error where nothing moves: one parked car 
 LEAST_FADING = 0.5  # of the usual rate, where nothing moves
 CLEAR_LEAD, LEAD_MEMORY = 2.0, 0.5
 LEAST_SHARE, SHARE_MEMORY = 0.2, 0.5  # of a perfect fit; seconds
+LASTING, PERSISTENCE_MEMORY = 0.6, 1.0  # a share of the time; seconds
 
 
 def _steps(step: float, most: float, least: float = 0.0) -> Floats:
@@ -69,11 +70,17 @@ class Registration(NamedTuple):
     lead: float = 0.0  # of a delay over any shift, or of a shift over any delay, in recent frames
     time: float = -math.inf
     share: float = 0.0  # how much of the shorter list of objects the error has lately explained
+    persistence: float = 0.0  # the share of recent time in which there was an error
 
     @property
     def is_plausible(self) -> bool:
         """Some error on the grid always fits an object or two, even between unrelated lists."""
         return self.share >= LEAST_SHARE
+
+    @property
+    def is_lasting(self) -> bool:
+        """Sound sources too disagree for a few frames now and then."""
+        return self.is_plausible and self.persistence > LASTING
 
     @property
     def is_clear(self) -> bool:
@@ -118,7 +125,8 @@ class Registration(NamedTuple):
             lead = max(math.exp(-seconds / LEAD_MEMORY) * self.lead + fit[best] - fit[is_rival].max(), 0)
         perfect = BEST_FIT * min(each[-1].table[:, WEIGHT].sum() for each in (first, second))
         share = kept_share * self.share + (1 - kept_share) * fit[best] / perfect
-        return Registration(evidence, passing, error, lead, time, share)
+        persistence = error.any() + (self.persistence - error.any()) * math.exp(-seconds / PERSISTENCE_MEMORY)
+        return Registration(evidence, passing, error, lead, time, share, persistence)
 
 
 def _candidates(error: Floats) -> Floats:
