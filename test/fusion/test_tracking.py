@@ -306,6 +306,48 @@ def test_a_turn_beyond_the_grid_gets_no_figure_and_spoils_no_sound_track(turn):
     assert nearest(outputs[-1], 19)[1].max() < 0.3
 
 
+def test_a_source_too_coarse_to_see_an_error_does_not_hide_it():
+    def coarse(frame):
+        own = scan(1, frame)
+        covariances = np.tile(np.eye(4) * 9, (len(PLACES), 1, 1))
+        return replace(own, reading=replace(own.reading, covariances=covariances))
+
+    last = fused(lambda frame: [scan(0, frame), coarse(frame), scan(2, frame, turn=0.75)], 30)[-1]
+    assert [round(math.degrees(each.turn), 2) for each in last.tracking.errors] == [0, 0, 0.75]
+
+
+@pytest.mark.parametrize("sick", [0, 1])
+def test_an_error_that_comes_back_unseen_is_put_down_to_the_same_source(sick):
+    def scans(frame):
+        # It returns while both are away, so that no jump shows. The sound one is a little less healthy.
+        shift = (0.8 * (10 <= frame < 20 or frame >= 30), 0, 0)
+        both = [
+            scan(sick, frame, shift=shift),
+            replace(scan(1 - sick, frame), reliability=0.5 if frame > 30 else 1),
+        ]
+        return [] if 30 <= frame < 50 else both
+
+    tracker = Tracker(2)
+    for frame in range(56):
+        for each in scans(frame):
+            tracker.add(each)
+        last = tracker.fuse(frame * PERIOD, pose(frame / 10))
+    assert nearest(last, 55)[1].max() < 0.3
+
+
+def test_a_late_source_is_no_measure_of_the_others_scores():
+    def levelled(delay):
+        tracker = Tracker(2)
+        for frame in range(30):
+            tracker.add(rescored(scan(1, frame), 0.8))
+            if frame >= 10:
+                tracker.add(rescored(scan(0, frame, delay=delay), 0.995))
+        return tracker.state_at(29 * PERIOD).records.levels.raised(1, np.array([0.8]))
+
+    assert levelled(0) > 0.98
+    assert levelled(0.3) == pytest.approx(0.8, abs=0.01)
+
+
 def test_a_delay_and_a_turn_together_are_told_apart():
     outputs = fused(
         lambda frame: (scan(0, frame), scan(1, frame), scan(2, frame, delay=0.2, turn=3)), frames=30

@@ -23,7 +23,7 @@ SILENT_AFTER, SETTLED_HITS = 1.0, 3
 PLAIN_ERROR = 0.3  # metres
 # What speaks against an anchor. Each source that it puts plainly in the wrong costs 1, give or take BLAME.
 BLAME, SILENCE, ILLNESS, DOUBT, SUSPICION, IMAGE_ONLY, CHANGE, ORDER = 0.9, 0.7, 0.9, 0.5, 0.3, 0.1, 0.05, 0.01
-HIDDEN = 1.5  # for each such error between two others that it leaves uncorrected
+HIDDEN = 1.5  # for each such error between two other 3D sources that it leaves uncorrected
 SUSPICION_RISES, SUSPICION_FADES = 1.0, 30.0  # seconds
 
 
@@ -135,7 +135,8 @@ class SourceAlignment:
         sizes = {source: float(size_of(self._between(anchor, source)[0])) for source in heard}
         # A source too coarse to see the error between two others would else win, and hide that error.
         for (first, second), known in self._pairs.items():
-            if known.is_lasting and not (sizes.get(first, 1) or sizes.get(second, 1)):
+            is_hidden = known.is_lasting and not (sizes[first] or sizes[second])
+            if is_hidden and not heard[second].camera:
                 cost += HIDDEN * min(float(size_of(known.error)) / PLAIN_ERROR, 1)
         for source, size in sizes.items():
             if size:

@@ -1,8 +1,8 @@
 """Which of two sources that disagree is in the wrong. All figures are log-odds that the first is right.
 
 A tie goes against the source that is later, that jumped away from the tracks, that a third source fits worse,
-that had this very error before, that is unhealthy, or that was lately in the wrong. After that it goes against a camera, and then against the
-source named last.
+that had this very error before, that is unhealthy, or that was lately in the wrong. After that it goes against
+a camera, and then against the source named last.
 """
 
 from collections.abc import Sequence

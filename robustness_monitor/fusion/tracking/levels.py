@@ -34,10 +34,10 @@ class ScoreLevels:
         odds = logit(np.clip(scores, 1 - SUREST, SUREST), dtype=float) - MISSED_ODDS
         return np.asarray(expit(MISSED_ODDS + np.maximum(odds * self._gains[source], odds)))
 
-    def compare(self, votes: Floats, is_camera: Mask) -> None:
+    def compare(self, votes: Floats, is_left_out: Mask) -> None:
         says = votes[:, :, SAY]
         odds = votes[:, :, ODDS] / (np.maximum(says, LEAST_SAY) * self._gains)
-        is_found = (votes[:, :, FOUND] > 0.99 * says) & (says > LEAST_SAY) & ~is_camera
+        is_found = (votes[:, :, FOUND] > 0.99 * says) & (says > LEAST_SAY) & ~is_left_out
         sure = (is_found & (odds > LEAST_ODDS)).astype(float)
         kept = np.exp(-sure.T @ sure / OBJECTS_REMEMBERED)
         self._sums = FIRST_SUM + (self._sums - FIRST_SUM) * kept + (sure * odds).T @ sure

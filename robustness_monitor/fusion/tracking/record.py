@@ -32,6 +32,7 @@ class SourceRecords:
         self.heard = np.full(count, -np.inf)  # when each last had a scan
         self.empty_since = np.full(count, np.inf)  # when each one's run of scans without a box began
         self.is_camera, self.is_frozen = np.zeros(count, bool), np.zeros(count, bool)
+        self.is_late = np.zeros(count, bool)  # it is then no measure of the others' scores and scatter
         self.reliabilities, self.recalls, self.confirmed = np.ones(count), np.full(count, 0.8), np.ones(count)
         self.misfits = np.full(count, USUAL_MISFIT)  # the running mean of `kalman.misfits`
         self.habits, self.levels = np.zeros((count, MOST_KINDS, HABIT_COLUMNS)), ScoreLevels(count)
@@ -122,7 +123,7 @@ class SourceRecords:
         """
         usual, own = USUAL_BEARING, self.misfits[source]
         if not self.is_camera[source]:
-            are_peers = ~self.is_camera & ~self.is_frozen & (self.heard > time - PEERS_WITHIN)
+            are_peers = ~(self.is_camera | self.is_frozen | self.is_late) & (self.heard > time - PEERS_WITHIN)
             usual = MISFIT_SLACK * (self.misfits[are_peers].min(initial=own) + USUAL_MISFIT / 2)
         return float(max(own / usual, 1) ** 2)
 

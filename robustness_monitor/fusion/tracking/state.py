@@ -86,6 +86,7 @@ class TrackerState:
         alignment.update(
             time, scans, state.tracks, ILLNESS * (1 - records.reliabilities) + DOUBT * (1 - credits)
         )
+        records.is_late = alignment.errors[:, DELAY] > OUTDATED
 
         is_solid = state._solid_sources()
         placed = {each.source: state._placed(each) for each in scans if not each.reading.camera}
@@ -106,7 +107,7 @@ class TrackerState:
                 state._take_image(scan, camera)
         for scan in scans:
             records.confirm(scan.source, state.tracks, state.votes)
-        records.levels.compare(state.votes, records.is_camera)
+        records.levels.compare(state.votes, records.is_camera | records.is_late)
         state._score()
         records.is_camera[[each.source for each in scans if each.reading.camera]] = True
         return state
