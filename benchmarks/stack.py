@@ -36,12 +36,13 @@ def ratio(bag: Path, folder: Path, least: float) -> float:
     ]
     own = [json.loads(each.read_text()) for each in sorted(times.iterdir())]
     own = [own[0], *own[2 : 2 + len(FAULTS)]]  # less the repeats
-    ratios = [trial / sum(each.values()) for trial, each in zip(trials, own, strict=True)]
+    ratios = [trial / (each["start"] + each["compute"]) for trial, each in zip(trials, own, strict=True)]
     print(f"At least {1000 * least:.0f} ms a scan, clean AP {detector.clean.ap:.3f}")
     for name, trial, each, share in zip(("first, clean", *FAULTS), trials, own, ratios, strict=True):
         start, compute = each["start"], each["compute"]
         print(
-            f"  {name}: {trial:.1f} s for {start:.1f} s of start-up and {compute:.1f} s of compute: {share:.2f}"
+            f"  {name}: {trial:.1f} s for {start:.1f} s of start-up and {compute:.1f} s of compute:"
+            f" {share:.2f}. With rclpy's work on messages and /clock, the node took {each['cpu']:.1f} s of CPU."
         )
     return median(ratios[1:])
 

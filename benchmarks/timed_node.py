@@ -52,6 +52,7 @@ def main(folder: Path, least: float) -> None:
     )
     with suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(node)
+    seconds["cpu"] = time.process_time()
     (folder / f"{time.time_ns()}-{os.getpid()}.json").write_text(json.dumps(seconds))
 
 
