@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..geometry.ground import ground_below
 from ..geometry.pinhole import BODY_FROM_OPTICAL
 from ..kernels import kernel_input
 from ..messages.image import Image
@@ -44,9 +45,11 @@ def precompile_shared() -> None:
     first_crossings(*[kernel_input(np.zeros((2, 2)))] * 4)
     corrupt(_samples()["cloud"][0], "rain", origin=(0, 0, 1), up="-z")  # moving a cloud to its level frame
     ring = np.linspace(0, 2 * np.pi, 4000, dtype=np.float32)
-    ordered = Points.returns_among(np.column_stack([np.cos(ring), np.sin(ring), ring]), None)
+    ordered = Points.returns_among(np.column_stack([np.cos(ring), np.sin(ring), ring]), ring)
     is_merged_array(ordered, np.zeros(3))  # and finding where its beams start
     has_several_origins(ordered)
+    ground_below(_samples()["cloud"][0])  # and the height of a sensor without tf
+    ordered.with_invented(ordered.xyz[:1], np.ones(1, np.float32), ordered.source[:1])
 
 
 def precompile_fault(name: str) -> None:

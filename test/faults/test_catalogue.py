@@ -1,5 +1,7 @@
 """What holds for every fault in the registry, on random layouts."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -23,9 +25,10 @@ from samples import (
     random_points,
     read_cloud,
 )
-from warm_up import check_in_a_fresh_process, compiled, precompile_faults
+from warm_up import check_in_a_fresh_process, compiled
 
 from corruption_injector import corrupt
+from corruption_injector.faults.precompile import precompile_fault, precompile_shared, uses_kernels
 from corruption_injector.faults.registry import all_faults, find_fault
 from corruption_injector.geometry.pinhole import BODY_FROM_OPTICAL
 from corruption_injector.messages import types
@@ -196,27 +199,35 @@ def test_arrays_are_changed_in_a_copy_of_their_own(name, kind):
     assert np.array_equal(data, original)
 
 
+@pytest.mark.slow
 def test_no_message_needs_compiling_after_the_warm_up():
     check_in_a_fresh_process("test/faults", "test_catalogue")
 
 
 def check_warm_up():
-    precompile_faults()
-    ready = compiled("corruption_injector")
-    for name in faults_on("cloud"):
+    """A fault runs as soon as it is compiled itself, so it may not lean on what a later one compiles."""
+    precompile_shared()
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        names = [fault.name for fault in all_faults() if uses_kernels(fault)]
+        late = dict(zip(names, pool.map(compiled_late, names, 1), strict=True))
+    assert not any(late.values()), {name: kernels for name, kernels in late.items() if kernels}
+
+
+def compiled_late(name):
+    precompile_fault(name)
+    ready, kinds = compiled("corruption_injector"), find_fault(name).applies_to
+    if "cloud" in kinds:
         for layout, shape in (("kitti", (1, 900)), ("double", (1, 1)), ("ouster", (8, 90))):
             points = random_points(layout, shape, big_endian=True)
             points["x"][:, 1::5] = np.nan
             if layout == "ouster":
                 points["ring"] %= 8
             run(name, 5, LIDAR, cloud_bytes(points))
-    for name in faults_on("scan"):
+    if "scan" in kinds:
         run(name, 5, LASER, laser_bytes(np.r_[np.full(90, 20), np.full(90, np.inf)]))
-    for name in faults_on("image"):
-        for encoding, (channels, dtype) in ENCODINGS.items():
-            grey = 99 if np.dtype(dtype).itemsize == 1 else 1023  # which shows ten bits
-            run(name, 4, CAMERA, image_bytes(np.full((30, 40, channels), grey, dtype), encoding), (40, 30))
-    for name in faults_on("depth"):
-        for form in FORMS:
-            run(name, 4, *depth_message(depth_scene(), form)[::2])
-    assert (now := compiled("corruption_injector")) == ready, now - ready
+    for encoding, (channels, dtype) in ENCODINGS.items() if "image" in kinds else ():
+        grey = 99 if np.dtype(dtype).itemsize == 1 else 1023  # which shows ten bits
+        run(name, 4, CAMERA, image_bytes(np.full((30, 40, channels), grey, dtype), encoding), (40, 30))
+    for form in FORMS if "depth" in kinds else ():
+        run(name, 4, *depth_message(depth_scene(), form)[::2])
+    return compiled("corruption_injector") - ready
