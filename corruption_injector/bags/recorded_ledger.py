@@ -32,6 +32,7 @@ class RecordedLedger:
 
     def __init__(self, bag: Bag, topic: str = LEDGER_TOPIC) -> None:
         self.topics: set[str] = set()  # those that it has records of
+        self.first_inputs: dict[str, tuple[int, int]] = {}  # of each, the log time and stamp before any fault
         self.streams = Stream(topic, types.STRING, False), Stream(watermark_topic(topic), types.STRING, False)
         self._bag, self._seal, self._marker = bag, read_seal(bag), Watermarker()
         self._lines: list[_Line] = []
@@ -118,6 +119,8 @@ class RecordedLedger:
             _Line(record.received if is_first_pass else message.time, record.sequence, message.data)
         )
         self.topics.add(topic := absolute_topic(record.topic))
+        if is_first_pass and record.input_stamp:
+            self.first_inputs.setdefault(topic, (record.received, record.input_stamp))
         self._seal.has_latched |= record.latched
         if record.output_stamp not in (None, record.input_stamp):
             self._outputs.add((topic, record.released, record.output_stamp))

@@ -145,8 +145,9 @@ def _detection_scores(task: Task, bag: Bag, rig: Rig, run: SystemRun) -> Detecti
     scores = DetectionScores(
         settings, rig, stored, stamps, is_clean=task.clean is None, scores_tracks=scores_tracks
     )
-    if run.ages is not None and task.setup.labels:
-        ages = {each.topic: {name: run.ages[name] for name in each.sensors} for each in run.producers}
+    if task.setup.labels:
+        pacing = {each.topic: run.cell.paced_by.get(each.topic) or each.sensors for each in run.producers}
+        ages = {topic: {name: run.ages[name] for name in sensors} for topic, sensors in pacing.items()}
         for monitor in scores.scorer.monitors:
             monitor.pairing.arrivals.logged |= ages
             if task.clean:  # it compared the clocks on the same arrivals, with no fault to mislead it

@@ -83,7 +83,8 @@ class Recording:
         for name in filter(self.bag.get, settings.detections if labelled else ()):
             sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
             samples = (each for sensor in sensors for each in self.bag.sample(sensor, ARRIVALS_SAMPLED))
-            sensed = [age for _, age in self._ages_of(samples)]
+            unfaulted = filter(None, (self.ledger.first_inputs.get(each.name) for each in sensors))
+            sensed = [age for _, age in self._ages_of(samples)] + [self._age(*each) for each in unfaulted]
             answered = [age for _, age in self._ages(self.bag.find(name))]
             # A faulted sensor may be logged late, so a stamp that is near the clock counts as its time too.
             first = min([*sensed, *answered, *[0] * (abs(labelled[0]) <= LONGEST_WAIT)], default=labelled[0])
@@ -98,7 +99,10 @@ class Recording:
     def _ages_of(self, messages: Iterable[Message]) -> Iterator[tuple[int, int]]:
         for message in messages:
             if stamp := message.stamp:
-                yield stamp, (self._pace(message.time) if self._pace else message.time) - stamp
+                yield stamp, self._age(message.time, stamp)
+
+    def _age(self, logged: int, stamp: int) -> int:
+        return (self._pace(logged) if self._pace else logged) - stamp
 
     def keeps_up_with_labels(self) -> bool:
         """Whether it has sensors, and none is slower than its labels."""

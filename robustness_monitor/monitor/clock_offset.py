@@ -141,7 +141,7 @@ class ClockOffset:
         if not -STEP <= labels <= LONGEST_WAIT:
             return False
         self._timed, self._lateness = self._timed + 1, self._lateness + sensor - labels
-        if sensor >= -EARLY:
+        if sensor >= min(labels, 0) - EARLY:
             self._early_since = None
             return False
         self._early, self._earliness = self._early + 1, self._earliness - sensor

@@ -528,7 +528,8 @@ class Pairing:
         if answer:
             objects = self._with_meta(topic, answer.value.objects, slot._replace(stamp=answer.stamp))
             newest = objects if newest is answer.value.objects else newest
-            latency = None if is_early and skew else _latency(answer.value, labels, skew)
+            is_timed = not (is_early and skew) or answer.time >= slot.time - head
+            latency = _latency(answer.value, labels, skew) if is_timed else None
             return Answer(objects, "answered", latency, newest, answer.time)
         late = inbox.claim(slot, math.inf, labels.objects.header.stamp)
         delivery: Delivery = "injected" if blame.withheld is not None else "late" if late else "lost"

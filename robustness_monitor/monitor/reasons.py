@@ -97,7 +97,8 @@ class Reasons:
         if earliness := self.clocks[topic].earliness:
             return (
                 f"their sensor's messages come at least {earliness / SECOND:.2f} s before their stamps, "
-                "so its clock is ahead of the labels'. Stamp both by one clock"
+                "so its clock is ahead of the labels'. Stamp both by one clock. "
+                "If they are, the labels come late and the receiver's clock is behind: set that by theirs"
             )
         return None
 

@@ -36,17 +36,18 @@ class SensorArrivals:
             return 0
         age = labels.age if blame.withheld is not None else min(labels.age, *self.label_ages)
         logged = self._logged_ages(topic, slot.stamp)
-        if any(logged.values()):  # a recording has no stalls, and its clock need not be that of the stamps
-            age = LONGEST_WAIT
-        elif -SAME_CLOCK <= age <= 0:
-            return 0
         arrivals = self._attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
-        heads = {sensor: slot.time - time for sensor, time in arrivals.items()}
+        is_recorded = any(logged.values())
+        heads = {name: slot.time - time for name, time in arrivals.items() if name in logged or not is_recorded}
         for sensor, ages in logged.items():
             is_moved = blame.withheld is not None and sensor in heads  # only the ledger has its own time
             if not is_moved and (own := [labels.age - each for each in ages]):
                 heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
-        return max(min(min(heads.values(), default=0), age if age > 0 else LONGEST_WAIT, LONGEST_WAIT), 0)
+        head = min(heads.values(), default=0)
+        if not is_recorded and age >= -SAME_CLOCK:  # a recording has no stalls
+            behind = max(head - labels.age, 0)  # our clock is, if the sensor's message came before its stamp
+            head = min(head, age + behind)
+        return max(min(head, LONGEST_WAIT), 0)
 
     def age(self, topic: str, occasion: Occasion, labels: HeardAnswer, blame: Blame) -> int | None:
         """Return how old, at most, the clean message with the occasion's stamp was when it came."""

@@ -163,3 +163,12 @@ def test_a_program_that_is_late_even_when_clean_is_not_available(cli, in_threads
         assert figures(out, "/objects", "availability") == [0, 0]
         cli(*given, "--deadline=0.6s").ok()
         assert figures(out, "/objects", "availability") == [1, 1]
+
+
+@pytest.mark.parametrize(("late", "status"), [(200, 0), (500, 2)])
+def test_late_labels_give_a_program_no_more_time(cli, in_threads, tmp_path, late, status):
+    bag, out = write_scans(tmp_path / "bag", labels_late=600), tmp_path / "out"
+    program = f"{PROGRAM} {{bag}} {{out}} objects late={late}000000"
+    said = cli("sweep", bag, "--out", out, "--batch", program, "--fault=fog", "--severity=1", "--refine=0")
+    assert (said.status, "after the --deadline" in said.err) == (status, bool(status))
+    assert status or figures(out, "/objects", "availability") == [1, 1]

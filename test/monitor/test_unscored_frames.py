@@ -4,16 +4,18 @@ import sys
 
 import numpy as np
 import pytest
-from monitoring import DETECTIONS, LABELS, PERIOD, car, objects
-from samples import LIDAR, MS, SECOND, scan_bytes, tf_bytes, write_bag
+from monitoring import DETECTIONS, LABELS, LEDGER, PERIOD, WATERMARK, car, feed, finished, objects, only
+from samples import LIDAR, MS, SECOND, engine_for, scan_bytes, tf_bytes, write_bag
 from sweeping import DETECTOR
 
+from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Stream
 from robustness_monitor.experiments.results import read_sweep
 from robustness_monitor.experiments.store import is_whole
 from robustness_monitor.monitor.clock_offset import ClockOffset, Sighting
 from robustness_monitor.monitor.decoding import Decoder
+from robustness_monitor.monitor.monitor import Monitor
 from robustness_monitor.monitor.settings import MonitorSettings
 
 pytestmark = pytest.mark.usefixtures("in_threads")
@@ -225,13 +227,62 @@ def test_a_slow_detector_hides_no_sensor_clock_that_is_ahead(cli, tmp_path):
 @pytest.mark.parametrize(("slow", "availability"), [(100, 1), (400, 0)])
 def test_the_recorders_clock_changes_no_deadline_or_latency(cli, tmp_path, recorder, slow, availability):
     """The labels come 200 ms late, and the cars move at 5 m/s."""
-
-    def cars(now):
-        return objects(now, *(("car", 5 + (now - STAMPS[0]) / SECOND * 5, y, 1) for y in (-5, 0, 5)))
-
     rows = [(LIDAR, now, scan_bytes(SCAN, now)) for now in STAMPS]
-    rows += [(Stream.of(*LABELS), now + 200 * MS, cars(now)) for now in STAMPS]
-    rows += [(Stream.of(*DETECTIONS), now + slow * MS, cars(now)) for now in STAMPS]
-    rows = sorted(((stream, time + recorder * MS, data) for stream, time, data in rows), key=lambda row: row[1])
-    run = cli("monitor", write_bag(tmp_path / "bag", rows), "--json").json()["detectors"][0]["run"]
+    rows += [(Stream.of(*LABELS), now + 200 * MS, moving(now)) for now in STAMPS]
+    rows += [(Stream.of(*DETECTIONS), now + slow * MS, moving(now)) for now in STAMPS]
+    run = cli("monitor", recorded(tmp_path / "bag", rows, recorder), "--json").json()["detectors"][0]["run"]
     assert (run["availability"], run["latency_ms"]["median"]) == (availability, slow)
+
+
+def moving(now):
+    return objects(now, *(("car", 5 + (now - STAMPS[0]) / SECOND * 5, y, 1) for y in (-5, 0, 5)))
+
+
+def recorded(path, rows, recorder):
+    rows = [(stream, time + recorder * MS, data) for stream, time, data in rows]
+    return write_bag(path, sorted(rows, key=lambda row: row[1]))
+
+
+@pytest.mark.parametrize(("recorder", "labels_late"), [(-200, 200), (-500, 600), (-1000, 600), (-60, 100)])
+@pytest.mark.parametrize(("slow", "availability"), [(50, 1), (120, 0)])
+def test_a_recorder_that_is_behind_hides_no_short_delay(
+    cli, tmp_path, scenario, recorder, labels_late, slow, availability
+):
+    rows = [(LIDAR, now, scan_bytes(SCAN, now)) for now in STAMPS]
+    rows += [(Stream.of(*LABELS), now + labels_late * MS, moving(now)) for now in STAMPS]
+    fault = delay(200).replace("start: 1s", "start: 0s")
+    cli("corrupt", recorded(tmp_path / "a", rows, recorder), tmp_path / "b", *scenario(fault)).ok()
+    with open_bag(tmp_path / "b") as bag:
+        rows = [(each.stream, each.time, each.data) for each in bag.messages()]
+    rows += [(Stream.of(*DETECTIONS), now + (recorder + 200 + slow) * MS, moving(now)) for now in STAMPS]
+    said = cli("monitor", recorded(tmp_path / "c", rows, 0), "--json", "--sensor", LIDAR.topic)
+    assert said.json()["detectors"][0]["run"]["availability"] == availability
+
+
+@pytest.mark.parametrize("behind", [0, 500, 900])
+@pytest.mark.parametrize(("slow", "availability"), [(50, 1), (150, 0)])
+def test_nor_does_a_live_clock_that_is_behind(behind, slow, availability):
+    """Only the ledger tells when the scans came. They are delayed by 200 ms, and the labels by 600."""
+    engine, records = engine_for(f"[{{{delay(200).replace('start: 1s', 'start: 0s')}}}]")
+    monitor = Monitor(MonitorSettings(sensors=(LIDAR.topic,)))
+    for true in range(STAMPS.start, STAMPS.stop + 2 * SECOND, 50 * MS):
+        now = true - behind * MS
+        engine.tick(now)
+        feed(monitor, WATERMARK, engine.watermark().encode(), now)
+        if true in STAMPS:
+            engine.process(LIDAR, scan_bytes(SCAN, true), now)
+        for topic, stamp in ((LABELS, true - 600 * MS), (DETECTIONS, true - (200 + slow) * MS)):
+            if stamp in STAMPS:
+                feed(monitor, topic, moving(stamp), now)
+        while records:
+            feed(monitor, LEDGER, records.pop(0).encode(), now)
+    assert only(finished(monitor)).run.availability == availability
+
+
+@pytest.mark.parametrize(("recorder", "labels_late"), [(-5000, 600), (3_600_000, 600), (-100, 50)])
+def test_an_answer_that_comes_before_its_labels_has_its_latency(cli, tmp_path, recorder, labels_late):
+    rows = [(LIDAR, now, scan_bytes(SCAN, now)) for now in STAMPS]
+    rows += [(Stream.of(*LABELS), now + labels_late * MS, car(now)) for now in STAMPS]
+    rows += [(Stream.of(*DETECTIONS), now + 20 * MS, car(now)) for now in STAMPS]
+    run = cli("monitor", recorded(tmp_path / "bag", rows, recorder), "--json").json()["detectors"][0]["run"]
+    assert (run["ap"], run["latency_ms"]["median"]) == (1, 20)

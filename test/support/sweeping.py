@@ -28,11 +28,12 @@ def detect(points):
 THINNING = "faults: [{id: '<thin>', type: density_decrease, params: {fraction: 0.9}}]"
 
 
-def write_scans(path, *, is_labelled=True, frames=12):
+def write_scans(path, *, is_labelled=True, frames=12, labels_late=0):
     scan, messages = np.random.default_rng(0).uniform(1, 9, (1000, 4)).astype("<f4"), []
     for now in range(SECOND, SECOND + frames * 100 * MS, 100 * MS):
-        messages += [(Stream.of(*LABELS), now, car(now))] * is_labelled + [(LIDAR, now, scan_bytes(scan, now))]
-    return write_bag(path, messages)
+        messages += [(Stream.of(*LABELS), now + labels_late * MS, car(now))] * is_labelled
+        messages += [(LIDAR, now, scan_bytes(scan, now))]
+    return write_bag(path, sorted(messages, key=lambda each: each[1]))
 
 
 def prepare(folder):

@@ -23,7 +23,7 @@ from ..outcome import Cell
 from ..plan import Command, Setup
 from . import outside
 from .leavings import Leavings
-from .system import SystemRun, check_applied, topics_to_read
+from .system import ArrivalLog, SystemRun, check_applied, topics_to_read
 
 # Without --timeout, a faulted run may take this many times as long as the clean one, and this much more.
 SLOWER, SLACK = 10, 60.0
@@ -62,7 +62,7 @@ class BatchProgram:
             scored = [answers[each.topic] for each in cell.producers if each.is_detector]
             side = _beside_outputs(bag, faulted, ledger, labels)
             messages = outside.merged(cell, self._clean, ledger.topics, side, scored, bag.start)
-            yield SystemRun(cell, messages, arrivals, answers, folder=out, log=keeper.log())
+            yield SystemRun(cell, messages, arrivals, answers, arrivals.ages, folder=out, log=keeper.log())
 
     def _execute(self, keeper: Keeper, bag: Path, out: Path) -> float:
         """It may well play the bag to nodes of its own, so it too is kept from any real robot."""
@@ -83,13 +83,14 @@ class BatchProgram:
         return seconds
 
 
-def _arrivals(bag: Bag, rig: Rig, scenario: Scenario) -> dict[str, list[tuple[int, int | None]]]:
+def _arrivals(bag: Bag, rig: Rig, scenario: Scenario) -> ArrivalLog:
     topics = [
         each for each in bag.topics if rig.kind(each.stream).is_sensor or scenario.targets(each.stream, rig)
     ]
-    arrivals: dict[str, list[tuple[int, int | None]]] = {each.name: [] for each in topics}
+    arrivals = ArrivalLog()
+    arrivals.update({each.name: [] for each in topics})
     for message in bag.messages(topics):
-        arrivals[message.topic].append((message.time, message.stamp))
+        arrivals.add(message, message.time)
     return arrivals
 
 

@@ -37,11 +37,10 @@ class SystemRun:
     messages: Iterator[Message]
     arrivals: dict[str, list[tuple[int, int | None]]]  # by topic, each clean input's time and stamp
     answers: dict[str, list[Message]]  # the outputs, by topic
+    ages: Mapping[str, list[tuple[int, int]]]  # by topic, each clean input's stamp and age, in order of stamp
     obstacles: list[str] = field(default_factory=list)  # what kept inputs from being used
     folder: Path | None = None  # what a batch program left
     log: str = ""
-    # By topic, each clean input's stamp and age in order of stamp, if they are known on the messages' clock.
-    ages: Mapping[str, list[tuple[int, int]]] | None = None
 
     @property
     def producers(self) -> Sequence[Producer]:
@@ -86,12 +85,15 @@ class ArrivalLog(defaultdict[str, list[tuple[int, int | None]]]):
         super().__init__(list)
         self.ages: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
+    def add(self, message: Message, time: int) -> None:
+        self[message.topic].append((time, stamp := message.stamp))
+        if stamp:
+            insort(self.ages[message.topic], (stamp, time - stamp))
+
     def watching(self, source: Source) -> Iterator[Tick]:
         for tick in source:
             if tick.message:
-                self[tick.message.topic].append((tick.clock, stamp := tick.message.stamp))
-                if stamp:
-                    insort(self.ages[tick.message.topic], (stamp, tick.clock - stamp))
+                self.add(tick.message, tick.clock)
             yield tick
 
 
