@@ -168,6 +168,28 @@ def test_of_two_sources_that_never_agreed_the_unhealthy_one_is_blamed():
     assert said(outputs[-1]) == ["2° left", ""]
 
 
+@pytest.mark.parametrize(
+    ("sick", "count", "since", "has_camera", "disputed"),
+    [
+        (0, 2, 0, False, [0, 1]),
+        (1, 2, 0, False, [0, 1]),
+        (0, 2, 0, True, [0, 1]),
+        (0, 2, 8, False, []),
+        (0, 3, 0, False, []),
+        (0, 2, 99, False, []),
+    ],
+)
+def test_a_blame_that_is_only_a_guess_is_disputed(sick, count, since, has_camera, disputed):
+    def scans(frame):
+        turns = [4 * (each == sick and frame >= since) for each in range(count)]
+        return [
+            scan(each, frame, turn=turns[each], is_camera=has_camera and each == 1) for each in range(count)
+        ]
+
+    standings = fused(scans, 30, count)[-1].standings
+    assert [source for source, each in enumerate(standings) if "disputed" in each.doubts] == disputed
+
+
 def test_among_parked_cars_a_delay_is_not_told_from_a_shift():
     def parked(source, frame):
         whole = scan(source, frame, has_tf=False)

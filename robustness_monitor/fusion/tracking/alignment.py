@@ -24,6 +24,7 @@ PLAIN_ERROR = 0.3  # metres
 # What speaks against an anchor. Each source that it puts plainly in the wrong costs 1, give or take BLAME.
 BLAME, SILENCE, ILLNESS, DOUBT, SUSPICION, IMAGE_ONLY, CHANGE, ORDER = 0.9, 0.7, 0.9, 0.5, 0.3, 0.1, 0.05, 0.01
 HIDDEN = 1.5  # for each such error between two other 3D sources that it leaves uncorrected
+LEAST_EVIDENCE = 0.2  # against a rival for the anchor. With less, the choice between them is a guess
 SUSPICION_RISES, SUSPICION_FADES = 1.0, 30.0  # seconds
 
 
@@ -34,6 +35,7 @@ class SourceAlignment:
         self.anchor: int | None = None
         self.errors = np.zeros((count, 5))
         self.are_clear = np.ones(count, bool)
+        self.rivals: list[int] = []  # they disagree with the anchor, and may as well be right
         self.suspicions = np.zeros(count)  # from 0 to 1: whether it has been in the wrong lately
         self.mistimed = np.full(count, -math.inf)  # when each last had a delay, or what looks like one
         self._time = -math.inf
@@ -79,6 +81,7 @@ class SourceAlignment:
             anchor = self.anchor = min(costs, key=costs.__getitem__)
             found = [self._between(anchor, source) for source in range(len(self._recent))]
             self.errors, self.are_clear = (np.array(each) for each in zip(*found, strict=True))
+            self.rivals = self._rivals(anchor, candidates, heard, doubts) if self.errors.any() else []
         self.mistimed = np.where(self.errors[:, [DELAY, AHEAD]].any(axis=1), time, self.mistimed)
         seconds, self._time = min(time - self._time, TOGETHER), time
         rise = np.minimum(size_of(self.errors) / PLAIN_ERROR, 1) ** 2 * seconds / SUSPICION_RISES
@@ -90,7 +93,7 @@ class SourceAlignment:
         self._pairs = {pair: known for pair, known in self._pairs.items() if source not in pair}
         self._blames = {pair: blame for pair, blame in self._blames.items() if source not in pair}
         if source == self.anchor:
-            self.anchor, self.errors = None, np.zeros_like(self.errors)
+            self.anchor, self.errors, self.rivals = None, np.zeros_like(self.errors), []
 
     def has_measured(self, source: int) -> bool:
         """Whether it has had objects in common with the anchor, or as the anchor, with any other."""
@@ -132,6 +135,19 @@ class SourceAlignment:
         cost = ORDER * anchor + CHANGE * (anchor != self.anchor) + SILENCE * is_silent
         cost += SUSPICION * self.suspicions[anchor] + IMAGE_ONLY * bool(heard[anchor].camera)
         is_lone_camera = sum(bool(each.camera) for each in heard.values()) == 1
+        return float(cost + self._evidence(anchor, heard, is_lone_camera=is_lone_camera))
+
+    def _rivals(
+        self, anchor: int, candidates: list[int], heard: dict[int, Landmarks], doubts: Floats
+    ) -> list[int]:
+        """Suspicion only echoes an earlier choice, and the odds against a camera are no evidence."""
+        against = {each: self._evidence(each, heard) + doubts[each] for each in candidates}
+        disagreeing = (each for each in candidates if self.errors[each].any())
+        return [each for each in disagreeing if against[each] - against[anchor] < LEAST_EVIDENCE]
+
+    def _evidence(self, anchor: int, heard: dict[int, Landmarks], *, is_lone_camera: bool = False) -> float:
+        """Return what the errors between the sources say against an anchor."""
+        cost = 0.0
         sizes = {source: float(size_of(self._between(anchor, source)[0])) for source in heard}
         # A source too coarse to see the error between two others would else win, and hide that error.
         for (first, second), known in self._pairs.items():

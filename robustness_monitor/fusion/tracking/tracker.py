@@ -96,22 +96,31 @@ def _covariances(tracks: Tracks) -> Floats:
 
 def _standings(state: TrackerState) -> Iterator[SourceTrust]:
     records, alignment, credits = state.records, state.alignment, state.records.credits
-    for source, error in enumerate(alignment.errors.tolist()):
-        if state.time - records.heard[source] > HEARD_LATELY:
+    misfits = [_misfits(error) for error in alignment.errors.tolist()]
+    is_heard = state.time - records.heard <= HEARD_LATELY
+    rivals = [each for each in alignment.rivals if is_heard[each] and any(misfits[each].values())]
+    for source, misfit in enumerate(misfits):
+        if not is_heard[source]:
             yield SourceTrust(0.0, [])
             continue
         doubts = {
             "frozen": records.is_frozen[source],
-            "late": error[DELAY] > WORTH_NAMING[0],
-            "early": error[DELAY] < -WORTH_NAMING[0],
-            "displaced": abs(error[TURN]) > WORTH_NAMING[1] or math.hypot(*error[AHEAD:]) > WORTH_NAMING[2],
+            **misfit,
             "ghosts": 1 - credits[source] > WORTH_SAYING,
             "noisy": records.scatter(source, state.time) > NOISY,
             "unhealthy": 1 - records.reliabilities[source] > WORTH_SAYING,
             "blind": state.is_blind(source),
-            "disputed": state.is_disputed(source),
+            "disputed": state.is_disputed(source) or bool(rivals and source in (alignment.anchor, *rivals)),
         }
         yield SourceTrust(float(state.trusts[source]), [name for name, holds in doubts.items() if holds])
+
+
+def _misfits(error: list[float]) -> dict[str, bool]:
+    return {
+        "late": error[DELAY] > WORTH_NAMING[0],
+        "early": error[DELAY] < -WORTH_NAMING[0],
+        "displaced": abs(error[TURN]) > WORTH_NAMING[1] or math.hypot(*error[AHEAD:]) > WORTH_NAMING[2],
+    }
 
 
 def _errors(state: TrackerState) -> Iterator[SourceError | None]:
