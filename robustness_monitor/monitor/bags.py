@@ -81,7 +81,10 @@ class Recording:
             return
         labelled = [age for _, age in islice(self._ages(labels), STAMPS_SAMPLED)]
         for name in filter(self.bag.get, settings.detections if labelled else ()):
-            sensors = self._sensors_of(name, pairing.attribution.lineage.inputs(name))
+            inputs = pairing.attribution.lineage.inputs(name)
+            sensors = self._sensors_of(name, inputs)
+            if not sensors and name in pairing.attribution.lineage.keeps_stamps:  # --sensor names only an IMU
+                sensors = self._sensors_of(name, None)
             samples = (each for sensor in sensors for each in self.bag.sample(sensor, ARRIVALS_SAMPLED))
             unfaulted = filter(None, (self.ledger.first_inputs.get(each.name) for each in sensors))
             sensed = [age for _, age in self._ages_of(samples)] + [self._age(*each) for each in unfaulted]

@@ -412,6 +412,9 @@ class Pairing:
             return answer, blame._replace(trouble=OVERDUE)
         if answer.delivery == "answered":
             self.reasons.count_answer(topic)
+            is_old = (answer.latency or 0) > self._settings.deadline + REORDERING
+            if is_old and is_scored and age is None and self._settings.labels:
+                self.reasons.count_excused(topic)
             if (stamp := answer.objects.header.stamp) == occasion.stamp:
                 self._in_step.add(topic)
             elif is_scored and blame.withheld is None:

@@ -18,6 +18,7 @@ from .settings import MonitorSettings
 MAX_CLASSES = 100
 # With fewer boxes than this on either side, that none match may be chance.
 ENOUGH_BOXES = 20
+MOST_EXCUSED = 0.1  # of the answers. A stall of the monitor makes a few look old
 
 
 class Reasons:
@@ -31,6 +32,7 @@ class Reasons:
         }
         self._answered: Counter[str] = Counter()
         self._mistimed: Counter[str] = Counter()  # frames that were lost while detections came beside them
+        self._excused: Counter[str] = Counter()  # old answers whose deadline only late labels could start
         self._doubtful: Counter[str] = Counter()  # lost frames that the sensor may never have had
         self._unscorable: dict[str, str] = {}  # the cause, from a recording that has ended
         self._stamps: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=STAMPS_SAMPLED))
@@ -60,6 +62,9 @@ class Reasons:
 
     def count_answer(self, topic: str) -> None:
         self._answered[topic] += 1
+
+    def count_excused(self, topic: str) -> None:
+        self._excused[topic] += 1
 
     def count_doubtful_miss(self, topic: str) -> None:
         self._doubtful[topic] += 1
@@ -149,6 +154,13 @@ class Reasons:
                 yield (
                     f"The boxes on {topic} fit the labels of {clock.lag / SECOND:.2f} s before their stamps: "
                     "they are that old when they come."
+                )
+        for topic, count in self._excused.items():
+            if count > MOST_EXCUSED * self._answered[topic]:
+                yield (
+                    f"On {topic}, {counted(count, 'answers')} came over --deadline after their stamps, and "
+                    "count as in time because the labels were late too. To count from the sensor's message, "
+                    "record the sensor or pass it through the injector."
                 )
         for topic, count in self._mistimed.items():
             if count > self._answered[topic]:

@@ -286,3 +286,18 @@ def test_an_answer_that_comes_before_its_labels_has_its_latency(cli, tmp_path, r
     rows += [(Stream.of(*DETECTIONS), now + 20 * MS, car(now)) for now in STAMPS]
     run = cli("monitor", recorded(tmp_path / "bag", rows, recorder), "--json").json()["detectors"][0]["run"]
     assert (run["ap"], run["latency_ms"]["median"]) == (1, 20)
+
+
+@pytest.mark.parametrize(("slow", "is_warned"), [(200, False), (600, True)])
+def test_answers_that_only_late_labels_excuse_get_a_warning(cli, tmp_path, slow, is_warned):
+    rows = [(Stream.of(*LABELS), now + 600 * MS, car(now)) for now in STAMPS]
+    rows += [(Stream.of(*DETECTIONS), now + slow * MS, car(now)) for now in STAMPS]
+    warnings = cli("monitor", recorded(tmp_path / "bag", rows, 0), "--json").json()["warnings"]
+    assert ["the labels were late too" in each for each in warnings] == [True] * is_warned
+
+
+def test_the_scans_start_the_deadline_though_only_another_input_is_named(cli, tmp_path):
+    answers = [(Stream.of(*DETECTIONS), now + 500 * MS, car(now)) for now in STAMPS]
+    bag = drive(tmp_path, labels_late=600, located=STAMPS, more=answers)
+    said = cli("monitor", bag, "--json", "--sensor", TF.topic)
+    assert said.json()["detectors"][0]["run"]["availability"] == 0
