@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ..durations import SECOND
 from ..engine.ledger import Record
-from ..engine.watermark import WATERMARK_PERIOD, Watermarker, watermark_topic
+from ..engine.watermark import WATERMARK_PERIOD, Watermark, Watermarker, watermark_topic
 from ..messages import types
 from ..messages.message import Message, Stream
 from ..messages.topic_names import CLEAN_PREFIX, FAULTED_PREFIX, LEDGER_TOPIC, META_SUFFIX, absolute_topic
 from .reader import Bag
+from .recorded_clock import SimTime
 from .seal import read_seal
 
 CUT = "the bag's ledger lacks records"
@@ -83,19 +84,37 @@ class RecordedLedger:
         for message in messages:
             if message.topic != self.streams[0].topic:
                 yield from self.due(message.time, message.time)
-                self.hear(message)
+                self.hear(message, message.time)
                 yield message
         yield from self._records_until(math.inf, self._bag.end)
         yield self._watermark(self._bag.end, self._bag.end, is_final=True)
 
-    def hear(self, message: Message) -> None:
+    def paced(self, messages: Iterable[Message], pace: SimTime) -> Iterator[Message]:
+        """Yield messages at a slow or fast simulator's pace, as delays and deadlines are in its time."""
+        records, watermarks = (each.topic for each in self.streams)
+        for message in messages:
+            if message.topic == records:
+                record = Record.decode(message.data)
+                if self._bag.start <= record.received <= self._bag.end:
+                    record.received = pace(record.received)
+                    record.released = record.released and pace(record.released)
+                message = message.with_data(record.encode())
+            elif message.topic == watermarks:
+                mark = Watermark.decode(message.data)
+                mark.time = mark.time and pace(mark.time)
+                for times in mark.received.values():
+                    times.update({stamp: pace(time) for stamp, time in times.items()})
+                message = message.with_data(mark.encode())
+            yield message.at(pace(message.time))
+
+    def hear(self, message: Message, clock: int) -> None:
         """Note a message of the bag. Watermarks list what reached the injector, so not what a fault made."""
         if (topic := message.topic) not in self.topics:
             return
         last, self._last_heard[topic] = self._last_heard.get(topic), (message.time, message.stamp)
         is_double = last == self._last_heard[topic] and (topic, message.stamp) in self._doubled
         if not is_double and (topic, message.time, message.stamp) not in self._outputs:
-            self._marker.hear(message)
+            self._marker.hear(message, clock)
 
     def due(self, logged: int, clock: int, lap: int = 0) -> list[Message]:
         """Return the records and any watermark that are due at a log time, in pass `lap` over the bag."""

@@ -131,7 +131,7 @@ class Engine:
         if stream.is_static_tf:
             self._statics.setdefault(stream, StaticTf(stream, self.rig)).remember(message.data, steps, elapsed)
         if self._marker:
-            self._marker.hear(message.at(self.now))
+            self._marker.hear(message.at(self.now), self.now)
         if not was_sent:
             job = Job(
                 message.at(self.now),

@@ -33,6 +33,7 @@ class Watermark(VersionedJson):
     sequence: int
     behind: dict[str, int] = Field(default_factory=dict)  # for these topics it holds only until so much earlier
     stamps: dict[str, list[int]] = Field(default_factory=dict)  # of all messages since the last watermark
+    received: dict[str, dict[int, int]] = Field(default_factory=dict)  # of scans and images, by stamp
     sensors: dict[str, str] = Field(default_factory=dict)  # the frame of each LiDAR and camera
     latched: dict[str, int] = Field(default_factory=dict)  # the record that holds for each static tf topic
     doubt: str | None = None  # why it proves nothing since the last watermark
@@ -45,18 +46,21 @@ class Watermarker:
     def __init__(self) -> None:
         self._run, self._number, self._sequence = secrets.token_hex(4), 0, 0
         self._stamps: defaultdict[str, list[int]] = defaultdict(list)
+        self._received: defaultdict[str, dict[int, int]] = defaultdict(dict)
         self._sensors: dict[str, str] = {}
         self._latched: dict[str, int] = {}
         self._unsettled: dict[int, tuple[Message, int]] = {}  # by identity, with the schedule time of arrival
         self._lock = Lock()
 
-    def hear(self, message: Message) -> None:
+    def hear(self, message: Message, clock: int) -> None:
         if message.stream.is_static_tf:
             return
         with self._lock:
-            self._stamps[message.topic].append(message.stamp or message.time)
-            if message.msgtype in SENSOR_TYPES and message.topic not in self._sensors:
-                self._sensors[message.topic] = message.frame_id or ""
+            self._stamps[message.topic].append(stamp := message.stamp or message.time)
+            if message.msgtype in SENSOR_TYPES:
+                self._received[message.topic].setdefault(stamp, clock)
+                if message.topic not in self._sensors:
+                    self._sensors[message.topic] = message.frame_id or ""
 
     def list_stamp(self, topic: str, stamp: int) -> None:
         """Note a message of which only the record is left."""
@@ -81,6 +85,7 @@ class Watermarker:
     def issue(self, now: int, elapsed: int = 0, loop: int = 0) -> Watermark:
         with self._lock:
             stamps, self._stamps = self._stamps, defaultdict(list)
+            received, self._received = self._received, defaultdict(dict)
             self._number += 1
             return Watermark(
                 run=self._run,
@@ -90,6 +95,7 @@ class Watermarker:
                 sequence=self._sequence,
                 behind={each.topic: elapsed - since for each, since in reversed(self._unsettled.values())},
                 stamps=stamps,
+                received=received,
                 sensors=self._sensors,
                 latched=self._latched,
             )

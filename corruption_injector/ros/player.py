@@ -161,7 +161,7 @@ class PlayerNode(PolledNode):
         for message in self._ledger.due(start + tick.elapsed - self._lap * length, tick.clock, self._lap):
             self._send(message, self._ledger_publishers[message.stream])
         if tick.message:
-            self._ledger.hear(tick.message)
+            self._ledger.hear(tick.message, tick.clock)
 
     @property
     def _speed(self) -> float:

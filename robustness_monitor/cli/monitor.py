@@ -127,7 +127,7 @@ def _topics(flag: str, name: str, about: str) -> Any:
 @click.option(
     "--deadline",
     type=Seconds(),
-    help="Detections that arrive more than this long after their labels are late (default 300ms).",
+    help="How long detections may take after their sensor's message or labels (default 300ms).",
 )
 @click.option(
     "--tolerance",

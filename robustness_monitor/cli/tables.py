@@ -244,7 +244,8 @@ def _caveats(report: Report) -> list[str]:
         late, lost = (detector.run.unanswered[cause] if detector.run else 0 for cause in ("late", "lost"))
         if late:
             caveats.append(
-                f"Detections{own} missed the deadline for {counted(late, 'frames')} that no fault held back."
+                f"Detections{own} missed the deadline for {counted(late, 'frames')} "
+                "that no fault held back for that long."
             )
         if lost:
             caveats.append(f"No detections came{own} for {counted(lost, 'frames')} that no fault held back.")

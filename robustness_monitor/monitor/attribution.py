@@ -116,8 +116,11 @@ class Attribution:
         self._see_loop(watermark.loop, now)
         self.lineage.sensor_frames |= watermark.sensors
         for topic, stamps in watermark.stamps.items():
+            received = watermark.received.get(topic, {})
             for stamp in stamps:
-                self._histories[topic].add(Passage(made, stamp, watermark.loop, since=self._marked))
+                lead = watermark.time - (received.get(stamp) or watermark.time)
+                lead = lead if 0 <= lead <= made - self._marked else 0  # or else the clock has jumped
+                self._histories[topic].add(Passage(made, stamp, watermark.loop, since=self._marked, lead=lead))
         self._marked = made
 
     def unreached(self, detections: str) -> list[str]:
@@ -148,14 +151,15 @@ class Attribution:
             return self.sensor_stamps(detections)
         return [self._histories[topic].stamps for topic in self.lineage.sensor_frames]
 
-    def arrivals(self, occasion: Occasion, detections: str) -> dict[str, int]:
-        """Return by when each sensor that a detector may read had sent its message with this stamp."""
-        inputs, times = self.lineage.inputs(detections), {}
+    def arrivals(self, occasion: Occasion, detections: str) -> dict[str, Passage]:
+        """Return the message with this stamp of each sensor that a detector may read."""
+        inputs, passages = self.lineage.inputs(detections), {}
         for topic in self.lineage.sensor_frames.keys() & self._histories.keys():
             found = self._nearest(topic, occasion) if inputs is None or topic in inputs else []
             if found and abs(found[0].stamp - occasion.stamp) <= self._settings.tolerance:
-                times[topic] = max(each.time for each in [each for each in found if each.record] or found[:1])
-        return times
+                recorded = (each for each in found if each.record)
+                passages[topic] = max(recorded, key=lambda each: each.time, default=found[0])
+        return passages
 
     def stamps_before_faults(self, stamp: int) -> list[int]:
         """Return the stamps of the recent messages that a fault gave this one."""

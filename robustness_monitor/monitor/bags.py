@@ -11,8 +11,7 @@ from corruption_injector.bags.recorded_clock import at_sim_pace
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.bags.topic import Topic
 from corruption_injector.durations import SECOND
-from corruption_injector.engine.ledger import Record
-from corruption_injector.engine.watermark import SENSOR_TYPES, Watermark
+from corruption_injector.engine.watermark import SENSOR_TYPES
 from corruption_injector.errors import InputError, suggest
 from corruption_injector.messages import types
 from corruption_injector.messages.message import Message, Stream
@@ -120,25 +119,8 @@ class Recording:
             *self.truth.copies
         }
 
-    def paced(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """Yield messages at a slow or fast simulator's pace, as delays and deadlines are in its time."""
-        pace = self._pace
-        records, watermarks = (each.topic for each in self.ledger.streams)
-        for message in messages:
-            if pace and message.topic == records:
-                record = Record.decode(message.data)
-                if self.bag.start <= record.received <= self.bag.end:
-                    record.received, record.released = (
-                        pace(record.received),
-                        record.released and pace(record.released),
-                    )
-                message = message.with_data(record.encode())
-            elif pace and message.topic == watermarks:
-                mark = Watermark.decode(message.data)
-                message = message.with_data(
-                    mark.model_copy(update={"time": mark.time and pace(mark.time)}).encode()
-                )
-            yield message.at(pace(message.time)) if pace else message
+    def paced(self, messages: Iterable[Message]) -> Iterable[Message]:
+        return self.ledger.paced(messages, self._pace) if self._pace else messages
 
     def _keep_up(self, sensors: list[Topic], labels: Topic) -> bool:
         stamps = clean_stamps(self.bag, self.ledger, sensors, labels)  # none, unless one looks slower

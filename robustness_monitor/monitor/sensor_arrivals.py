@@ -9,6 +9,7 @@ from ..inbox import Slot
 from .answers import LONGEST_WAIT, HeardAnswer
 from .attribution import Attribution, Blame, Occasion
 from .cadence import STAMPS_SAMPLED
+from .clock_offset import EARLY
 from .settings import MonitorSettings
 
 # Labels that are further than this from their stamp were stamped by another clock than ours.
@@ -36,25 +37,36 @@ class SensorArrivals:
             return 0
         age = labels.age if blame.withheld is not None else min(labels.age, *self.label_ages)
         logged = self._logged_ages(topic, slot.stamp)
-        arrivals = self._attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
         is_recorded = any(logged.values())
-        heads = {name: slot.time - time for name, time in arrivals.items() if name in logged or not is_recorded}
+        passages = self._attribution.arrivals(occasion._replace(stamp=slot.stamp), topic)
+        heads = {
+            sensor: slot.time - each.time + each.lead
+            for sensor, each in passages.items()
+            if sensor in logged or not is_recorded
+        }
         for sensor, ages in logged.items():
-            is_moved = blame.withheld is not None and sensor in heads  # only the ledger has its own time
+            has_record = sensor in passages and passages[sensor].record
+            is_moved = blame.withheld is not None and has_record  # only the ledger has its own time
             if not is_moved and (own := [labels.age - each for each in ages]):
                 heads[sensor] = max(min(own, key=abs), heads.get(sensor, 0))
-        head = min(heads.values(), default=0)
+        head = self._of_the_first(topic, [*heads.values()] or [0], labels)
         if not is_recorded and age >= -SAME_CLOCK:  # a recording has no stalls
             behind = max(head - labels.age, 0)  # our clock is, if the sensor's message came before its stamp
             head = min(head, age + behind)
         return max(min(head, LONGEST_WAIT), 0)
+
+    def _of_the_first(self, topic: str, heads: list[int], labels: HeardAnswer) -> int:
+        """A late sensor excuses no delay on another. But one may be unread, or on a clock that is ahead."""
+        if self._attribution.lineage.inputs(topic) is None:
+            return min(heads)
+        return max(heads) if labels.age < -EARLY else max(min(heads), min(max(heads), labels.age))
 
     def age(self, topic: str, occasion: Occasion, labels: HeardAnswer, blame: Blame) -> int | None:
         """Return how old, at most, the clean message with the occasion's stamp was when it came."""
         logged = [age for ages in self._logged_ages(topic, occasion.stamp).values() for age in ages]
         is_as_logged = logged and not (blame.hits or blame.unknown)
         if not is_as_logged and (arrivals := self._attribution.arrivals(occasion, topic)):
-            since_labels = max(arrivals.values()) - occasion.heard
+            since_labels = max(each.time for each in arrivals.values()) - occasion.heard
             return since_labels + labels.age + labels.objects.header.stamp - occasion.stamp
         return max(logged) if is_as_logged else None
 

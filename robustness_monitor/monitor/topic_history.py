@@ -31,6 +31,7 @@ class Passage(NamedTuple):
     record: Record | None = None  # None: only a watermark lists it
     hits: tuple[Hit, ...] = ()
     since: float = -math.inf  # a listed one passed between this and `time`
+    lead: int = 0  # how long before `time` it did, if the watermark says
 
 
 class TopicHistory:

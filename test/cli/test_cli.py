@@ -188,7 +188,7 @@ def test_a_pair_may_hold_spaces_and_only_follows_a_fault():
     [
         (0, 0, ""),
         (0, 1, "No detections came for 1 frame that no fault held back."),
-        (2, 0, "Detections missed the deadline for 2 frames that no fault held back."),
+        (2, 0, "Detections missed the deadline for 2 frames that no fault held back for that long."),
     ],
 )
 def test_only_what_happened_is_said_of_unanswered_frames(capsys, late, lost, said):

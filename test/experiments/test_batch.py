@@ -6,11 +6,12 @@ from xml.etree import ElementTree
 
 import pytest
 from monitoring import car
-from samples import ROOT, shared, write_bag
+from samples import MS, ROOT, SECOND, shared, write_bag
 from sweeping import THINNING, figures, result, write_scans
 
 from corruption_injector.bags.reader import open_bag
 from corruption_injector.messages import types
+from corruption_injector.messages.cdr import encode_clock
 from corruption_injector.messages.message import Stream
 
 pytestmark = pytest.mark.slow
@@ -172,3 +173,18 @@ def test_late_labels_give_a_program_no_more_time(cli, in_threads, tmp_path, late
     said = cli("sweep", bag, "--out", out, "--batch", program, "--fault=fog", "--severity=1", "--refine=0")
     assert (said.status, "after the --deadline" in said.err) == (status, bool(status))
     assert status or figures(out, "/objects", "availability") == [1, 1]
+
+
+@pytest.mark.parametrize(("pace", "latency", "availability"), [(2, 500, 0), (0.5, 200, 1)])
+def test_a_recorded_clock_sets_the_pace_of_deadlines(cli, in_threads, tmp_path, pace, latency, availability):
+    clock = Stream.of("/clock", types.CLOCK)
+    rows = [(clock, time, encode_clock(time)) for time in range(SECOND, 3 * SECOND, 10 * MS)]
+    with open_bag(write_scans(tmp_path / "scans")) as scans:
+        rows = sorted([*rows, *scans.messages()], key=lambda each: each[1])
+    rows = [(stream, 1000 * SECOND + round(time / pace), data) for stream, time, data in rows]
+    bag, out = write_bag(tmp_path / "bag", rows), tmp_path / "out"
+    program = f"{PROGRAM} {{bag}} {{out}} objects=now"
+    fault = "--fault", "delay@/lidar/points", f"latency={latency}ms", "jitter=0ms", "--severity=5", "--refine=0"
+    cli("sweep", bag, "--out", out, "--batch", program, "--detections=/objects", *fault).ok()
+    assert figures(out, "/objects", "availability") == [1, availability]
+    assert figures(out, "/objects", "latency")[1] == pytest.approx(latency / 1000, abs=0.005)

@@ -301,3 +301,51 @@ def test_the_scans_start_the_deadline_though_only_another_input_is_named(cli, tm
     bag = drive(tmp_path, labels_late=600, located=STAMPS, more=answers)
     said = cli("monitor", bag, "--json", "--sensor", TF.topic)
     assert said.json()["detectors"][0]["run"]["availability"] == 0
+
+
+def behind_an_injector(fault, inputs, *, labels_late, slow):
+    """Return the live availability. `inputs` are each sensor's stream, lateness and maker of messages."""
+    engine, records = engine_for(f"[{fault}]")
+    monitor = Monitor(MonitorSettings(sensors=tuple(stream.topic for stream, _, _ in inputs)))
+    for now in range(STAMPS.start - PERIOD, STAMPS.stop + 2 * SECOND, 10 * MS):
+        engine.tick(now)
+        if not now % PERIOD:
+            feed(monitor, WATERMARK, engine.watermark().encode(), now)
+        for stream, late, make in inputs:
+            if (stamp := now - late * MS) in STAMPS:
+                engine.process(stream, make(stamp), now)
+        for topic, late in ((LABELS, labels_late), (DETECTIONS, slow)):
+            if (stamp := now - late * MS) in STAMPS:
+                feed(monitor, topic, car(stamp), now)
+        while records:
+            feed(monitor, LEDGER, records.pop(0).encode(), now)
+    return only(finished(monitor)).run.availability
+
+
+def scan_at(stamp):
+    return scan_bytes(SCAN, stamp)
+
+
+@pytest.mark.parametrize("labels_late", [10, 150, 600])
+@pytest.mark.parametrize(("slow", "availability"), [(300, 1), (330, 0)])
+def test_a_clean_scan_starts_the_deadline_when_it_came_and_not_at_the_next_watermark(
+    labels_late, slow, availability
+):
+    inputs = [(LIDAR, 10, scan_at)]
+    assert behind_an_injector("", inputs, labels_late=labels_late, slow=slow) == availability
+
+
+@pytest.mark.parametrize("second_late", [20, 270])
+@pytest.mark.parametrize(("latency", "availability"), [(200, 1), (500, 0)])
+def test_a_late_second_sensor_excuses_no_delay_on_the_first(second_late, latency, availability):
+    inputs = [(LIDAR, 10, scan_at), (Stream.of("/rear/points", LIDAR.msgtype), second_late, scan_at)]
+    fault = f"{{{delay(latency).replace('start: 1s', 'start: 0s')}}}"
+    slow = max(10 + latency, second_late) + 20
+    assert behind_an_injector(fault, inputs, labels_late=600, slow=slow) == availability
+
+
+@pytest.mark.parametrize(("slow", "availability"), [(280, 1), (380, 0)])
+def test_a_delay_on_tf_gives_the_scan_no_more_time(slow, availability):
+    inputs = [(LIDAR, 10, scan_at), (TF, 0, lambda stamp: tf_bytes(("map", "lidar", 0.0), stamp=stamp))]
+    fault = "{type: delay, topic: /tf, params: {latency: 370ms, jitter: 0ms}}"
+    assert behind_an_injector(fault, inputs, labels_late=150, slow=slow) == availability

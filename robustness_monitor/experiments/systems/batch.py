@@ -9,6 +9,7 @@ from pathlib import Path
 
 from corruption_injector.bags.corrupt import CorruptOptions, corrupt_bag
 from corruption_injector.bags.reader import Bag, open_bag
+from corruption_injector.bags.recorded_clock import SimTime, at_sim_pace
 from corruption_injector.bags.recorded_ledger import RecordedLedger
 from corruption_injector.bags.writer import Destination
 from corruption_injector.keeper import Keeper, describe_status
@@ -56,12 +57,17 @@ class BatchProgram:
             seconds["program"] = self._execute(keeper, path, out)
 
             faulted = stack.enter_context(open_bag(path))
-            arrivals = _arrivals(given, rig, scenario)
+            pace = at_sim_pace(bag)  # the faults ran on a recorded /clock, so the deadline does too
+            arrivals = _arrivals(given, rig, scenario, pace or int)
             cell, answers = Leavings(out, faulted, self._setup, rig, keeper).read(self._clean, arrivals)
             cell.seconds, ledger = seconds, RecordedLedger(faulted)
-            scored = [answers[each.topic] for each in cell.producers if each.is_detector]
             side = _beside_outputs(bag, faulted, ledger, labels)
-            messages = outside.merged(cell, self._clean, ledger.topics, side, scored, bag.start)
+            if pace:
+                answers = {topic: [each.at(pace(each.time)) for each in own] for topic, own in answers.items()}
+                side = ledger.paced(side, pace)
+            scored = [answers[each.topic] for each in cell.producers if each.is_detector]
+            start = (pace or int)(bag.start)
+            messages = outside.merged(cell, self._clean, ledger.topics, side, scored, start)
             yield SystemRun(cell, messages, arrivals, answers, arrivals.ages, folder=out, log=keeper.log())
 
     def _execute(self, keeper: Keeper, bag: Path, out: Path) -> float:
@@ -83,14 +89,14 @@ class BatchProgram:
         return seconds
 
 
-def _arrivals(bag: Bag, rig: Rig, scenario: Scenario) -> ArrivalLog:
+def _arrivals(bag: Bag, rig: Rig, scenario: Scenario, pace: SimTime) -> ArrivalLog:
     topics = [
         each for each in bag.topics if rig.kind(each.stream).is_sensor or scenario.targets(each.stream, rig)
     ]
     arrivals = ArrivalLog()
     arrivals.update({each.name: [] for each in topics})
     for message in bag.messages(topics):
-        arrivals.add(message, message.time)
+        arrivals.add(message, pace(message.time))
     return arrivals
 
 
