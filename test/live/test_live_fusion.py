@@ -73,6 +73,7 @@ def test_tracking_publishes_ids_and_tells_diagnostics_of_a_displaced_source(peer
         return {each.name: each.message for array in diagnostics[-1:] for each in array.status}
 
     peer.node.create_timer(0.05, speak)
-    peer.until(lambda: said() == {"fusion: first": "ok", "fusion: other": "displaced; 0.9 m left"})
+    expected = {"fusion: first": "disputed", "fusion: other": "displaced; disputed; 0.9 m left"}
+    peer.until(lambda: said() == expected)
     peer.until(lambda: fused and len({each.id for each in fused[-1].detections} - {""}) == 3)
     assert node.interrupt() == 0
