@@ -16,7 +16,7 @@ CLOCK_TOPIC = "/clock"
 # A step is a jump, not time passing, if it is this much longer than it took to record.
 JUMP = SECOND
 READINGS_FOR_RATE = 200
-SAME_PACE = 0.1
+SAME_PACE, SAME_MEAN_PACE = 0.1, 0.01  # over so many readings, and over them all
 
 SimTime = Callable[[int], int]
 
@@ -45,9 +45,10 @@ def at_sim_pace(bag: Bag) -> SimTime | None:
         return None
     steps = [0 if _is_jump(*pair) else pair[1].clock - pair[0].clock for pair in pairwise(readings)]
     starts = range(0, len(readings), READINGS_FOR_RATE)
-    if all(abs(_rate_of(readings[start : start + READINGS_FOR_RATE]) - 1) < SAME_PACE for start in starts):
-        return None
+    rates = (_rate_of(readings[start : start + READINGS_FOR_RATE]) for start in starts)
     logged, rate = [each.logged for each in readings], _rate_of(readings)
+    if abs(rate - 1) < SAME_MEAN_PACE and all(abs(each - 1) < SAME_PACE for each in rates):
+        return None
     steady = list(map(_Reading, logged, accumulate(steps, initial=logged[0])))
 
     def at(time: int) -> int:

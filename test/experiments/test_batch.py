@@ -175,7 +175,7 @@ def test_late_labels_give_a_program_no_more_time(cli, in_threads, tmp_path, late
     assert status or figures(out, "/objects", "availability") == [1, 1]
 
 
-@pytest.mark.parametrize(("pace", "latency", "availability"), [(2, 500, 0), (0.5, 200, 1)])
+@pytest.mark.parametrize(("pace", "latency", "availability"), [(2, 500, 0), (1.09, 320, 0), (0.5, 200, 1)])
 def test_a_recorded_clock_sets_the_pace_of_deadlines(cli, in_threads, tmp_path, pace, latency, availability):
     clock = Stream.of("/clock", types.CLOCK)
     rows = [(clock, time, encode_clock(time)) for time in range(SECOND, 3 * SECOND, 10 * MS)]
