@@ -94,7 +94,6 @@ def _arrivals(bag: Bag, rig: Rig, scenario: Scenario, pace: SimTime) -> ArrivalL
         each for each in bag.topics if rig.kind(each.stream).is_sensor or scenario.targets(each.stream, rig)
     ]
     arrivals = ArrivalLog()
-    arrivals.update({each.name: [] for each in topics})
     for message in bag.messages(topics):
         arrivals.add(message, pace(message.time))
     return arrivals
