@@ -71,8 +71,8 @@ def detected(cli, tmp_path, scenario):
     return run
 
 
-def delay(latency):
-    return f"type: delay, topic: {LIDAR.topic}, start: 1s, params: {{latency: {latency}ms, jitter: 0ms}}"
+def delay(latency, start="1s"):
+    return f"type: delay, topic: {LIDAR.topic}, start: {start}, params: {{latency: {latency}ms, jitter: 0ms}}"
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_a_recorder_that_is_behind_hides_no_short_delay(
 ):
     rows = [(LIDAR, now, scan_bytes(SCAN, now)) for now in STAMPS]
     rows += [(Stream.of(*LABELS), now + labels_late * MS, moving(now)) for now in STAMPS]
-    fault = delay(200).replace("start: 1s", "start: 0s")
+    fault = delay(200, "0s")
     cli("corrupt", recorded(tmp_path / "a", rows, recorder), tmp_path / "b", *scenario(fault)).ok()
     with open_bag(tmp_path / "b") as bag:
         rows = [(each.stream, each.time, each.data) for each in bag.messages()]
@@ -263,20 +263,9 @@ def test_a_recorder_that_is_behind_hides_no_short_delay(
 @pytest.mark.parametrize(("slow", "availability"), [(50, 1), (150, 0)])
 def test_nor_does_a_live_clock_that_is_behind(behind, slow, availability):
     """Only the ledger tells when the scans came. They are delayed by 200 ms, and the labels by 600."""
-    engine, records = engine_for(f"[{{{delay(200).replace('start: 1s', 'start: 0s')}}}]")
-    monitor = Monitor(MonitorSettings(sensors=(LIDAR.topic,)))
-    for true in range(STAMPS.start, STAMPS.stop + 2 * SECOND, 50 * MS):
-        now = true - behind * MS
-        engine.tick(now)
-        feed(monitor, WATERMARK, engine.watermark().encode(), now)
-        if true in STAMPS:
-            engine.process(LIDAR, scan_bytes(SCAN, true), now)
-        for topic, stamp in ((LABELS, true - 600 * MS), (DETECTIONS, true - (200 + slow) * MS)):
-            if stamp in STAMPS:
-                feed(monitor, topic, moving(stamp), now)
-        while records:
-            feed(monitor, LEDGER, records.pop(0).encode(), now)
-    assert only(finished(monitor)).run.availability == availability
+    fault, inputs = f"{{{delay(200, '0s')}}}", [(LIDAR, 0, scan_at)]
+    found = behind_an_injector(fault, inputs, labels_late=600, slow=200 + slow, behind=behind, boxes=moving)
+    assert found == availability
 
 
 @pytest.mark.parametrize(("recorder", "labels_late"), [(-5000, 600), (3_600_000, 600), (-100, 50)])
@@ -303,20 +292,20 @@ def test_the_scans_start_the_deadline_though_only_another_input_is_named(cli, tm
     assert said.json()["detectors"][0]["run"]["availability"] == 0
 
 
-def behind_an_injector(fault, inputs, *, labels_late, slow):
+def behind_an_injector(fault, inputs, *, labels_late, slow, behind=0, boxes=car):
     """Return the live availability. `inputs` are each sensor's stream, lateness and maker of messages."""
     engine, records = engine_for(f"[{fault}]")
     monitor = Monitor(MonitorSettings(sensors=tuple(stream.topic for stream, _, _ in inputs)))
-    for now in range(STAMPS.start - PERIOD, STAMPS.stop + 2 * SECOND, 10 * MS):
-        engine.tick(now)
+    for true in range(STAMPS.start - PERIOD, STAMPS.stop + 2 * SECOND, 10 * MS):
+        engine.tick(now := true - behind * MS)
         if not now % PERIOD:
             feed(monitor, WATERMARK, engine.watermark().encode(), now)
         for stream, late, make in inputs:
-            if (stamp := now - late * MS) in STAMPS:
+            if (stamp := true - late * MS) in STAMPS:
                 engine.process(stream, make(stamp), now)
         for topic, late in ((LABELS, labels_late), (DETECTIONS, slow)):
-            if (stamp := now - late * MS) in STAMPS:
-                feed(monitor, topic, car(stamp), now)
+            if (stamp := true - late * MS) in STAMPS:
+                feed(monitor, topic, boxes(stamp), now)
         while records:
             feed(monitor, LEDGER, records.pop(0).encode(), now)
     return only(finished(monitor)).run.availability
@@ -339,7 +328,7 @@ def test_a_clean_scan_starts_the_deadline_when_it_came_and_not_at_the_next_water
 @pytest.mark.parametrize(("latency", "availability"), [(200, 1), (500, 0)])
 def test_a_late_second_sensor_excuses_no_delay_on_the_first(second_late, latency, availability):
     inputs = [(LIDAR, 10, scan_at), (Stream.of("/rear/points", LIDAR.msgtype), second_late, scan_at)]
-    fault = f"{{{delay(latency).replace('start: 1s', 'start: 0s')}}}"
+    fault = f"{{{delay(latency, '0s')}}}"
     slow = max(10 + latency, second_late) + 20
     assert behind_an_injector(fault, inputs, labels_late=600, slow=slow) == availability
 
